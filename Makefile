@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
+
+.PHONY: run test lint install
+
+run: .venv/.run
+	$(BIN)/inferdeck serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p .mypy_cache/root && ln -sfn ../.. .mypy_cache/root/inferdeck
+	$(BIN)/mypy
+	PYTHONPATH=.mypy_cache/root $(BIN)/lint-imports
+
+install: .venv/.dev
+	$(PIP) --editable '.[live]'
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Inferdeck needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Inferdeck into .venv"
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Inferdeck and its test tools into .venv"
+	$(PIP) --editable '.[dev]'
+	@touch .venv/.run $@

@@ -1,0 +1,47 @@
+"""Rebuild the examples from the published originals: python examples/convert.py FOLDER
+
+Only figures and conditions are carried over. Text that an original states is left out.
+"""
+
+import hashlib
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from inferdeck.ingest.formats.host_cache import QUOTE
+from inferdeck.ingest.pipeline import EXAMPLES, read_file
+from inferdeck.schemas.errors import RefusedError
+from inferdeck.schemas.result import as_document
+
+CREDITS = {
+    "diffusion-bench": "Figures from a masked-diffusion benchmark log whose author and licence are unknown.",
+    "host-cache": "Figures from fakoli/anvil-serving (MIT licence).",
+    "phone-chat": "Figures from ExperimentalMachines/OpenWeights-iOS (licence unknown).",
+    "planner-cache": "Figures from dermitio/Planner-Cache (no licence granted).",
+}
+REMARKS = {"phone-chat": ["The model named gguf is Qwen3-0.6B."]}
+
+
+def convert(path: Path) -> None:
+    source = read_file(path, {})
+    reading = source.reading
+    notes = [note for note in reading.notes if not note.startswith(QUOTE)] + REMARKS.get(reading.reader, [])
+    notes.append(f"The original is {path.name}, with SHA-256 {hashlib.sha256(source.content).hexdigest()}.")
+    trials = [  # computed measurements come back on reading
+        replace(trial, measurements=[one for one in trial.measurements if one.origin != "computed"])
+        for trial in reading.trials
+    ]
+    document = as_document(replace(reading, trials=trials, notes=notes, credit=CREDITS[reading.reader]))
+    rows = ",\n".join(json.dumps(trial) for trial in document.pop("trials"))
+    target = EXAMPLES / reading.reader / f"{path.stem}.json"
+    target.parent.mkdir(exist_ok=True)
+    target.write_text(f'{json.dumps(document, indent=1)[:-2]},\n "trials": [\n{rows}\n]}}\n', encoding="utf-8")
+
+
+if __name__ == "__main__":
+    for original in sorted(Path(sys.argv[1]).iterdir()):
+        try:
+            convert(original)
+        except RefusedError as error:
+            print(error, file=sys.stderr)

@@ -1,0 +1,85 @@
+"""Conditions and sample labels: their roles, their order and their spelling."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+
+WORKLOAD = (
+    "cohort",
+    "prompt_len",
+    "output_len",
+    "batch_size",
+    "concurrency",
+    "request_rate",
+    "depth",
+    "pass",
+    "dataset",
+)
+SYSTEM = ("model", "quant", "engine", "device", "arm")  # any unregistered key is a system condition too
+REPLICATE = ("repetition", "round", "seed", "run", "date")
+PLACES = ("study", "source")  # chosen like conditions, but they never split by default
+
+PHASE = "phase"  # the label whose values, prefill and decode, never share a statistic
+MODE_LABELS = ("reuse", "thermal")  # labels known to divide requests into clouds
+COARSER_LABEL = {"pass": "visit"}  # a label that groups a condition's values; distributions split by it instead
+
+_ORDER = {key: rank for rank, key in enumerate((*WORKLOAD, PHASE, *SYSTEM))}
+_SECRET = re.compile(
+    r"(api|access|secret|private)[-_. ]?key|passw(or)?d|secret|credential|authorization"
+    r"|(^|hf|hub|auth|access|api|bearer|session|github)[-_. ]?token$",
+    re.IGNORECASE,
+)
+
+
+def is_workload(key: str) -> bool:
+    return key in WORKLOAD or key == PHASE
+
+
+def tells_apart(key: str) -> bool:
+    """Whether different values of this condition make different points."""
+    return key not in REPLICATE and key not in PLACES
+
+
+def is_system(key: str) -> bool:
+    return tells_apart(key) and not is_workload(key)
+
+
+def is_secret(key: str) -> bool:
+    return bool(_SECRET.search(key))
+
+
+def in_order(keys: Iterable[str]) -> list[str]:
+    """Workload conditions, the registered system ones, the rest alphabetically, then replicates and places."""
+    return sorted(set(keys), key=lambda key: (not tells_apart(key), _ORDER.get(key, len(_ORDER)), key.lower(), key))
+
+
+def spell(value: str | float | bool) -> str:
+    """The one spelling of a value: `0.2`, `8`, `true`. Text stays as written, since `1.10` may be a version."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def as_number(value: str) -> float | None:
+    try:
+        number = float(value)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def value_order(value: str) -> tuple[bool, float, str]:
+    """A sort key that puts 64 before 1024, and numbers before words."""
+    number = as_number(value)
+    return number is None, number or 0.0, value
+
+
+def describe(conditions: Mapping[str, str]) -> str:
+    """A short name such as `refill · K=12`: a word stands alone, a number or a switch needs its key."""
+    speechless = ("true", "false", "none", "on", "off", "yes", "no", "auto", "unlimited")
+    return " · ".join(
+        f"{key}={value}" if as_number(value) is not None or value.lower() in speechless else value
+        for key, value in conditions.items()
+    )

@@ -1,0 +1,17 @@
+"""Failures that a user can act on. Their text is shown as it is, with no traceback."""
+
+
+class InferdeckError(Exception):
+    """Something was refused or failed; the message names the cause."""
+
+
+class RefusedError(InferdeckError):
+    """A file cannot be read as results."""
+
+
+class StoreError(InferdeckError):
+    """The store cannot be opened, or cannot do what was asked."""
+
+
+class ViewError(InferdeckError):
+    """The chosen metrics or filters name something that the study does not have."""

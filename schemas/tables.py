@@ -1,0 +1,50 @@
+"""The frames that the store hands to analysis."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from .conditions import value_order
+
+LABEL = "label:"  # prefix of the columns of `samples` that hold labels
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Everything measured in some studies."""
+
+    trials: pl.DataFrame  # trial, study, source, credit, status, conditions (a map)
+    measurements: pl.DataFrame  # trial, and the fields of a Measurement
+    samples: pl.DataFrame  # trial, series, kind, position, metric, value, pointer, raw_unit, basis, and labels
+
+    @cached_property
+    def conditions(self) -> dict[int, dict[str, str]]:
+        """Each trial's conditions, with its study and source among them."""
+        rows = self.trials.select("trial", "conditions", "study", "source").iter_rows()
+        return {trial: {**stated, "study": study, "source": source} for trial, stated, study, source in rows}
+
+    @cached_property
+    def trials_of(self) -> dict[str, set[int]]:
+        """For each metric, the trials that measured it."""
+        both = pl.concat(frame.select("metric", "trial").unique() for frame in (self.measurements, self.samples))
+        return {name: set(trials) for name, trials in both.group_by("metric").agg("trial").iter_rows()}
+
+    @cached_property
+    def values_of(self) -> dict[str, list[str]]:
+        """For each condition and label, its values in order."""
+        found = {
+            column.removeprefix(LABEL): set(self.samples[column].drop_nulls().unique())
+            for column in self.samples.columns
+            if column.startswith(LABEL)
+        }
+        for conditions in self.conditions.values():
+            for key, value in conditions.items():
+                found.setdefault(key, set()).add(value)
+        return {key: sorted(values, key=value_order) for key, values in found.items()}
+
+
+def labels_of(samples: pl.DataFrame) -> list[str]:
+    """The labels that at least one of these samples has."""
+    columns = (column for column in samples.columns if column.startswith(LABEL))
+    return [column.removeprefix(LABEL) for column in columns if samples[column].null_count() < samples.height]

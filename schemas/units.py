@@ -1,0 +1,57 @@
+"""Conversion into the registry's units, and out of them for people to read."""
+
+import math
+from collections.abc import Iterable
+
+# unit -> (the registry's unit, how many of those it holds)
+_UNITS: dict[str, tuple[str, float]] = {
+    "ns": ("ms", 1e-6),
+    "us": ("ms", 1e-3),
+    "µs": ("ms", 1e-3),
+    "s": ("ms", 1e3),
+    "min": ("ms", 6e4),
+    "B": ("bytes", 1),
+    "kB": ("bytes", 1e3),
+    "MB": ("bytes", 1e6),
+    "GB": ("bytes", 1e9),
+    "KiB": ("bytes", 2**10),
+    "MiB": ("bytes", 2**20),
+    "GiB": ("bytes", 2**30),
+    "tok/s": ("tokens/s", 1),
+    "req/s": ("requests/s", 1),
+    "nats": ("nats/token", 1),
+    "%": ("ratio", 0.01),
+}
+
+
+def factor(unit: str, target: str) -> float | None:
+    """What to multiply by to go from `unit` to the registry's `target`; None if they measure different things."""
+    if unit == target:
+        return 1
+    base, size = _UNITS.get(unit, (None, 0))
+    return size if base == target else None
+
+
+def spellings(target: str) -> list[str]:
+    return [target, *(unit for unit, (base, _) in _UNITS.items() if base == target)]
+
+
+def display_unit(unit: str, values: Iterable[float]) -> tuple[str, float]:
+    """The unit to show these values in, and what to divide them by."""
+    if unit != "bytes":
+        return ("" if unit in ("ratio", "count") else unit), 1
+    largest = max((abs(value) for value in values), default=0)
+    name = "GiB" if largest >= 10 * 2**30 else "KiB" if 0 < largest < 2**20 else "MiB"
+    return name, _UNITS[name][1]
+
+
+def rounded(value: float) -> str:
+    """Four significant digits, but never fewer than the whole part has: 5,353 and 103.5 and 0.4162."""
+    if value == 0 or not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.4g}"
+    text = f"{value:,.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

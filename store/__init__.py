@@ -1,0 +1,1 @@
+"""The DuckDB file. All SQL is here."""

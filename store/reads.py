@@ -1,0 +1,94 @@
+"""Reads that return Polars frames."""
+
+import zlib
+from collections.abc import Sequence
+
+import duckdb
+import polars as pl
+
+from ..schemas.errors import StoreError
+from ..schemas.records import Source
+from ..schemas.tables import LABEL, Tables
+from .connection import reading, scratch
+from .writes import insert
+
+_TRIALS = "core.trials JOIN core.sources USING (source)"
+_IN_STUDIES = "study IN (SELECT unnest($studies::VARCHAR[]))"
+
+
+def query(sql: str) -> pl.DataFrame:
+    """The answer to a user's SQL, which can change nothing and reach no file."""
+    with reading() as db:
+        try:
+            answer = db.sql(sql)
+            return pl.DataFrame() if answer is None else answer.pl()
+        except (duckdb.Error, pl.exceptions.PolarsError) as error:
+            raise StoreError(f"The query failed. {error}") from error
+
+
+def results_of(source: Source) -> pl.DataFrame:
+    """The rows that the `results` view would show for a source that is not stored."""
+    with scratch() as db:
+        insert(db, [source])
+        return db.sql("SELECT * FROM results ORDER BY trial, metric, stat").pl()
+
+
+def studies() -> pl.DataFrame:
+    """A row for each study, newest first, with the metrics it measured and those it has samples of."""
+    sql = f"""
+        WITH numbers AS (
+            SELECT trial, metric, false AS sampled FROM core.measurements
+            UNION ALL SELECT trial, metric, true FROM core.series
+        ), measured AS (
+            SELECT study, list(DISTINCT metric) AS metrics, list(DISTINCT metric) FILTER (sampled) AS sampled
+            FROM {_TRIALS} JOIN numbers USING (trial) GROUP BY study
+        ), sizes AS (
+            SELECT study, count(DISTINCT source) AS sources, count(*) AS trials, max(source) AS newest,
+                   count(*) FILTER (status IN ('failed', 'oom')) AS failures, bool_and(example) AS example,
+                   list(DISTINCT credit) FILTER (credit IS NOT NULL) AS credits
+            FROM {_TRIALS} GROUP BY study
+        )
+        SELECT study, sources, trials, failures, example, coalesce(credits, []) AS credits,
+               coalesce(metrics, []) AS metrics, coalesce(sampled, []) AS sampled
+        FROM sizes LEFT JOIN measured USING (study) ORDER BY newest DESC
+    """
+    with reading() as db:
+        return db.sql(sql).pl()
+
+
+def sources(names: Sequence[str]) -> pl.DataFrame:
+    """The sources of these studies, without their bytes."""
+    sql = f"""
+        SELECT * EXCLUDE (source, content_zlib)
+        FROM core.sources JOIN (SELECT source, count(*) AS trials FROM core.trials GROUP BY source) USING (source)
+        WHERE {_IN_STUDIES} ORDER BY name, source
+    """
+    with reading() as db:
+        return db.sql(sql, params={"studies": list(names)}).pl()
+
+
+def original(sha256: str) -> bytes:
+    with reading() as db:
+        found = db.execute("SELECT content_zlib FROM core.sources WHERE sha256 = ? LIMIT 1", [sha256]).fetchall()
+    if not found:
+        raise StoreError("That file is no longer in the store.")
+    return zlib.decompress(found[0][0])
+
+
+def tables(names: Sequence[str]) -> Tables:
+    """Everything measured in these studies."""
+    chosen = f"trial IN (SELECT trial FROM {_TRIALS} WHERE {_IN_STUDIES})"
+    queries = (
+        f"SELECT trial, study, name AS source, credit, status, conditions FROM {_TRIALS} WHERE {_IN_STUDIES} ORDER BY 1",
+        f"SELECT * FROM core.measurements WHERE {chosen} ORDER BY trial",
+        f"SELECT * FROM core.traced_samples WHERE {chosen} ORDER BY trial, series, position",
+    )
+    with reading() as db:
+        known = sorted(name for (name,) in db.execute("SELECT DISTINCT study FROM core.sources").fetchall())
+        if missing := [name for name in names if name not in known]:
+            others = f"The store has: {', '.join(known)}." if known else "The store is empty: ingest a file first."
+            raise StoreError(f"There is no study named {missing[0]}. {others}")
+        trials, measurements, samples = (db.sql(sql, params={"studies": list(names)}).pl() for sql in queries)
+    keys = samples["labels"].map.keys().explode().drop_nulls().unique().sort()
+    labels = [pl.col("labels").map.get(key).alias(LABEL + key) for key in keys]
+    return Tables(trials, measurements, samples.with_columns(labels).drop("labels"))
