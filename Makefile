@@ -15,7 +15,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	mkdir -p .mypy_cache/root && ln -sfn ../.. .mypy_cache/root/inferdeck
 	$(BIN)/mypy
-	PYTHONPATH=.mypy_cache/root $(BIN)/lint-imports
+	PYTHONPATH=.mypy_cache/root $(BIN)/lint-imports --no-logo
 
 install: .venv/.dev
 	$(PIP) --editable '.[live]'

@@ -27,9 +27,10 @@ class Document:
         self.credit: str | None = None
         self.json_fault: str | None = None
         text = self._decode(content).replace("\r\n", "\n").replace("\r", "\n")
-        self.text = _ANSI.sub("", text.lstrip("\ufeff")).rstrip("\x1a\0")
-        if "\0" in self.text:
+        self.text = _ANSI.sub("", text.lstrip("\ufeff")).strip("\x1a\0")
+        if self.text.count("\0") > len(self.text) // 500 + 1:  # a crash or a log rotation leaves a few in real text
             raise RefusedError("It is binary, not text.")
+        self.text = self.text.replace("\0", "\ufffd")
 
     def note(self, text: str) -> None:
         self.notes.append(text)
@@ -50,7 +51,8 @@ class Document:
         except json.JSONDecodeError as error:
             cut = error.pos >= len(self.text.rstrip()) or error.msg.startswith("Unterminated")
             cause = "the JSON ends early, so the file was probably cut off" if cut else f"broken JSON ({error.msg})"
-            self.json_fault = f"Line {error.lineno}, column {error.colno}: {cause}."
+            if not (error.msg == "Extra data" and _JSON_START.match(self.text, error.pos)):  # JSON lines are not broken
+                self.json_fault = f"Line {error.lineno}, column {error.colno}: {cause}."
         except (RecursionError, ValueError):
             self.json_fault = "Its JSON is nested too deeply, or holds a number too long to read."
         else:
@@ -61,7 +63,7 @@ class Document:
         if content.startswith((b"\x1f\x8b", b"PK\x03\x04")):
             raise RefusedError("It is a compressed archive. Unpack it and add the files inside.")
         encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-        if encoding is None and b"\0" in content[:2]:  # UTF-16 with no mark
+        if encoding is None and content[:2].count(0) == 1:  # UTF-16 with no mark
             encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
         try:
             return content.decode(encoding or "utf-8")

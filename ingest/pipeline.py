@@ -106,7 +106,7 @@ def store(sources: Sequence[Source]) -> list[Outcome]:
     outcomes = []
     for source, receipt in zip(sources, writes.add(sources) if sources else [], strict=True):
         size = f"{counted(len(source.reading.trials), 'trial')}, read as {source.reading.reader}."
-        detail = " ".join(filter(None, (receipt.added and size, receipt.remark)))
+        detail = f"{size * receipt.added} {receipt.remark or ''}".strip()
         outcomes.append(Outcome(source.study, source.name, "added" if receipt.added else "already there", detail))
     return outcomes
 
@@ -121,14 +121,20 @@ def load_examples() -> None:
     writes.add_examples([prepare(file, {}, example=True) for file in files])
 
 
+def is_hidden(relative: str) -> bool:
+    """Whether a file in a folder is passed over: hidden ones, and the store."""
+    return any(part.startswith((".", connection.FILE_NAME)) for part in relative.split("/"))
+
+
 def _walk(folder: Path) -> list[Path]:
     """Files in order, without hidden ones or the store. A folder that cannot be listed stands for itself."""
-    files = []
-    for parent, folders, names in os.walk(folder, onerror=lambda error: files.append(Path(error.filename))):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        paths = (Path(parent, name) for name in names if not name.startswith((".", connection.FILE_NAME)))
+    files: list[Path] = []
+    faults: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=faults.append):
+        folders[:] = [name for name in folders if not is_hidden(name)]
+        paths = (Path(parent, name) for name in names if not is_hidden(name))
         files += [path for path in paths if path.is_file() or not path.exists()]  # a pipe would block
-    return sorted(files)
+    return sorted(files + [Path(fault.filename) for fault in faults])
 
 
 def _printable(name: str) -> str:

@@ -13,7 +13,7 @@ from .document import Document
 from .formats import READERS
 
 MAX_NOTES = 50
-_FIGURE = re.compile(r"\d\.\d|\d ?(ms|[KMG]i?B|tok|t/s)|\d[,;\t|] ?\d|\": ?\d")
+_FIGURE = re.compile(r"\d\.\d|\d ?(ms|[KMG]i?B|tok|t/s)|\d[,;\t|] ?\d|\": ?\d|[=:] ?\d\d")
 
 
 def read(content: bytes, conditions: Mapping[str, str] | None = None) -> Reading:
@@ -53,8 +53,8 @@ def _why_unread(document: Document) -> str:
     if document.json_fault:
         return document.json_fault
     formats = f"Formats that can be read: {', '.join(reader.NAME for reader in READERS)}."
-    if document.json is None and len(_FIGURE.findall(document.text)) < max(1, len(document.text) // 500):
-        return f"It holds no measurements: it reads like prose or source code. {formats}"
+    if document.json is None and len(_FIGURE.findall(document.text)) <= min(5, len(document.text) // 2000):
+        return f"It holds no measurements: it is text with hardly a figure in it, like prose or code. {formats}"
     return f"It is in no known format, so no measurements were found in it. {formats}"
 
 

@@ -4,7 +4,7 @@ import duckdb
 
 from ..schemas.errors import StoreError
 
-# Long tables have no keys, which would cost three times the insert time. Writers hold a lock and number rows themselves.
+# Long tables have no keys, which would triple the insert time. Writers hold a lock and number rows themselves.
 STEPS = [
     """
     CREATE SCHEMA core;

@@ -56,16 +56,14 @@ def wants_examples(db: Connection) -> bool:
 
 
 def remove(sources: Sequence[tuple[str, str, str]]) -> None:
-    """Remove sources, each given as (study, name, SHA-256): row numbers are reused, so a stale one could hit another."""
+    """Remove sources, given as (study, name, SHA-256). Row numbers are reused, so a stale one could hit another."""
+    doomed = pl.DataFrame(sources, schema=dict.fromkeys(("study", "name", "sha256"), _TEXT), orient="row")
+    chosen = "SELECT source FROM core.sources SEMI JOIN doomed USING (study, name, sha256)"
+    trials = f"SELECT trial FROM core.trials WHERE source IN ({chosen})"
     with writing() as db:
-        db.register(
-            "doomed", pl.DataFrame(sources, schema=dict.fromkeys(("study", "name", "sha256"), _TEXT), orient="row")
-        )
-        chosen = "SELECT source FROM core.sources SEMI JOIN doomed USING (study, name, sha256)"
+        db.register("doomed", doomed)
         for table in ("samples", "series", "measurements"):
-            db.execute(
-                f"DELETE FROM core.{table} WHERE trial IN (SELECT trial FROM core.trials WHERE source IN ({chosen}))"
-            )
+            db.execute(f"DELETE FROM core.{table} WHERE trial IN ({trials})")
         for table in ("trials", "sources"):
             db.execute(f"DELETE FROM core.{table} WHERE source IN ({chosen})")
 

@@ -16,9 +16,9 @@ _ROW = re.compile(
     rf"(?:(?P<ar>AR(?:\s+\([^)]*\))?)|DIFF\s+K=\s*(?P<plain>\d+)|(?P<real>REAL TEXT)"
     rf"|K=(?P<K>\d+)\s+p=(?P<p>\d*\.?\d+)\s+R=(?P<R>\d+))\s+"
     rf"(?:calls=\s*(?P<calls>\d+)\s+(?P<seconds>{_NUMBER})s\s+(?P<rate>{_NUMBER})\s+tok/s\s+)?"
-    rf"nll=\s*(?P<nll>{_NUMBER})\s+dup=\s*(?P<dup>{_NUMBER})\s+d2=\s*(?P<d2>{_NUMBER})"
+    rf"nll=\s*(?P<nll>{_NUMBER})\s+dup=\s*(?P<dup>{_NUMBER})\s+d2=\s*(?P<d2>{_NUMBER})(?:\s.*)?"
 )
-_HEADING = re.compile(r"(?:\d\d:\d\d:\d\d\s+)?bench\s+(\S+)")
+_HEADING = re.compile(r"(?:\d\d:\d\d:\d\d\s+)?bench\s+(\S+)", re.IGNORECASE)
 NUMBERS = {
     "calls": ("model_calls", "calls"),
     "seconds": ("e2e", "s"),
@@ -48,7 +48,7 @@ def read(document: Document) -> list[Trial]:
                 *(fields[key].measure(*NUMBERS[key], basis=BASIS if key == "nll" else None) for key in NUMBERS)
             )
             trials.append(Trial(_conditions(row, checkpoint), "ok", measurements))
-        elif _START.match(text):
+        elif _START.match(text) or "nll=" in text:
             skipped.append(number)
     note_skipped(document, skipped, "row")
     return trials

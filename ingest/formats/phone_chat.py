@@ -24,6 +24,7 @@ def recognises(document: Document) -> bool:
 
 def read(document: Document) -> list[Trial]:
     document.note("Memory is the process's footprint, not VRAM. Peak RAM is the highest of loading and the turns.")
+    document.note("The peak while loading can follow the order of the runs more than the engine: compare the repeats.")
     document.note("Accuracy grades recall in a strict format: a right answer in a code fence or with a label fails.")
     return [_trial(run) for run in root(document).rows()]
 

@@ -37,7 +37,7 @@ def _trial(trial: Field) -> Trial:
     for one in measurements:
         if (one.metric, one.stat, one.basis) in seen:
             raise RefusedError(
-                f"{trial.pointer} gives {one.metric} ({one.stat}) twice. Make each run a trial, or list them in a series."
+                f"{trial.pointer} gives {one.metric} ({one.stat}) twice. Make each run a trial of its own."
             )
         seen.add((one.metric, one.stat, one.basis))
     status = _one_of(trial["status"], STATUSES, "ok")
@@ -77,7 +77,7 @@ def _series(series: Field) -> Series:
     values = {name: [row.amount(name, metric(name).unit) for row in column.rows()] for name, column in columns.items()}
     labels = {key: [row.text() for row in column.rows()] for key, column in series["labels"].members().items()}
     lines = [_line(row) for row in series["lines"].rows()]
-    lengths = {name: len(column) for name, column in (*values.items(), *labels.items())}
+    lengths = {name: len(column) for name, column in values.items()} | {key: len(labels[key]) for key in labels}
     lengths |= {"lines": len(lines)} if lines else {}
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{name} has {length}" for name, length in lengths.items())

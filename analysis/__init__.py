@@ -1,0 +1,1 @@
+"""Stored trials to points, frontiers, distributions and findings."""

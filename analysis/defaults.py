@@ -1,0 +1,113 @@
+"""What a page shows before the user has chosen anything. The registries decide, never a file's name."""
+
+from collections.abc import Collection, Iterable
+
+import polars as pl
+
+from ..schemas.conditions import as_number, is_system
+from ..schemas.metrics import DIVERSITY, METRICS, TIME_FAMILIES, metric
+from ..schemas.tables import Tables
+from .points import build
+from .repeats import varying
+
+_RANK = {name: rank for rank, name in enumerate(METRICS)}
+_LIKELIHOODS = ("nll", "perplexity", "word_perplexity", "bits_per_byte", "kl_divergence")
+
+
+def ordered(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (_RANK.get(name, len(_RANK)), name))
+
+
+def in_families(names: Collection[str], *families: str) -> list[str]:
+    return [name for family in families for name in ordered(names) if metric(name).family == family]
+
+
+def memory_metrics(names: Collection[str]) -> list[str]:
+    return [name for name in in_families(names, "memory") if metric(name).better]
+
+
+def time_metrics(names: Collection[str]) -> list[str]:
+    return in_families(names, *TIME_FAMILIES, "throughput")
+
+
+def quality_metrics(names: Collection[str]) -> list[str]:
+    return in_families(names, "quality")
+
+
+def cost_metrics(names: Collection[str]) -> list[str]:
+    """What quality is paid for with: memory, speed or calls."""
+    calls = ["model_calls"] if "model_calls" in names else []
+    return memory_metrics(names) + in_families(names, "throughput", *TIME_FAMILIES) + calls
+
+
+def partners(tables: Tables, name: str, candidates: Iterable[str]) -> list[str]:
+    """The candidates that were measured on some of the same trials or systems as `name`."""
+
+    def systems(one: str) -> set[tuple[str, str]]:
+        return {
+            pair for trial in tables.trials_of[one] for pair in tables.conditions[trial].items() if is_system(pair[0])
+        }
+
+    mine = systems(name)
+    others = [other for other in candidates if other != name and other in tables.trials_of]
+    together = [other for other in others if tables.trials_of[name] & tables.trials_of[other]]
+    return together + [
+        o for o in others if o not in together and (not (theirs := systems(o)) or not mine or mine & theirs)
+    ]
+
+
+def pair(tables: Tables) -> tuple[str, str] | None:
+    """The most telling x and y: a likelihood against its cost, else a time against memory or throughput."""
+    names = tables.trials_of
+    likelihoods = [name for name in _LIKELIHOODS if name in names]
+    for xs in (cost_metrics(names), ordered(names)):
+        for y in (*likelihoods, *time_metrics(names), *ordered(names)):
+            if found := partners(tables, y, xs):
+                return found[0], y
+    return None
+
+
+def diversity(tables: Tables, *shown: str) -> str | None:
+    """The diversity metric that belongs beside a likelihood, which on its own rewards repetition."""
+    found = (other for name in shown if name in _LIKELIHOODS for other in partners(tables, name, DIVERSITY))
+    return next((other for other in found if other not in shown), None)
+
+
+def numeric_conditions(tables: Tables, name: str) -> list[str]:
+    """The conditions, workloads first, that a metric can be drawn against."""
+    stated = {key for trial in tables.trials_of[name] for key in tables.conditions[trial]}
+    return [
+        key
+        for key, values in varying(tables, [name]).items()
+        if key in stated and sum(as_number(value) is not None for value in values) > 1
+    ]
+
+
+def sweep(tables: Tables, name: str) -> str | None:
+    """The numeric condition that the study was built to vary, if there is one."""
+    splitting = {key for point in build(tables, [name]).points for key in point.conditions}
+    return next((key for key in numeric_conditions(tables, name) if key in splitting), None)
+
+
+def best_page(names: Collection[str], sampled: Collection[str]) -> str:
+    if any(name in names for name in _LIKELIHOODS) and cost_metrics(names):
+        return "trade-offs"
+    if in_families(sampled, *TIME_FAMILIES):
+        return "latency"
+    for page, found in (("memory", memory_metrics), ("latency", time_metrics), ("quality", quality_metrics)):
+        if found(names):
+            return page
+    return "trade-offs" if len(names) > 1 else "data"
+
+
+def headline(names: Collection[str], most: int = 4) -> list[str]:
+    """The metrics that say most about a study: the first of each family, then the others."""
+    firsts = {metric(name).family: name for name in reversed(ordered(names))}
+    return list(dict.fromkeys([*ordered(firsts.values()), *ordered(names)]))[:most]
+
+
+def stats_on_offer(tables: Tables, name: str) -> list[str]:
+    """Those that the metric's samples can give, and those that its files state."""
+    sampled = ("median", "mean", "p90", "p95", "p99", "min", "max") if name in tables.samples["metric"] else ()
+    stated = tables.measurements.filter(pl.col("metric") == name)["stat"].unique().sort()
+    return list(dict.fromkeys([*sampled, *stated]))

@@ -1,0 +1,143 @@
+"""The computed sentence above each chart."""
+
+from ..schemas.conditions import as_number, describe, is_system
+from ..schemas.metrics import TIME_FAMILIES
+from ..schemas.units import counted
+from .distribution import TwoModes
+from .frontier import Tradeoff, by_workload, cost
+from .points import Point, View
+from .summary import Axis
+
+WIDE_SPREAD = 1.5  # highest repeat over lowest
+
+
+def frontier(found: Tradeoff) -> str:
+    x, y = found.x, found.y
+
+    def placed(point: Point) -> str:
+        return f"{_name(point)} ({x.show(point[x])}, {y.show(point[y])})"
+
+    if len(found.points) == 1:
+        return f"There is one point: {placed(found.points[0])}."
+    if not found.frontier:
+        return f"{len(found.points):,} points have both {x.label} and {y.label}."
+    groups = by_workload(found.points)
+    group = _fullest(groups)
+    if len(group) == 1:
+        return f"Each of the {len(groups):,} points has a workload of its own, so none competes with another."
+    ends = sorted((point for point in group if point in found.frontier), key=lambda point: cost(point, y))
+    verb = "is" if len(found.frontier) == 1 else "are"
+    count = f"{len(found.frontier):,} of {len(found.points):,} points {verb} on the frontier"
+    count += f" of their workload. At {describe(group[0].workload)}, " if len(groups) > 1 else ": "
+    if len(ends) == 1:
+        return f"{count}nothing beats {placed(ends[0])} on either metric."
+    return f"{count}it runs from {placed(ends[0])} to {placed(ends[-1])}."
+
+
+def diversity(view: View, quality: Axis, variety: Axis) -> str | None:
+    """What the best likelihood costs in diversity, beside the runner-up and any reference text."""
+    ranked = sorted(_fullest(by_workload(view.having(quality, variety))), key=lambda point: cost(point, quality))
+    most = max((len(point.figures) for point in ranked), default=0)
+    runs = [point for point in ranked if len(point.figures) == most]
+    others = runs[1:2] + [point for point in ranked if point not in runs][:1]
+    if not others:
+        return None
+    against = " and ".join(f"{variety.show(point[variety])} for {_name(point)}" for point in others)
+    falls = all(cost(runs[0], variety) > cost(point, variety) for point in others)
+    return (
+        f"The run with the best {quality.label}{' is less diverse: it' * falls} has a {variety.label} "
+        f"of {variety.show(runs[0][variety])}, against {against}."
+    )
+
+
+def best(points: list[Point], axis: Axis) -> str:
+    """The best and the worst of one workload."""
+    groups = by_workload(points)
+    group = _fullest(groups)
+    mixed = len(group) == 1  # then nothing competes, and the range over the workloads is what there is to say
+    ranked = sorted(points if mixed else group, key=lambda point: cost(point, axis))
+    first, last = ranked[0], ranked[-1]
+    if first is last:
+        return f"{axis.label} is {axis.show(first[axis])} for {first.name}."
+    names = [point.name if mixed else _name(point) for point in (first, last)]
+    place = f"At {describe(first.workload)}, " if len(groups) > 1 and not mixed else ""
+    return (
+        f"{place}{axis.label} runs from {axis.show(first[axis])} ({names[0]}) to {axis.show(last[axis])} ({names[1]})."
+    )
+
+
+def saving(view: View, memory: Axis, time: Axis) -> str | None:
+    """In the largest workload: the least memory against the fastest, and the time that the saving costs."""
+    groups = by_workload(view.having(memory, time))
+    group = _fullest(groups)
+    if len(group) < 2:
+        return None
+    least = min(group, key=lambda point: (point[memory], cost(point, time)))
+    fastest = min(group, key=lambda point: (cost(point, time), point[memory]))
+    place = f"At {describe(least.workload)}, " if least.workload else ""
+    if least is fastest:
+        both = f"needs the least memory, {memory.show(least[memory])}, and is also the fastest"
+        return f"{place}{_name(least)} {both} ({time.label}: {time.show(least[time])})."
+    if min(least[time], fastest[time]) <= 0:
+        return None
+    ratio = least[time] / fastest[time]
+    price = (
+        f"takes {_times(ratio)} times as long"
+        if time.metric.family in TIME_FAMILIES
+        else f"runs at {ratio:.0%} of its speed"
+    )
+    return (
+        f"{place}{_contrast(least, fastest)} needs {memory.show(least[memory])} against {memory.show(fastest[memory])} "
+        f"for {_contrast(fastest, least)}, and {price} "
+        f"({time.label}: {time.show(least[time])} against {time.show(fastest[time])})."
+    )
+
+
+def disagreement(points: list[Point], axis: Axis) -> str | None:
+    """Repeats so far apart that their median settles nothing."""
+    wide = [point for point in points if 0 < WIDE_SPREAD * point.figures[axis].low < point.figures[axis].high]
+    if not wide:
+        return None
+    worst = max(wide, key=lambda point: point.figures[axis].high / point.figures[axis].low)
+    figure = worst.figures[axis]
+    each = f"{', then '.join(map(axis.number, figure.each))} {axis.unit}".strip()
+    if len(figure.each) > 6:
+        each = f"{axis.number(figure.low)} to {axis.show(figure.high)}"
+    return (
+        f"Repeats disagree widely for {len(wide):,} of {counted(len(points), 'configuration')}, so their medians "
+        f"settle little. The widest is {worst.name}: {each}."
+    )
+
+
+def two_modes(modes: TwoModes, axis: Axis, noun: str) -> str:
+    below, above = axis.show(modes.below), axis.show(modes.above)
+    return (
+        f"For {modes.point.name}, the median is {axis.show((modes.below + modes.above) / 2)} but the nearest-rank p50 "
+        f"is {below}. Its {modes.count} {noun}s form two clouds{f', {modes.sides}' if modes.sides else ''}. "
+        f"The median averages the two middle ones, {below} and {above}, and so describes no {noun}; "
+        "the nearest-rank p50 is the lower of the two."
+    )
+
+
+def _fullest(groups: list[list[Point]]) -> list[Point]:
+    """The workload with the most points; of several, the last, which is the largest where workloads are numbers."""
+    return max(reversed(groups), key=len, default=[])
+
+
+def _name(point: Point) -> str:
+    return describe(point.system) or point.name
+
+
+def _contrast(point: Point, other: Point) -> str:
+    """The point's name, with the worded settings in which it differs from the other and which the name leaves out."""
+    extra = [
+        f"{key}={value}"
+        for key, value in point.shared.items()
+        if is_system(key) and key not in point.conditions and as_number(value) is None
+        if other.shared.get(key, value) != value
+    ]
+    return _name(point) + (f" ({', '.join(extra[:2])})" if extra else "")
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio < 2 else f"{ratio:,.1f}"

@@ -1,0 +1,215 @@
+"""From trials to points: the one function that every chart starts from."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..schemas.conditions import PHASE, describe, in_order, is_system, is_workload, tells_apart
+from ..schemas.errors import ViewError
+from ..schemas.stats import is_stat
+from ..schemas.tables import Tables
+from ..schemas.units import counted
+from .repeats import Repeat, Selection, Where, basis_key, failures, select
+from .split import Group, split
+from .summary import Axis, Figure, axis_of, summarise
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    name: str  # unique in its view
+    conditions: dict[str, str]  # those that split it from the others
+    repeats: list[Repeat]
+    figures: dict[Axis, Figure]
+
+    def __getitem__(self, axis: Axis) -> float:
+        return self.figures[axis].value
+
+    @cached_property
+    def shared(self) -> dict[str, str]:
+        """Every condition on which the repeats that state it agree."""
+        values: dict[str, set[str]] = {}
+        for repeat in self.repeats:
+            for key, value in repeat.conditions.items():
+                values.setdefault(key, set()).add(value)
+        return {key: min(values[key]) for key in in_order(values) if len(values[key]) == 1}
+
+    @property
+    def workload(self) -> dict[str, str]:
+        return {key: value for key, value in self.conditions.items() if is_workload(key)}
+
+    @property
+    def system(self) -> dict[str, str]:
+        return {key: value for key, value in self.conditions.items() if not is_workload(key)}
+
+    def of(self, axis: Axis) -> list[Repeat]:
+        return [repeat for repeat in self.repeats if repeat.metric == axis.metric.name]
+
+
+@dataclass(frozen=True)
+class Failure:
+    trial: int
+    status: str
+    name: str
+
+    @property
+    def words(self) -> str:
+        return "out of memory" if self.status == "oom" else "failed"
+
+
+@dataclass(frozen=True)
+class View:
+    tables: Tables
+    where: Where
+    axes: list[Axis]
+    points: list[Point]
+    failures: list[Failure]
+    notes: list[str]
+
+    def having(self, *axes: Axis) -> list[Point]:
+        return [point for point in self.points if all(axis in point.figures for axis in axes)]
+
+    def require(self, axis: Axis) -> None:
+        if not self.having(axis):
+            reason = f"No finished trial{' within the filters' * bool(self.where)} gives {axis.label}."
+            raise ViewError(" ".join([reason, *self.notes]))
+
+
+def build(
+    tables: Tables,
+    metrics: Sequence[str],
+    where: Where | None = None,
+    by: Sequence[str] | None = None,
+    *,
+    also_by: Sequence[str] = (),
+) -> View:
+    """Filter, split and summarise. A metric may be written `ttft:p99`. `by` names the only keys to split on."""
+    where = where or {}
+    wanted = [parse_metric(tables, text) for text in metrics]
+    _check_keys(tables, [key for key in where if not key.endswith(basis_key(""))] + list(by or ()))
+    selections = {name: select(tables, name, where, in_order([*(by or ()), PHASE])) for name, _ in wanted}
+    axes = [axis_of(selections[name], stat) for name, stat in wanted]
+    repeats = [repeat for selection in selections.values() for repeat in selection.repeats]
+    stated = {key for repeat in repeats for key in repeat.conditions}
+    keys = filter(tells_apart, stated) if by is None else by
+
+    points = []
+    groups = split(repeats, in_order([*keys, *also_by, PHASE]))
+    for name, (conditions, members) in zip(_names(groups), groups, strict=True):
+        figures = {axis: summarise([r for r in members if r.metric == axis.metric.name], axis.stat) for axis in axes}
+        points.append(Point(name, conditions, members, {axis: figure for axis, figure in figures.items() if figure}))
+
+    failed = _failures(tables, where, repeats)
+    notes = [note for selection in selections.values() for note in _selection_notes(selection)]
+    notes += [note for axis in dict.fromkeys(axes) for note in _axis_notes(axis, points)]
+    notes += _pooling_notes(points) + _failure_notes(tables, failed, repeats)
+    return View(tables, where, axes, [point for point in points if point.figures], failed, notes)
+
+
+def parse_metric(tables: Tables, text: str) -> tuple[str, str | None]:
+    name, _, stat = (text, "", "") if text in tables.trials_of or ":" not in text else text.rpartition(":")
+    if name not in tables.trials_of:
+        raise ViewError(f"No trial measured {name}. Measured: {', '.join(sorted(tables.trials_of)) or 'nothing'}.")
+    if stat and not is_stat(stat):
+        raise ViewError(f"{stat} is not a statistic. Use value, mean, median, std, min, max or a percentile (p99).")
+    return name, stat or None
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    unique = list(dict.fromkeys(names))
+    return "; ".join(unique[:most]) + (f"; and {len(unique) - most:,} more" if len(unique) > most else "")
+
+
+def _names(groups: list[Group]) -> list[str]:
+    """What ran, then its workload. Where that would give two points one name, the keys and the files are added."""
+    short = []
+    for conditions, repeats in groups:
+        known = {key: {r.conditions[key] for r in repeats if key in r.conditions} for key in ("model", "quant", "arm")}
+        named = conditions or {key: min(values) for key, values in known.items() if len(values) == 1}
+        short.append(describe({key: named[key] for key in sorted(named, key=is_workload)}) or "all trials")
+    uses = Counter(short)
+    return [
+        name
+        if uses[name] == 1
+        else f"{name} ({', '.join(conditions) or repeats[0].metric}; {repeats[0].conditions['source']})"
+        for name, (conditions, repeats) in zip(short, groups, strict=True)
+    ]
+
+
+def _check_keys(tables: Tables, keys: list[str]) -> None:
+    for key in keys:
+        if key not in tables.values_of:
+            raise ViewError(f"No trial states {key}. Conditions and labels: {', '.join(in_order(tables.values_of))}.")
+
+
+def _failures(tables: Tables, where: Where, finished: list[Repeat]) -> list[Failure]:
+    """Failed trials, named by what sets them apart from those that finished."""
+    status = dict(tables.trials.select("trial", "status").iter_rows())
+    found = []
+    for trial in failures(tables, where):
+        mine = tables.conditions[trial]
+        keys = sorted(in_order(filter(tells_apart, mine)), key=is_workload)
+        apart = [key for key in keys if any(r.conditions.get(key, mine[key]) != mine[key] for r in finished)]
+        name = describe({key: mine[key] for key in apart or keys}) or mine["source"]
+        found.append(Failure(trial, status[trial], name))
+    return found
+
+
+def _selection_notes(selection: Selection) -> Iterable[str]:
+    label = selection.metric.label
+    if len(selection.bases) > 1:
+        yield (
+            f"{label} is shown on the basis '{selection.bases[0]}'. Two bases never share an axis, so these are left "
+            f"out: {listed(repr(basis) for basis in selection.bases[1:])}. "
+            f"To see one, filter on {basis_key(selection.metric.name)}."
+        )
+    if selection.unfiltered and selection.repeats:
+        yield f"The filter on {', '.join(selection.unfiltered)} leaves {label} alone: none of its trials state that."
+
+
+def _axis_notes(axis: Axis, points: list[Point]) -> Iterable[str]:
+    label = axis.metric.label
+    measured = {repeat.trial for point in points for repeat in point.of(axis)}
+    figures = [point.figures[axis] for point in points if axis in point.figures]
+    if silent := measured.difference(*(figure.trials for figure in figures)):
+        yield f"Left out: {counted(len(silent), 'trial')} that measured {label} but cannot give its {axis.stat}."
+    if axis.stat != "value" and any(len(figure.repeats) > 1 and not figure.samples for figure in figures):
+        yield f"Where a repeat has no samples, {label} is the median of each repeat's {axis.stat}, not a pooled one."
+    borrowed = in_order(
+        key
+        for point in points
+        if axis in point.figures
+        for key in point.conditions
+        if is_system(key) and not any(key in repeat.conditions for repeat in point.of(axis))
+    )
+    if borrowed:
+        yield f"Trials of {label} do not state {', '.join(borrowed)}, so one figure stands for each of its values."
+
+
+def _pooling_notes(points: list[Point]) -> list[str]:
+    differing: set[str] = set()
+    patchy: set[str] = set()
+    for point in points:
+        for key in {key for repeat in point.repeats for key in repeat.conditions if tells_apart(key)}:
+            stating = {repeat.metric for repeat in point.repeats if key in repeat.conditions}
+            if key not in point.shared:
+                differing.add(key)
+            elif any(key not in repeat.conditions and repeat.metric in stating for repeat in point.repeats):
+                patchy.add(key)
+    notes = [f"Pooled over {', '.join(in_order(differing))}."] if differing else []
+    if patchy:
+        notes.append(f"Trials that state {', '.join(in_order(patchy))} are pooled with trials that do not.")
+    return notes
+
+
+def _failure_notes(tables: Tables, failed: list[Failure], finished: list[Repeat]) -> list[str]:
+    notes = []
+    if failed:
+        names = listed(f"{failure.name} ({failure.words})" for failure in failed)
+        notes.append(f"{counted(len(failed), 'trial')} did not finish, and no figure includes them: {names}.")
+    used = {repeat.trial for repeat in finished}
+    if partial := [
+        t for t, status in tables.trials.select("trial", "status").rows() if status == "partial" and t in used
+    ]:
+        notes.append(f"Included: {counted(len(partial), 'trial')} that finished only in part.")
+    return notes

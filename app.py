@@ -1,0 +1,53 @@
+"""The dashboard: `streamlit run app.py`, or `inferdeck`."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import streamlit as st
+
+from inferdeck.ingest.pipeline import load_examples
+from inferdeck.pages import data, latency, links, memory, overview, quality, tradeoffs, upload
+from inferdeck.pages.text import literal
+from inferdeck.schemas.errors import InferdeckError, ViewError
+
+PAGES = {
+    "overview": ("Overview", "home", overview.show),
+    "trade-offs": ("Trade-offs", "scatter_plot", tradeoffs.show),
+    "memory": ("Memory", "memory", memory.show),
+    "latency": ("Latency", "timer", latency.show),
+    "quality": ("Quality", "verified", quality.show),
+    "upload": ("Upload", "upload", upload.show),
+    "data": ("Data", "database", data.show),
+}
+
+
+def main() -> None:
+    st.set_page_config(page_icon="📊", layout="wide")  # first, or the browser fetches the page's icon from Google
+    pages = {
+        path: st.Page(show, title=title, icon=f":material/{icon}:", url_path=path, default=path == "overview")
+        for path, (title, icon, show) in PAGES.items()
+    }
+    links.register(pages)
+    page = st.navigation(list(pages.values()), position="top")
+    st.set_page_config(page_title=f"{page.title} · Inferdeck")
+    st.html("<style>[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem; }</style>")
+    try:
+        page.run()
+    except ViewError as error:
+        st.info(literal(str(error)))
+    except InferdeckError as error:
+        st.error(literal(str(error)))
+
+
+@asynccontextmanager
+async def lifespan(_: st.App) -> AsyncIterator[None]:
+    try:
+        load_examples()
+    except InferdeckError as error:
+        print(f"The examples were not loaded. {error}", file=sys.stderr)
+    yield
+
+
+# As an App, so that a deep link on a server just started goes through `main` and not to a file in pages/.
+app = st.App(main, lifespan=lifespan)

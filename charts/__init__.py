@@ -1,0 +1,1 @@
+"""Points to Altair charts, and charts to files."""

@@ -1,0 +1,96 @@
+"""A chart together with what makes it citable: its title, its table and its sources."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from ..analysis import trace
+from ..analysis.points import Point, View, listed
+from ..analysis.summary import Axis
+from ..schemas.conditions import in_order
+from .theme import CONFIG
+
+MAX_MARKS = 4000
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    title: str
+    spec: dict[str, Any]  # Vega-Lite, with no title or width
+    table: pl.DataFrame
+    provenance: list[str]
+    notes: list[str] = field(default_factory=list)
+
+
+def exhibit(
+    title: str,
+    layers: Sequence[alt.Chart],
+    height: float,
+    table: pl.DataFrame,
+    provenance: list[str],
+    notes: Iterable[str] = (),
+    *,
+    narrow: bool = False,
+) -> Exhibit:
+    """A `narrow` chart shares its row on the page, so its legends go beneath it."""
+    # Validation would walk every row of data, so the tests do it instead.
+    spec = alt.layer(*layers).properties(height=height).to_dict(validate=False)
+    config = CONFIG
+    if narrow:
+        rows = [row for data in spec["datasets"].values() for row in data]
+        longest = (max(len(row.get(key, "")) for row in rows) for key in ("colour", "shape"))
+        column = sum(7 * length + 35 for length in longest if length)  # pixels for one column of each legend
+        config = CONFIG | {"legend": CONFIG["legend"] | {"orient": "bottom", "columns": max(1, 420 // (column or 1))}}
+    return Exhibit(title, spec | {"config": config}, table, provenance, list(notes))
+
+
+def provenance(view: View, points: Sequence[Point], axes: Iterable[Axis]) -> list[str]:
+    """The lines under a chart's title: bases, filters, files and credits."""
+    lines = [f"Basis of {axis.metric.label}: {axis.basis}." for axis in dict.fromkeys(axes) if axis.basis]
+    if view.where:
+        filters = (f"{key}={' or '.join(values)}" for key, values in view.where.items())
+        lines.append(f"Only {'; '.join(filters)}.")
+    repeats = [repeat for point in points for repeat in point.repeats]
+    files, studies = (listed(sorted({r.conditions[key] for r in repeats}), 3) for key in ("source", "study"))
+    return [*lines, f"Source: {files} (study {studies}).", *trace.credits(view, points)]
+
+
+def point_table(points: Sequence[Point], columns: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """A row for each point: its conditions, its own columns, and its files."""
+    keys = in_order(key for point in points for key in point.conditions)
+    rows = [
+        ({key: point.shared.get(key) for key in keys} or {"Point": point.name})
+        | dict(own)
+        | {"Source": "; ".join(sorted({repeat.conditions["source"] for repeat in point.repeats}))}
+        for point, own in zip(points, columns, strict=True)
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def figure_table(points: Sequence[Point], axes: Iterable[Axis]) -> pl.DataFrame:
+    """Each point's figures, with n and the range wherever a point has repeats."""
+    columns: list[dict[str, Any]] = [{} for _ in points]
+    for axis in dict.fromkeys(axes):
+        figures = [point.figures.get(axis) for point in points]
+        repeated = any(figure and len(figure.repeats) > 1 for figure in figures)
+        for row, figure in zip(columns, figures, strict=True):
+            row[axis.titled()] = figure and axis.scaled(figure.value)
+            if repeated:
+                row[axis.titled(f"{axis.label}, lowest repeat")] = figure and axis.scaled(figure.low)
+                row[axis.titled(f"{axis.label}, highest repeat")] = figure and axis.scaled(figure.high)
+                row[f"{axis.label}, trials"] = figure and len(figure.trials)
+    return point_table(points, columns)
+
+
+def thinned(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """Samples few enough for a browser: evenly spaced ranks of each point, with its extremes."""
+    if rows.height <= MAX_MARKS:
+        return rows, []
+    stride = -(-rows.height // MAX_MARKS)
+    rank = pl.col("value").rank("ordinal").over("point")
+    kept = rows.filter(((rank - 1) % stride == 0) | (rank == pl.len().over("point")))
+    note = f"The chart draws {kept.height:,} of {rows.height:,} samples, evenly spaced by rank with the extremes kept."
+    return kept, [f"{note} Statistics and the table use them all."]

@@ -1,0 +1,78 @@
+"""A metric against a numeric condition, a line for each series, with failed trials marked."""
+
+import altair as alt
+import polars as pl
+
+from ..analysis.points import Point, View, listed
+from ..analysis.summary import Axis
+from ..schemas.conditions import as_number, describe
+from ..schemas.errors import ViewError
+from .exhibit import Exhibit, exhibit, figure_table, provenance
+from .theme import ALARM, Row, axis_title, marks, span, style
+
+
+def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibit:
+    measured = [point for point in points if axis in point.figures]
+    places = {point: place for point in measured if (place := as_number(point.shared.get(key, ""))) is not None}
+    if not places:
+        raise ViewError(f"No finished trial has both {axis.label} and a number for {key}.")
+    drawn = list(places)
+    look = style(view.tables, drawn, without=key)
+    rows: list[Row] = [
+        look.fields(point)
+        | {"x": x, "y": axis.scaled(point[axis]), "shown": axis.show(point[axis])}
+        | {"low": axis.scaled(point.figures[axis].low), "high": axis.scaled(point.figures[axis].high)}
+        | {"line": describe({other: value for other, value in point.conditions.items() if other != key})}
+        for point, x in places.items()
+    ]
+    colours = list(dict.fromkeys(row.get("colour") for row in reversed(rows)))
+    for row in rows:  # series that nearly coincide would hide each other, so the dots beneath are larger
+        row["area"] = 40 + colours.index(row.get("colour")) * 180 / len(colours)
+    failed: list[Row] = [
+        {"x": place, "name": failure.name, "words": failure.words}
+        for failure in view.failures
+        if (place := as_number(view.tables.conditions[failure.trial].get(key, ""))) is not None
+    ]
+    ticks = sorted({row["x"] for row in rows + failed})
+    x = alt.X("x:Q", **span(ticks).encoding(key, ticks if len(ticks) <= 12 else None))
+    up = span((row[end] for row in rows for end in ("low", "y", "high")), zero=True, pad=0.16 if failed else 0.06)
+    y = alt.Y("y:Q", **up.encoding(axis_title(axis)))
+    tooltip = [alt.Tooltip("name:N", title="Point"), alt.Tooltip("shown:N", title=axis.label)]
+
+    base = marks(rows).encode(x, y, **look.colour())
+    layers = [
+        base.mark_line(strokeWidth=2, opacity=0.8).encode(detail="line:N"),
+        base.mark_rule(opacity=0.6).encode(y=alt.Y("low:Q", **up.encoding(axis_title(axis))), y2="high:Q"),
+        base.mark_point(filled=True, opacity=1).encode(
+            size=alt.Size("area:Q", scale=None), tooltip=tooltip, **look.shape()
+        ),
+    ]
+    if failed:
+        layers += _failures(failed, x)
+    notes = []
+    if unplaced := [point.name for point in measured if point not in places]:
+        notes.append(f"Not drawn, for want of a number for {key}: {listed(unplaced)}.")
+    table = figure_table(drawn, [axis])
+    if key not in table.columns:
+        table.insert_column(0, pl.Series(key, [point.shared[key] for point in drawn]))
+    return exhibit(
+        f"{axis.label} against {key}", layers, 320, table, provenance(view, drawn, [axis]), notes, narrow=True
+    )
+
+
+def _failures(failed: list[Row], x: alt.X) -> list[alt.Chart]:
+    """Along the top: what a failed run reached is not what it needed, so it has no height of its own."""
+    rows = [
+        {
+            "x": place,
+            "words": words,
+            "name": listed(f["name"] for f in failed if (f["x"], f["words"]) == (place, words)),
+        }
+        for place, words in dict.fromkeys((one["x"], one["words"]) for one in failed)
+    ]
+    kinds = sorted({row["words"] for row in rows})
+    stroke = alt.Stroke("words:N", title="Did not finish", scale=alt.Scale(domain=kinds, range=[ALARM, "#8877dd"]))
+    cross = "M-1,-1L1,1M-1,1L1,-1"
+    tooltip = [alt.Tooltip("name:N", title="Trial"), alt.Tooltip("words:N", title="Status")]
+    mark = marks(rows).mark_point(shape=cross, size=150, strokeWidth=2.5, opacity=1, y=12)
+    return [mark.encode(x, stroke=stroke.legend(symbolType=cross), tooltip=tooltip)]

@@ -1,0 +1,138 @@
+"""One look for every chart: colours, scales and axes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import altair as alt
+
+from ..analysis.points import Point
+from ..analysis.summary import Axis
+from ..schemas.conditions import in_order, is_workload, value_order
+from ..schemas.tables import Tables
+
+Row = dict[str, Any]  # one mark's data
+
+# Okabe and Ito's colour-blind-safe set, less black and yellow, each of which vanishes in one theme; then Paul Tol's.
+PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933", "#8877dd", "#aa4499", "#44aa99"]
+INK = "currentColor"  # the page's text colour, in either theme; black in an export
+GREY, ALARM = "#8a8f98", "#d55e00"
+SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "triangle-right"]
+DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 4]]
+UNSTATED = "not stated"
+CONFIG: dict[str, dict[str, Any]] = {
+    "axis": {"labelFontSize": 12, "titleFontSize": 13, "titleFontWeight": "normal", "titlePadding": 10},
+    "legend": {"labelFontSize": 12, "titleFontSize": 12, "labelLimit": 0, "titleLimit": 0, "symbolOpacity": 1},
+    "view": {"stroke": None},
+}
+
+
+@dataclass(frozen=True)
+class Span:
+    """The stretch of values that an axis covers."""
+
+    low: float
+    high: float
+    log: bool
+
+    def share(self, value: float) -> float:
+        """How far along the axis a value lies, from 0 to 1."""
+        low, high, value = (math.log(number) if self.log else number for number in (self.low, self.high, value))
+        return (value - low) / (high - low)
+
+    def encoding(self, title: str, ticks: Sequence[float] | None = None) -> dict[str, Any]:
+        """The arguments of a quantitative X or Y."""
+        huge = max(abs(self.low), abs(self.high)) >= 1e12
+        axis: dict[str, Any] = {"format": "~e" if huge else ",.12~r", "labelOverlap": "greedy", "labelSeparation": 8}
+        values = ticks or (self._log_ticks() if self.log else None)
+        axis |= {"values": list(values)} if values else {"tickCount": 7}
+        kind: dict[str, Any] = {"type": "log"} if self.log else {"zero": False}
+        return {
+            "title": title + ", log scale" * self.log,
+            "scale": alt.Scale(domain=[self.low, self.high], nice=False, **kind),
+            "axis": alt.Axis(**axis, labelFlush=False),
+        }
+
+    def _log_ticks(self) -> list[float]:
+        decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
+        ticks = [step * 10.0**power for power in decades for step in ((1, 2, 5) if len(decades) <= 5 else (1,))]
+        return [tick for tick in ticks if self.low <= tick <= self.high]
+
+
+def span(values: Iterable[float], *, zero: bool = False, pad: float = 0.06) -> Span:
+    """Logarithmic if the values span decades. An axis that should start at zero holds out longer."""
+    numbers = list(values)
+    low, high = min(numbers), max(numbers)
+    if low > 0 and high / low >= (100 if zero else 20):
+        margin = (high / low) ** pad
+        return Span(low / margin, high * margin, log=True)
+    margin = (high - (min(low, 0) if zero else low) or abs(high) or 1) * pad
+    return Span(0 if low >= 0 and (zero or low < margin) else low - margin, high + margin, log=False)
+
+
+def axis_title(axis: Axis, label: str | None = None) -> str:
+    return axis.titled(label) + (f", {axis.metric.better} is better" if axis.metric.better else "")
+
+
+def marks(rows: Sequence[Row]) -> alt.Chart:
+    """A chart of rows whose keys are our own. A user's name such as `p99.9` would be taken for a path."""
+    return alt.Chart({"values": list(rows)})
+
+
+def colour(tables: Tables, key: str, shown: Iterable[str]) -> alt.Color:
+    """A value's place among all of the study's gives its colour, which so holds across pages and filters."""
+    domain = sorted(set(shown), key=value_order)
+    everything = {value: rank for rank, value in enumerate(tables.values_of.get(key, []))}
+    ranks = {value: everything[value] % len(PALETTE) for value in domain if value in everything}
+    if len(set(ranks.values())) < len(ranks):
+        ranks = {value: rank % len(PALETTE) for rank, value in enumerate(ranks)}
+    colours = [PALETTE[ranks[value]] if value in ranks else GREY for value in domain]
+    return alt.Color(
+        "colour:N",
+        title=key,
+        scale=alt.Scale(domain=domain, range=colours),
+        legend=alt.Legend(symbolType="circle", symbolStrokeWidth=0, symbolSize=110),
+    )
+
+
+@dataclass(frozen=True)
+class Style:
+    """Which condition is told by colour, and which by shape or dash."""
+
+    tables: Tables
+    points: Sequence[Point]
+    first: str | None
+    second: str | None
+
+    def fields(self, point: Point) -> Row:
+        keys = {"colour": self.first, "shape": self.second}
+        return {"name": point.name} | {field: point.shared.get(key, UNSTATED) for field, key in keys.items() if key}
+
+    def colour(self) -> dict[str, Any]:
+        if not self.first:
+            return {"color": alt.value(PALETTE[0])}
+        shown = (self.fields(point)["colour"] for point in self.points)
+        return {"color": colour(self.tables, self.first, shown)}
+
+    def shape(self) -> dict[str, Any]:
+        legend = alt.Legend(symbolFillColor=GREY, symbolStrokeWidth=0)
+        return {"shape": alt.Shape("shape:N", **self._second(SHAPES), legend=legend)} if self.second else {}
+
+    def dash(self) -> dict[str, Any]:
+        legend = alt.Legend(symbolStrokeColor=GREY, symbolSize=400)
+        return {"strokeDash": alt.StrokeDash("shape:N", **self._second(DASHES), legend=legend)} if self.second else {}
+
+    def _second(self, choices: list[Any]) -> dict[str, Any]:
+        domain = sorted({self.fields(point)["shape"] for point in self.points}, key=value_order)
+        return {"title": self.second, "scale": alt.Scale(domain=domain, range=choices[: len(domain)])}
+
+
+def style(tables: Tables, points: Sequence[Point], *, without: str | None = None, coloured: bool = True) -> Style:
+    """Colour goes to the first system condition that splits the points, shape to the next if it has few values."""
+    keys = sorted(in_order(key for point in points for key in point.conditions if key != without), key=is_workload)
+    values = {key: {point.shared.get(key, UNSTATED) for point in points} for key in keys}
+    keys = [key for key in keys if len(values[key]) > 1]
+    first = next((key for key in keys if coloured and len(values[key]) <= len(PALETTE)), None)
+    few = (key for key in keys if key != first and len(values[key]) <= len(SHAPES) and UNSTATED not in values[key])
+    return Style(tables, points, first, next(few, None))

@@ -1,0 +1,204 @@
+"""Two metrics against each other, with the frontier, the spread of repeats and reference lines."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+import altair as alt
+import polars as pl
+
+from ..analysis.frontier import Tradeoff, by_workload, cost
+from ..analysis.points import Point
+from ..analysis.summary import Axis
+from ..schemas.conditions import describe
+from . import labels
+from .exhibit import MAX_MARKS, Exhibit, exhibit, figure_table, provenance
+from .theme import ALARM, GREY, INK, Row, Span, axis_title, marks, span, style
+
+PICK = "pick"  # the selection that a click makes; its field is the point's name
+HEIGHT = 420
+MAX_NAMES = 40
+
+
+@dataclass(frozen=True)
+class _Plot:
+    found: Tradeoff
+    points: list[Point]
+    across: Span
+    up: Span
+    width: float
+
+    @property
+    def x(self) -> alt.X:
+        return alt.X("x:Q", **self.across.encoding(axis_title(self.found.x)))
+
+    @property
+    def y(self) -> alt.Y:
+        return alt.Y("y:Q", **self.up.encoding(axis_title(self.found.y)))
+
+    def at(self, point: Point) -> Row:
+        axes = {"x": self.found.x, "y": self.found.y}
+        return {field: axis.scaled(point[axis]) for field, axis in axes.items() if axis in point.figures}
+
+    def pixel(self, at: Row) -> tuple[float, float]:
+        x, y = at.get("x", self.across.low), at.get("y", self.up.high)
+        return self.across.share(x) * self.width, (1 - self.up.share(y)) * HEIGHT
+
+
+def tradeoff_chart(
+    found: Tradeoff,
+    third: Axis | None = None,
+    channel: Literal["colour", "size"] = "colour",
+    *,
+    narrow: bool = False,
+    picked: str | None = None,
+) -> Exhibit:
+    """`narrow` is for a chart that shares its row. `picked` names a point to circle."""
+    x, y = found.x, found.y
+    points, notes = found.points, []
+    if len(points) > MAX_MARKS:
+        stride = -(-len(points) // MAX_MARKS)
+        points = [point for i, point in enumerate(points) if i % stride == 0 or point in found.frontier]
+        notes.append(f"The chart draws the frontier and one in {stride} other points. The table has them all.")
+    shown = points + found.references
+    plot = _Plot(found, points, _span(shown, x), _span(shown, y), 400 if narrow else 680)
+
+    reference_layers, obstacles = _references(plot)
+    layers = reference_layers + _spread(plot)
+    if found.judged_on == (x, y):
+        layers += _frontier(plot, obstacles)
+    if circled := [plot.at(point) for point in points if point.name == picked]:
+        layers.append(marks(circled).mark_point(size=600, color=ALARM, strokeWidth=2.5).encode(plot.x, plot.y))
+    if found.frontier:
+        within = ", within their workload" * (len(by_workload(points)) > 1)
+        names = " and ".join(axis.label for axis in found.judged_on)
+        notes.append(f"Outlined points are on the frontier of {names}{within}.")
+    if any(len(point.figures[axis].repeats) > 1 for point in points for axis in (x, y)):
+        notes.append("Whiskers run from the lowest repeat to the highest.")
+    layers += [_dots(plot, third, channel), *_names(plot, obstacles)]
+
+    axes = [x, y, third] if third else [x, y]
+    everything = found.points + found.lone
+    on_frontier = [point in found.frontier if point not in found.lone else None for point in everything]
+    table = figure_table(everything, axes)
+    table.insert_column(table.width - 1, pl.Series("On the frontier", on_frontier, pl.Boolean))
+    return exhibit(
+        f"{y.label} against {x.label}", layers, HEIGHT, table, provenance(found.view, shown, axes), notes, narrow=narrow
+    )
+
+
+def _span(points: list[Point], axis: Axis) -> Span:
+    figures = [point.figures[axis] for point in points if axis in point.figures]
+    return span((axis.scaled(value) for one in figures for value in (one.low, one.value, one.high)), pad=0.08)
+
+
+def _dots(plot: _Plot, third: Axis | None, channel: str) -> alt.Chart:
+    found = plot.found
+    look = style(found.view.tables, plot.points, coloured=not (third and channel == "colour"))
+    axes = [found.x, found.y, third] if third else [found.x, found.y]
+    rows = [
+        plot.at(point)
+        | look.fields(point)
+        | {
+            f"shown{i}": axis.show(point[axis]) if axis in point.figures else "not measured"
+            for i, axis in enumerate(axes)
+        }
+        | {"third": third.scaled(point[third]) if third and third in point.figures else None}
+        | {"frontier": "yes" if point in found.frontier else "no", "n": len({r.trial for r in point.repeats})}
+        for point in sorted(plot.points, key=lambda point: point in found.frontier)  # the frontier on top
+    ]
+    best = alt.datum.frontier == "yes"
+    encoding: dict[str, Any] = look.colour() | look.shape()
+    encoding["size"] = alt.condition(best, alt.value(130), alt.value(70))
+    if third and channel == "colour":
+        scale = alt.Scale(scheme=alt.SchemeParams("viridis", extent=[0.22, 0.95]), zero=False)
+        gradient = alt.Color(
+            "third:Q", title=third.titled(), scale=scale, legend=alt.Legend(gradientLength=140, format=",.4~r")
+        )
+        encoding["color"] = alt.condition("isValid(datum.third)", gradient, alt.value(GREY))
+    elif third:
+        legend = alt.Legend(symbolFillColor=GREY, symbolStrokeWidth=0, tickCount=4)
+        area = alt.Size("third:Q", title=third.titled(), scale=alt.Scale(range=[40, 420], zero=False), legend=legend)
+        encoding["size"] = alt.condition("isValid(datum.third)", area, alt.value(20))
+    tooltip = [
+        alt.Tooltip("name:N", title="Point"),
+        *(alt.Tooltip(f"shown{i}:N", title=axis.label) for i, axis in enumerate(axes)),
+        alt.Tooltip("n:Q", title="Trials"),
+        alt.Tooltip("frontier:N", title="On the frontier"),
+    ]
+    return (
+        marks(rows)
+        .mark_point(filled=True, opacity=0.9, cursor="pointer", invalid=None, stroke=INK)
+        .encode(
+            plot.x, plot.y, strokeWidth=alt.condition(best, alt.value(1.3), alt.value(0)), tooltip=tooltip, **encoding
+        )
+        .add_params(alt.selection_point(PICK, fields=["name"], toggle=False))
+    )
+
+
+def _spread(plot: _Plot) -> list[alt.Chart]:
+    """A whisker from the lowest repeat to the highest, along each axis."""
+    rows = [
+        (at := plot.at(point))
+        | {"x2": at["x"], "y2": at["y"]}
+        | {field: axis.scaled(figure.low), f"{field}2": axis.scaled(figure.high)}
+        for point in plot.points
+        for field, axis in (("x", plot.found.x), ("y", plot.found.y))
+        if (figure := point.figures[axis]).low < figure.high
+    ]
+    return [marks(rows).mark_rule(color=GREY, opacity=0.7).encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q")] if rows else []
+
+
+def _frontier(plot: _Plot, obstacles: list[labels.Box]) -> list[alt.Chart]:
+    """Steps, not slopes: nothing was measured between two points."""
+    found, rows = plot.found, []
+    for group in by_workload(plot.points):
+        best = sorted((point for point in group if point in found.frontier), key=lambda point: cost(point, found.x))
+        for one, other in pairwise(map(plot.at, best)):
+            corner = {"x": other["x"], "y": one["y"]}
+            for start, end in ((one, corner), (corner, other)):
+                rows.append(start | {"x2": end["x"], "y2": end["y"]})
+                (left, right), (top, bottom) = map(sorted, zip(plot.pixel(start), plot.pixel(end), strict=True))
+                obstacles.append((left - 1, top - 1, right + 1, bottom + 1))
+    line = marks(rows).mark_rule(color=INK, opacity=0.45, strokeWidth=1.3)
+    return [line.encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q")] if rows else []
+
+
+def _references(plot: _Plot) -> tuple[list[alt.Chart], list[labels.Box]]:
+    layers: list[alt.Chart] = []
+    obstacles: list[labels.Box] = []
+    dots = [plot.pixel(plot.at(point)) for point in plot.points]
+    for point in plot.found.references:
+        at = plot.at(point)
+        axis, channel = (plot.found.y, plot.y) if "y" in at else (plot.found.x, plot.x)
+        text = f"{point.name}: {axis.show(point[axis])}"
+        line = marks([at | {"name": text}]).mark_rule(color=INK, strokeDash=[5, 4], opacity=0.6)
+        layers.append(line.encode(channel, tooltip=alt.Tooltip("name:N", title="Reference")))
+        px, py = plot.pixel(at)
+        obstacles.append((0, py - 1, plot.width, py + 1) if "y" in at else (px - 1, 0, px + 1, HEIGHT))
+        for edge in ({"x": plot.across.low, "y": plot.up.high}, {"x": plot.across.high, "y": plot.up.low}):
+            where = plot.pixel(edge | at)
+            if side := labels.place([(text, *where)], dots, obstacles, (plot.width, HEIGHT))[0]:
+                obstacles.append(labels.text_box(text, *where, side))
+                layers.append(_text(plot, [edge | at | {"name": text}], side))
+                break
+    return layers, obstacles
+
+
+def _names(plot: _Plot, obstacles: list[labels.Box]) -> list[alt.Chart]:
+    """The frontier's points are named first, from its ends inwards; then the others if few, or if simply named."""
+    found = plot.found
+    best = sorted((point for point in plot.points if point in found.frontier), key=lambda point: cost(point, found.y))
+    named = best[:1] + best[1:][-1:] + best[1:-1]
+    others = [point for point in plot.points if point not in found.frontier]
+    named += [point for point in others if len(plot.points) <= 20 or len(point.system) == 1]
+    rows = [plot.at(point) | {"name": describe(point.system) or point.name} for point in named[:MAX_NAMES]]
+    dots = [plot.pixel(plot.at(point)) for point in plot.points]
+    sides = labels.place([(row["name"], *plot.pixel(row)) for row in rows], dots, obstacles, (plot.width, HEIGHT))
+    placed = {side: [row for row, mine in zip(rows, sides, strict=True) if mine == side] for side in labels.SIDES}
+    return [_text(plot, mine, side) for side, mine in placed.items() if mine]
+
+
+def _text(plot: _Plot, rows: list[Row], side: labels.Side) -> alt.Chart:
+    text = marks(rows).mark_text(**vars(side), fontSize=labels.FONT_SIZE, color=INK, opacity=0.85)
+    return text.encode(plot.x, plot.y, text="name:N")

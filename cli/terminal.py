@@ -1,0 +1,46 @@
+"""Printing. Text from files stays text: no markup is read, and no control character reaches the terminal."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str, *, error: bool = False) -> None:
+    print(_plain(text), file=sys.stderr if error else sys.stdout, flush=True)
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(_strict(value), allow_nan=False, default=str))
+
+
+def say_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for column in columns:
+        table.add_column(_plain(column), overflow="fold")
+    for row in rows:
+        table.add_row(*("" if cell is None else _plain(str(cell)) for cell in row))
+    width = None if sys.stdout.isatty() else 100_000  # a pipe gets whole lines
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+def _plain(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text.encode(errors="replace").decode())
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,79 @@
+"""Widgets whose value lives in the address bar, so that a link reproduces the view.
+
+Streamlit's own binding puts a widget's label in the address and drops an unknown one silently. Ours holds the stable
+name, and says when a link asks for something that is not there.
+"""
+
+from collections.abc import Callable, Sequence
+
+import streamlit as st
+
+from ..schemas.conditions import as_number, spell
+from .text import literal
+
+
+def choose(
+    label: str,
+    name: str,
+    options: Sequence[str],
+    default: str | None = None,
+    show: Callable[[str], str] = str,
+    *,
+    resets: Callable[[str], bool] | None = None,
+    about: Callable[[str], str] | None = None,
+) -> str:
+    """One of the options. Choosing another drops the parameters for which `resets` is true."""
+    wanted = st.query_params.get(name)
+    value = wanted if wanted is not None and wanted in options else options[0] if default is None else default
+
+    def changed() -> None:
+        for other in [other for other in st.query_params if resets and resets(other)]:
+            del st.query_params[other]
+        st.query_params[name] = st.session_state[_key(name)]
+
+    st.session_state[_key(name)] = value
+    hint = literal(about(value)) if about else None
+    st.selectbox(literal(label), options, format_func=show, key=_key(name), on_change=changed, help=hint)
+    if wanted not in (None, value):
+        st.warning(literal(f"The link asks for {wanted}, which is not on offer here."))
+    return value
+
+
+def choose_many(
+    label: str, name: str, options: Sequence[str], default: Sequence[str] = (), placeholder: str = "All"
+) -> list[str]:
+    """Some of the options. A value that the link names and the data lacks stays chosen, so the view never widens."""
+    values = (
+        list(dict.fromkeys(filter(None, st.query_params.get_all(name)))) if name in st.query_params else list(default)
+    )
+
+    def changed() -> None:
+        if (chosen := st.session_state[_key(name)]) or default:
+            st.query_params[name] = chosen or ""
+        else:
+            st.query_params.pop(name, None)
+
+    st.session_state[_key(name)] = values
+    offered = list(dict.fromkeys([*options, *values]))
+    st.multiselect(literal(label), offered, key=_key(name), on_change=changed, placeholder=placeholder, wrap=True)
+    return values
+
+
+def number(label: str, name: str, placeholder: str) -> float | None:
+    """A positive number, or nothing."""
+    value = as_number(st.query_params.get(name, ""))
+    value = value if value and 0 < value <= 1e6 else None
+
+    def changed() -> None:
+        if chosen := st.session_state[_key(name)]:
+            st.query_params[name] = spell(chosen)
+        else:
+            st.query_params.pop(name, None)
+
+    st.session_state[_key(name)] = value
+    st.number_input(label, 0.0, 1e6, None, 1.0, key=_key(name), on_change=changed, placeholder=placeholder)
+    return value
+
+
+def _key(name: str) -> str:
+    return f"address:{name}"

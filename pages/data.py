@@ -1,0 +1,101 @@
+"""Sources and their notes; renaming, removing, and the original files."""
+
+import json
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+import polars as pl
+import streamlit as st
+
+from ..schemas.errors import StoreError
+from ..schemas.units import counted
+from ..store import reads, writes
+from . import access, address, links, scope, text
+
+PAGE_SIZE = 25
+
+
+def show() -> None:
+    st.title("Data", anchor=False)
+    studies = reads.studies()
+    if studies.is_empty():
+        scope.empty_store()
+    names = studies["study"].to_list()
+    examples = studies.filter("example")["study"].to_list()
+    last = st.session_state.get("study")
+
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        with st.container(width=380):
+            study = address.choose("Study", "study", names, last if last in names else None, resets=lambda _: True)
+        sources = reads.sources([study])
+        if not access.read_only():
+            if st.button("Rename", icon=":material/edit:"):
+                _rename(study)
+            if st.button("Remove study", icon=":material/delete:"):
+                _remove(f"the study {study}", sources)
+            if examples and st.button("Remove all examples", icon=":material/delete_sweep:"):
+                _remove("all examples", reads.sources(examples))
+        links.to_best_view(studies.row(names.index(study), named=True))
+    st.session_state["study"] = study
+
+    start = 0
+    if sources.height > PAGE_SIZE:
+        starts = [str(first) for first in range(0, sources.height, PAGE_SIZE)]
+        start = int(address.choose("Files from", "from", starts, show=lambda first: sources["name"][int(first)]))
+    for source in sources.slice(start, PAGE_SIZE).iter_slices(1):
+        _source(source)
+
+
+def _source(frame: pl.DataFrame) -> None:
+    source: dict[str, Any] = frame.row(0, named=True)
+    key = f"{source['name']}:{source['sha256']}"
+    with st.container(border=True):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(
+                f"**{text.literal(source['name'])}**" + " :gray-badge[Example]" * source["example"], width="stretch"
+            )
+            if not access.read_only():
+                original, name = partial(reads.original, source["sha256"]), PurePosixPath(source["name"]).name
+                st.download_button("Original", original, name, icon=":material/download:", key=key, on_click="ignore")
+                if st.button("Remove", icon=":material/delete:", key=f"remove:{key}"):
+                    _remove(source["name"], frame)
+        added = [f"{name}={value}" for name, value in json.loads(source["options"])["set"].items()]
+        lines = [source["credit"], added and f"Conditions added: {'; '.join(added)}.", *source["notes"]]
+        if any(lines):
+            st.markdown("\n".join(f"- {text.literal(line)}" for line in lines if line))
+        read = f"{counted(source['trials'], 'trial')}, read as {source['reader']} (version {source['reader_version']})."
+        stored = f"{counted(source['size'], 'byte')}, added {source['added_utc']:%Y-%m-%d %H:%M} UTC."
+        text.notes([f"{read} {stored} SHA-256 {source['sha256']}."])
+
+
+@st.dialog("Rename the study")
+def _rename(study: str) -> None:
+    with st.form("rename", border=False):
+        name = st.text_input("New name", study)
+        st.caption("Links and scripts that use the old name will need the new one.")
+        if st.form_submit_button("Save", type="primary"):
+            try:
+                writes.rename_study(study, name)
+            except StoreError as error:
+                st.error(text.literal(str(error)))
+            else:
+                st.query_params["study"] = name.strip()
+                st.rerun()
+
+
+@st.dialog("Remove for good?")
+def _remove(what: str, sources: pl.DataFrame) -> None:
+    sizes = f"{counted(sources.height, 'file')} and {counted(int(sources['trials'].sum()), 'trial')}"
+    st.markdown(text.literal(f"This removes {what} from the store: {sizes}. It cannot be undone."))
+    with st.container(horizontal=True):
+        if st.button("Yes, remove", type="primary"):
+            try:
+                writes.remove(sources.select("study", "name", "sha256").rows())
+            except StoreError as error:
+                st.error(text.literal(str(error)))
+            else:
+                st.query_params.clear()
+                st.rerun()
+        if st.button("Cancel"):
+            st.rerun()

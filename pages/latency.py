@@ -1,0 +1,72 @@
+"""Every request as a dot, percentiles, the ECDF, a trend, and where a step's time goes."""
+
+import polars as pl
+import streamlit as st
+
+from ..analysis import breakdown, defaults, distribution, findings
+from ..analysis.points import View, build
+from ..analysis.repeats import varying
+from ..analysis.summary import Axis
+from ..charts.rows import breakdown_chart, repeats_chart, strip_chart
+from ..charts.samples import ecdf_chart, percentile_table, trend_chart
+from ..charts.theme import PALETTE, style
+from ..schemas.metrics import metric
+from . import address, display, scope, text
+
+NONE = "none"
+
+
+def show() -> None:
+    st.title("Latency", anchor=False)
+    tables = scope.studies("latency", "a time or a throughput", defaults.time_metrics)
+
+    columns = st.columns([3, 5, 3])
+    with columns[0]:
+        name = address.choose(
+            "Metric",
+            "metric",
+            defaults.time_metrics(tables.trials_of),
+            show=text.metric_label,
+            resets=lambda other: other in ("by", "colour", "against"),
+            about=lambda one: metric(one).definition,
+        )
+    where = scope.filters(tables, [name])
+    keys = varying(tables, [name])
+    with columns[1]:
+        usual = distribution.default_split(tables, name, where)
+        by = address.choose_many("Split by", "by", list(keys), usual, placeholder="Nothing: pool everything")
+
+    view = build(tables, [name], where, by)
+    axis = view.axes[0]
+    view.require(axis)
+    points = view.having(axis)
+    samples = distribution.sample_rows(view, axis)
+    modes = distribution.two_modes(view, axis, samples)
+    noun = distribution.noun(samples)
+    text.finding(findings.two_modes(modes[0], axis, noun) if modes else findings.best(points, axis))
+
+    if samples.height:
+        with columns[2]:
+            few = [NONE, *(key for key, values in keys.items() if len(values) <= len(PALETTE))]
+            usual_colour = distribution.mode_label(samples) or style(tables, points).first
+            colour = address.choose("Colour by", "colour", few, usual_colour if usual_colour in few else NONE)
+        display.show(strip_chart(view, axis, samples, None if colour == NONE else colour, rank=bool(modes)), "strip")
+    if summaries := [point for point in points if not point.figures[axis].samples]:
+        display.show(repeats_chart(view, summaries, axis), "summaries")
+    text.notes([*view.notes, *(findings.two_modes(more, axis, noun) for more in modes[1:4])])
+
+    display.table(percentile_table(view, axis, noun), "percentiles")
+    if samples.height:
+        _shape(view, axis, samples)
+    if name.startswith("step_"):
+        for parts in breakdown.steps(tables, where, by):
+            display.show(breakdown_chart(parts), parts.title)
+    scope.file_notes(points)
+
+
+def _shape(view: View, axis: Axis, samples: pl.DataFrame) -> None:
+    display.show(ecdf_chart(view, axis, samples), "ecdf")
+    titles = distribution.covariates(samples)
+    with st.columns(3)[0]:
+        against = address.choose("Against", "against", list(titles), show=titles.__getitem__)
+    display.show(trend_chart(view, axis, samples, against, titles[against]), "trend")

@@ -1,0 +1,59 @@
+"""A memory metric against a numeric condition, the time beside it, and what the peak is made of."""
+
+import streamlit as st
+
+from ..analysis import breakdown, defaults, findings
+from ..analysis.points import build
+from ..charts.rows import breakdown_chart, repeats_chart
+from ..charts.sweep import sweep_chart
+from ..schemas.metrics import metric
+from . import address, display, scope, text
+
+NONE = "none"
+
+
+def show() -> None:
+    st.title("Memory", anchor=False)
+    tables = scope.studies("memory", "memory", defaults.memory_metrics)
+
+    columns = st.columns(4)
+    with columns[0]:
+        name = address.choose(
+            "Memory",
+            "metric",
+            defaults.memory_metrics(tables.trials_of),
+            show=text.metric_label,
+            resets=lambda other: other in ("against", "time"),
+            about=lambda one: metric(one).definition,
+        )
+    with columns[1]:
+        keys = [NONE, *defaults.numeric_conditions(tables, name)]
+        against = address.choose("Against", "against", keys, defaults.sweep(tables, name) or NONE)
+    with columns[2]:
+        times = defaults.partners(tables, name, defaults.time_metrics(tables.trials_of))
+        time = address.choose("Time beside it", "time", [*times, NONE], show=text.metric_label)
+    metrics = [name] if time == NONE else [name, time]
+    where = scope.filters(tables, [name], metrics)
+
+    view = build(tables, metrics, where, also_by=[] if against == NONE else [against])
+    points = view.having(view.axes[0])
+    view.require(view.axes[0])
+    saving = findings.saving(view, *view.axes) if time != NONE else None
+    text.finding(findings.disagreement(points, view.axes[0]) or saving or findings.best(points, view.axes[0]))
+    axes = [axis for axis in view.axes if any(axis in point.figures for point in points)]
+    if against == NONE:
+        for axis in axes:
+            display.show(repeats_chart(view, points, axis), axis.metric.name)
+    else:
+        for axis, column in zip(axes, st.columns(len(axes), gap="medium"), strict=True):
+            with column:
+                display.show(sweep_chart(view, points, axis, against), axis.metric.name)
+    text.notes(view.notes)
+
+    if parts := breakdown.memory(tables, where, name):
+        with columns[3]:
+            capacity = address.number(
+                "Capacity (GiB)", "capacity", "As the file states" if parts.capacities else "None"
+            )
+        display.show(breakdown_chart(parts, [capacity * 2**30] if capacity else parts.capacities), "breakdown")
+    scope.file_notes(points)

@@ -1,0 +1,61 @@
+"""Quality against what it costs, with diversity beside it."""
+
+import streamlit as st
+
+from ..analysis import defaults, findings
+from ..analysis.frontier import tradeoff
+from ..analysis.points import build
+from ..charts.rows import repeats_chart
+from ..charts.tradeoff import tradeoff_chart
+from ..schemas.metrics import DIVERSITY, metric
+from . import address, display, scope, text
+
+NONE = "none"
+
+
+def show() -> None:
+    st.title("Quality", anchor=False)
+    tables = scope.studies("quality", "quality, such as NLL or accuracy", defaults.quality_metrics)
+
+    columns = st.columns(3)
+    with columns[0]:
+        name = address.choose(
+            "Quality",
+            "metric",
+            defaults.quality_metrics(tables.trials_of),
+            show=text.metric_label,
+            resets=lambda other: other in ("against", "diversity"),
+            about=lambda one: metric(one).definition,
+        )
+    with columns[1]:
+        costs = defaults.partners(tables, name, defaults.cost_metrics(tables.trials_of))
+        against = address.choose("Against", "against", [*costs, NONE], show=text.metric_label)
+    metrics = [name] if against == NONE else [name, against]
+    if varieties := defaults.partners(tables, name, DIVERSITY):
+        with columns[2]:
+            metrics.append(address.choose("Diversity beside it", "diversity", varieties, show=text.metric_label))
+    where = scope.filters(tables, [name], metrics)
+
+    view = build(tables, metrics, where)
+    quality = view.axes[0]
+    view.require(quality)
+    shown = [quality, view.axes[-1]] if varieties and view.having(view.axes[-1]) else [quality]
+    diverse = findings.diversity(view, *shown) if len(shown) > 1 and name not in DIVERSITY else None
+    if against == NONE:
+        points = view.having(quality)
+        text.finding(findings.best(points, quality), diverse)
+        for axis in shown:
+            display.show(repeats_chart(view, points, axis), axis.metric.name)
+        text.notes(view.notes)
+        scope.file_notes(points)
+        return
+
+    found = tradeoff(view, view.axes[1], quality)
+    text.finding(findings.best(found.points, quality), diverse)
+    for axis, column in zip(shown, st.columns(len(shown), gap="medium"), strict=True):
+        with column:
+            beside = found if axis is quality else found.beside(axis)
+            chart = tradeoff_chart(beside, narrow=len(shown) > 1)
+            display.show(chart, axis.metric.name)
+    text.notes(found.notes)
+    scope.file_notes(found.points)

@@ -1,0 +1,92 @@
+"""The sidebar of a chart page: which studies, and which of their trials."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+import streamlit as st
+
+from ..analysis import repeats
+from ..analysis.points import Point, listed
+from ..schemas.conditions import REPLICATE
+from ..schemas.tables import Tables
+from ..store import reads
+from . import address, links
+from .text import literal, notes
+
+FILTER = "where."
+OPEN_FILTERS = 7
+MAX_FILE_NOTES = 10
+
+
+def studies(page: str, needs: str, suits: Callable[[Collection[str]], object]) -> Tables:
+    """The chosen studies' tables. If they lack what the page `needs`, say which study has it, and stop."""
+    catalogue = {row["study"]: row for row in reads.studies().iter_rows(named=True)}
+    if not catalogue:
+        empty_store()
+    names = list(catalogue)
+    fitting = [name for name in names if suits(catalogue[name]["metrics"])]
+    last = st.session_state.get("study")
+    default = last if last in fitting else next(iter(fitting + names))
+    asked = st.query_params.get("study")
+    if asked is not None and asked not in catalogue:
+        _stop(f"There is no study named {asked}: it may have been renamed or removed.", page, fitting)
+    with st.sidebar:
+        study = address.choose("Study", "study", names, default, resets=lambda _: True)
+        others = [name for name in names if name != study]
+        also = address.choose_many("Together with", "also", others, placeholder="No other study") if others else []
+    st.session_state["study"] = study
+    if asked is None:
+        st.query_params["study"] = study
+    tables = reads.tables([study, *also])
+    if not suits(tables.trials_of):
+        _stop(f"{listed([study, *also])} did not measure {needs}.", page, fitting)
+    return tables
+
+
+def filters(tables: Tables, metrics: Sequence[str], alongside: Sequence[str] = ()) -> dict[str, list[str]]:
+    """A filter for each condition and label that varies for `metrics`, and a basis for each metric that has several."""
+    options = repeats.varying(tables, metrics)
+    linked = [name.removeprefix(FILTER) for name in st.query_params if name.startswith(FILTER)]
+    options |= {key: tables.values_of.get(key, []) for key in linked if key not in options}
+    where = {}
+    with st.sidebar:
+        if options:
+            st.subheader("Filters")
+        first = [key for key in options if key not in REPLICATE][:OPEN_FILTERS]
+        rest = [key for key in options if key not in first]
+        for key in first:
+            where[key] = address.choose_many(key, FILTER + key, options[key])
+        if rest:
+            with st.expander("More filters", expanded=any(key in linked for key in rest)):
+                for key in rest:
+                    where[key] = address.choose_many(key, FILTER + key, options[key])
+        where = {key: values for key, values in where.items() if values}
+        for name in dict.fromkeys([*metrics, *alongside]):
+            selection, key = repeats.select(tables, name, where), repeats.basis_key(name)
+            if len(selection.bases) > 1:
+                where[key] = [address.choose(f"Basis of {selection.metric.label}", key, selection.bases)]
+    return where
+
+
+def file_notes(points: Iterable[Point]) -> None:
+    """What the readers noted about the files behind these points."""
+    used = {(repeat.conditions["study"], repeat.conditions["source"]) for point in points for repeat in point.repeats}
+    sources = reads.sources(list({study for study, _ in used})).select("study", "name", "notes").iter_rows()
+    if lines := list(dict.fromkeys(note for study, name, found in sources if (study, name) in used for note in found)):
+        st.markdown("**About the files**")
+        more = [f"The Data page has {len(lines) - MAX_FILE_NOTES:,} more notes."] if lines[MAX_FILE_NOTES:] else []
+        notes(lines[:MAX_FILE_NOTES] + more)
+
+
+def empty_store() -> None:
+    st.info("The store is empty. Upload a result file, or run `inferdeck ingest PATH`.")
+    links.to("upload", "Upload files")
+    st.stop()
+
+
+def _stop(reason: str, page: str, fitting: list[str]) -> None:
+    st.info(literal(f"{reason} {'These studies suit this page:' if fitting else 'No study suits this page yet.'}"))
+    for name in fitting[:10]:
+        links.to(page, name, study=name)
+    if not fitting:
+        links.to("upload", "Upload files")
+    st.stop()

@@ -1,0 +1,47 @@
+"""Showing other people's text. Most of Streamlit's labels render Markdown, and would fetch its images."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+import streamlit as st
+
+from ..schemas.metrics import metric
+
+MAX_ROWS = 5000
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
+
+
+def literal(text: str) -> str:
+    """Markdown that shows the text as it is."""
+    return _PUNCTUATION.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def finding(*sentences: str | None) -> None:
+    """The answer, above the chart."""
+    if text := " ".join(filter(None, sentences)):
+        st.container(border=True).markdown(literal(text))
+
+
+def notes(lines: Iterable[str]) -> None:
+    if unique := list(dict.fromkeys(lines)):
+        st.caption("  \n".join(map(literal, unique)))
+
+
+def table(frame: pl.DataFrame) -> None:
+    """Figures to as many places as the column's smallest needs; exports keep every digit."""
+    formats = {}
+    for column in frame.select(pl.col(pl.Float64)):
+        smallest = min(filter(None, column.abs()), default=1000)
+        places = 0 if (column == column.round()).all() else 1 if smallest >= 100 else 2 if smallest >= 10 else 4
+        formats[column.name] = st.column_config.NumberColumn(format=f"%,.{places}f" if smallest >= 1e-3 else "%.3g")
+    height = min(frame.height, 15) * 30 + 36
+    st.dataframe(
+        frame.head(MAX_ROWS), hide_index=True, column_config=formats, placeholder="", row_height=30, height=height
+    )
+    if frame.height > MAX_ROWS:
+        st.caption(f"The first {MAX_ROWS:,} of {frame.height:,} rows.")
+
+
+def metric_label(name: str) -> str:
+    return metric(name).label

@@ -1,0 +1,196 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+
+from inferdeck.analysis import breakdown, defaults, findings, trace
+from inferdeck.analysis.frontier import tradeoff, undominated
+from inferdeck.analysis.points import build
+from inferdeck.ingest import pipeline
+from inferdeck.schemas.errors import ViewError
+from inferdeck.store import reads
+
+
+def figures(view):
+    return {p.name: tuple(p[axis] if axis in p.figures else None for axis in view.axes) for p in view.points}
+
+
+def test_replicates_are_repeats_summed_up_by_their_median(study):
+    tables = study(*(({"model": "a", "seed": seed}, {"ttft": value}) for seed, value in enumerate([10, 90, 20])))
+    [point] = (view := build(tables, ["ttft"])).points
+    figure = point.figures[view.axes[0]]
+    assert (figure.value, figure.low, figure.high, len(figure.trials)) == (20, 10, 90, 3)
+
+
+def test_one_tools_quality_joins_anothers_speed(study):
+    tables = study(
+        *(({"quant": q, "concurrency": c}, {"ttft": t * c}) for q, t in (("q4", 10), ("q8", 20)) for c in (1, 8)),
+        ({"quant": "q4"}, {"nll": 3}),
+        ({"quant": "q8"}, {"nll": 2}),
+        ({"quant": "q2"}, {"nll": 9}),
+    )
+    assert figures(build(tables, ["ttft", "nll"])) == {
+        "q2": (None, 9),
+        "q4 · concurrency=1": (10, 3),
+        "q8 · concurrency=1": (20, 2),
+        "q4 · concurrency=8": (80, 3),
+        "q8 · concurrency=8": (160, 2),
+    }
+
+
+def test_a_trial_lacking_what_its_metrics_others_state_stands_alone(study):
+    tables = study(({"quant": "q4"}, {"nll": 3}), ({"quant": "q8"}, {"nll": 2}), ({}, {"nll": 7}))
+    assert sorted(figures(build(tables, ["nll"])).values()) == [(2,), (3,), (7,)]
+
+
+def test_pooling_with_a_trial_that_is_silent_on_a_condition_is_noted(study):
+    view = build(study(({"threads": 8}, {"ttft": 1}), ({}, {"ttft": 3})), ["ttft"])
+    assert view.notes == ["Trials that state threads are pooled with trials that do not."]
+
+
+def test_strangers_are_not_joined_but_an_anonymous_trial_is(study):
+    tables = study(({"model": "a"}, {"ttft": 1}), ({"arm": "b"}, {"nll": 2}), ({}, {"ram_peak": 3}))
+    view = build(tables, ["ttft", "nll"])
+    with pytest.raises(ViewError, match="conditions do not match"):
+        tradeoff(view, *view.axes)
+    assert figures(build(tables, ["ttft", "ram_peak"])) == {"a": (1, 3)}
+
+
+def test_a_figure_lent_to_several_systems_is_noted(study):
+    tables = study(({"model": "a"}, {"ttft": 1}), ({"model": "b"}, {"ttft": 2}), ({}, {"nll": 3}))
+    assert "NLL do not state model" in build(tables, ["ttft", "nll"]).notes[0]
+
+
+def test_names_are_unique(study):
+    tables = study(*(({key: value}, {"nll": 1}) for key in ("left", "right") for value in "xy"))
+    assert len(figures(build(tables, ["nll"]))) == 4
+
+
+def test_a_filter_leaves_alone_a_metric_that_never_states_the_key(study):
+    tables = study(*(({"model": "a", "depth": d}, {"ttft": d}) for d in (1, 2)), ({"model": "a"}, {"nll": 3}))
+    view = build(tables, ["ttft", "nll"], {"depth": ["2"]})
+    assert figures(view) == {"a": (2, 3)}
+    assert "leaves NLL alone" in view.notes[0]
+
+
+def test_two_bases_never_share_an_axis(study):
+    tables = study(({"quant": "a"}, {"nll@wiki": 1, "nll@code": 5}), ({"quant": "b"}, {"nll@wiki": 2}))
+    view = build(tables, ["nll"])
+    assert (figures(view), view.axes[0].bases) == ({"a": (1,), "b": (2,)}, ("wiki", "code"))
+    assert figures(build(tables, ["nll"], {"nll.basis": ["code"]})) == {"a": (5,)}
+
+
+def test_two_units_of_an_unregistered_metric_never_share_an_axis():
+    trial = '{"measurements": [{"metric": "energy", "value": %d, "unit": "%s"}]}'
+    content = '{"format": "inferdeck.result/1", "trials": [%s, %s]}' % (trial % (5, "J"), trial % (7, "Wh"))  # noqa: UP031
+    list(pipeline.ingest([pipeline.Incoming("s", "f", content.encode)], {}))
+    view = build(reads.tables(["s"]), ["energy"])
+    assert (view.axes[0].show(view.points[0][view.axes[0]]), len(view.axes[0].bases)) == ("5 J", 2)
+
+
+def test_by_pools_the_rest_and_says_so(study):
+    tables = study(*(({"model": m, "depth": d}, {"ttft": d}) for m in "ab" for d in (10, 20)))
+    view = build(tables, ["ttft"], by=["model"])
+    assert (figures(view), view.notes) == ({"a": (15,), "b": (15,)}, ["Pooled over depth."])
+
+
+def test_samples_are_pooled_only_if_every_repeat_has_them(study):
+    tables = study(
+        ({"arm": "pooled"}, {"ttft": [1, 2, 3]}),
+        ({"arm": "pooled"}, {"ttft": [100]}),
+        ({"arm": "mixed"}, {"ttft": [1, 2, 3]}),
+        ({"arm": "mixed"}, {"ttft:median": 100}),
+    )
+    view = build(tables, ["ttft"])
+    assert figures(view) == {"mixed": (51,), "pooled": (2.5,)}
+    assert "not a pooled one" in view.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "stat"),
+    [
+        ([{"ttft": 1}], "value"),
+        ([{"ttft:median": 1, "ttft:mean": 2}], "median"),
+        ([{"ttft": 1}, {"ttft:mean": 2}], "mean"),
+        ([{"ttft:p99": 1}], "p99"),
+        ([{"accuracy": [1, 1, 0]}], "mean"),
+    ],
+)
+def test_default_stat(study, numbers, stat):
+    tables = study(*(({}, one) for one in numbers))
+    assert build(tables, list(tables.trials_of)).axes[0].stat == stat
+
+
+def test_a_single_value_gives_no_percentile(study):
+    view = build(study(({"arm": "a"}, {"ttft": 1}), ({"arm": "b"}, {"ttft": [1, 2]})), ["ttft:p99"])
+    assert figures(view) == {"b": (1.99,)}
+    assert "cannot give its p99" in view.notes[0]
+
+
+def test_after_a_filter_on_labels_only_samples_count(study):
+    tables = study(
+        ({}, {"ttft": [1, 9], "ttft:median": 5}, {"labels": {"reuse": ["hit", "miss"]}}), ({}, {"ttft:median": 70})
+    )
+    assert list(figures(build(tables, ["ttft"], {"reuse": ["hit"]})).values()) == [(1,)]
+
+
+def test_failures_are_listed_and_never_counted(study):
+    tables = study(
+        ({"model": "a", "depth": 1}, {"ram_peak": 5}), ({"model": "a", "depth": 9}, {"ram_peak": 1}, {"status": "oom"})
+    )
+    view = build(tables, ["ram_peak"])
+    assert figures(view) == {"a": (5,)}
+    assert [(failure.name, failure.status) for failure in view.failures] == [("depth=9", "oom")]
+    assert not build(tables, ["ram_peak"], {"depth": ["1"]}).failures
+
+
+def test_prefill_and_decode_stay_apart_even_when_asked_to_pool(fixtures):
+    list(pipeline.ingest(pipeline.find([fixtures / "atlas.txt"]), {}))
+    tables = reads.tables(["atlas"])
+    view = build(tables, ["step_time"], {"mode": ["eager"]}, by=[])
+    assert figures(view) == {"decode": (90,), "prefill": (2000,)}
+    decode, _ = breakdown.steps(tables, {"mode": ["eager"]}, None)
+    assert list(decode.stacks.values()) == [
+        {"Attention": 20, "Engram": 2, "Routing": 4, "Expert fetch": 40, "Expert compute": 14, "Other": 10}
+    ]
+
+
+@given(some.lists(some.tuples(some.integers(0, 5), some.integers(0, 5))))
+def test_the_frontier_equals_a_brute_force_one(costs):
+    beaten = [any(o[0] <= c[0] and o[1] <= c[1] and o != c for o in costs) for c in costs]
+    assert sorted(undominated(costs)) == [index for index, lost in enumerate(beaten) if not lost]
+
+
+def test_a_frontier_follows_direction_and_stays_within_a_workload(study):
+    rows = [("a", 1, 10, 5), ("b", 1, 9, 6), ("a", 8, 2, 9), ("b", 8, 3, 9)]
+    tables = study(*(({"arm": a, "depth": d}, {"output_throughput": x, "ttft": y, "watts": 1}) for a, d, x, y in rows))
+    view = build(tables, ["output_throughput", "ttft"])
+    assert {point.name for point in tradeoff(view, *view.axes).frontier} == {"a · depth=1", "b · depth=8"}
+    view = build(tables, ["watts", "ttft"])
+    assert not tradeoff(view, *view.axes).frontier
+
+
+def test_a_saving_in_throughput_is_not_called_longer(study):
+    tables = study(*(({"arm": a}, {"ram_peak": m, "decode_throughput": t}) for a, m, t in (("a", 1, 5), ("b", 2, 20))))
+    view = build(tables, ["ram_peak", "decode_throughput"])
+    assert "runs at 25% of its speed" in findings.saving(view, *view.axes)
+
+
+def test_a_trace_gives_file_pointer_raw_value_and_conversion(fixtures):
+    list(pipeline.ingest(pipeline.find([fixtures / "planner.txt"]), {}))
+    view = build(reads.tables(["planner"]), ["e2e", "vram_increment"])
+    rows = trace.numbers(view, view.points[0]).select("File", "Pointer", "Raw value", "Conversion", "Shown").rows()
+    assert rows == [
+        ("planner.txt", "/results/0/runtime_seconds", "0.25 s", "× 1,000 to ms", "250 ms"),
+        (
+            "planner.txt",
+            "/results/0/incremental_peak_allocated_bytes",
+            "104857600 bytes",
+            "÷ 1,048,576 to MiB",
+            "100 MiB",
+        ),
+    ]
+
+
+def test_the_default_pair_is_one_that_shares_configurations(example):
+    assert defaults.pair(example()) == ("output_throughput", "nll")
+    assert defaults.pair(example("planner-cache")) == ("vram_increment", "e2e")

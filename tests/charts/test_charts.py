@@ -1,0 +1,118 @@
+import io
+import json
+import re
+from itertools import combinations
+
+import altair as alt
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+
+from inferdeck.analysis import breakdown, distribution
+from inferdeck.analysis.frontier import tradeoff
+from inferdeck.analysis.points import build
+from inferdeck.charts import labels, rows, samples
+from inferdeck.charts.exhibit import MAX_MARKS
+from inferdeck.charts.export import FORMATS, standalone
+from inferdeck.charts.sweep import sweep_chart
+from inferdeck.charts.theme import colour, span
+from inferdeck.charts.tradeoff import tradeoff_chart
+
+
+def scatter(tables, *metrics, channel="colour"):
+    view = build(tables, metrics)
+    return tradeoff_chart(tradeoff(view, *view.axes[:2]), (view.axes[2:] or [None])[0], channel)
+
+
+def texts(exhibit):
+    return re.findall(r">([^<>]+)</(?:text|tspan)>", FORMATS["svg"].write(exhibit).decode())
+
+
+def test_every_kind_of_chart_is_valid_and_exports_with_title_units_and_source(example):
+    tables = example()
+    memory, chat = build(tables, ["vram_increment"]), build(tables, ["ttft"])
+    requests = distribution.sample_rows(chat, chat.axes[0])
+    charts = [
+        (scatter(tables, "output_throughput", "nll", "distinct_2"), "tokens/s"),
+        (scatter(tables, "ram_peak", "ttft", "decode_throughput", channel="size"), "MiB"),
+        (sweep_chart(memory, memory.points, memory.axes[0], "prompt_len"), "MiB"),
+        (rows.repeats_chart(chat, chat.points, chat.axes[0]), "ms"),
+        (rows.breakdown_chart(breakdown.memory(tables, {}, "vram_increment"), [4e9]), "MiB"),
+        (rows.strip_chart(chat, chat.axes[0], requests, "thermal", rank=True), "ms"),
+        (samples.ecdf_chart(chat, chat.axes[0], requests), "ms"),
+        (samples.trend_chart(chat, chat.axes[0], requests, "label:turn", "Turn"), "ms"),
+    ]
+    for exhibit, unit in charts:
+        alt.LayerChart.from_dict(standalone(exhibit) | {"datasets": {}})
+        words = " ".join(texts(exhibit))
+        assert exhibit.title in words
+        assert f"({unit})" in words
+        assert f"Source: {exhibit.table['Source'][0]}" in words
+        assert any(f"({unit})" in column for column in exhibit.table.columns)
+
+
+def test_each_format(example):
+    exhibit = scatter(example("diffusion-bench"), "output_throughput", "nll")
+    files = {extension: kind.write(exhibit) for extension, kind in FORMATS.items()}
+    assert files["png"].startswith(b"\x89PNG")
+    assert files["pdf"].startswith(b"%PDF")
+    assert b"real text: 0.9623" in files["svg"]
+    assert not re.search(rb"<(script|link)[^>]*(src|href)=", files["html"][:300] + files["html"][-30000:])
+    assert json.loads(files["json"])["title"]["text"] == ["NLL against Output throughput"]
+    for table in (pl.read_csv(files["csv"]), pl.read_parquet(io.BytesIO(files["parquet"]))):
+        assert (table.height, table["On the frontier"].sum(), table["NLL (nats/token)"].min()) == (47, 14, 0.9623)
+
+
+def test_ticks_are_not_rounded_to_other_numbers(example):
+    view = build(example("planner-cache"), ["vram_increment"])
+    assert {"64", "256", "1,024"} <= set(texts(sweep_chart(view, view.points, view.axes[0], "prompt_len")))
+
+
+def test_out_of_memory_is_marked(study):
+    tables = study(({"depth": 1}, {"ram_peak": 5}), ({"depth": 9}, {"ram_peak": 1}, {"status": "oom"}))
+    view = build(tables, ["ram_peak"])
+    assert {"out of memory", "9"} <= set(texts(sweep_chart(view, view.points, view.axes[0], "depth")))
+    assert {"out of memory", "depth=9"} <= set(texts(rows.repeats_chart(view, view.points, view.axes[0])))
+
+
+def test_odd_names_stay_text(study):
+    names = ["</script><b>x", "=1+1", "-5"]
+    tables = study(*(({"a[0].b": name}, {"p99.9": i, "ttft": 9 - i}) for i, name in enumerate(names)))
+    exhibit = scatter(tables, "p99.9", "ttft")
+    assert "=1+1" in texts(exhibit)
+    assert b"</script><b>" not in FORMATS["html"].write(exhibit)
+    assert set(pl.read_csv(FORMATS["csv"].write(exhibit))["a[0].b"]) == {"</script><b>x", "'=1+1", "-5"}
+
+
+def test_a_series_keeps_its_colour_under_a_filter(example):
+    tables = example("planner-cache")
+    scales = [colour(tables, "arm", shown).to_dict()["scale"] for shown in (tables.values_of["arm"], ["p_cache_only"])]
+    assert dict(zip(scales[0]["domain"], scales[0]["range"], strict=True))["p_cache_only"] == scales[1]["range"][0]
+
+
+def test_many_samples_are_thinned_but_keep_their_extremes_and_their_table(study):
+    view = build(study(({}, {"ttft": [float(value) for value in range(1, 20_001)]})), ["ttft"])
+    exhibit = rows.strip_chart(view, view.axes[0], distribution.sample_rows(view, view.axes[0]), None, rank=False)
+    dots = [row["x"] for row in max(exhibit.spec["datasets"].values(), key=len)]
+    assert len(dots) <= MAX_MARKS + 1
+    assert (min(dots), max(dots), exhibit.table.height) == (1, 20_000, 20_000)
+    assert "of 20,000 samples" in exhibit.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("values", "log"),
+    [([1, 5], False), ([1, 500], True), ([0, 500], False), ([-3, 9], False), ([7], False), ([0], False)],
+)
+def test_a_span_holds_its_values_and_turns_logarithmic_over_decades(values, log):
+    found = span(values)
+    assert found.log == log
+    assert all(0 <= found.share(value) <= 1 for value in values)
+
+
+@given(some.lists(some.tuples(some.text(min_size=1, max_size=30), some.floats(0, 600), some.floats(0, 400))))
+def test_names_never_overlap_or_leave_the_plot(names):
+    sides = labels.place(names, [(x, y) for _, x, y in names], [], (600, 400))
+    boxes = [labels.text_box(*name, side) for name, side in zip(names, sides, strict=True) if side]
+    assert not any(labels.overlap(*pair) for pair in combinations(boxes, 2))
+    assert all(box[0] >= 0 and box[1] >= 0 and box[2] <= 600 and box[3] <= 400 for box in boxes)

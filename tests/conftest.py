@@ -1,0 +1,70 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from inferdeck.cli.main import main
+from inferdeck.ingest import pipeline
+from inferdeck.store import reads
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has a store of its own."""
+    monkeypatch.setenv("INFERDECK_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def fixtures():
+    return Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def example():
+    """example("host-cache") gives that example's tables; example() gives them all together."""
+    pipeline.load_examples()
+    return lambda name=None: reads.tables([f"example-{name}"] if name else reads.studies()["study"].to_list())
+
+
+@pytest.fixture
+def study():
+    """Store trials as the study `s`; give its tables. Each is (conditions, {"metric:stat@basis": value}, more)."""
+
+    def trial(conditions, numbers, more=None):
+        measurements, series = [], []
+        for key, value in numbers.items():
+            name, _, basis = key.partition("@")
+            name, _, stat = name.partition(":")
+            if isinstance(value, list):
+                series.append({"values": {name: value}, "basis": basis, "labels": (more or {}).get("labels")})
+            else:
+                measurements.append({"metric": name, "stat": stat, "value": value, "basis": basis})
+        status = (more or {}).get("status")
+        return {"conditions": conditions, "status": status, "measurements": measurements, "series": series}
+
+    def add(*trials):
+        content = json.dumps({"format": "inferdeck.result/1", "trials": [trial(*one) for one in trials]}).encode()
+        [outcome] = pipeline.ingest([pipeline.Incoming("s", "s.json", lambda: content)], {})
+        assert outcome.status == "added", outcome.detail
+        return reads.tables(["s"])
+
+    return add
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command; give its exit status, stdout and stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["inferdeck", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return (stop.value.code, *capsys.readouterr())
+
+    return run

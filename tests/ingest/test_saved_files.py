@@ -1,0 +1,102 @@
+"""The same file, saved another way, reads the same; a damaged one is read or refused, and never crashes."""
+
+import gzip
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+
+from inferdeck.ingest.reading import read
+from inferdeck.schemas.errors import RefusedError
+from inferdeck.schemas.records import Source
+from inferdeck.schemas.result import as_document
+from inferdeck.store import reads
+
+NAMES = ["planner", "host", "phone", "diffusion", "atlas", "own"]
+WAYS = {
+    "utf-8 with a mark": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 with no mark": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "after a log rotation": lambda text: bytes(4096) + text.encode(),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
+    "no final newline": lambda text: text.rstrip().encode(),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", NAMES)
+def test_saved_another_way(fixtures, name, way):
+    text = (fixtures / f"{name}.txt").read_text()
+    assert read(WAYS[way](text)) == read(text.encode())
+
+
+def test_windows_1252_is_read_and_noted(fixtures):
+    reading = read((fixtures / "own.txt").read_text().replace("tiny", "café").encode("cp1252"))
+    assert reading.trials[0].conditions["model"] == "café"
+    assert "Windows-1252" in reading.notes[0]
+
+
+def test_half_a_surrogate_pair_can_be_stored(fixtures):
+    content = (fixtures / "own.txt").read_bytes().replace(b"tiny", rb"a\ud800")
+    assert reads.results_of(Source("s", "f", content, read(content)))["conditions"][0]["model"] == "a?"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b" \n", "empty"),
+        (b"pub struct Runtime { pub step_ms: f64 }\nPrints a line a step if DIAG=1.", "holds no measurements"),
+        (b'{"speed": 12.5}', "no known format"),
+        (b'{"speed": 1}\n{"speed": 2}', "no known format"),
+        (b"peak_mib=4210", "no known format"),
+        (b'{"format": "inferdeck.result/1",\n "trials": [{"cond', "Line 2, column 14: the JSON ends early"),
+        (b'{"a": 1 "b": 2}', "broken JSON"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary"),
+        (gzip.compress(b"{}"), "Unpack it"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals_name_the_cause(content, cause):
+    with pytest.raises(RefusedError, match=cause):
+        read(content)
+
+
+def places(value, path=()):
+    yield path
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield from places(value[key], (*path, key))
+
+
+def read_or_refused(content):
+    try:
+        reading = read(content)
+    except RefusedError as error:
+        assert str(error)
+    else:
+        assert json.loads(json.dumps(as_document(reading), allow_nan=False))["trials"]
+
+
+@pytest.mark.parametrize("name", ["planner", "host", "phone", "own"])
+def test_any_field_of_any_type(fixtures, name):
+    text = (fixtures / f"{name}.txt").read_text()
+    for *path, last in list(places(json.loads(text)))[1:]:
+        for wrong in (None, "", "x", [], [[]], {}, {"a": 1}, True, -1, 1.7e308, 10**400, float("nan")):
+            parent = data = json.loads(text)
+            for key in path:
+                parent = parent[key]
+            parent[last] = wrong
+            read_or_refused(json.dumps(data).encode())
+
+
+@pytest.mark.parametrize("name", NAMES)
+@given(data=some.data())
+def test_cut_and_spliced(fixtures, name, data):
+    content = (fixtures / f"{name}.txt").read_bytes()
+    start = data.draw(some.integers(0, len(content)))
+    end = data.draw(some.integers(start, len(content)))
+    read_or_refused(content[:start] + data.draw(some.binary(max_size=4)) + content[end:])

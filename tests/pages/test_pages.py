@@ -1,0 +1,177 @@
+import re
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from inferdeck.ingest import pipeline
+from inferdeck.pages import access
+from inferdeck.store import reads
+
+CHART_PAGES = ["trade-offs", "memory", "latency", "quality"]
+# AppTest cannot open a page by its path, so the page under test takes the default one's place.
+SCRIPT = """
+from unittest.mock import patch
+from inferdeck import app
+with patch.dict(app.PAGES, overview=app.PAGES[{page!r}]):
+    app.main()
+"""
+
+
+@pytest.fixture(autouse=True)
+def writable(monkeypatch):
+    monkeypatch.setattr(access, "chosen", False)
+
+
+def visit(page, **address):
+    app = AppTest.from_string(SCRIPT.format(page=page), default_timeout=60)
+    app.query_params.update(address)
+    return settled(app)
+
+
+def settled(app):
+    app.run()
+    assert not app.exception, app.exception[0].stack_trace
+    return app
+
+
+def words(app):
+    shown = (one.value for kind in ("markdown", "caption", "info", "warning", "text") for one in getattr(app, kind))
+    return re.sub(r"\\(.)", r"\1", " ".join(shown))
+
+
+def charts(app):
+    return len(app.get("vega_lite_chart"))
+
+
+def press(app, label):
+    next(button for button in app.button if button.label == label).click()
+    return settled(app)
+
+
+@pytest.mark.parametrize("page", ["overview", *CHART_PAGES, "data"])
+def test_an_empty_store_says_what_to_do(page):
+    assert "The store is empty" in words(visit(page))
+
+
+@pytest.mark.parametrize(
+    ("page", "address", "answer", "count"),
+    [
+        ("overview", {}, "14 of 46 points are on the frontier", 1),
+        ("trade-offs", {}, "is less diverse", 1),
+        ("quality", {}, "Distinct-2 of 0.4162", 2),
+        ("memory", {"study": "example-planner-cache"}, "needs 103.5 MiB against 294.3 MiB", 3),
+        (
+            "memory",
+            {"study": "example-phone-chat", "where.model": "qwen3-1.7b"},
+            "385.9, then 1,778, then 385.7 MiB",
+            2,
+        ),
+        ("latency", {"study": "example-host-cache"}, "median is 5,353 ms but the nearest-rank p50 is 1,753 ms", 3),
+    ],
+)
+def test_pages_open_on_an_answer(example, page, address, answer, count):
+    app = visit(page, **address)
+    assert answer in words(app)
+    assert charts(app) == count
+
+
+@pytest.mark.parametrize("page", CHART_PAGES)
+def test_every_metric_of_every_format_draws_or_explains(fixtures, page):
+    list(pipeline.ingest(pipeline.find([fixtures]), {}))
+    tables = reads.tables(["fixtures"])
+    for name in tables.trials_of:
+        app = visit(page, **{"y" if page == "trade-offs" else "metric": name})
+        assert charts(app) or app.info, name
+
+
+@pytest.mark.parametrize("page", ["overview", *CHART_PAGES])
+@pytest.mark.parametrize(
+    "trials",
+    [
+        [({}, {"ttft": 0, "nll": 0, "ram_peak": 0})],
+        [({}, {"ttft": [5], "nll": 1e24, "vram_increment": -4})],
+        [({"depth": 1}, {"ttft": 1, "nll": 1, "ram_peak": 1}, {"status": "oom"})],
+        [({"depth": d}, {"ttft:p99": d, "nll": d, "ram_peak": d}) for d in (1, 2)]
+        + [({"depth": "auto"}, {"ram_peak": 3})],
+        [({"Source": s}, {"ttft": [1, 2], "nll": 1, "ram_peak": 1}, {"labels": {"Turn": [1, 2]}}) for s in "ab"],
+    ],
+    ids=["zeros", "extremes", "only failures", "mixed depths", "names of our columns"],
+)
+def test_odd_studies_draw_or_explain(study, page, trials):
+    study(*trials)
+    app = visit(page)
+    assert charts(app) or app.info
+
+
+def test_a_steps_parts_are_stacked_for_each_phase(fixtures):
+    list(pipeline.ingest(pipeline.find([fixtures / "atlas.txt"]), {}))
+    shown = words(visit("latency"))
+    assert "Where a decode step's time goes" in shown
+    assert "Where a prefill step's time goes" in shown
+
+
+def test_choices_go_to_the_address_and_come_back_from_it(example):
+    app = visit("latency", study="example-phone-chat")
+    app.multiselect(key="address:where.thermal").select("nominal")
+    app.multiselect(key="address:by").unselect("model")
+    settled(app)
+    again = visit("latency", **app.query_params)
+    assert "Only thermal=nominal" in words(again)
+    assert "Pooled over model" in words(again)
+    assert words(again) == words(app)
+
+
+def test_another_study_starts_from_its_own_defaults(example):
+    app = visit("latency", study="example-phone-chat", **{"where.thermal": "nominal"})
+    app.selectbox(key="address:study").select("example-host-cache")
+    assert list(settled(app).query_params) == ["study"]
+
+
+def test_an_empty_view_names_what_is_missing_and_who_has_it(example):
+    app = visit("quality", study="example-planner-cache")
+    assert "did not measure quality" in words(app)
+    assert len(app.get("page_link")) == 2
+
+
+def test_a_stale_link_is_never_shown_as_something_else(example):
+    assert "There is no study named gone" in words(visit("memory", study="gone"))
+    assert "The link asks for gone" in words(visit("memory", metric="gone"))
+    assert not charts(visit("memory", study="example-planner-cache", **{"where.arm": "gone"}))
+
+
+def test_names_are_not_markdown(study):
+    study(*(({"model": f"![x](x{i}.png)"}, {"ttft": i}) for i in (1, 2)))
+    app = visit("latency")
+    assert "![x](x1.png)" in words(app)
+    assert not any("![x]" in one.value for one in (*app.markdown, *app.caption))
+
+
+def test_upload_previews_before_it_stores(fixtures):
+    app = visit("upload")
+    files = [(name, (fixtures / name).read_bytes(), "text/plain") for name in ("own.txt", "README.md")]
+    app.file_uploader[0].set_value(files)
+    assert "README.md will be left out" in words(settled(app))
+    assert reads.studies().is_empty()
+    app.text_input[0].set_value("device=RTX 4090")
+    press(settled(app), "Add 1 file")
+    tables = reads.tables(reads.studies()["study"].to_list())
+    assert tables.values_of["device"] == ["RTX 4090"]
+
+
+def test_removal_waits_for_confirmation(example):
+    app = press(visit("data"), "Remove all examples")
+    assert "5 files and 100 trials" in words(app)
+    assert reads.studies().height == 4
+
+
+def test_read_only_offers_no_change_and_no_original(example, monkeypatch):
+    monkeypatch.setattr(access, "chosen", True)
+    data = visit("data")
+    assert not data.button
+    assert not data.get("download_button")
+    assert not visit("upload").file_uploader
+
+
+def test_only_loopback_is_writable_by_default():
+    hosts = ["127.0.0.1", "::1", "localhost", "0.0.0.0", "example.org", ""]
+    assert list(map(access.is_loopback, hosts)) == [True] * 3 + [False] * 3
