@@ -1,0 +1,35 @@
+"""The manual covers what exists, and its examples work."""
+
+import re
+from pathlib import Path
+
+import typer
+
+from inferdeck.cli.main import app
+from inferdeck.ingest.formats import READERS
+from inferdeck.ingest.reading import read
+from inferdeck.schemas.metrics import METRICS
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def page(name):
+    return (DOCS / name).read_text(encoding="utf-8")
+
+
+def test_the_metric_tables_equal_the_registry():
+    rows = [f"| `{one.name}` | {one.unit} | {one.better or ''} | {one.definition} |" for one in METRICS.values()]
+    assert re.findall(r"^\| `.*", page("metrics.md"), re.MULTILINE) == rows
+
+
+def test_every_command_and_option_is_documented():
+    for name, command in typer.main.get_command(app).commands.items():
+        section = page("commands.md").split(f"## {name}\n")[1].split("\n## ")[0]
+        assert [flag for one in command.params for flag in one.opts if flag[0] == "-" and flag not in section] == []
+
+
+def test_every_format_has_a_section_and_its_example_is_read():
+    assert re.findall(r"^## ([a-z-]+)$", page("formats.md"), re.MULTILINE) == [reader.NAME for reader in READERS]
+    examples = re.findall(r"```json\n(.*?)```|\n\n    (\S[^\n]*)\n\n", page("formats.md"), re.DOTALL)
+    readers = [read((block or line).encode()).reader for block, line in examples]
+    assert readers == ["inferdeck", "diffusion-bench", "atlas-steps"]
