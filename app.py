@@ -20,6 +20,11 @@ PAGES = {
     "upload": ("Upload", "upload", upload.show),
     "data": ("Data", "database", data.show),
 }
+# Streamlit's toolbar on a chart would cover Export, and its own download has no title or source.
+STYLE = """<style>
+[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem; }
+[data-testid=stElementContainer]:has([data-testid=stVegaLiteChart]) [data-testid=stElementToolbar] { display: none; }
+</style>"""
 
 
 def main() -> None:
@@ -31,7 +36,7 @@ def main() -> None:
     links.register(pages)
     page = st.navigation(list(pages.values()), position="top")
     st.set_page_config(page_title=f"{page.title} · Inferdeck")
-    st.html("<style>[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem; }</style>")
+    st.html(STYLE)
     try:
         page.run()
     except ViewError as error:

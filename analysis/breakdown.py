@@ -1,12 +1,12 @@
 """A total as a stack of parts: peak memory, and the time of a step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..schemas.conditions import PHASE
 from ..schemas.metrics import STEP_PARTS
 from ..schemas.tables import Tables
 from .points import Point, View, build, listed
-from .repeats import Where
+from .repeats import Where, basis_key
 from .summary import Axis
 
 # peak, and what of it the measured work added; for a GPU, then for a CPU
@@ -53,13 +53,16 @@ def memory(tables: Tables, where: Where, shown: str) -> Breakdown | None:
     return Breakdown(f"{total.label}, by part", view, total, stacks, sorted(capacities), notes)
 
 
-def steps(tables: Tables, where: Where, by: list[str] | None) -> list[Breakdown]:
+def steps(tables: Tables, where: Where, by: list[str] | None, basis: str) -> list[Breakdown]:
     """The mean step of each point, one breakdown for each phase. Means add up; medians would not."""
     names = [name for name in ("step_time", *STEP_PARTS) if name in tables.trials_of]
     if names[:1] != ["step_time"] or len(names) == 1:
         return []
+    where = {**where, **{basis_key(name): [basis] for name in names}}
     view = build(tables, [f"{name}:mean" for name in names], where, by)
-    total, *parts = view.axes
+    view = replace(view, notes=build(tables, ["step_time:mean"], where, by).notes)  # once, not for every part
+    total = view.axes[0]
+    parts = [part for part in view.axes[1:] if part.basis == total.basis]
     phases: dict[str | None, dict[Point, dict[str, float]]] = {}
     for point in view.having(total):
         if stack := {part.metric.label.removesuffix(" time"): point[part] for part in parts if part in point.figures}:

@@ -1,7 +1,7 @@
 """The computed sentence above each chart."""
 
 from ..schemas.conditions import as_number, describe, is_system
-from ..schemas.metrics import TIME_FAMILIES
+from ..schemas.metrics import TIME_FAMILIES, metric
 from ..schemas.units import counted
 from .distribution import TwoModes
 from .frontier import Tradeoff, by_workload, cost
@@ -21,14 +21,13 @@ def frontier(found: Tradeoff) -> str:
         return f"There is one point: {placed(found.points[0])}."
     if not found.frontier:
         return f"{len(found.points):,} points have both {x.label} and {y.label}."
-    groups = by_workload(found.points)
-    group = _fullest(groups)
+    workload, group = _fullest(found.points)
     if len(group) == 1:
-        return f"Each of the {len(groups):,} points has a workload of its own, so none competes with another."
+        return f"Each of the {len(found.points):,} points has a workload of its own, so none competes with another."
     ends = sorted((point for point in group if point in found.frontier), key=lambda point: cost(point, y))
     verb = "is" if len(found.frontier) == 1 else "are"
     count = f"{len(found.frontier):,} of {len(found.points):,} points {verb} on the frontier"
-    count += f" of their workload. At {describe(group[0].workload)}, " if len(groups) > 1 else ": "
+    count += f" of their workload. At {workload}, " if workload else ": "
     if len(ends) == 1:
         return f"{count}nothing beats {placed(ends[0])} on either metric."
     return f"{count}it runs from {placed(ends[0])} to {placed(ends[-1])}."
@@ -36,47 +35,45 @@ def frontier(found: Tradeoff) -> str:
 
 def diversity(view: View, quality: Axis, variety: Axis) -> str | None:
     """What the best likelihood costs in diversity, beside the runner-up and any reference text."""
-    ranked = sorted(_fullest(by_workload(view.having(quality, variety))), key=lambda point: cost(point, quality))
-    most = max((len(point.figures) for point in ranked), default=0)
-    runs = [point for point in ranked if len(point.figures) == most]
-    others = runs[1:2] + [point for point in ranked if point not in runs][:1]
-    if not others:
+    ranked = sorted(_fullest(view.having(quality))[1], key=lambda point: cost(point, quality))
+    # Reference text is scored but never ran, so it has nothing but quality.
+    ran = set().union(*(trials for name, trials in view.tables.trials_of.items() if metric(name).family != "quality"))
+    runs = [point for point in ranked if any(repeat.trial in ran for repeat in point.repeats)] or ranked
+    references = [point for point in ranked if point not in runs]
+    others = [point for point in runs[1:2] + references[:1] if variety in point.figures]
+    if not others or variety not in runs[0].figures:
         return None
     against = " and ".join(f"{variety.show(point[variety])} for {_name(point)}" for point in others)
     falls = all(cost(runs[0], variety) > cost(point, variety) for point in others)
     return (
-        f"The run with the best {quality.label}{' is less diverse: it' * falls} has a {variety.label} "
-        f"of {variety.show(runs[0][variety])}, against {against}."
+        f"The run with the best {quality.label}, {_name(runs[0])},{' is less diverse: it' * falls} has a "
+        f"{variety.label} of {variety.show(runs[0][variety])}, against {against}."
     )
 
 
 def best(points: list[Point], axis: Axis) -> str:
     """The best and the worst of one workload."""
-    groups = by_workload(points)
-    group = _fullest(groups)
+    workload, group = _fullest(points)
     mixed = len(group) == 1  # then nothing competes, and the range over the workloads is what there is to say
     ranked = sorted(points if mixed else group, key=lambda point: cost(point, axis))
-    first, last = ranked[0], ranked[-1]
-    if first is last:
-        return f"{axis.label} is {axis.show(first[axis])} for {first.name}."
-    names = [point.name if mixed else _name(point) for point in (first, last)]
-    place = f"At {describe(first.workload)}, " if len(groups) > 1 and not mixed else ""
-    return (
-        f"{place}{axis.label} runs from {axis.show(first[axis])} ({names[0]}) to {axis.show(last[axis])} ({names[1]})."
-    )
+    ends = [f"{axis.show(p[axis])} ({p.name if mixed else _name(p)})" for p in (ranked[0], ranked[-1])]
+    if len(ranked) == 1:
+        return f"{axis.label} is {ends[0]}."
+    return f"{f'At {workload}, ' * bool(workload and not mixed)}{axis.label} runs from {ends[0]} to {ends[1]}."
 
 
 def saving(view: View, memory: Axis, time: Axis) -> str | None:
     """In the largest workload: the least memory against the fastest, and the time that the saving costs."""
-    groups = by_workload(view.having(memory, time))
-    group = _fullest(groups)
+    timed = view.having(memory, time)
+    workload, group = _fullest(timed)
     if len(group) < 2:
         return None
     least = min(group, key=lambda point: (point[memory], cost(point, time)))
     fastest = min(group, key=lambda point: (cost(point, time), point[memory]))
-    place = f"At {describe(least.workload)}, " if least.workload else ""
+    place = f"At {workload}, " if workload else ""
     if least is fastest:
-        both = f"needs the least memory, {memory.show(least[memory])}, and is also the fastest"
+        among = " of those that were timed" * (len(timed) < len(view.having(memory)))
+        both = f"needs the least memory{among}, {memory.show(least[memory])}, and is also the fastest"
         return f"{place}{_name(least)} {both} ({time.label}: {time.show(least[time])})."
     if min(least[time], fastest[time]) <= 0:
         return None
@@ -119,9 +116,9 @@ def two_modes(modes: TwoModes, axis: Axis, noun: str) -> str:
     )
 
 
-def _fullest(groups: list[list[Point]]) -> list[Point]:
+def _fullest(points: list[Point]) -> tuple[str, list[Point]]:
     """The workload with the most points; of several, the last, which is the largest where workloads are numbers."""
-    return max(reversed(groups), key=len, default=[])
+    return max(reversed(by_workload(points).items()), key=lambda item: len(item[1]), default=("", []))
 
 
 def _name(point: Point) -> str:

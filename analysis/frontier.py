@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..schemas.conditions import in_order
 from ..schemas.errors import ViewError
 from ..schemas.units import counted
 from .points import Point, View, listed
@@ -44,11 +45,14 @@ def cost(point: Point, axis: Axis) -> float:
     return -point[axis] if axis.metric.better == "higher" else point[axis]
 
 
-def by_workload(points: Sequence[Point]) -> list[list[Point]]:
-    groups: dict[tuple[tuple[str, str], ...], list[Point]] = {}
+def by_workload(points: Sequence[Point]) -> dict[str, list[Point]]:
+    """The points of each workload, under a name made of what differs. A sole workload's name is empty."""
+    stated = in_order(key for point in points for key in point.workload)
+    keys = [key for key in stated if len({point.workload.get(key) for point in points}) > 1]
+    groups: dict[str, list[Point]] = {}
     for point in points:
-        groups.setdefault(tuple(point.workload.items()), []).append(point)
-    return list(groups.values())
+        groups.setdefault(" · ".join(f"{key}={point.workload.get(key, 'unstated')}" for key in keys), []).append(point)
+    return groups
 
 
 def tradeoff(view: View, x: Axis, y: Axis) -> Tradeoff:
@@ -56,7 +60,8 @@ def tradeoff(view: View, x: Axis, y: Axis) -> Tradeoff:
     view.require(y)
     points = view.having(x, y)
     if not points:
-        raise ViewError(f"No configuration has both {x.label} and {y.label}: their trials' conditions do not match.")
+        cause = " ".join(view.notes) or "Their trials' conditions do not match."
+        raise ViewError(f"No configuration has both {x.label} and {y.label}. {cause}")
     lone = [point for point in view.points if (x in point.figures) != (y in point.figures)]
     notes = list(view.notes)
     for has, lacks in ((x, y), (y, x)):
@@ -67,6 +72,6 @@ def tradeoff(view: View, x: Axis, y: Axis) -> Tradeoff:
     if undirected := [axis.metric.label for axis in (x, y) if axis.metric.better is None]:
         notes.append(f"There is no frontier, because neither more nor less {undirected[0]} is better.")
     else:
-        for group in by_workload(points):
+        for group in by_workload(points).values():
             frontier.update(group[index] for index in undominated([(cost(p, x), cost(p, y)) for p in group]))
     return Tradeoff(view, x, y, points, frontier, (x, y), lone, notes)

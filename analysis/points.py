@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..schemas.conditions import PHASE, describe, in_order, is_system, is_workload, tells_apart
+from ..schemas.conditions import PHASE, describe, in_order, is_system, is_workload, tells_apart, value_order
 from ..schemas.errors import ViewError
 from ..schemas.stats import is_stat
 from ..schemas.tables import Tables
 from ..schemas.units import counted
-from .repeats import Repeat, Selection, Where, basis_key, failures, select
+from .repeats import Repeat, Selection, Where, basis_key, failures, is_basis_key, select
 from .split import Group, split
 from .summary import Axis, Figure, axis_of, summarise
 
@@ -19,6 +19,7 @@ from .summary import Axis, Figure, axis_of, summarise
 class Point:
     name: str  # unique in its view
     conditions: dict[str, str]  # those that split it from the others
+    workload: dict[str, str]  # all that its trials were asked, whether or not that split anything
     repeats: list[Repeat]
     figures: dict[Axis, Figure]
 
@@ -35,10 +36,6 @@ class Point:
         return {key: min(values[key]) for key in in_order(values) if len(values[key]) == 1}
 
     @property
-    def workload(self) -> dict[str, str]:
-        return {key: value for key, value in self.conditions.items() if is_workload(key)}
-
-    @property
     def system(self) -> dict[str, str]:
         return {key: value for key, value in self.conditions.items() if not is_workload(key)}
 
@@ -51,6 +48,7 @@ class Failure:
     trial: int
     status: str
     name: str
+    conditions: dict[str, str]  # those in its name
 
     @property
     def words(self) -> str:
@@ -83,10 +81,13 @@ def build(
     *,
     also_by: Sequence[str] = (),
 ) -> View:
-    """Filter, split and summarise. A metric may be written `ttft:p99`. `by` names the only keys to split on."""
+    """Filter, split and summarise. A metric may be written `ttft:p99`; the first two set a point's workload.
+
+    `by` names the only keys to split on, and `also_by` adds to them.
+    """
     where = where or {}
     wanted = [parse_metric(tables, text) for text in metrics]
-    _check_keys(tables, [key for key in where if not key.endswith(basis_key(""))] + list(by or ()))
+    _check_keys(tables, [key for key in where if not is_basis_key(key)] + list(by or ()))
     selections = {name: select(tables, name, where, in_order([*(by or ()), PHASE])) for name, _ in wanted}
     axes = [axis_of(selections[name], stat) for name, stat in wanted]
     repeats = [repeat for selection in selections.values() for repeat in selection.repeats]
@@ -97,7 +98,8 @@ def build(
     groups = split(repeats, in_order([*keys, *also_by, PHASE]))
     for name, (conditions, members) in zip(_names(groups), groups, strict=True):
         figures = {axis: summarise([r for r in members if r.metric == axis.metric.name], axis.stat) for axis in axes}
-        points.append(Point(name, conditions, members, {axis: figure for axis, figure in figures.items() if figure}))
+        workload = _workload([repeat for repeat in members if repeat.metric in dict(wanted[:2])])
+        points.append(Point(name, conditions, workload, members, {a: one for a, one in figures.items() if one}))
 
     failed = _failures(tables, where, repeats)
     notes = [note for selection in selections.values() for note in _selection_notes(selection)]
@@ -118,6 +120,12 @@ def parse_metric(tables: Tables, text: str) -> tuple[str, str | None]:
 def listed(names: Iterable[str], most: int = 4) -> str:
     unique = list(dict.fromkeys(names))
     return "; ".join(unique[:most]) + (f"; and {len(unique) - most:,} more" if len(unique) > most else "")
+
+
+def _workload(repeats: list[Repeat]) -> dict[str, str]:
+    keys = in_order(key for repeat in repeats for key in repeat.conditions if is_workload(key))
+    values = {key: {repeat.conditions[key] for repeat in repeats if key in repeat.conditions} for key in keys}
+    return {key: " and ".join(sorted(values[key], key=value_order)) for key in keys}
 
 
 def _names(groups: list[Group]) -> list[str]:
@@ -150,8 +158,8 @@ def _failures(tables: Tables, where: Where, finished: list[Repeat]) -> list[Fail
         mine = tables.conditions[trial]
         keys = sorted(in_order(filter(tells_apart, mine)), key=is_workload)
         apart = [key for key in keys if any(r.conditions.get(key, mine[key]) != mine[key] for r in finished)]
-        name = describe({key: mine[key] for key in apart or keys}) or mine["source"]
-        found.append(Failure(trial, status[trial], name))
+        named = {key: mine[key] for key in apart or keys}
+        found.append(Failure(trial, status[trial], describe(named) or mine["source"], named))
     return found
 
 
@@ -198,7 +206,8 @@ def _pooling_notes(points: list[Point]) -> list[str]:
                 patchy.add(key)
     notes = [f"Pooled over {', '.join(in_order(differing))}."] if differing else []
     if patchy:
-        notes.append(f"Trials that state {', '.join(in_order(patchy))} are pooled with trials that do not.")
+        pooled = f"Trials that state {', '.join(in_order(patchy))} are pooled with other files' trials that do not."
+        notes.append(f"{pooled} To keep them apart, give those a value too.")
     return notes
 
 
@@ -206,7 +215,7 @@ def _failure_notes(tables: Tables, failed: list[Failure], finished: list[Repeat]
     notes = []
     if failed:
         names = listed(f"{failure.name} ({failure.words})" for failure in failed)
-        notes.append(f"{counted(len(failed), 'trial')} did not finish, and no figure includes them: {names}.")
+        notes.append(f"Did not finish, and so in no figure: {names}.")
     used = {repeat.trial for repeat in finished}
     if partial := [
         t for t, status in tables.trials.select("trial", "status").rows() if status == "partial" and t in used

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from ..schemas import stats
-from ..schemas.conditions import in_order
+from ..schemas.conditions import PHASE, in_order, phase_of
 from ..schemas.metrics import METRICS, Metric, metric
 from ..schemas.records import FAILURES, Measurement
 from ..schemas.tables import LABEL, Tables, labels_of
@@ -46,6 +46,10 @@ def basis_key(name: str) -> str:
     return f"{name}.basis"
 
 
+def is_basis_key(key: str) -> bool:
+    return key.endswith(basis_key(""))
+
+
 def select(tables: Tables, name: str, where: Where, divide_by: Sequence[str] = ()) -> Selection:
     """The finished trials that measured a metric, on one basis. Samples are divided by the labels in `divide_by`."""
     failed = tables.trials.filter(pl.col("status").is_in(FAILURES))["trial"].to_list()
@@ -58,7 +62,7 @@ def select(tables: Tables, name: str, where: Where, divide_by: Sequence[str] = (
     for key, allowed in where.items():
         stating = [trial for trial in trials if key in tables.conditions[trial]]
         if not stating and key not in labels:
-            unfiltered += [] if key.endswith(basis_key("")) else [key]
+            unfiltered += [] if is_basis_key(key) else [key]
             continue
         keep = pl.col("trial").is_in([trial for trial in stating if tables.conditions[trial][key] in allowed])
         measurements = measurements.filter(keep)  # after a filter on labels, only samples count
@@ -105,7 +109,8 @@ def _one_basis(
     if name not in METRICS and measurements["unit"].n_unique() > 1:  # nothing can convert between them
         stated = pl.concat_str(pl.col("basis"), pl.format("unit '{}'", "unit"), separator=", ", ignore_nulls=True)
     cover = pl.concat([measurements.select("trial", basis=stated), samples.select("trial", basis=plain)])
-    counts = cover.unique().group_by("basis").len().sort("len", "basis", descending=[True, False])
+    counts = cover.group_by("basis").agg(pl.col("trial").n_unique(), pl.len())
+    counts = counts.sort("trial", "len", "basis", descending=[True, True, False])
     bases = sorted(counts["basis"], key=lambda basis: basis not in wanted)
     if not bases:
         return [], measurements, samples
@@ -125,5 +130,7 @@ def _repeats(
         labels = {key: value for key, value in zip(divide_by, values, strict=True) if value is not None}
         whole = stated.pop(trial, {})  # describes all of the trial's samples, so not a part of them
         repeats.append(Repeat(trial, name, tables.conditions[trial] | labels, {} if labels else whole, numbers, rows))
-    repeats += [Repeat(trial, name, tables.conditions[trial], whole) for trial, whole in stated.items()]
+    for trial, whole in stated.items():
+        phase = phase_of(next(iter(whole.values())).basis)
+        repeats.append(Repeat(trial, name, tables.conditions[trial] | ({PHASE: phase} if phase else {}), whole))
     return sorted(repeats, key=lambda repeat: repeat.trial)

@@ -14,8 +14,9 @@ def split(repeats: list[Repeat], keys: Sequence[str]) -> list[Group]:
     for key in keys:
         groups = [part for group in groups for part in _divide(group, key)]
     groups = _without_leftovers([part for group in groups for part in _related(group)])
-    # A cohort with one model is not split by model, but beside cohorts that are, its label should name it.
+    # Two workloads with a model each are not split by model, but their labels must still name it.
     used = {key for label, _ in groups for key in label}
+    used |= {key for key in SYSTEM if len({r.conditions[key] for r in repeats if key in r.conditions}) > 1}
     return [_labelled(group, [key for key in keys if key in used]) for group in groups]
 
 
@@ -35,13 +36,19 @@ def _divide(group: Group, key: str) -> list[Group]:
             parts.setdefault(repeat.conditions[key], []).append(repeat)
         else:
             lacking.append(repeat)
-    if len(parts) < 2:
+    # Within one file, silence is a statement: a baseline beside its variant. Across files it may be a terser tool.
+    speaking = {_origin(repeat) for part in parts.values() for repeat in part}
+    if len(parts) < 2 and not any(_origin(repeat) in speaking for repeat in lacking):
         return [group]
-    stating = {repeat.metric for part in parts.values() for repeat in part}
+    stating = {name for name, _, _ in speaking}
     joining = [repeat for repeat in lacking if repeat.metric not in stating]  # one tool's speed, another's perplexity
     apart = [repeat for repeat in lacking if repeat.metric in stating]
     groups = [(label | {key: value}, parts[value] + joining) for value in sorted(parts, key=value_order)]
     return [*groups, (label, apart + joining)] if apart else groups
+
+
+def _origin(repeat: Repeat) -> tuple[str, str, str]:
+    return repeat.metric, repeat.conditions["study"], repeat.conditions["source"]
 
 
 def _related(group: Group) -> Iterator[Group]:

@@ -16,6 +16,7 @@ class Axis:
     metric: Metric
     stat: str
     bases: tuple[str, ...]  # the one shown, then the others on offer
+    unfiltered: tuple[str, ...]  # keys of the filter that leave it alone
     unit: str  # for people: MiB
     divisor: float  # from the registry's unit to that one
 
@@ -63,7 +64,13 @@ class Figure:
 def axis_of(selection: Selection, stat: str | None) -> Axis:
     stat = stat or _default_stat(selection)
     values = (value for repeat in selection.repeats if (value := repeat.gives(stat)) is not None)
-    return Axis(selection.metric, stat, tuple(selection.bases), *units.display_unit(selection.metric.unit, values))
+    return Axis(
+        selection.metric,
+        stat,
+        tuple(selection.bases),
+        tuple(selection.unfiltered),
+        *units.display_unit(selection.metric.unit, values),
+    )
 
 
 def summarise(repeats: Sequence[Repeat], stat: str) -> Figure | None:

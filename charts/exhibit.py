@@ -9,11 +9,18 @@ import polars as pl
 
 from ..analysis import trace
 from ..analysis.points import Point, View, listed
+from ..analysis.repeats import is_basis_key
 from ..analysis.summary import Axis
 from ..schemas.conditions import in_order
-from .theme import CONFIG
+from .theme import CONFIG, NARROW
 
 MAX_MARKS = 4000
+
+
+@dataclass(frozen=True)
+class Provenance:
+    lines: list[str]  # bases, filters, files and credits
+    notes: list[str]  # the view's: a page shows them once, and an export always
 
 
 @dataclass(frozen=True)
@@ -21,8 +28,13 @@ class Exhibit:
     title: str
     spec: dict[str, Any]  # Vega-Lite, with no title or width
     table: pl.DataFrame
-    provenance: list[str]
+    provenance: Provenance
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def caption(self) -> list[str]:
+        """All that must travel with an export."""
+        return [*self.provenance.lines, *self.provenance.notes, *self.notes]
 
 
 def exhibit(
@@ -30,7 +42,7 @@ def exhibit(
     layers: Sequence[alt.Chart],
     height: float,
     table: pl.DataFrame,
-    provenance: list[str],
+    provenance: Provenance,
     notes: Iterable[str] = (),
     *,
     narrow: bool = False,
@@ -43,19 +55,22 @@ def exhibit(
         rows = [row for data in spec["datasets"].values() for row in data]
         longest = (max(len(row.get(key, "")) for row in rows) for key in ("colour", "shape"))
         column = sum(7 * length + 35 for length in longest if length)  # pixels for one column of each legend
-        config = CONFIG | {"legend": CONFIG["legend"] | {"orient": "bottom", "columns": max(1, 420 // (column or 1))}}
+        config = CONFIG | {
+            "legend": CONFIG["legend"] | {"orient": "bottom", "columns": max(1, NARROW // (column or 1))}
+        }
     return Exhibit(title, spec | {"config": config}, table, provenance, list(notes))
 
 
-def provenance(view: View, points: Sequence[Point], axes: Iterable[Axis]) -> list[str]:
-    """The lines under a chart's title: bases, filters, files and credits."""
-    lines = [f"Basis of {axis.metric.label}: {axis.basis}." for axis in dict.fromkeys(axes) if axis.basis]
-    if view.where:
-        filters = (f"{key}={' or '.join(values)}" for key, values in view.where.items())
-        lines.append(f"Only {'; '.join(filters)}.")
+def provenance(view: View, points: Sequence[Point], axes: Iterable[Axis]) -> Provenance:
+    axes = list(dict.fromkeys(axes))
+    lines = [f"Basis of {axis.metric.label}: {axis.basis}." for axis in axes if axis.basis]
+    for key, values in view.where.items():
+        if not is_basis_key(key) and (bound := [axis.metric.label for axis in axes if key not in axis.unfiltered]):
+            some = f", for {' and '.join(bound)}" * (len(bound) < len(axes))
+            lines.append(f"Only {key}={' or '.join(values)}{some}.")
     repeats = [repeat for point in points for repeat in point.repeats]
     files, studies = (listed(sorted({r.conditions[key] for r in repeats}), 3) for key in ("source", "study"))
-    return [*lines, f"Source: {files} (study {studies}).", *trace.credits(view, points)]
+    return Provenance([*lines, f"Source: {files} (study {studies}).", *trace.credits(view, points)], view.notes)
 
 
 def point_table(points: Sequence[Point], columns: Sequence[Mapping[str, Any]]) -> pl.DataFrame:

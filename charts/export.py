@@ -36,7 +36,7 @@ def standalone(exhibit: Exhibit) -> dict[str, Any]:
     """The chart with what the page otherwise supplies: a title, its sources, a size and a background."""
     title = {
         "text": textwrap.wrap(exhibit.title, 90),
-        "subtitle": [part for line in (*exhibit.provenance, *exhibit.notes) for part in textwrap.wrap(line, 140)],
+        "subtitle": [part for line in exhibit.caption for part in textwrap.wrap(line, 140)],
         "anchor": "start",
         "fontSize": 16,
         "subtitleFontSize": 11,
@@ -52,17 +52,17 @@ def file_name(title: str, extension: str) -> str:
     return f"{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:100] or 'chart'}.{extension}"
 
 
-def csv(table: pl.DataFrame) -> bytes:
+def _csv(exhibit: Exhibit) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = pl.col(pl.String)
     formula = text.str.contains(r"^[=+\-@\t\r]") & text.cast(pl.Float64, strict=False).is_null()
-    safe = table.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text))
+    safe = exhibit.table.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text))
     return safe.rename(lambda name: f"'{name}" if name.startswith(tuple("=+-@")) else name).write_csv().encode()
 
 
-def parquet(table: pl.DataFrame, title: str, provenance: list[str]) -> bytes:
+def _parquet(exhibit: Exhibit) -> bytes:
     file = io.BytesIO()
-    table.write_parquet(file, metadata={"title": title, "provenance": " ".join(provenance)})
+    exhibit.table.write_parquet(file, metadata={"title": exhibit.title, "caption": " ".join(exhibit.caption)})
     return file.getvalue()
 
 
@@ -78,9 +78,7 @@ FORMATS = {
     "pdf": Format("PDF", "application/pdf", lambda one: vl_convert.vegalite_to_pdf(standalone(one))),
     "html": Format("HTML", "text/html", _html),
     "json": Format("Vega-Lite JSON", "application/json", lambda one: json.dumps(standalone(one), indent=1).encode()),
-    "csv": Format("CSV", "text/csv", lambda one: csv(one.table)),
-    "parquet": Format(
-        "Parquet", "application/vnd.apache.parquet", lambda one: parquet(one.table, one.title, one.provenance)
-    ),
+    "csv": Format("CSV", "text/csv", _csv),
+    "parquet": Format("Parquet", "application/vnd.apache.parquet", _parquet),
 }
 TABLE_FORMATS = ("csv", "parquet")

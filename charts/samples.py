@@ -33,7 +33,7 @@ def ecdf_chart(view: View, axis: Axis, samples: pl.DataFrame) -> Exhibit:
             order="y:Q",
             detail="name:N",
             tooltip=alt.Tooltip("name:N", title="Group"),
-            **look.colour(),
+            **look.colour(lines=True),
             **look.dash(),
         )
     )

@@ -7,8 +7,11 @@ from ..analysis.points import Point, View, listed
 from ..analysis.summary import Axis
 from ..schemas.conditions import as_number, describe
 from ..schemas.errors import ViewError
+from . import labels
 from .exhibit import Exhibit, exhibit, figure_table, provenance
-from .theme import ALARM, Row, axis_title, marks, span, style
+from .theme import ALARM, NARROW, Row, Span, axis_title, marks, span, style
+
+_CROSS, _TOP = "M-1,-1L1,1M-1,1L1,-1", 12
 
 
 def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibit:
@@ -30,6 +33,7 @@ def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibi
         row["area"] = 40 + colours.index(row.get("colour")) * 180 / len(colours)
     failed: list[Row] = [
         {"x": place, "name": failure.name, "words": failure.words}
+        | {"series": describe({other: value for other, value in failure.conditions.items() if other != key})}
         for failure in view.failures
         if (place := as_number(view.tables.conditions[failure.trial].get(key, ""))) is not None
     ]
@@ -48,7 +52,7 @@ def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibi
         ),
     ]
     if failed:
-        layers += _failures(failed, x)
+        layers += _failures(failed, x, span(ticks))
     notes = []
     if unplaced := [point.name for point in measured if point not in places]:
         notes.append(f"Not drawn, for want of a number for {key}: {listed(unplaced)}.")
@@ -60,19 +64,24 @@ def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibi
     )
 
 
-def _failures(failed: list[Row], x: alt.X) -> list[alt.Chart]:
+def _failures(failed: list[Row], x: alt.X, across: Span) -> list[alt.Chart]:
     """Along the top: what a failed run reached is not what it needed, so it has no height of its own."""
-    rows = [
-        {
-            "x": place,
-            "words": words,
-            "name": listed(f["name"] for f in failed if (f["x"], f["words"]) == (place, words)),
-        }
-        for place, words in dict.fromkeys((one["x"], one["words"]) for one in failed)
+    groups: dict[tuple[float, str], list[Row]] = {}
+    for one in failed:
+        groups.setdefault((one["x"], one["words"]), []).append(one)
+    rows: list[Row] = [
+        {"x": place, "words": words, "name": listed(one["name"] for one in group)}
+        | {"series": listed(filter(None, (one["series"] for one in group)), 2)}
+        for (place, words), group in groups.items()
     ]
-    kinds = sorted({row["words"] for row in rows})
+    kinds = sorted({row["words"] for row in rows}, reverse=True)
     stroke = alt.Stroke("words:N", title="Did not finish", scale=alt.Scale(domain=kinds, range=[ALARM, "#8877dd"]))
-    cross = "M-1,-1L1,1M-1,1L1,-1"
     tooltip = [alt.Tooltip("name:N", title="Trial"), alt.Tooltip("words:N", title="Status")]
-    mark = marks(rows).mark_point(shape=cross, size=150, strokeWidth=2.5, opacity=1, y=12)
-    return [mark.encode(x, stroke=stroke.legend(symbolType=cross), tooltip=tooltip)]
+    mark = marks(rows).mark_point(shape=_CROSS, size=150, strokeWidth=2.5, opacity=1, y=_TOP)
+    layers = [mark.encode(x, stroke=stroke.legend(symbolType=_CROSS), tooltip=tooltip)]
+    names = [(row["series"], across.share(row["x"]) * NARROW, _TOP) for row in rows]
+    for row, side in zip(rows, labels.place(names, [name[1:] for name in names], [], (NARROW, 40)), strict=True):
+        if side:
+            words = marks([row]).mark_text(**vars(side), y=_TOP, color=ALARM, fontSize=labels.FONT_SIZE)
+            layers.append(words.encode(x, text="series:N"))
+    return layers

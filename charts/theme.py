@@ -20,6 +20,7 @@ INK = "currentColor"  # the page's text colour, in either theme; black in an exp
 GREY, ALARM = "#8a8f98", "#d55e00"
 SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "triangle-right"]
 DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 4]]
+NARROW, WIDE = 400, 680  # the least width to expect of a plot that shares its row, and of one that does not
 UNSTATED = "not stated"
 CONFIG: dict[str, dict[str, Any]] = {
     "axis": {"labelFontSize": 12, "titleFontSize": 13, "titleFontWeight": "normal", "titlePadding": 10},
@@ -80,7 +81,7 @@ def marks(rows: Sequence[Row]) -> alt.Chart:
     return alt.Chart({"values": list(rows)})
 
 
-def colour(tables: Tables, key: str, shown: Iterable[str]) -> alt.Color:
+def colour(tables: Tables, key: str, shown: Iterable[str], *, lines: bool = False) -> alt.Color:
     """A value's place among all of the study's gives its colour, which so holds across pages and filters."""
     domain = sorted(set(shown), key=value_order)
     everything = {value: rank for rank, value in enumerate(tables.values_of.get(key, []))}
@@ -92,7 +93,9 @@ def colour(tables: Tables, key: str, shown: Iterable[str]) -> alt.Color:
         "colour:N",
         title=key,
         scale=alt.Scale(domain=domain, range=colours),
-        legend=alt.Legend(symbolType="circle", symbolStrokeWidth=0, symbolSize=110),
+        legend=alt.Legend(
+            symbolType="stroke" if lines else "circle", symbolStrokeWidth=3 if lines else 0, symbolSize=110
+        ),
     )
 
 
@@ -109,11 +112,11 @@ class Style:
         keys = {"colour": self.first, "shape": self.second}
         return {"name": point.name} | {field: point.shared.get(key, UNSTATED) for field, key in keys.items() if key}
 
-    def colour(self) -> dict[str, Any]:
+    def colour(self, *, lines: bool = False) -> dict[str, Any]:
         if not self.first:
             return {"color": alt.value(PALETTE[0])}
         shown = (self.fields(point)["colour"] for point in self.points)
-        return {"color": colour(self.tables, self.first, shown)}
+        return {"color": colour(self.tables, self.first, shown, lines=lines)}
 
     def shape(self) -> dict[str, Any]:
         legend = alt.Legend(symbolFillColor=GREY, symbolStrokeWidth=0)

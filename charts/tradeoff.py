@@ -10,10 +10,9 @@ import polars as pl
 from ..analysis.frontier import Tradeoff, by_workload, cost
 from ..analysis.points import Point
 from ..analysis.summary import Axis
-from ..schemas.conditions import describe
 from . import labels
 from .exhibit import MAX_MARKS, Exhibit, exhibit, figure_table, provenance
-from .theme import ALARM, GREY, INK, Row, Span, axis_title, marks, span, style
+from .theme import ALARM, GREY, INK, NARROW, WIDE, Row, Span, axis_title, marks, span, style
 
 PICK = "pick"  # the selection that a click makes; its field is the point's name
 HEIGHT = 420
@@ -44,6 +43,11 @@ class _Plot:
         x, y = at.get("x", self.across.low), at.get("y", self.up.high)
         return self.across.share(x) * self.width, (1 - self.up.share(y)) * HEIGHT
 
+    def box(self, line: Row) -> labels.Box:
+        ends = self.pixel(line), self.pixel({"x": line["x2"], "y": line["y2"]})
+        (left, right), (top, bottom) = map(sorted, zip(*ends, strict=True))
+        return left - 1, top - 1, right + 1, bottom + 1
+
 
 def tradeoff_chart(
     found: Tradeoff,
@@ -61,10 +65,10 @@ def tradeoff_chart(
         points = [point for i, point in enumerate(points) if i % stride == 0 or point in found.frontier]
         notes.append(f"The chart draws the frontier and one in {stride} other points. The table has them all.")
     shown = points + found.references
-    plot = _Plot(found, points, _span(shown, x), _span(shown, y), 400 if narrow else 680)
+    plot = _Plot(found, points, _span(shown, x), _span(shown, y), NARROW if narrow else WIDE)
 
     reference_layers, obstacles = _references(plot)
-    layers = reference_layers + _spread(plot)
+    layers = reference_layers + _spread(plot, obstacles)
     if found.judged_on == (x, y):
         layers += _frontier(plot, obstacles)
     if circled := [plot.at(point) for point in points if point.name == picked]:
@@ -136,7 +140,7 @@ def _dots(plot: _Plot, third: Axis | None, channel: str) -> alt.Chart:
     )
 
 
-def _spread(plot: _Plot) -> list[alt.Chart]:
+def _spread(plot: _Plot, obstacles: list[labels.Box]) -> list[alt.Chart]:
     """A whisker from the lowest repeat to the highest, along each axis."""
     rows = [
         (at := plot.at(point))
@@ -146,20 +150,20 @@ def _spread(plot: _Plot) -> list[alt.Chart]:
         for field, axis in (("x", plot.found.x), ("y", plot.found.y))
         if (figure := point.figures[axis]).low < figure.high
     ]
+    obstacles += map(plot.box, rows)
     return [marks(rows).mark_rule(color=GREY, opacity=0.7).encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q")] if rows else []
 
 
 def _frontier(plot: _Plot, obstacles: list[labels.Box]) -> list[alt.Chart]:
     """Steps, not slopes: nothing was measured between two points."""
     found, rows = plot.found, []
-    for group in by_workload(plot.points):
+    for group in by_workload(plot.points).values():
         best = sorted((point for point in group if point in found.frontier), key=lambda point: cost(point, found.x))
         for one, other in pairwise(map(plot.at, best)):
             corner = {"x": other["x"], "y": one["y"]}
             for start, end in ((one, corner), (corner, other)):
                 rows.append(start | {"x2": end["x"], "y2": end["y"]})
-                (left, right), (top, bottom) = map(sorted, zip(plot.pixel(start), plot.pixel(end), strict=True))
-                obstacles.append((left - 1, top - 1, right + 1, bottom + 1))
+    obstacles += map(plot.box, rows)
     line = marks(rows).mark_rule(color=INK, opacity=0.45, strokeWidth=1.3)
     return [line.encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q")] if rows else []
 
@@ -192,7 +196,7 @@ def _names(plot: _Plot, obstacles: list[labels.Box]) -> list[alt.Chart]:
     named = best[:1] + best[1:][-1:] + best[1:-1]
     others = [point for point in plot.points if point not in found.frontier]
     named += [point for point in others if len(plot.points) <= 20 or len(point.system) == 1]
-    rows = [plot.at(point) | {"name": describe(point.system) or point.name} for point in named[:MAX_NAMES]]
+    rows = [plot.at(point) | {"name": point.name} for point in named[:MAX_NAMES]]
     dots = [plot.pixel(plot.at(point)) for point in plot.points]
     sides = labels.place([(row["name"], *plot.pixel(row)) for row in rows], dots, obstacles, (plot.width, HEIGHT))
     placed = {side: [row for row, mine in zip(rows, sides, strict=True) if mine == side] for side in labels.SIDES}

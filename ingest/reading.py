@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..schemas import stats
-from ..schemas.conditions import PHASE, PLACES, is_secret
+from ..schemas.conditions import PHASE, PLACES, is_secret, phase_basis
 from ..schemas.errors import InferdeckError, RefusedError
 from ..schemas.metrics import metric
 from ..schemas.records import FAILURES, Measurement, Reading, Series, Trial
@@ -84,7 +84,7 @@ def _summaries(series: list[Series]) -> list[Measurement]:
         for name, column in one.values.items():
             for value, phase in zip(column, one.labels.get(PHASE) or [None] * len(column), strict=True):
                 if value is not None:
-                    basis = ", ".join(filter(None, (one.basis, f"{phase} {one.kind}s"))) if phase else one.basis
+                    basis = phase_basis(phase, one.kind, one.basis) if phase else one.basis
                     values, pointers = pools.setdefault((name, basis), ([], {}))
                     values.append(value)
                     pointers[one.pointers.get(name, one.pointer)] = None

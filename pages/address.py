@@ -11,6 +11,8 @@ import streamlit as st
 from ..schemas.conditions import as_number, spell
 from .text import literal
 
+NONE = "none"
+
 
 def choose(
     label: str,
@@ -27,9 +29,8 @@ def choose(
     value = wanted if wanted is not None and wanted in options else options[0] if default is None else default
 
     def changed() -> None:
-        for other in [other for other in st.query_params if resets and resets(other)]:
-            del st.query_params[other]
-        st.query_params[name] = st.session_state[_key(name)]
+        kept = {other: st.query_params.get_all(other) for other in st.query_params if not (resets and resets(other))}
+        st.query_params.from_dict(kept | {name: [st.session_state[_key(name)]]})  # at once: one step of history
 
     st.session_state[_key(name)] = value
     hint = literal(about(value)) if about else None

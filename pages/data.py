@@ -37,7 +37,7 @@ def show() -> None:
             if examples and st.button("Remove all examples", icon=":material/delete_sweep:"):
                 _remove("all examples", reads.sources(examples))
         links.to_best_view(studies.row(names.index(study), named=True))
-    st.session_state["study"] = study
+    scope.remember(study)
 
     start = 0
     if sources.height > PAGE_SIZE:

@@ -26,7 +26,7 @@ def show(exhibit: Exhibit, key: str, on_pick: Callable[[str], None] | None = Non
         )
     else:
         st.vega_lite_chart(spec=spec, width="stretch", key=key, alt=exhibit.title)
-    text.notes([*exhibit.notes, " ".join(exhibit.provenance)])
+    text.notes([*exhibit.notes, " ".join(exhibit.provenance.lines)])
     with st.expander("Table", icon=":material/table:"):
         _rows(exhibit)
 
@@ -35,7 +35,7 @@ def table(exhibit: Exhibit, key: str) -> None:
     """An exhibit that has no chart."""
     _heading(exhibit, key, export.TABLE_FORMATS)
     _rows(exhibit)
-    text.notes([*exhibit.notes, " ".join(exhibit.provenance)])
+    text.notes([*exhibit.notes, " ".join(exhibit.provenance.lines)])
 
 
 def _rows(exhibit: Exhibit) -> None:

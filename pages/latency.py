@@ -12,8 +12,7 @@ from ..charts.samples import ecdf_chart, percentile_table, trend_chart
 from ..charts.theme import PALETTE, style
 from ..schemas.metrics import metric
 from . import address, display, scope, text
-
-NONE = "none"
+from .address import NONE
 
 
 def show() -> None:
@@ -59,7 +58,7 @@ def show() -> None:
     if samples.height:
         _shape(view, axis, samples)
     if name.startswith("step_"):
-        for parts in breakdown.steps(tables, where, by):
+        for parts in breakdown.steps(tables, where, by, axis.bases[0]):
             display.show(breakdown_chart(parts), parts.title)
     scope.file_notes(points)
 

@@ -8,8 +8,7 @@ from ..charts.rows import breakdown_chart, repeats_chart
 from ..charts.sweep import sweep_chart
 from ..schemas.metrics import metric
 from . import address, display, scope, text
-
-NONE = "none"
+from .address import NONE
 
 
 def show() -> None:

@@ -9,8 +9,7 @@ from ..charts.rows import repeats_chart
 from ..charts.tradeoff import tradeoff_chart
 from ..schemas.metrics import DIVERSITY, metric
 from . import address, display, scope, text
-
-NONE = "none"
+from .address import NONE
 
 
 def show() -> None:

@@ -33,13 +33,18 @@ def studies(page: str, needs: str, suits: Callable[[Collection[str]], object]) -
         study = address.choose("Study", "study", names, default, resets=lambda _: True)
         others = [name for name in names if name != study]
         also = address.choose_many("Together with", "also", others, placeholder="No other study") if others else []
-    st.session_state["study"] = study
-    if asked is None:
-        st.query_params["study"] = study
+    remember(study)
     tables = reads.tables([study, *also])
     if not suits(tables.trials_of):
         _stop(f"{listed([study, *also])} did not measure {needs}.", page, fitting)
     return tables
+
+
+def remember(study: str) -> None:
+    """Carry the study to the next page, and pin it in the address, since the default changes as studies arrive."""
+    st.session_state["study"] = study
+    if "study" not in st.query_params:
+        st.query_params["study"] = study
 
 
 def filters(tables: Tables, metrics: Sequence[str], alongside: Sequence[str] = ()) -> dict[str, list[str]]:

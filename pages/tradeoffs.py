@@ -14,8 +14,7 @@ from ..schemas.conditions import PHASE
 from ..schemas.metrics import metric
 from ..schemas.tables import Tables
 from . import address, display, scope, text
-
-NONE = "none"
+from .address import NONE
 
 
 def show() -> None:
@@ -46,7 +45,7 @@ def show() -> None:
     text.finding(findings.frontier(found), diverse)
     picked = st.query_params.get("point")
     chart = tradeoff_chart(found, third_axis, "size" if channel == "size" else "colour", picked=picked)
-    display.show(chart, "tradeoff", on_pick=_pick)
+    display.show(chart, f"tradeoff:{picked}", on_pick=_pick)  # a new key clears the last click
     text.notes(found.notes)
     _trace(found)
     scope.file_notes(found.points)

@@ -38,9 +38,11 @@ def show() -> None:
     left, right = st.columns(2)
     study = left.selectbox(
         "Study",
-        list(dict.fromkeys([suggested, *known])),
+        known,
+        index=None,
+        key="upload:study",
+        placeholder=f"{suggested} (or choose a study, or type a name)",
         accept_new_options=True,
-        help="Choose one, or type a new name.",
     )
     typed = right.text_input(
         "Conditions to add",
@@ -57,7 +59,7 @@ def show() -> None:
             sources.append(pipeline.prepare(pipeline.Incoming(study, name, file.getvalue), conditions))
         except RefusedError as error:
             refusals.append(pipeline.Outcome(study, name, "refused", str(error)))
-    if st.button(f"Add {counted(len(sources), 'file')}", type="primary", disabled=not sources):
+    if st.button(text.literal(f"Add {counted(len(sources), 'file')} to {study}"), type="primary", disabled=not sources):
         st.session_state["upload:outcomes"] = pipeline.store(sources) + refusals
         st.session_state["upload:batch"] += 1
         st.rerun()

@@ -44,6 +44,16 @@ def is_system(key: str) -> bool:
     return tells_apart(key) and not is_workload(key)
 
 
+def phase_basis(phase: str, kind: str, basis: str | None = None) -> str:
+    """The basis of a figure that covers one phase of a trial's samples: `decode steps`."""
+    return f"{basis}, {phase} {kind}s" if basis else f"{phase} {kind}s"
+
+
+def phase_of(basis: str | None) -> str | None:
+    found = re.search(r"(?:^|, )(prefill|decode) \w+s$", basis or "")
+    return found[1] if found else None
+
+
 def is_secret(key: str) -> bool:
     return bool(_SECRET.search(key))
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ...schemas.conditions import PHASE
+from ...schemas.conditions import PHASE, phase_basis
 from ...schemas.records import Series, Trial
 from ..document import Document
 from ..fields import Field, derived, measured, note_skipped, stated
@@ -67,7 +67,9 @@ def read(document: Document) -> list[Trial]:
     note_skipped(document, skipped, "step")
     document.note("Times are whole milliseconds, and a step's parts do not add up to its total.")
     if len({mode for mode, _ in runs}) > 1:
-        document.note("Eager and graph steps are timed differently, so they are separate trials and do not compare.")
+        document.note(
+            "Eager and graph steps are timed differently, so they are separate trials, each on its own basis."
+        )
     return [_trial(mode, slots, steps) for (mode, slots), steps in runs.items()]
 
 
@@ -77,6 +79,7 @@ def _trial(mode: str | None, slots: str, steps: list[_Step]) -> Trial:
         {name: [step.values[name] for step in steps] for name, _ in NUMBERS.values()},
         {PHASE: [step.phase for step in steps], "request": [step.request for step in steps]},
         pointer=f"lines {steps[0].line} to {steps[-1].line}",
+        basis=mode and f"{mode} mode",
         lines=[step.line for step in steps],
         raw_units=dict(NUMBERS.values()),
     )
@@ -84,5 +87,5 @@ def _trial(mode: str | None, slots: str, steps: list[_Step]) -> Trial:
     hits, misses = (sum(values[name] or 0 for values in decoding) for name in ("expert_hits", "expert_misses"))
     rate = hits / (hits + misses) if hits + misses else None
     formula = f"{hits:.0f} hits / ({hits:.0f} hits + {misses:.0f} misses), {series.pointer}"
-    measurements = measured(derived("cache_hit_rate", rate, formula, "decode steps"))
+    measurements = measured(derived("cache_hit_rate", rate, formula, phase_basis("decode", "step")))
     return Trial(stated(engine="atlas", mode=mode, cache_slots=slots), "ok", measurements, [series])

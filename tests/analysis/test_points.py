@@ -42,9 +42,54 @@ def test_a_trial_lacking_what_its_metrics_others_state_stands_alone(study):
     assert sorted(figures(build(tables, ["nll"])).values()) == [(2,), (3,), (7,)]
 
 
-def test_pooling_with_a_trial_that_is_silent_on_a_condition_is_noted(study):
-    view = build(study(({"threads": 8}, {"ttft": 1}), ({}, {"ttft": 3})), ["ttft"])
-    assert view.notes == ["Trials that state threads are pooled with trials that do not."]
+def test_a_baseline_that_is_silent_on_a_setting_stays_apart_from_its_variant(study):
+    view = build(study(({"model": "m"}, {"ttft": 100}), ({"model": "m", "draft": True}, {"ttft": 50})), ["ttft"])
+    assert figures(view) == {"draft=true": (50,), "m": (100,)}
+
+
+def test_pooling_with_another_file_that_is_silent_on_a_setting_is_noted(fixtures):
+    for name, added in (("a", {}), ("b", {"threads": "8"})):
+        list(pipeline.ingest([pipeline.Incoming("s", name, (fixtures / "own.txt").read_bytes)], added))
+    view = build(reads.tables(["s"]), ["nll"])
+    assert len(view.points) == 2
+    assert view.notes[0].startswith("Trials that state threads are pooled")
+
+
+@pytest.mark.parametrize("by", [None, ["arm"]])
+def test_systems_under_different_workloads_are_named_and_never_ranked(study, by):
+    tables = study(*(({"arm": a, "depth": n}, {"ttft": n, "ram_peak": n}) for a, n in (("a", 1), ("b", 9))))
+    view = build(tables, ["ttft", "ram_peak"], by=by)
+    found = tradeoff(view, *view.axes)
+    assert {point.conditions["arm"] for point in found.frontier} == {"a", "b"}
+    assert "none competes" in findings.frontier(found)
+
+
+def test_a_third_metric_does_not_change_the_frontier(study):
+    runs = [({"arm": arm}, {"ttft": n, "ram_peak": n}) for arm, n in (("a", 1), ("b", 2))]
+    view = build(study(*runs, ({"arm": "b", "dataset": "wiki"}, {"nll": 1})), ["ttft", "ram_peak", "nll"])
+    assert [point.name for point in tradeoff(view, *view.axes[:2]).frontier] == ["a"]
+
+
+def test_findings_claim_nothing_for_a_run_that_was_not_measured(study):
+    tables = study(
+        ({"arm": "x"}, {"nll": 1, "ram_peak": 1}),
+        *(({"arm": a}, {"nll": n, "distinct_2": 1 / n, "ram_peak": n, "ttft": n}) for a, n in (("y", 2), ("z", 3))),
+    )
+    view = build(tables, ["nll", "distinct_2"])
+    assert findings.diversity(view, *view.axes) is None
+    view = build(tables, ["ram_peak", "ttft"])
+    assert "least memory of those that were timed" in findings.saving(view, *view.axes)
+
+
+def test_real_text_is_not_the_best_run(example):
+    view = build(example("diffusion-bench"), ["nll", "distinct_2"])
+    assert "best NLL, refill · K=12 · p=0.2 · R=4, is less diverse" in findings.diversity(view, *view.axes)
+
+
+def test_a_basis_that_empties_the_chart_is_named_as_the_cause(example):
+    view = build(example(), ["ram_peak", "ttft_visible"])
+    with pytest.raises(ViewError, match="whole container"):
+        tradeoff(view, *view.axes)
 
 
 def test_strangers_are_not_joined_but_an_anonymous_trial_is(study):
@@ -148,7 +193,9 @@ def test_prefill_and_decode_stay_apart_even_when_asked_to_pool(fixtures):
     tables = reads.tables(["atlas"])
     view = build(tables, ["step_time"], {"mode": ["eager"]}, by=[])
     assert figures(view) == {"decode": (90,), "prefill": (2000,)}
-    decode, _ = breakdown.steps(tables, {"mode": ["eager"]}, None)
+    both = build(tables, ["step_time", "cache_hit_rate"])  # the rate is of decode steps, and graph mode is apart
+    assert [figures(both)[point.name] for point in both.having(*both.axes)] == [(90, 465 / 480)]
+    decode, _ = breakdown.steps(tables, {}, [], "eager mode")
     assert list(decode.stacks.values()) == [
         {"Attention": 20, "Engram": 2, "Routing": 4, "Expert fetch": 40, "Expert compute": 14, "Other": 10}
     ]

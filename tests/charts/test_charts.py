@@ -70,10 +70,17 @@ def test_ticks_are_not_rounded_to_other_numbers(example):
 
 
 def test_out_of_memory_is_marked(study):
-    tables = study(({"depth": 1}, {"ram_peak": 5}), ({"depth": 9}, {"ram_peak": 1}, {"status": "oom"}))
+    failed = ({"arm": "b", "depth": 9}, {"ram_peak": 1}, {"status": "oom"})
+    tables = study(({"arm": "a", "depth": 1}, {"ram_peak": 5}), failed)
     view = build(tables, ["ram_peak"])
-    assert {"out of memory", "9"} <= set(texts(sweep_chart(view, view.points, view.axes[0], "depth")))
-    assert {"out of memory", "depth=9"} <= set(texts(rows.repeats_chart(view, view.points, view.axes[0])))
+    assert {"out of memory", "9", "b"} <= set(texts(sweep_chart(view, view.points, view.axes[0], "depth")))
+    assert {"out of memory", "b · depth=9"} <= set(texts(rows.repeats_chart(view, view.points, view.axes[0])))
+
+
+def test_a_caption_claims_a_filter_only_for_the_metrics_it_reached(example):
+    view = build(example("phone-chat"), ["ram_peak", "ttft"], {"thermal": ["nominal"]})
+    assert "Only thermal=nominal, for TTFT." in tradeoff_chart(tradeoff(view, *view.axes)).caption
+    assert "Only" not in " ".join(rows.repeats_chart(view, view.points, view.axes[0]).caption)
 
 
 def test_odd_names_stay_text(study):

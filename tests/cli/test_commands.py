@@ -93,6 +93,13 @@ def test_mistakes_are_explained_on_stderr(cli, planner, arguments, status, cause
     assert cause in err
 
 
+def test_an_export_carries_what_was_pooled_and_what_failed(cli, planner, tmp_path):
+    cli(*FRONTIER, "--by", "arm", "-o", tmp_path / "out.json")
+    caption = " ".join(json.loads((tmp_path / "out.json").read_text())["title"]["subtitle"])
+    assert "Pooled over prompt_len" in caption
+    assert "out of memory" in caption
+
+
 def test_importing_the_package_or_its_commands_loads_nothing_heavy():
     code = "import sys, inferdeck.cli.main; print({'polars', 'duckdb', 'streamlit', 'altair'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -106,7 +106,7 @@ def test_atlas_keeps_modes_and_phases_apart(fixtures):
     assert (steps.labels["phase"], steps.lines) == (["prefill", "decode", "decode"], [1, 3, 4])
     assert steps.values["expert_bytes_read"][0] == 4.5 * 2**30
     means = {one.basis: one.value for one in eager.measurements if (one.metric, one.stat) == ("step_time", "mean")}
-    assert means == {"prefill steps": 2000, "decode steps": 90}
+    assert means == {"eager mode, prefill steps": 2000, "eager mode, decode steps": 90}
     assert numbers(eager) == {"cache_hit_rate": 465 / 480}
 
 

@@ -146,16 +146,18 @@ def test_names_are_not_markdown(study):
     assert not any("![x]" in one.value for one in (*app.markdown, *app.caption))
 
 
-def test_upload_previews_before_it_stores(fixtures):
+def test_upload_previews_before_it_stores(fixtures, study):
+    study(({}, {"nll": 1}))
     app = visit("upload")
     files = [(name, (fixtures / name).read_bytes(), "text/plain") for name in ("own.txt", "README.md")]
     app.file_uploader[0].set_value(files)
     assert "README.md will be left out" in words(settled(app))
-    assert reads.studies().is_empty()
+    assert reads.studies()["sources"].to_list() == [1]
     app.text_input[0].set_value("device=RTX 4090")
-    press(settled(app), "Add 1 file")
-    tables = reads.tables(reads.studies()["study"].to_list())
-    assert tables.values_of["device"] == ["RTX 4090"]
+    app.selectbox[0].set_value("s")
+    settled(app).file_uploader[0].set_value([*files, ("more", (fixtures / "host.txt").read_bytes(), "text/plain")])
+    press(settled(app), "Add 2 files to s")
+    assert reads.tables(["s"]).values_of["device"] == ["RTX 4090"]
 
 
 def test_removal_waits_for_confirmation(example):
