@@ -72,7 +72,7 @@ def tradeoff_chart(
     if found.judged_on == (x, y):
         layers += _frontier(plot, obstacles)
     if circled := [plot.at(point) for point in points if point.name == picked]:
-        layers.append(marks(circled).mark_point(size=600, color=ALARM, strokeWidth=2.5).encode(plot.x, plot.y))
+        layers.append(marks(circled).mark_point(size=330, color=ALARM, strokeWidth=2.5).encode(plot.x, plot.y))
     if found.frontier:
         within = ", within their workload" * (len(by_workload(points)) > 1)
         names = " and ".join(axis.label for axis in found.judged_on)
@@ -122,7 +122,7 @@ def _dots(plot: _Plot, third: Axis | None, channel: str) -> alt.Chart:
         encoding["color"] = alt.condition("isValid(datum.third)", gradient, alt.value(GREY))
     elif third:
         legend = alt.Legend(symbolFillColor=GREY, symbolStrokeWidth=0, tickCount=4)
-        area = alt.Size("third:Q", title=third.titled(), scale=alt.Scale(range=[40, 420], zero=False), legend=legend)
+        area = alt.Size("third:Q", title=third.titled(), scale=alt.Scale(range=[30, 280], zero=False), legend=legend)
         encoding["size"] = alt.condition("isValid(datum.third)", area, alt.value(20))
     tooltip = [
         alt.Tooltip("name:N", title="Point"),

@@ -15,7 +15,7 @@ from ..store import connection, reads, writes
 from .reading import read
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
-MAX_BYTES = 512 * 2**20
+MAX_BYTES = 500 * 2**20
 BATCH_FILES, BATCH_BYTES = 500, 32 * 2**20  # a transaction for each file would be ten times slower
 
 

@@ -36,7 +36,7 @@ def show() -> None:
                 _remove(f"the study {study}", sources)
             if examples and st.button("Remove all examples", icon=":material/delete_sweep:"):
                 _remove("all examples", reads.sources(examples))
-        links.to_best_view(studies.row(names.index(study), named=True))
+    links.to_best_view(studies.row(names.index(study), named=True))
     scope.remember(study)
 
     start = 0

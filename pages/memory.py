@@ -34,11 +34,16 @@ def show() -> None:
     metrics = [name] if time == NONE else [name, time]
     where = scope.filters(tables, [name], metrics)
 
-    view = build(tables, metrics, where, also_by=[] if against == NONE else [against])
-    points = view.having(view.axes[0])
-    view.require(view.axes[0])
+    view = build(tables, metrics, where)
+    memory = view.axes[0]
+    view.require(memory)
+    points = view.having(memory)
     saving = findings.saving(view, *view.axes) if time != NONE else None
-    text.finding(findings.disagreement(points, view.axes[0]) or saving or findings.best(points, view.axes[0]))
+    text.finding(findings.disagreement(points, memory) or saving or findings.best(points, memory))
+
+    if against != NONE:  # only now, or the finding would rank one repetition above another
+        view = build(tables, metrics, where, also_by=[against])
+        points = view.having(view.axes[0])
     axes = [axis for axis in view.axes if any(axis in point.figures for point in points)]
     if against == NONE:
         for axis in axes:

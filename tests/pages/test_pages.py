@@ -66,6 +66,7 @@ def test_an_empty_store_says_what_to_do(page):
             "385.9, then 1,778, then 385.7 MiB",
             2,
         ),
+        ("memory", {"study": "example-phone-chat", "against": "repetition"}, "Repeats disagree widely", 2),
         ("latency", {"study": "example-host-cache"}, "median is 5,353 ms but the nearest-rank p50 is 1,753 ms", 3),
     ],
 )
