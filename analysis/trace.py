@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from ..schemas import units
-from ..schemas.conditions import PLACES, in_order
+from ..schemas.conditions import PLACES, in_order, spell
 from .points import Point, View
 from .repeats import Repeat
 from .summary import Axis, Figure
@@ -66,7 +66,9 @@ def _numbers(view: View, axis: Axis, repeat: Repeat) -> Iterator[dict[str, Any]]
         return
     for value, pointer, unit in view.tables.samples[repeat.rows].select("value", "pointer", "raw_unit").iter_rows():
         factor = units.factor(unit or axis.metric.unit, axis.metric.unit)
-        yield row(value, "sample", pointer, f"{value / factor:.15g}" if factor else None, unit or axis.metric.unit)
+        # A sample's text is not stored. Undoing a conversion is exact to 15 digits.
+        raw = spell(value) if factor == 1 else f"{value / factor:.15g}" if factor else None
+        yield row(value, "sample", pointer, raw, unit or axis.metric.unit)
 
 
 def _conversion(axis: Axis, raw_unit: str | None) -> str:

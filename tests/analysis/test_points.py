@@ -238,6 +238,11 @@ def test_a_trace_gives_file_pointer_raw_value_and_conversion(fixtures):
     ]
 
 
+def test_a_samples_raw_value_keeps_every_digit(study):
+    view = build(study(({}, {"ttft": [436.73079204559326, 7]})), ["ttft"])
+    assert trace.numbers(view, view.points[0])["Raw value"].to_list() == ["436.73079204559326 ms", "7 ms"]
+
+
 def test_the_default_pair_is_one_that_shares_configurations(example):
     assert defaults.pair(example()) == ("output_throughput", "nll")
     assert defaults.pair(example("planner-cache")) == ("vram_increment", "e2e")
