@@ -1,5 +1,6 @@
 """The samples behind a view: one row each, their percentiles, and whether they fall into two clouds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -90,10 +91,11 @@ def mode_label(rows: pl.DataFrame) -> str | None:
     return next((key for key in MODE_LABELS if key in labels and rows[LABEL + key].drop_nulls().n_unique() > 1), None)
 
 
-def percentiles(point: Point, axis: Axis) -> dict[str, float | None]:
+def percentiles(point: Point, axis: Axis, titles: Iterable[str] = PERCENTILES) -> dict[str, float | None]:
     """Each statistic that the point's repeats can give. One number a run has no percentiles."""
-    figures = {title: summarise(point.of(axis), stat) for title, stat in PERCENTILES.items()}
-    if not any(repeat.samples or "mean" in repeat.measurements for repeat in point.of(axis)):
+    repeats = point.of(axis)
+    figures = {title: summarise(repeats, PERCENTILES[title]) for title in titles}
+    if "Mean" in figures and not any(repeat.samples or "mean" in repeat.measurements for repeat in repeats):
         figures["Mean"] = None  # it would be the median of the runs again
     return {title: figure.value if figure else None for title, figure in figures.items()}
 

@@ -39,7 +39,8 @@ def diversity(view: View, quality: Axis, variety: Axis) -> str | None:
     # Reference text is scored but never ran, so it has nothing but quality.
     ran = set().union(*(trials for name, trials in view.tables.trials_of.items() if metric(name).family != "quality"))
     runs = [point for point in ranked if any(repeat.trial in ran for repeat in point.repeats)] or ranked
-    references = [point for point in ranked if point not in runs]
+    counted_as_runs = set(runs)
+    references = [point for point in ranked if point not in counted_as_runs]
     others = [point for point in runs[1:2] + references[:1] if variety in point.figures]
     if not others or variety not in runs[0].figures:
         return None

@@ -10,7 +10,7 @@ from ..schemas.errors import ViewError
 from ..schemas.stats import is_stat
 from ..schemas.tables import Tables
 from ..schemas.units import counted
-from .repeats import Repeat, Selection, Where, basis_key, failures, is_basis_key, select
+from .repeats import Repeat, Selection, Where, agreed_by, basis_key, failures, is_basis_key, select, stated_by
 from .split import Group, split
 from .summary import Axis, Figure, axis_of, summarise
 
@@ -28,12 +28,7 @@ class Point:
 
     @cached_property
     def shared(self) -> dict[str, str]:
-        """Every condition on which the repeats that state it agree."""
-        values: dict[str, set[str]] = {}
-        for repeat in self.repeats:
-            for key, value in repeat.conditions.items():
-                values.setdefault(key, set()).add(value)
-        return {key: min(values[key]) for key in in_order(values) if len(values[key]) == 1}
+        return agreed_by(self.repeats)
 
     @property
     def system(self) -> dict[str, str]:
@@ -91,7 +86,7 @@ def build(
     selections = {name: select(tables, name, where, in_order([*(by or ()), PHASE])) for name, _ in wanted}
     axes = [axis_of(selections[name], stat) for name, stat in wanted]
     repeats = [repeat for selection in selections.values() for repeat in selection.repeats]
-    stated = {key for repeat in repeats for key in repeat.conditions}
+    stated = stated_by(repeats)
     keys = filter(tells_apart, stated) if by is None else by
 
     points = []
@@ -101,7 +96,7 @@ def build(
         workload = _workload([repeat for repeat in members if repeat.metric in dict(wanted[:2])])
         points.append(Point(name, conditions, workload, members, {a: one for a, one in figures.items() if one}))
 
-    failed = _failures(tables, where, repeats)
+    failed = _failures(tables, where, stated)
     notes = [note for selection in selections.values() for note in _selection_notes(selection)]
     notes += [note for axis in dict.fromkeys(axes) for note in _axis_notes(axis, points)]
     notes += _pooling_notes(points) + _failure_notes(tables, failed, repeats)
@@ -123,17 +118,17 @@ def listed(names: Iterable[str], most: int = 4) -> str:
 
 
 def _workload(repeats: list[Repeat]) -> dict[str, str]:
-    keys = in_order(key for repeat in repeats for key in repeat.conditions if is_workload(key))
-    values = {key: {repeat.conditions[key] for repeat in repeats if key in repeat.conditions} for key in keys}
-    return {key: " and ".join(sorted(values[key], key=value_order)) for key in keys}
+    values = stated_by(repeats)
+    return {key: " and ".join(sorted(values[key], key=value_order)) for key in in_order(filter(is_workload, values))}
 
 
 def _names(groups: list[Group]) -> list[str]:
     """What ran, then its workload. Where that would give two points one name, the keys and the files are added."""
     short = []
     for conditions, repeats in groups:
-        known = {key: {r.conditions[key] for r in repeats if key in r.conditions} for key in ("model", "quant", "arm")}
-        named = conditions or {key: min(values) for key, values in known.items() if len(values) == 1}
+        named = conditions or {
+            key: value for key, value in agreed_by(repeats).items() if key in ("model", "quant", "arm")
+        }
         short.append(describe({key: named[key] for key in sorted(named, key=is_workload)}) or "all trials")
     uses = Counter(short)
     return [
@@ -150,16 +145,15 @@ def _check_keys(tables: Tables, keys: list[str]) -> None:
             raise ViewError(f"No trial states {key}. Conditions and labels: {', '.join(in_order(tables.values_of))}.")
 
 
-def _failures(tables: Tables, where: Where, finished: list[Repeat]) -> list[Failure]:
-    """Failed trials, named by what sets them apart from those that finished."""
-    status = dict(tables.trials.select("trial", "status").iter_rows())
+def _failures(tables: Tables, where: Where, finished: dict[str, set[str]]) -> list[Failure]:
+    """Failed trials, named by what sets them apart from the conditions of those that finished."""
     found = []
     for trial in failures(tables, where):
         mine = tables.conditions[trial]
         keys = sorted(in_order(filter(tells_apart, mine)), key=is_workload)
-        apart = [key for key in keys if any(r.conditions.get(key, mine[key]) != mine[key] for r in finished)]
+        apart = [key for key in keys if finished.get(key, set()) - {mine[key]}]
         named = {key: mine[key] for key in apart or keys}
-        found.append(Failure(trial, status[trial], describe(named) or mine["source"], named))
+        found.append(Failure(trial, tables.status[trial], describe(named) or mine["source"], named))
     return found
 
 
@@ -198,7 +192,7 @@ def _pooling_notes(points: list[Point]) -> list[str]:
     differing: set[str] = set()
     patchy: set[str] = set()
     for point in points:
-        for key in {key for repeat in point.repeats for key in repeat.conditions if tells_apart(key)}:
+        for key in filter(tells_apart, stated_by(point.repeats)):
             stating = {repeat.metric for repeat in point.repeats if key in repeat.conditions}
             if key not in point.shared:
                 differing.add(key)
@@ -216,9 +210,6 @@ def _failure_notes(tables: Tables, failed: list[Failure], finished: list[Repeat]
     if failed:
         names = listed(f"{failure.name} ({failure.words})" for failure in failed)
         notes.append(f"Did not finish, and so in no figure: {names}.")
-    used = {repeat.trial for repeat in finished}
-    if partial := [
-        t for t, status in tables.trials.select("trial", "status").rows() if status == "partial" and t in used
-    ]:
+    if partial := {repeat.trial for repeat in finished if tables.status[repeat.trial] == "partial"}:
         notes.append(f"Included: {counted(len(partial), 'trial')} that finished only in part.")
     return notes

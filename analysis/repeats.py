@@ -8,7 +8,7 @@ import polars as pl
 from ..schemas import stats
 from ..schemas.conditions import PHASE, in_order, phase_of
 from ..schemas.metrics import METRICS, Metric, metric
-from ..schemas.records import FAILURES, Measurement
+from ..schemas.records import Measurement
 from ..schemas.tables import LABEL, Tables, labels_of
 
 Where = Mapping[str, Collection[str]]  # a condition or label, and the values allowed
@@ -41,6 +41,21 @@ class Selection:
     unfiltered: list[str]  # keys of the filter that no trial of this metric states
 
 
+def stated_by(repeats: Iterable[Repeat]) -> dict[str, set[str]]:
+    """Each condition that some of the repeats state, with its values among them."""
+    values: dict[str, set[str]] = {}
+    for repeat in repeats:
+        for key, value in repeat.conditions.items():
+            values.setdefault(key, set()).add(value)
+    return values
+
+
+def agreed_by(repeats: Iterable[Repeat]) -> dict[str, str]:
+    """Every condition on which the repeats that state it agree."""
+    values = stated_by(repeats)
+    return {key: min(values[key]) for key in in_order(values) if len(values[key]) == 1}
+
+
 def basis_key(name: str) -> str:
     """The filter key that chooses a metric's basis."""
     return f"{name}.basis"
@@ -52,8 +67,7 @@ def is_basis_key(key: str) -> bool:
 
 def select(tables: Tables, name: str, where: Where, divide_by: Sequence[str] = ()) -> Selection:
     """The finished trials that measured a metric, on one basis. Samples are divided by the labels in `divide_by`."""
-    failed = tables.trials.filter(pl.col("status").is_in(FAILURES))["trial"].to_list()
-    mine = (pl.col("metric") == name) & ~pl.col("trial").is_in(failed)
+    mine = (pl.col("metric") == name) & ~pl.col("trial").is_in(tables.failed)
     samples = tables.samples.with_row_index("row").filter(mine)
     recomputed = (pl.col("origin") == "computed") & (pl.col("stat") != "value")
     measurements = tables.measurements.filter(mine, ~(recomputed & pl.col("trial").is_in(samples["trial"].implode())))
@@ -76,10 +90,9 @@ def select(tables: Tables, name: str, where: Where, divide_by: Sequence[str] = (
 
 def failures(tables: Tables, where: Where) -> list[int]:
     """The failed trials that the filter does not rule out."""
-    failed = tables.trials.filter(pl.col("status").is_in(FAILURES))["trial"]
     return [
         trial
-        for trial in failed
+        for trial in tables.failed
         if all(value in where[key] for key, value in tables.conditions[trial].items() if key in where)
     ]
 
@@ -88,7 +101,7 @@ def varying(tables: Tables, names: Iterable[str]) -> dict[str, list[str]]:
     """The conditions and labels that take several values where these metrics were measured, or where a run failed."""
     names = list(names)
     found: dict[str, set[str]] = {}
-    for trial in set(failures(tables, {})).union(*(tables.trials_of.get(name, ()) for name in names)):
+    for trial in set(tables.failed).union(*(tables.trials_of.get(name, ()) for name in names)):
         for key, value in tables.conditions[trial].items():
             found.setdefault(key, set()).add(value)
     samples = tables.samples.filter(pl.col("metric").is_in(names))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..schemas.conditions import SYSTEM, is_system, tells_apart, value_order
-from .repeats import Repeat
+from .repeats import Repeat, stated_by
 
 Group = tuple[dict[str, str], list[Repeat]]  # the conditions that split it off, and its repeats
 
@@ -16,14 +16,14 @@ def split(repeats: list[Repeat], keys: Sequence[str]) -> list[Group]:
     groups = _without_leftovers([part for group in groups for part in _related(group)])
     # Two workloads with a model each are not split by model, but their labels must still name it.
     used = {key for label, _ in groups for key in label}
-    used |= {key for key in SYSTEM if len({r.conditions[key] for r in repeats if key in r.conditions}) > 1}
+    used |= {key for key, values in stated_by(repeats).items() if key in SYSTEM and len(values) > 1}
     return [_labelled(group, [key for key in keys if key in used]) for group in groups]
 
 
 def _labelled(group: Group, keys: list[str]) -> Group:
     label, repeats = group
-    values = {key: {r.conditions[key] for r in repeats if key in r.conditions} for key in keys}
-    named = (key for key in keys if key in label or (key in SYSTEM and len(values[key]) == 1))
+    values = stated_by(repeats)
+    named = (key for key in keys if key in label or (key in SYSTEM and len(values.get(key, ())) == 1))
     return {key: min(values[key]) for key in named}, repeats
 
 
@@ -64,18 +64,14 @@ def _related(group: Group) -> Iterator[Group]:
         else:
             clusters.append(mine)
     for cluster in clusters:
-        keys = _keys(cluster)
+        keys = stated_by(cluster)
         yield {key: value for key, value in label.items() if key in keys}, cluster
 
 
 def _may_join(first: list[Repeat], second: list[Repeat]) -> bool:
-    ours, theirs = _keys(first), _keys(second)
+    ours, theirs = stated_by(first).keys(), stated_by(second).keys()
     anonymous = not any(map(is_system, ours)) or not any(map(is_system, theirs))
     return anonymous or any(map(tells_apart, ours & theirs))
-
-
-def _keys(repeats: list[Repeat]) -> set[str]:
-    return {key for repeat in repeats for key in repeat.conditions}
 
 
 def _without_leftovers(groups: list[Group]) -> list[Group]:

@@ -25,12 +25,11 @@ def method(axis: Axis, figure: Figure) -> str:
 
 
 def trials(view: View, point: Point) -> pl.DataFrame:
-    status = dict(view.tables.trials.select("trial", "status").iter_rows())
     rows = []
     for trial in sorted({repeat.trial for repeat in point.repeats}):
         conditions = view.tables.conditions[trial]
         stated = {key: conditions[key] for key in in_order(conditions) if key not in PLACES}
-        rows.append({"Trial": trial, "Status": status[trial], "File": conditions["source"], **stated})
+        rows.append({"Trial": trial, "Status": view.tables.status[trial], "File": conditions["source"], **stated})
     return pl.DataFrame(rows, infer_schema_length=None)
 
 

@@ -13,7 +13,7 @@ from ..analysis.summary import Axis
 from ..schemas.tables import LABEL
 from .exhibit import Exhibit, exhibit, figure_table, point_table, provenance, thinned
 from .samples import sample_table
-from .theme import ALARM, GREY, INK, PALETTE, UNSTATED, Row, Span, axis_title, colour, marks, span, style
+from .theme import ALARM, GREY, INK, PALETTE, UNSTATED, Row, Span, axis_title, colour, marks, span, style, tooltips
 
 MAX_ROWS = 60
 _TICK = "M0,-1L0,1"
@@ -44,8 +44,8 @@ def repeats_chart(view: View, points: list[Point], axis: Axis) -> Exhibit:
         _marker(point, axis, title, value)
         for point in drawn
         if not point.figures[axis].samples
-        for title, value in distribution.percentiles(point, axis).items()
-        if value is not None and title in ("p90", "p99")
+        for title, value in distribution.percentiles(point, axis, ("p90", "p99")).items()
+        if value is not None
     ]
     failed: list[Row] = [{"name": failure.name, "words": failure.words} for failure in view.failures[:MAX_ROWS]]
     names = [row["name"] for row in dots + failed]
@@ -54,7 +54,7 @@ def repeats_chart(view: View, points: list[Point], axis: Axis) -> Exhibit:
         **span((row["x"] for row in dots + markers), zero=axis.metric.family != "quality").encoding(axis_title(axis)),
     )
     y = _row(names)
-    tooltip = _tooltip(name="Point", shown=axis.label, order="Repeat", file="File")
+    tooltip = tooltips(name="Point", shown=axis.label, order="Repeat", file="File")
     layers = [
         marks(ranges).mark_rule(color=GREY, opacity=0.6).encode(x, y, x2="high:Q"),
         marks(dots).mark_circle(size=70, opacity=0.9).encode(x, y, _shift(), tooltip=tooltip, **look.colour()),
@@ -86,17 +86,18 @@ def strip_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str | 
         }
         for index, row in enumerate(rows.iter_rows(named=True))
     ]
+    middles = ("Median", "Nearest-rank p50") if rank else ("Median",)
     markers = [
         _marker(point, axis, title, value)
         for point in drawn
-        for title, value in distribution.percentiles(point, axis).items()
-        if value is not None and (title == "Median" or (rank and title == "Nearest-rank p50"))
+        for title, value in distribution.percentiles(point, axis, middles).items()
+        if value is not None
     ]
     names = [point.name for point in drawn]
     across = span((row["x"] for row in dots + markers), zero=False, pad=0.04)
     x, y = alt.X("x:Q", **across.encoding(axis_title(axis, axis.metric.label))), _row(names)
     fill = colour(view.tables, colour_by, (dot["colour"] for dot in dots)) if colour_by else alt.value(PALETTE[0])
-    tooltip = _tooltip(name="Group", shown=axis.metric.label, file="File", pointer="Pointer")
+    tooltip = tooltips(name="Group", shown=axis.metric.label, file="File", pointer="Pointer")
     cloud = marks(dots).mark_circle(size=55 if len(dots) < 500 else 20, opacity=0.75)
     layers = [cloud.encode(x, y, _shift(), color=fill, tooltip=tooltip), *_markers(markers, x, y)]
     title = f"{axis.metric.label} of every {distribution.noun(samples)}"
@@ -123,7 +124,7 @@ def breakdown_chart(found: Breakdown, capacities: Sequence[float] = ()) -> Exhib
     x, y = alt.X("x:Q", **across.encoding(axis_title(axis))), _row(names)
     *parts, rest = sorted(dict.fromkeys(bar["part"] for bar in bars), key=lambda part: part in ("The rest", "Other"))
     fill = alt.Color("part:N", title=None, scale=alt.Scale(domain=[*parts, rest], range=[*PALETTE[: len(parts)], GREY]))
-    tooltip = _tooltip(name="Point", part="Part", shown="Size")
+    tooltip = tooltips(name="Point", part="Part", shown="Size")
     layers = [
         marks(bars).mark_bar(size=18).encode(x, y, x2="end:Q", color=fill, tooltip=tooltip),
         marks(totals).mark_text(align="left", dx=5, color=INK, fontSize=11).encode(x, y, text="shown:N"),
@@ -165,10 +166,6 @@ def _shift() -> alt.YOffset:
     return alt.YOffset("shift:Q", scale=alt.Scale(domain=[-0.25, 1.25]))
 
 
-def _tooltip(**titles: str) -> list[alt.Tooltip]:
-    return [alt.Tooltip(f"{field}:N", title=title) for field, title in titles.items()]
-
-
 def _marker(point: Point, axis: Axis, title: str, value: float) -> Row:
     return {"name": point.name, "stat": title, "x": axis.scaled(value), "shown": axis.show(value)}
 
@@ -185,7 +182,7 @@ def _markers(rows: list[Row], x: alt.X, y: alt.Y) -> list[alt.Chart]:
     size = alt.condition(alt.FieldOneOfPredicate("stat", ["Median", "Mean"]), alt.value(500), alt.value(170))
     mark = marks(rows).mark_point(stroke=INK, strokeWidth=1.8, opacity=0.9)
     return (
-        [mark.encode(x, y, shape=shape, size=size, tooltip=_tooltip(name="Point", stat="Statistic", shown="Value"))]
+        [mark.encode(x, y, shape=shape, size=size, tooltip=tooltips(name="Point", stat="Statistic", shown="Value"))]
         if rows
         else []
     )

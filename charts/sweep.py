@@ -9,7 +9,7 @@ from ..schemas.conditions import as_number, describe
 from ..schemas.errors import ViewError
 from . import labels
 from .exhibit import Exhibit, exhibit, figure_table, provenance
-from .theme import ALARM, NARROW, Row, Span, axis_title, marks, span, style
+from .theme import ALARM, NARROW, Row, Span, axis_title, marks, span, style, tooltips
 
 _CROSS, _TOP = "M-1,-1L1,1M-1,1L1,-1", 12
 
@@ -41,7 +41,7 @@ def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibi
     x = alt.X("x:Q", **span(ticks).encoding(key, ticks if len(ticks) <= 12 else None))
     up = span((row[end] for row in rows for end in ("low", "y", "high")), zero=True, pad=0.16 if failed else 0.06)
     y = alt.Y("y:Q", **up.encoding(axis_title(axis)))
-    tooltip = [alt.Tooltip("name:N", title="Point"), alt.Tooltip("shown:N", title=axis.label)]
+    tooltip = tooltips(name="Point", shown=axis.label)
 
     base = marks(rows).encode(x, y, **look.colour())
     layers = [
@@ -76,7 +76,7 @@ def _failures(failed: list[Row], x: alt.X, across: Span) -> list[alt.Chart]:
     ]
     kinds = sorted({row["words"] for row in rows}, reverse=True)
     stroke = alt.Stroke("words:N", title="Did not finish", scale=alt.Scale(domain=kinds, range=[ALARM, "#8877dd"]))
-    tooltip = [alt.Tooltip("name:N", title="Trial"), alt.Tooltip("words:N", title="Status")]
+    tooltip = tooltips(name="Trial", words="Status")
     mark = marks(rows).mark_point(shape=_CROSS, size=150, strokeWidth=2.5, opacity=1, y=_TOP)
     layers = [mark.encode(x, stroke=stroke.legend(symbolType=_CROSS), tooltip=tooltip)]
     names = [(row["series"], across.share(row["x"]) * NARROW, _TOP) for row in rows]

@@ -81,6 +81,11 @@ def marks(rows: Sequence[Row]) -> alt.Chart:
     return alt.Chart({"values": list(rows)})
 
 
+def tooltips(**titles: str) -> list[alt.Tooltip]:
+    """Fields that hold text, each with its title."""
+    return [alt.Tooltip(f"{field}:N", title=title) for field, title in titles.items()]
+
+
 def colour(tables: Tables, key: str, shown: Iterable[str], *, lines: bool = False) -> alt.Color:
     """A value's place among all of the study's gives its colour, which so holds across pages and filters."""
     domain = sorted(set(shown), key=value_order)

@@ -82,9 +82,8 @@ def tradeoff_chart(
     layers += [_dots(plot, third, channel), *_names(plot, obstacles)]
 
     axes = [x, y, third] if third else [x, y]
-    everything = found.points + found.lone
-    on_frontier = [point in found.frontier if point not in found.lone else None for point in everything]
-    table = figure_table(everything, axes)
+    on_frontier = [*(point in found.frontier for point in found.points), *[None] * len(found.lone)]
+    table = figure_table(found.points + found.lone, axes)
     table.insert_column(table.width - 1, pl.Series("On the frontier", on_frontier, pl.Boolean))
     return exhibit(
         f"{y.label} against {x.label}", layers, HEIGHT, table, provenance(found.view, shown, axes), notes, narrow=narrow

@@ -4,12 +4,13 @@ Streamlit's own binding puts a widget's label in the address and drops an unknow
 name, and says when a link asks for something that is not there.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import streamlit as st
 
 from ..schemas.conditions import as_number, spell
-from .text import literal
+from ..schemas.metrics import metric
+from .text import literal, metric_label
 
 NONE = "none"
 
@@ -38,6 +39,21 @@ def choose(
     if wanted not in (None, value):
         st.warning(literal(f"The link asks for {wanted}, which is not on offer here."))
     return value
+
+
+def choose_metric(
+    label: str, name: str, options: Sequence[str], default: str | None = None, *, resets: Collection[str]
+) -> str:
+    """A metric, with its definition as help. Choosing another drops the parameters in `resets`."""
+    return choose(
+        label,
+        name,
+        options,
+        default,
+        metric_label,
+        resets=resets.__contains__,
+        about=lambda one: metric(one).definition,
+    )
 
 
 def choose_many(

@@ -10,7 +10,6 @@ from ..analysis.summary import Axis
 from ..charts.rows import breakdown_chart, repeats_chart, strip_chart
 from ..charts.samples import ecdf_chart, percentile_table, trend_chart
 from ..charts.theme import PALETTE, style
-from ..schemas.metrics import metric
 from . import address, display, scope, text
 from .address import NONE
 
@@ -21,13 +20,8 @@ def show() -> None:
 
     columns = st.columns([3, 5, 3])
     with columns[0]:
-        name = address.choose(
-            "Metric",
-            "metric",
-            defaults.time_metrics(tables.trials_of),
-            show=text.metric_label,
-            resets=lambda other: other in ("by", "colour", "against"),
-            about=lambda one: metric(one).definition,
+        name = address.choose_metric(
+            "Metric", "metric", defaults.time_metrics(tables.trials_of), resets=("by", "colour", "against")
         )
     where = scope.filters(tables, [name])
     keys = varying(tables, [name])

@@ -6,7 +6,7 @@ from ..analysis import breakdown, defaults, findings
 from ..analysis.points import build
 from ..charts.rows import breakdown_chart, repeats_chart
 from ..charts.sweep import sweep_chart
-from ..schemas.metrics import metric
+from ..schemas.conditions import REPLICATE
 from . import address, display, scope, text
 from .address import NONE
 
@@ -17,13 +17,8 @@ def show() -> None:
 
     columns = st.columns(4)
     with columns[0]:
-        name = address.choose(
-            "Memory",
-            "metric",
-            defaults.memory_metrics(tables.trials_of),
-            show=text.metric_label,
-            resets=lambda other: other in ("against", "time"),
-            about=lambda one: metric(one).definition,
+        name = address.choose_metric(
+            "Memory", "metric", defaults.memory_metrics(tables.trials_of), resets=("against", "time")
         )
     with columns[1]:
         keys = [NONE, *defaults.numeric_conditions(tables, name)]
@@ -41,7 +36,7 @@ def show() -> None:
     saving = findings.saving(view, *view.axes) if time != NONE else None
     text.finding(findings.disagreement(points, memory) or saving or findings.best(points, memory))
 
-    if against != NONE:  # only now, or the finding would rank one repetition above another
+    if against in REPLICATE:  # only now, or the finding would rank one repetition above another
         view = build(tables, metrics, where, also_by=[against])
         points = view.having(view.axes[0])
     axes = [axis for axis in view.axes if any(axis in point.figures for point in points)]

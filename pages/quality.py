@@ -7,7 +7,7 @@ from ..analysis.frontier import tradeoff
 from ..analysis.points import build
 from ..charts.rows import repeats_chart
 from ..charts.tradeoff import tradeoff_chart
-from ..schemas.metrics import DIVERSITY, metric
+from ..schemas.metrics import DIVERSITY
 from . import address, display, scope, text
 from .address import NONE
 
@@ -18,13 +18,8 @@ def show() -> None:
 
     columns = st.columns(3)
     with columns[0]:
-        name = address.choose(
-            "Quality",
-            "metric",
-            defaults.quality_metrics(tables.trials_of),
-            show=text.metric_label,
-            resets=lambda other: other in ("against", "diversity"),
-            about=lambda one: metric(one).definition,
+        name = address.choose_metric(
+            "Quality", "metric", defaults.quality_metrics(tables.trials_of), resets=("against", "diversity")
         )
     with columns[1]:
         costs = defaults.partners(tables, name, defaults.cost_metrics(tables.trials_of))

@@ -11,7 +11,6 @@ from ..analysis.points import build
 from ..analysis.repeats import varying
 from ..charts.tradeoff import tradeoff_chart
 from ..schemas.conditions import PHASE
-from ..schemas.metrics import metric
 from ..schemas.tables import Tables
 from . import address, display, scope, text
 from .address import NONE
@@ -56,15 +55,7 @@ def _axis(
 ) -> tuple[str, str]:
     """A metric, and `:stat` unless the statistic is left to the data."""
     with columns[0]:
-        chosen = address.choose(
-            label,
-            name,
-            names,
-            default,
-            text.metric_label,
-            resets=lambda other: other in (f"{name}_stat", "point"),
-            about=lambda one: metric(one).definition,
-        )
+        chosen = address.choose_metric(label, name, names, default, resets=(f"{name}_stat", "point"))
     with columns[1]:
         stat = address.choose("Statistic", f"{name}_stat", ["auto", *defaults.stats_on_offer(tables, chosen)])
     return chosen, "" if stat == "auto" else f":{stat}"

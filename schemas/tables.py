@@ -6,6 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from .conditions import value_order
+from .records import FAILURES
 
 LABEL = "label:"  # prefix of the columns of `samples` that hold labels
 
@@ -23,6 +24,14 @@ class Tables:
         """Each trial's conditions, with its study and source among them."""
         rows = self.trials.select("trial", "conditions", "study", "source").iter_rows()
         return {trial: {**stated, "study": study, "source": source} for trial, stated, study, source in rows}
+
+    @cached_property
+    def status(self) -> dict[int, str]:
+        return dict(self.trials.select("trial", "status").iter_rows())
+
+    @cached_property
+    def failed(self) -> list[int]:
+        return [trial for trial, status in self.status.items() if status in FAILURES]
 
     @cached_property
     def trials_of(self) -> dict[str, set[int]]:
