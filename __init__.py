@@ -25,6 +25,6 @@ def read(path: str | PathLike[str]) -> pl.DataFrame:
 
 def query(sql: str) -> pl.DataFrame:
     """Run read-only SQL on the store, whose views are `results` and `samples`."""
-    from .store import reads
+    from .store.query import answer
 
-    return reads.query(sql)
+    return answer(sql)

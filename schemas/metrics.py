@@ -56,6 +56,7 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("step_fetch", "Expert fetch time", "ms", "lower", "The part of a step spent loading experts."),
         ("step_compute", "Expert compute time", "ms", "lower", "The part of a step spent running experts."),
         ("load_time", "Load time", "ms", "lower", "Time to load the model."),
+        ("compile_time", "Compile time", "ms", "lower", "Extra time that the first, compiling run took."),
     ],
     "throughput": [
         ("output_throughput", "Output throughput", "tokens/s", "higher", "Output tokens a second, whole system."),
@@ -63,6 +64,7 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("prefill_throughput", "Prefill throughput", "tokens/s", "higher", "Prompt tokens processed a second."),
         ("total_throughput", "Total throughput", "tokens/s", "higher", "Input and output tokens a second."),
         ("request_throughput", "Request throughput", "requests/s", "higher", "Requests completed a second."),
+        ("goodput", "Goodput", "requests/s", "higher", "Requests a second that met every latency limit."),
     ],
     "quality": [
         ("nll", "NLL", "nats/token", "lower", "Mean negative log-likelihood of a token."),
@@ -73,6 +75,9 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("accuracy", "Accuracy", "ratio", "higher", "Share of answers graded right."),
         ("distinct_2", "Distinct-2", "ratio", "higher", "Share of generated token pairs that are distinct."),
         ("duplicate_rate", "Duplicate rate", "ratio", "lower", "Share of generated tokens equal to their neighbour."),
+    ],
+    "cost": [
+        ("token_cost", "Cost of a million tokens", "", "lower", "Hourly price over millions of output tokens an hour."),
     ],
     "counts": [
         ("model_calls", "Model calls", "calls", "lower", "Forward passes needed for one output."),

@@ -14,6 +14,7 @@ from pathlib import Path
 import duckdb
 import filelock
 import platformdirs
+import polars as pl
 
 from ..schemas.errors import StoreError
 from .migrations import migrate, pending
@@ -73,6 +74,12 @@ def scratch() -> Iterator[Connection]:
     with duckdb.connect(config=_CONFIG) as db:
         migrate(db)
         yield db
+
+
+def frame(db: Connection, sql: str, **parameters: object) -> pl.DataFrame:
+    answer = db.sql(sql, params=parameters or None)
+    rows: pl.DataFrame = pl.DataFrame() if answer is None else answer.pl()
+    return rows
 
 
 def _lock() -> filelock.BaseFileLock:

@@ -3,33 +3,23 @@
 import zlib
 from collections.abc import Sequence
 
-import duckdb
 import polars as pl
 
 from ..schemas.errors import StoreError
 from ..schemas.records import Source
 from ..schemas.tables import LABEL, Tables
-from .connection import Connection, reading, scratch
+from .connection import frame, reading, scratch
 from .writes import insert
 
 _TRIALS = "core.trials JOIN core.sources USING (source)"
 _IN_STUDIES = "study IN (SELECT unnest($studies::VARCHAR[]))"
 
 
-def query(sql: str) -> pl.DataFrame:
-    """The answer to a user's SQL, which can change nothing and reach no file."""
-    with reading() as db:
-        try:
-            return _frame(db, sql)
-        except (duckdb.Error, pl.exceptions.PolarsError) as error:
-            raise StoreError(f"The query failed. {error}") from error
-
-
 def results_of(source: Source) -> pl.DataFrame:
     """The rows that the `results` view would show for a source that is not stored."""
     with scratch() as db:
         insert(db, [source])
-        return _frame(db, "SELECT * FROM results ORDER BY trial, metric, stat")
+        return frame(db, "SELECT * FROM results ORDER BY trial, metric, stat")
 
 
 def studies() -> pl.DataFrame:
@@ -52,7 +42,7 @@ def studies() -> pl.DataFrame:
         FROM sizes LEFT JOIN measured USING (study) ORDER BY newest DESC
     """
     with reading() as db:
-        return _frame(db, sql)
+        return frame(db, sql)
 
 
 def sources(names: Sequence[str]) -> pl.DataFrame:
@@ -63,7 +53,7 @@ def sources(names: Sequence[str]) -> pl.DataFrame:
         WHERE {_IN_STUDIES} ORDER BY name, source
     """
     with reading() as db:
-        return _frame(db, sql, studies=list(names))
+        return frame(db, sql, studies=list(names))
 
 
 def original(sha256: str) -> bytes:
@@ -87,13 +77,7 @@ def tables(names: Sequence[str]) -> Tables:
         if missing := [name for name in names if name not in known]:
             others = f"The store has: {', '.join(known)}." if known else "The store is empty: ingest a file first."
             raise StoreError(f"There is no study named {missing[0]}. {others}")
-        trials, measurements, samples = (_frame(db, sql, studies=list(names)) for sql in queries)
+        trials, measurements, samples = (frame(db, sql, studies=list(names)) for sql in queries)
     keys = samples["labels"].map.keys().explode().drop_nulls().unique().sort()
     labels = [pl.col("labels").map.get(key).alias(LABEL + key) for key in keys]
     return Tables(trials, measurements, samples.with_columns(labels).drop("labels"))
-
-
-def _frame(db: Connection, sql: str, **parameters: object) -> pl.DataFrame:
-    answer = db.sql(sql, params=parameters or None)
-    frame: pl.DataFrame = pl.DataFrame() if answer is None else answer.pl()
-    return frame

@@ -23,8 +23,9 @@ def test_the_metric_tables_equal_the_registry():
 
 
 def test_every_command_and_option_is_documented():
+    manual = "\n## ".join(page(path.name) for path in sorted(DOCS.glob("*.md")))
     for name, command in typer.main.get_command(app).commands.items():
-        section = page("commands.md").split(f"## {name}\n")[1].split("\n## ")[0]
+        section = manual.split(f"\n## {name}\n")[1].split("\n## ")[0]
         assert [flag for one in command.params for flag in one.opts if flag[0] == "-" and flag not in section] == []
 
 

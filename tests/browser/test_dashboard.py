@@ -1,73 +1,23 @@
 """The product as a user meets it: a real server, and Chromium."""
 
-import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
-import time
 import zipfile
-from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import inferdeck
 from inferdeck.store import reads
 
-ROOT = Path(__file__).parent.parent
-SERVE = [sys.executable, "-c", "from inferdeck.cli.main import main; main()", "--no-browser", "--port"]
+ROOT = Path(__file__).parent.parent.parent
 STREAMLIT = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true", "--server.port"]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-    program = next(filter(None, map(shutil.which, names)), None)
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH; install it, or set CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    context = browser.new_context(viewport={"width": 1440, "height": 900})
-    context.set_default_timeout(60_000)
-    asked = []
-    context.on("request", lambda request: asked.append(request.url))
-    yield context.new_page()
-    context.close()
-    assert [url for url in asked if not url.startswith(("http://127.0.0.1:", "blob:", "data:", "file:"))] == []
-
-
-@contextmanager
-def server(command, cwd, **environment):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    process = subprocess.Popen([*command, str(port)], cwd=cwd, env=os.environ | environment)
-    try:
-        for _ in range(600):
-            assert process.poll() is None, "the server stopped"
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.1)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        process.terminate()
-        process.wait(30)
-
-
-def idle(page):
-    page.wait_for_selector("[data-test-script-state=notRunning]")
 
 
 def export(page, label):
-    idle(page)
+    page.idle()
     page.get_by_role("button", name="Export").first.click()
     with page.expect_download() as download:
         page.get_by_role("button", name=label).locator("visible=true").click()
@@ -75,8 +25,8 @@ def export(page, label):
     return download.value
 
 
-def test_upload_chart_export_trace_and_deep_link(page, fixtures, tmp_path):
-    with server(SERVE, tmp_path) as address:
+def test_upload_chart_export_trace_and_deep_link(page, server, fixtures, tmp_path):
+    with server() as address:
         page.goto(f"{address}/upload")
         page.locator("input[type=file]").first.set_input_files(fixtures / "diffusion.txt")
         expect(page.get_by_text("4 trials, read as diffusion-bench")).to_be_visible()
@@ -94,10 +44,10 @@ def test_upload_chart_export_trace_and_deep_link(page, fixtures, tmp_path):
         page.get_by_role("combobox", name="Across").click()
         page.get_by_role("option", name="Model calls").click()
         expect(page.get_by_text("NLL against Model calls")).to_be_visible()
-        idle(page)
+        page.idle()
         link = page.url.removeprefix(address)
 
-    with server(STREAMLIT, ROOT) as address:  # just started, and the other way
+    with server(STREAMLIT, cwd=ROOT) as address:  # just started, and the other way
         page.goto(address + link)
         expect(page.get_by_text("NLL against Model calls")).to_be_visible()
         expect(page.get_by_text("Source: diffusion.txt")).to_be_visible()
@@ -107,8 +57,8 @@ def test_upload_chart_export_trace_and_deep_link(page, fixtures, tmp_path):
     expect(page.locator(".mark-symbol.role-mark path")).to_have_count(3)
 
 
-def test_folder_upload_rename_download_and_remove(page, fixtures, tmp_path):
-    with server(SERVE, tmp_path) as address:
+def test_folder_upload_rename_download_and_remove(page, server, fixtures, tmp_path):
+    with server() as address:
         page.goto(f"{address}/upload")
         page.locator("input[type=file]").last.set_input_files(fixtures)
         page.get_by_role("button", name="Add 6 files").click()
@@ -128,14 +78,14 @@ def test_folder_upload_rename_download_and_remove(page, fixtures, tmp_path):
             ("Remove all examples", "Remove all examples"),
         ):
             expect(page.get_by_role("dialog")).to_have_count(0)
-            idle(page)
+            page.idle()
             page.get_by_role("button", name=re.compile(f"{button}$")).first.click()
             page.get_by_role("button", name="Yes, remove").click()
             expect(page.get_by_text(gone)).to_have_count(0)
     assert reads.studies().select("study", "sources").rows() == [("renamed", 5)]
 
 
-def test_the_wheel_is_whole_and_serves_the_examples(page, tmp_path):
+def test_the_wheel_is_whole_and_serves_the_examples(page, server, tmp_path):
     litter = shutil.ignore_patterns(".git", "*venv", ".*_cache", "__pycache__", "build", "dist", "*.egg-info")
     source = shutil.copytree(ROOT, tmp_path / "any-name", ignore=litter)
     subprocess.run([sys.executable, "-m", "build", "-wn", "-o", tmp_path, source], check=True, capture_output=True)
@@ -148,7 +98,7 @@ def test_the_wheel_is_whole_and_serves_the_examples(page, tmp_path):
         assert module.parent != source or module.stem not in sys.stdlib_module_names
 
     check = f"import inferdeck; assert inferdeck.__path__ == [{str(installed)!r}]; "
-    with server([*SERVE[:2], check + SERVE[2], *SERVE[3:]], tmp_path, PYTHONPATH=str(installed.parent)) as address:
+    with server(before=check, PYTHONPATH=str(installed.parent)) as address:
         page.goto(f"{address}/memory?study=example-planner-cache")
         expect(page.get_by_text("takes 7.2 times as long")).to_be_visible()
     assert inferdeck.query("SELECT count(DISTINCT trial) FROM results").item() == 100

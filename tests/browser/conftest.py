@@ -1,0 +1,61 @@
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH; install it, or set CHROMIUM")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    context = browser.new_context(viewport={"width": 1440, "height": 900})
+    context.set_default_timeout(60_000)
+    asked = []
+    context.on("request", lambda request: asked.append(request.url))
+    page = context.new_page()
+    page.idle = lambda: page.wait_for_selector("[data-test-script-state=notRunning]")
+    yield page
+    context.close()
+    assert [url for url in asked if not url.startswith(("http://127.0.0.1:", "blob:", "data:", "file:"))] == []
+
+
+@pytest.fixture
+def server(tmp_path):
+    """`with server() as address` serves the test's store. `before` is Python that runs first."""
+
+    @contextmanager
+    def serving(command=None, cwd=tmp_path, before="", **environment):
+        main = f"{before}from inferdeck.cli.main import main; main()"
+        command = command or [sys.executable, "-c", main, "--no-browser", "--port"]
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        process = subprocess.Popen([*command, str(port)], cwd=cwd, env=os.environ | environment)
+        try:
+            for _ in range(600):
+                assert process.poll() is None, "the server stopped"
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
+            process.wait(30)
+
+    return serving
