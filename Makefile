@@ -18,7 +18,6 @@ lint: .venv/.dev
 	PYTHONPATH=.mypy_cache/root $(BIN)/lint-imports --no-logo
 
 install: .venv/.dev
-	$(PIP) --editable '.[live]'
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Inferdeck needs Python 3.11 or newer: make PYTHON=python3.11")'
@@ -30,6 +29,6 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing Inferdeck and its test tools into .venv"
-	$(PIP) --editable '.[dev]'
+	@echo "Installing Inferdeck with torch and the test tools into .venv"
+	$(PIP) --editable '.[dev,live]'
 	@touch .venv/.run $@

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..schemas.errors import InferdeckError
-from .commands import answers, files
+from .commands import answers, files, runs
 
 app = typer.Typer(
     help="Chart LLM inference benchmark results. With no command, open the dashboard.",
@@ -32,7 +32,7 @@ def serve(
     run(host, port, read_only=read_only, browser=not no_browser)
 
 
-for group in (files, answers):
+for group in (files, answers, runs):
     app.add_typer(group.app)
 
 

@@ -1,0 +1,37 @@
+"""The command that measures."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    spec: Annotated[str, typer.Argument(metavar="PRESET|SPEC.toml", help="A preset such as quick, or a spec file.")],
+    model: Annotated[str | None, typer.Option(metavar="ID", help="Replaces the spec's model.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="D", help="auto, cuda, cuda:N, mps or cpu.")] = None,
+    rounds: Annotated[int | None, typer.Option(min=1, metavar="N", help="Replaces the spec's rounds.")] = None,
+    study: Annotated[str | None, typer.Option(metavar="S", help="Default: the job's name, with its time.")] = None,
+    output: Annotated[Path | None, typer.Option("-o", "--output", help="Also write the result file here.")] = None,
+    trust_remote_code: Annotated[
+        bool, typer.Option("--trust-remote-code", help="Let a model run the code that it ships.")
+    ] = False,
+    prepared: Annotated[bool, typer.Option("--job", hidden=True, help="The spec is in a job's folder.")] = False,
+) -> None:
+    """Run an experiment, and store its result as a study."""
+    from ...ingest import runs
+    from ...live import jobs, presets, runner
+    from ..terminal import say
+
+    if study is not None and not study.strip():
+        raise typer.BadParameter("a study needs a name.", param_hint="--study")
+    settings = presets.load(spec, {"model": model, "device": device, "rounds": rounds})
+    job = jobs.Job(Path(spec).parent) if prepared else jobs.create(settings)
+
+    def store() -> str:
+        return runs.store(job.result_file, job.name, study)
+
+    runner.run(job, say, output=output, store=store, trust_remote_code=trust_remote_code)

@@ -1,0 +1,1 @@
+"""Runs an experiment and writes a result file. Only worker processes import torch."""

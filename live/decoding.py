@@ -1,0 +1,123 @@
+"""The measured path: tokens through a model and its cache, greedy generation, and scoring."""
+
+import inspect
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.cache_utils import Cache
+
+from .caches import Policy
+from .devices import Device
+
+
+class Decoder:
+    """One batch of sequences at a time. Call it under `torch.inference_mode()`."""
+
+    def __init__(self, model: Any, device: Device, policy: Policy = Policy()) -> None:  # noqa: B008
+        self.model, self.device, self.policy = model, device, policy
+        self.takes = set(inspect.signature(model.forward).parameters)
+        self.cache_name = next((name for name in ("cache", "cache_params") if name in self.takes), "past_key_values")
+        self.step = model  # for one token; `compile` replaces it
+        self.cache: Cache | None = None
+        self.history: Tensor | None = None  # without a cache, every token so far
+        self.position = 0
+
+    @property
+    def compiled(self) -> bool:
+        return self.step is not self.model
+
+    def begin(self, capacity: int) -> None:
+        """Start new sequences of at most `capacity` tokens."""
+        if self.compiled and self.cache is not None:
+            self.cache.reset()  # a CUDA graph is tied to this cache's addresses
+        else:
+            self.cache = self.policy.new(self.model.config, capacity)
+        self.history, self.position = None, 0
+
+    def resume(self, cache: Cache, position: int) -> None:
+        """Go on from a cache that holds the first `position` tokens."""
+        self.cache, self.history, self.position = cache, None, position
+
+    def end(self) -> None:
+        """Let go of the cache, and of what was compiled for it."""
+        self.step, self.cache, self.history = self.model, None, None
+
+    def feed(self, ids: Tensor, keep: int = 1) -> Tensor:
+        """[batch, tokens] to the logits of the last `keep` of them: [batch, keep, vocabulary]."""
+        count = ids.shape[1]
+        options: dict[str, Any] = {"logits_to_keep": keep} if "logits_to_keep" in self.takes else {}
+        if self.cache is None:
+            ids = self.history = ids if self.history is None else torch.cat([self.history, ids], 1)
+        else:
+            options[self.cache_name] = self.cache
+        if self.policy.kind == "window":  # the cache's length no longer tells the position
+            options["position_ids"] = torch.arange(self.position, self.position + count, device=ids.device)[None]
+        forward = self.step if count == 1 and self.position else self.model
+        self.position += count
+        logits: Tensor = forward(input_ids=ids, use_cache=self.cache is not None, **options).logits
+        return logits[:, -keep:]
+
+    def compile(self, prompt: Tensor, capacity: int) -> float:
+        """Compile the step for this shape, from cold, and time its first call. A failure leaves it eager."""
+        self.end()
+        self.begin(capacity)
+        token = self.feed(prompt).argmax(-1)
+        torch.compiler.reset()
+        mode = "reduce-overhead" if self.device.kind == "cuda" else None  # CUDA graphs
+        try:
+            with torch.compiler.config.patch(force_disable_caches=True):
+                self.step = torch.compile(self.model, mode=mode, dynamic=False)
+                start = self.device.now()
+                self.feed(token)
+                return self.device.now() - start
+        except Exception:
+            self.end()
+            raise
+
+
+@dataclass(frozen=True)
+class Generated:
+    tokens: Tensor  # [batch, count]
+    times: list[float]  # ms from the start to each token
+
+    @property
+    def gaps(self) -> list[float]:
+        return [later - earlier for earlier, later in pairwise(self.times)]
+
+    def figures(self, prefilled: int) -> dict[str, float | None]:
+        """One request's samples. `prefilled` is each sequence's prompt tokens. Throughputs count the whole batch."""
+        (batch, count), first, last = self.tokens.shape, self.times[0], self.times[-1]
+        return {
+            "ttft": first,
+            "e2e": last,
+            "tpot": (last - first) / (count - 1) if count > 1 else None,
+            "prefill_throughput": batch * prefilled / first * 1000,
+            "decode_throughput": batch * (count - 1) / (last - first) * 1000 if count > 1 else None,
+            "output_throughput": batch * count / last * 1000,
+        }
+
+
+def generate(decoder: Decoder, prompt: Tensor, count: int) -> Generated:
+    """Exactly `count` greedy tokens, past any end-of-text. Making the cache is part of the first token's time."""
+    now, tokens, times = decoder.device.now, [], []
+    start = now()
+    decoder.begin(prompt.shape[1] + count)
+    ids = prompt
+    for _ in range(count):
+        ids = decoder.feed(ids).argmax(-1)
+        times.append(now() - start)
+        tokens.append(ids)
+    return Generated(torch.cat(tokens, 1), times)
+
+
+def score(decoder: Decoder, ids: Tensor, chunk: int) -> list[float]:
+    """The mean NLL of each chunk of one passage, [1, tokens]. One whole forward pass would never read the cache."""
+    decoder.begin(ids.shape[1])
+    losses = []
+    for inputs, targets in zip(ids[:, :-1].split(chunk, 1), ids[0, 1:].split(chunk), strict=True):
+        logits = decoder.feed(inputs, keep=len(targets))[0]
+        losses.append(torch.nn.functional.cross_entropy(logits.float(), targets).item())
+    return losses

@@ -1,0 +1,140 @@
+"""Time, memory and NLL of one way of running a causal model, each in a pass of its own."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from ...schemas.experiments.generation import Arm, Spec, Workload
+from ...schemas.records import Series, Trial
+from ...schemas.spec import SpecError
+from .. import checkpoints, devices, faults, host, models, texts
+from ..caches import Policy
+from ..decoding import Decoder, generate, score
+from ..figures import measured, sampled
+from ..tensors import held_bytes
+
+NOTES = {
+    "offloaded": "An offloaded cache is counted in full as KV cache, though most of it is in host memory.",
+    "quantized": "The quantized cache is fp8. It takes its scale from the first tokens that it is given.",
+    "window": "A window cache drops tokens after each forward pass, so a prompt still sees all of itself.",
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    loaded: models.Loaded
+    text: texts.Text
+    nll: Trial  # the same for every workload, so scored once
+    notes: list[str]
+
+
+def check(spec: Spec, arm: Arm) -> dict[str, str]:
+    recipe, device = _recipe(spec, arm), devices.choose(spec.device)
+    if arm.kv_cache == "offloaded" and device.kind != "cuda":
+        raise SpecError(f"{arm.name}: an offloaded cache needs CUDA, and the device is {device.kind}.")
+    checkpoint = checkpoints.find(recipe.model)
+    for one in spec.workloads:
+        what = f"A prompt of {one.prompt_len:,} tokens with {one.output_len:,} generated"
+        checkpoint.require_context(one.prompt_len + one.output_len - 1, what)
+    checkpoint.require_context(spec.nll_context, f"nll_context = {spec.nll_context}")
+    text, needed = texts.tokenized(checkpoint.tokenizer, spec.text), spec.nll_passages * spec.nll_context + 1
+    if len(text.ids) < needed:
+        raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and nll_passages × nll_context needs {needed:,}.")
+    _check_cache(arm, Decoder(models.skeleton(spec, recipe), device, _policy(arm)))
+    window = {"window": str(arm.window), "keep_first": str(arm.keep_first or 0)} if arm.window else {}
+    return models.check(spec, recipe) | {"kv_cache": arm.kv_cache, "compile": str(arm.compile).lower()} | window
+
+
+def load(spec: Spec, arm: Arm) -> Subject:
+    loaded = models.load(spec, _recipe(spec, arm))
+    text = texts.tokenized(loaded.checkpoint.tokenizer, spec.text)
+    notes = [NOTES[arm.kv_cache]] if arm.kv_cache in NOTES else []
+    if arm.weights != "stored" and loaded.device.kind != "cuda":
+        notes.append("bitsandbytes is tuned for CUDA. Its speed on this device says nothing about its speed there.")
+    try:
+        nll = _nll(spec, Decoder(loaded.model, loaded.device, _policy(arm)), text)
+    except Exception as error:  # time and memory may still be had
+        nll = Trial({}, "partial")
+        notes.append(f"{arm.name} has no NLL. {faults.logged(error)}")
+    return Subject(loaded, text, nll, notes)
+
+
+@torch.inference_mode()
+def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Iterator[Trial | str]:
+    loaded, count = subject.loaded, workload.output_len
+    decoder = Decoder(loaded.model, loaded.device, _policy(arm))
+    prompt = torch.tensor(subject.text.rows(workload.batch_size, workload.prompt_len), device=loaded.device.where)
+    yield from subject.notes
+    if prompt.numel() > len(subject.text.ids):
+        yield f"{subject.text.name} is shorter than a batch of prompts, so the prompts repeat it."
+
+    compile_time = None
+    if arm.compile:
+        try:
+            compile_time = decoder.compile(prompt, workload.prompt_len + count)
+        except Exception as error:
+            if faults.is_out_of_memory(error):
+                raise
+            yield f"{arm.name} did not compile, and ran eagerly. {faults.logged(error)}"
+    if decoder.compiled and loaded.device.kind == "cuda":
+        yield "What a CUDA graph uses inside a step shows in reserved memory, not in allocated memory."
+
+    watching_ram = host.forget_ram_peak()
+    runs = []
+    for _ in range(spec.warmups + spec.iterations):
+        runs.append(generate(decoder, prompt, count))
+        cache_bytes = held_bytes(decoder.cache)
+        if not decoder.compiled:
+            decoder.end()  # freeing the cache is not part of the next request
+    del runs[: spec.warmups]
+    figures = loaded.figures(host.ram_peak() if watching_ram else None)
+    once = partial(generate, decoder, prompt, count)
+    figures += loaded.device.memory(once, held_bytes(loaded.model), reused=held_bytes(decoder.cache))
+    figures += measured(kv_cache_bytes=cache_bytes, compile_time=compile_time)
+
+    requests = sampled("request", [run.figures(workload.prompt_len) for run in runs])
+    gaps = Series("token", {"itl": [gap for run in runs for gap in run.gaps]})
+    conditions = {"compile": "failed"} if arm.compile and not decoder.compiled else {}
+    conditions |= {"dataset": subject.text.name}
+    nll = subject.nll
+    yield Trial(conditions, nll.status, figures + nll.measurements, [requests, gaps, *nll.series])
+
+
+def _recipe(spec: Spec, arm: Arm) -> models.Recipe:
+    return models.Recipe(arm.model or spec.model, arm.dtype, arm.weights, arm.attention)
+
+
+def _policy(arm: Arm) -> Policy:
+    return Policy(arm.kv_cache, arm.window or 0, arm.keep_first or 0)
+
+
+def _check_cache(arm: Arm, decoder: Decoder) -> None:
+    config = decoder.model.config
+    if getattr(config, "is_decoder", True) is False and not decoder.model.can_generate():
+        raise SpecError(f"{arm.name}: a {config.model_type} model is not causal, so it would see the tokens it scores.")
+    try:
+        if arm.kv_cache != "recompute" and decoder.cache_name not in decoder.takes:
+            raise ValueError("the model takes no cache")
+        if arm.kv_cache == "window" and "position_ids" not in decoder.takes:
+            raise ValueError("the model takes no positions")
+        decoder.begin(1)
+    except (ValueError, ImportError) as error:
+        raise SpecError(f"{arm.name}: a {arm.kv_cache} cache does not suit {config.model_type}: {error}.") from error
+
+
+@torch.inference_mode()
+def _nll(spec: Spec, decoder: Decoder, text: texts.Text) -> Trial:
+    size = spec.nll_context
+    ids = text.ids[: spec.nll_passages * size + 1]
+    passages = torch.tensor([ids], device=decoder.device.where).unfold(1, size + 1, size).unbind(1)
+    losses = [loss for passage in passages for loss in score(decoder, passage, spec.nll_chunk)]
+    if not all(map(math.isfinite, losses)):
+        raise SpecError("The logits were not finite, as when fp16 overflows.")
+    shape = f"{spec.nll_passages} × {size} tokens in chunks of {spec.nll_chunk}"
+    basis = f"{text.name}, {shape}, ids {texts.fingerprint(ids)}"
+    chunks = Series("chunk", {"nll": list(losses)}, basis=basis)
+    return Trial({}, "ok", measured(basis, nll=statistics.fmean(losses)), [chunks])

@@ -1,0 +1,13 @@
+"""Whether code from a model hub may run. Only a flag on the command line allows it: never a spec, or the page."""
+
+import sys
+
+allowed = False
+
+
+def allow(flag: bool) -> None:
+    global allowed
+    allowed = flag
+    if not flag:
+        # transformers and bitsandbytes download and run compiled kernels through this package if it imports.
+        sys.modules["kernels"] = None  # type: ignore[assignment]

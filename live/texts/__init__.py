@@ -1,0 +1,47 @@
+"""Real text, for prompts and for scoring.
+
+opticks.txt is the Queries from Isaac Newton's Opticks (fourth edition, 1730), which is in the public domain, as
+transcribed by Distributed Proofreaders. Its paragraphs are unwrapped, and its italics and footnotes dropped.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...schemas.spec import SpecError
+
+MAX_CHARACTERS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Text:
+    name: str
+    ids: list[int]
+
+    def rows(self, count: int, length: int) -> list[list[int]]:
+        """Passages that follow one another. A text that runs out starts again."""
+        return [[self.ids[(row * length + i) % len(self.ids)] for i in range(length)] for row in range(count)]
+
+
+def read(path: str | None = None) -> str:
+    """The user's file, or the bundled text."""
+    try:
+        with (Path(path).expanduser() if path else Path(__file__).with_name("opticks.txt")).open(
+            encoding="utf-8-sig"
+        ) as file:
+            return file.read(MAX_CHARACTERS)
+    except OSError as error:
+        raise SpecError(f"Cannot read the text {path}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise SpecError(f"The text {path} is not UTF-8.") from error
+
+
+def tokenized(tokenizer: Any, path: str | None = None) -> Text:
+    return Text(Path(path).name if path else "Opticks", tokenizer(read(path), verbose=False)["input_ids"])
+
+
+def fingerprint(ids: Sequence[int]) -> str:
+    """Differs if the text or the tokenizer does, and then two NLLs cannot be compared."""
+    return hashlib.sha256(repr(list(ids)).encode()).hexdigest()[:8]
