@@ -1,8 +1,10 @@
 """Splitting: which repeats, of which metrics, belong to the same point."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from ..schemas.conditions import SYSTEM, is_system, tells_apart, value_order
+from ..schemas.conditions import SYSTEM, is_system, is_workload, tells_apart, value_order
+from ..schemas.metrics import WORKLOAD_FREE
 from .repeats import Repeat, stated_by
 
 Group = tuple[dict[str, str], list[Repeat]]  # the conditions that split it off, and its repeats
@@ -10,6 +12,7 @@ Group = tuple[dict[str, str], list[Repeat]]  # the conditions that split it off,
 
 def split(repeats: list[Repeat], keys: Sequence[str]) -> list[Group]:
     """Go through the keys, splitting a group wherever its trials state different values."""
+    repeats = [_unloaded(repeat) if repeat.metric in WORKLOAD_FREE else repeat for repeat in repeats]
     groups: list[Group] = [({}, repeats)] if repeats else []
     for key in keys:
         groups = [part for group in groups for part in _divide(group, key)]
@@ -18,6 +21,11 @@ def split(repeats: list[Repeat], keys: Sequence[str]) -> list[Group]:
     used = {key for label, _ in groups for key in label}
     used |= {key for key, values in stated_by(repeats).items() if key in SYSTEM and len(values) > 1}
     return [_labelled(group, [key for key in keys if key in used]) for group in groups]
+
+
+def _unloaded(repeat: Repeat) -> Repeat:
+    """A model's size is no different in a prefill test, so it must not split a point or name its workload."""
+    return replace(repeat, conditions={key: value for key, value in repeat.conditions.items() if not is_workload(key)})
 
 
 def _labelled(group: Group, keys: list[str]) -> Group:

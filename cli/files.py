@@ -1,21 +1,31 @@
-"""`inspect` and `ingest`."""
+"""`inspect`, `ingest`, `reread` and `remove`."""
 
 import sys
 from collections import Counter
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+import polars as pl
+import typer
 from rich.console import Console
 from rich.progress import Progress
 
 from ..ingest import pipeline
+from ..ingest.document import fold
 from ..ingest.outline import outline
+from ..schemas.errors import InferdeckError
 from ..schemas.result import as_document
 from ..schemas.units import counted
+from ..store import reads, writes
 from .terminal import say, say_json, say_table
 
 
-def inspect(path: Path, conditions: dict[str, str], *, as_json: bool) -> None:
-    reading = pipeline.read_file(path, conditions).reading
+def inspect(path: Path, conditions: dict[str, str], pattern: str, mapping: dict[str, str], *, as_json: bool) -> None:
+    source = pipeline.read_file(path, conditions, pattern, mapping)
+    reading = source.reading
+    if source.content:
+        _say_unmapped(mapping, source.options.mapping)
     if as_json:
         say_json(as_document(reading))
         return
@@ -29,20 +39,66 @@ def inspect(path: Path, conditions: dict[str, str], *, as_json: bool) -> None:
         say(f"Note: {note}")
 
 
-def ingest(paths: list[Path], study: str | None, conditions: dict[str, str]) -> bool:
+def ingest(
+    paths: list[Path], study: str | None, conditions: dict[str, str], pattern: str, mapping: dict[str, str]
+) -> bool:
     """Whether every file is now in the store."""
     files = pipeline.find(paths, study)
-    tally: Counter[str] = Counter()
-    studies: dict[str, None] = {}
     both_on_screen = sys.stdout.isatty()  # otherwise the bar would take the lines from a pipe
     with Progress(
         console=Console(stderr=True), transient=True, redirect_stdout=both_on_screen, disable=not sys.stderr.isatty()
     ) as progress:
-        for outcome in pipeline.ingest(progress.track(files, description="Reading"), conditions):
-            refused = outcome.status == "refused"
-            say(f"{outcome.status:<13}  {outcome.name}{': ' * bool(outcome.detail)}{outcome.detail}", error=refused)
-            tally[outcome.status] += 1
-            studies |= {} if refused else {outcome.study: None}
-    counts = ", ".join(f"{tally[status]:,} {status}" for status in ("added", "already there", "refused"))
+        outcomes = pipeline.ingest(progress.track(files, description="Reading"), conditions, pattern, mapping)
+        return _report(outcomes, ("added", "already there", "refused"), mapping)
+
+
+def reread(
+    studies: list[str], names: list[str], conditions: dict[str, str], pattern: str, mapping: dict[str, str]
+) -> bool:
+    """Whether every source was read again."""
+    sources = _chosen(studies or reads.studies()["study"].to_list(), names)
+    done = _report(pipeline.reread(sources, conditions, pattern, mapping), ("read again", "refused"), mapping)
+    if not done:
+        say("A refused file keeps its earlier reading.", error=True)
+    return done
+
+
+def remove(studies: list[str], names: list[str], *, ask: bool) -> None:
+    sources = _chosen(studies, names)
+    what = f"{counted(sources.height, 'file')} and {counted(int(sources['trials'].sum()), 'trial')}"
+    if ask and sys.stdin.isatty():
+        typer.confirm(f"Remove {what} for good?", abort=True)
+    writes.remove(sources.select("study", "name", "sha256").rows())
+    say(f"Removed {what} from {', '.join(studies)}.")
+
+
+def _chosen(studies: list[str], names: list[str]) -> pl.DataFrame:
+    reads.require(studies)
+    sources = reads.sources(studies)
+    held, chosen = set(sources["name"]), set()
+    for name in names:
+        if not (found := {name} & held or {one for one in held if fnmatchcase(one, name)}):
+            raise InferdeckError(f"No file is named {name}. Some that are there: {', '.join(sorted(held)[:5])}.")
+        chosen |= found
+    return sources.filter(pl.col("name").is_in(list(chosen))) if names else sources
+
+
+def _report(outcomes: Iterable[pipeline.Outcome], statuses: tuple[str, ...], mapping: dict[str, str]) -> bool:
+    tally: Counter[str] = Counter()
+    studies: dict[str, None] = {}
+    mapped: set[str] = set()
+    for outcome in outcomes:
+        refused = outcome.status == "refused"
+        say(f"{outcome.status:<13}  {outcome.name}{': ' * bool(outcome.detail)}{outcome.detail}", error=refused)
+        tally[outcome.status] += 1
+        studies |= {} if refused else {outcome.study: None}
+        mapped.update(outcome.mapped)
+    counts = ", ".join(f"{tally[status]:,} {status}" for status in statuses)
     say(f"{counts}." + (f" {'Studies' if len(studies) > 1 else 'Study'}: {', '.join(studies)}" if studies else ""))
+    _say_unmapped(mapping, mapped)
     return not tally["refused"]
+
+
+def _say_unmapped(mapping: dict[str, str], used: Iterable[str]) -> None:
+    if unused := [field for field in mapping if fold(field) not in set(map(fold, used))]:
+        say(f"--map did nothing for {', '.join(unused)}: no file of an unknown format has such a field.", error=True)

@@ -1,12 +1,16 @@
-"""A file as text. Encodings, line ends and terminal colours are dealt with here, before any reader."""
+"""A file as text. Compression, encodings, line ends and terminal colours are dealt with here, before any reader."""
 
 import codecs
-import json
+import io
 import re
 from functools import cached_property
 from typing import Any
 
 from ..schemas.errors import RefusedError
+from ..schemas.units import counted
+from . import archives, jsons, numbers, tables
+
+MAX_CELLS = 5_000_000  # of a Parquet file, which may be thousands of times smaller than its contents
 
 _MARKS = (  # UTF-32's mark begins with UTF-16's, so it goes first
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -14,54 +18,88 @@ _MARKS = (  # UTF-32's mark begins with UTF-16's, so it goes first
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[\]])')
+_ANSI = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([AB0])")
+_SEPARATED = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)+(?![\w.,]*\d)")
+
+
+def fold(key: str) -> str:
+    """A key or a column's name, whatever its case and spacing."""
+    return key.strip().lower().replace(" ", "_")
 
 
 class Document:
-    """The text of a file, and the notes that readers make about it."""
+    """The text of a file, the JSON and the tables in it, and the notes that readers make about it."""
 
     def __init__(self, content: bytes) -> None:
         self.notes: list[str] = []
         self.credit: str | None = None
-        self.json_fault: str | None = None
-        text = self._decode(content).replace("\r\n", "\n").replace("\r", "\n")
-        self.text = _ANSI.sub("", text.lstrip("\ufeff")).strip("\x1a\0")
+        text = self._decode(archives.unpacked(content, self.note))
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+        self.text = _ANSI.sub("", text).strip("\x1a\0")
         if self.text.count("\0") > len(self.text) // 500 + 1:  # a crash or a log rotation leaves a few in real text
             raise RefusedError("It is binary, not text.")
-        self.text = self.text.replace("\0", "\ufffd")
+        self.text = self.text.replace("\0", "\ufffd").replace("\u00a0", " ")
 
     def note(self, text: str) -> None:
         self.notes.append(text)
+
+    def mentions(self, *phrases: str) -> bool:
+        """Whether it is a log with one of these lower-case phrases in it."""
+        return not self.scan.pure and any(phrase in self._lower for phrase in phrases)
 
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
     @cached_property
+    def scan(self) -> jsons.Scan:
+        return jsons.scan(self.text)
+
+    @cached_property
     def json(self) -> Any:
-        """The parsed text, or None. If it starts like JSON but is not, `json_fault` says where it breaks."""
-        if not _JSON_START.match(self.text):
-            return None
-        try:
-            data = json.loads(self.text)
-            if _SURROGATE.search(self.text):  # half a surrogate pair is legal JSON but cannot be stored
-                data = json.loads(json.dumps(data, ensure_ascii=False).encode(errors="replace"))
-        except json.JSONDecodeError as error:
-            cut = error.pos >= len(self.text.rstrip()) or error.msg.startswith("Unterminated")
-            cause = "the JSON ends early, so the file was probably cut off" if cut else f"broken JSON ({error.msg})"
-            if not (error.msg == "Extra data" and _JSON_START.match(self.text, error.pos)):  # JSON lines are not broken
-                self.json_fault = f"Line {error.lineno}, column {error.colno}: {cause}."
-        except (RecursionError, ValueError):
-            self.json_fault = "Its JSON is nested too deeply, or holds a number too long to read."
-        else:
-            return data
-        return None
+        """The file's one JSON value, whatever noise surrounds it, or None."""
+        values = self.scan.values
+        return values[0][1] if len(values) == 1 else None
+
+    @cached_property
+    def objects(self) -> list[tuple[str, dict[str, Any]]]:
+        """The JSON objects that stand alone or in an outermost array, each with its pointer."""
+        found = []
+        for line, value in self.scan.values:
+            place = "" if self.json is not None else f"line {line}"
+            if isinstance(value, list):
+                found += [(f"{place}{', ' * bool(place)}/{i}", row) for i, row in enumerate(value)]
+            else:
+                found.append((place, value))
+        return [(place, row) for place, row in found if isinstance(row, dict)]
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """The folded keys of `objects`, which rule most readers out at once."""
+        return set(map(fold, set().union(*(row for _, row in self.objects))))
+
+    @cached_property
+    def tables(self) -> list[tables.Table]:
+        return [] if self.scan.pure else tables.find(self.lines)
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        return numbers.decimal_mark(found[0] for found in _SEPARATED.finditer(self.text, 0, 2**20))
+
+    def note_broken_json(self) -> None:
+        if faults := self.scan.faults:
+            kept = f"Kept the {counted(self.scan.kept, 'complete row')} before it." if self.scan.kept else ""
+            self.note(f"{faults[0][1]} {kept or 'What is incomplete there was skipped.'}")
+            for _, cause in faults[1:]:
+                self.note(cause)
+
+    @cached_property
+    def _lower(self) -> str:
+        return self.text.lower()
 
     def _decode(self, content: bytes) -> str:
-        if content.startswith((b"\x1f\x8b", b"PK\x03\x04")):
-            raise RefusedError("It is a compressed archive. Unpack it and add the files inside.")
+        if content.startswith(b"PAR1"):
+            return _parquet_as_json(content)
         encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
         if encoding is None and content[:2].count(0) == 1:  # UTF-16 with no mark
             encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
@@ -72,3 +110,18 @@ class Document:
                 return content.decode(encoding or "utf-8", errors="replace")
             self.note("The file is not UTF-8, so it was read as Windows-1252.")
             return content.decode("cp1252", errors="replace")
+
+
+def _parquet_as_json(content: bytes) -> str:
+    import polars as pl
+
+    try:
+        file = pl.scan_parquet(io.BytesIO(content)).select(pl.exclude(pl.Binary))
+        if file.select(pl.len()).collect().item() * len(file.collect_schema()) > MAX_CELLS:
+            raise RefusedError(f"It has more than {MAX_CELLS:,} cells. Save fewer rows or columns.")
+        frame = file.collect()
+        if frame.estimated_size() > archives.MAX_BYTES:
+            raise RefusedError(f"Unpacked, it is larger than the limit of {archives.MAX_BYTES // 2**20} MiB.")
+        return frame.write_json()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise RefusedError(f"The Parquet file is damaged or cut off: {error}") from error

@@ -28,7 +28,8 @@ def outline(reading: Reading) -> Outline:
         for series in trial.series:
             for name, column in series.values.items():
                 place = series.pointers.get(name, series.pointer)
-                found, _ = numbers.setdefault((name, f"each {series.kind}", metric(name).unit), ([], place))
+                unit = metric(name, series.raw_units.get(name, "")).unit
+                found, _ = numbers.setdefault((name, f"each {series.kind}", unit), ([], place))
                 found += [value for value in column if value is not None]
 
     conditions = [{"Condition": key, "Values": _some(values[key])} for key in in_order(values)]

@@ -1,21 +1,27 @@
 """Files to the store. Each file is read on its own, before any lock is taken, and stored whole or not at all."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
+from types import MappingProxyType
+from typing import NoReturn
 
 import polars as pl
 
-from ..schemas.errors import RefusedError
-from ..schemas.records import Source
+from ..schemas.errors import RefusedError, StoreError
+from ..schemas.records import Options, Reading, Source
 from ..schemas.units import counted
 from ..store import connection, reads, writes
+from . import archives, identity
+from .archives import MAX_BYTES
+from .inference import Recall
 from .reading import read
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
-MAX_BYTES = 500 * 2**20
+NONE: Mapping[str, str] = MappingProxyType({})
 BATCH_FILES, BATCH_BYTES = 500, 32 * 2**20  # a transaction for each file would be ten times slower
 
 
@@ -24,14 +30,16 @@ class Incoming:
     study: str
     name: str
     load: Callable[[], bytes]
+    path: str = ""  # for a name pattern, if there is more to it than `name`
 
 
 @dataclass(frozen=True)
 class Outcome:
     study: str
     name: str
-    status: str  # added, already there or refused
+    status: str  # added, already there or refused; after `reread`, read again or refused
     detail: str
+    mapped: tuple[str, ...] = ()  # the fields that a mapping applied to
 
 
 def find(paths: Iterable[Path], study: str | None = None) -> list[Incoming]:
@@ -39,11 +47,11 @@ def find(paths: Iterable[Path], study: str | None = None) -> list[Incoming]:
     found = []
     for path in paths:
         if path.is_dir():
-            title = _printable(study or path.resolve().name or "root")
+            title = study or path.resolve().name or "root"
             names = {file.relative_to(path).as_posix(): file for file in _walk(path)} or {str(path): path}
-            found += [Incoming(title, _printable(name), partial(load, file)) for name, file in names.items()]
+            found += [_incoming(title, name, file) for name, file in names.items()]
         else:
-            found.append(Incoming(_printable(study or path.stem), _printable(path.name), partial(load, path)))
+            found.append(_incoming(study or path.stem, path.name, path))
     return found
 
 
@@ -62,53 +70,126 @@ def load(path: Path) -> bytes:
     return content
 
 
-def prepare(file: Incoming, conditions: Mapping[str, str], *, example: bool = False) -> Source:
+def opened(files: Iterable[Incoming]) -> Iterator[Incoming]:
+    """The files, loaded one at a time, with each archive replaced by the files in it."""
+    for file in files:
+        try:
+            content = file.load()
+            inside = archives.members(content)
+        except RefusedError as error:
+            yield replace(file, load=partial(_refuse, error))
+            continue
+        if inside is None:
+            yield replace(file, load=partial(bytes, content))
+        folder = re.sub(r"(\.tar)?\.(zip|t?gz|tar)$", "", file.path or file.name)
+        for name, member in inside or ():
+            yield Incoming(file.study, _printable(f"{file.name}/{name}"), member, _printable(f"{folder}/{name}"))
+
+
+def remembered() -> Recall:
+    """Looks up the mapping for a shape of file. The store is opened only if one is needed, and then once."""
+
+    @cache
+    def mappings() -> dict[str, dict[str, str]]:
+        try:
+            return reads.mappings()
+        except StoreError:  # `inspect` needs no store, and `ingest` reports the fault when it writes
+            return {}
+
+    return lambda shape: mappings().get(shape, {})
+
+
+def prepare(file: Incoming, options: Options, recall: Recall | None = None, *, example: bool = False) -> Source:
     content = file.load()
+    options = replace(options, named=identity.named_by(options.pattern, file.path or file.name) or options.named)
     try:
-        reading = read(content, conditions)
+        reading = read(content, options, recall)
     except RefusedError:
         raise
     except Exception as error:  # a fault of ours in one file must not stop the others
         raise RefusedError(f"Its reader failed, which is a bug in Inferdeck: {error!r}.") from error
-    return Source(file.study, file.name, content, reading, dict(conditions), example)
+    options = replace(options, mapping=reading.layout.mapping if reading.layout else {})
+    return Source(file.study, file.name, content, reading, options, example)
 
 
-def read_file(path: Path, conditions: Mapping[str, str]) -> Source:
-    """One file, read without storing it. A refusal names the file."""
-    try:
-        return prepare(Incoming(_printable(path.stem), _printable(path.name), partial(load, path)), conditions)
-    except RefusedError as error:
-        raise RefusedError(f"{path}: {error}") from error
+def read_file(
+    path: Path, conditions: Mapping[str, str], pattern: str = "", mapping: Mapping[str, str] = NONE
+) -> Source:
+    """One file, or all that an archive holds, read without storing it. A refusal names the file."""
+    options, recall = Options(dict(conditions), pattern, mapping=dict(mapping)), remembered()
+    whole = _incoming(path.stem, path.name, path)
+    sources, refusals = [], {}
+    for file in opened([whole]):
+        try:
+            sources.append(prepare(file, options, recall))
+        except RefusedError as error:
+            refusals[file.name] = error
+    if not sources:
+        raise RefusedError(f"{path}: {next(iter(refusals.values()))}")
+    if len(sources) + len(refusals) == 1:
+        return sources[0]
+    notes = [f"{name} is left out. {error}" for name, error in refusals.items()]
+    notes += [f"{source.name}: {note}" for source in sources for note in source.reading.notes]
+    trials = [
+        replace(
+            trial, measurements=[replace(one, pointer=f"{source.name}: {one.pointer}") for one in trial.measurements]
+        )
+        for source in sources
+        for trial in source.reading.trials
+    ]
+    readers = " + ".join(dict.fromkeys(source.reading.reader for source in sources))
+    return Source(whole.study, whole.name, b"", Reading(readers, 1, trials, notes))
 
 
 def preview(path: Path) -> pl.DataFrame:
     return reads.results_of(read_file(path, {}))
 
 
-def ingest(files: Iterable[Incoming], conditions: Mapping[str, str]) -> Iterator[Outcome]:
+def ingest(
+    files: Iterable[Incoming], conditions: Mapping[str, str], pattern: str = "", mapping: Mapping[str, str] = NONE
+) -> Iterator[Outcome]:
     """Store the files, giving each one's outcome once it is final."""
-    batch: list[Source] = []
-    size = 0
-    for file in files:
-        try:
-            batch.append(prepare(file, conditions))
-        except RefusedError as error:
-            yield Outcome(file.study, file.name, "refused", str(error))
-            continue
-        size += len(batch[-1].content)
-        if len(batch) >= BATCH_FILES or size >= BATCH_BYTES:
-            yield from store(batch)
-            batch, size = [], 0
-    yield from store(batch)
+    options, recall = Options(dict(conditions), pattern, mapping=dict(mapping)), remembered()
+    return _in_batches(opened(files), lambda file: prepare(file, options, recall), store)
 
 
 def store(sources: Sequence[Source]) -> list[Outcome]:
     outcomes = []
     for source, receipt in zip(sources, writes.add(sources) if sources else [], strict=True):
-        size = f"{counted(len(source.reading.trials), 'trial')}, read as {source.reading.reader}."
-        detail = f"{size * receipt.added} {receipt.remark or ''}".strip()
-        outcomes.append(Outcome(source.study, source.name, "added" if receipt.added else "already there", detail))
+        detail = f"{_summary(source) * receipt.added} {receipt.remark or ''}".strip()
+        status = "added" if receipt.added else "already there"
+        outcomes.append(Outcome(source.study, source.name, status, detail, tuple(source.options.mapping)))
     return outcomes
+
+
+def stored(study: str, name: str, sha256: str, options: Options) -> Source:
+    """A stored file, read again from its bytes."""
+    return prepare(Incoming(study, name, partial(reads.original, sha256), path="/"), options)
+
+
+def reread(
+    sources: pl.DataFrame, conditions: Mapping[str, str] = NONE, pattern: str = "", mapping: Mapping[str, str] = NONE
+) -> Iterator[Outcome]:
+    """Read stored sources again, adding these options to their own. One that is refused stays as it was."""
+    options_of = {}
+    for study, name, sha256, text in sources.select("study", "name", "sha256", "options").iter_rows():
+        options = identity.with_conditions(Options.from_json(text), conditions)
+        named = identity.named_by(pattern, f"{study}/{name}")
+        if named or (pattern and not options.named):
+            options = replace(options, pattern=pattern, named=named)
+        file = Incoming(study, name, partial(reads.original, sha256), path="/")  # its path was matched already
+        options_of[file] = replace(options, mapping=options.mapping | dict(mapping))
+    return _in_batches(options_of, lambda file: prepare(file, options_of[file]), renew)
+
+
+def renew(sources: Sequence[Source]) -> list[Outcome]:
+    """Put new readings of stored sources in the place of the old."""
+    return [
+        Outcome(one.study, one.name, "read again", _summary(one), tuple(one.options.mapping))
+        if found
+        else Outcome(one.study, one.name, "refused", "It is no longer in the store.")
+        for one, found in zip(sources, writes.renew(sources) if sources else [], strict=True)
+    ]
 
 
 def load_examples() -> None:
@@ -118,12 +199,48 @@ def load_examples() -> None:
             return
     paths = sorted(EXAMPLES.glob("*/*.json"), reverse=True)  # the last one stored is the first one shown
     files = [Incoming(f"example-{path.parent.name}", path.name, path.read_bytes) for path in paths]
-    writes.add_examples([prepare(file, {}, example=True) for file in files])
+    writes.add_examples([prepare(file, Options(), example=True) for file in files])
 
 
 def is_hidden(relative: str) -> bool:
     """Whether a file in a folder is passed over: hidden ones, and the store."""
     return any(part.startswith((".", connection.FILE_NAME)) for part in relative.split("/"))
+
+
+def _in_batches(
+    files: Iterable[Incoming], read_one: Callable[[Incoming], Source], write: Callable[[list[Source]], list[Outcome]]
+) -> Iterator[Outcome]:
+    batch: list[Source] = []
+    size = 0
+    for file in files:
+        try:
+            batch.append(read_one(file))
+        except RefusedError as error:
+            yield Outcome(file.study, file.name, "refused", str(error))
+            continue
+        size += len(batch[-1].content)
+        if len(batch) >= BATCH_FILES or size >= BATCH_BYTES:
+            yield from write(batch)
+            batch, size = [], 0
+    yield from write(batch)
+
+
+def _summary(source: Source) -> str:
+    reading, options = source.reading, source.options
+    text = f"{counted(len(reading.trials), 'trial')}, read as {reading.reader}."
+    if options.pattern and not options.named:
+        text += " Its name does not match the pattern."
+    if doubts := [use.field for use in (reading.layout.uses if reading.layout else ()) if use.remark]:
+        text += f" Its notes ask or assume something about {', '.join(doubts[:5])}{' and more' * (len(doubts) > 5)}."
+    return text
+
+
+def _incoming(study: str, name: str, path: Path) -> Incoming:
+    return Incoming(_printable(study), _printable(name), partial(load, path), _printable(path.absolute().as_posix()))
+
+
+def _refuse(error: RefusedError) -> NoReturn:
+    raise error
 
 
 def _walk(folder: Path) -> list[Path]:

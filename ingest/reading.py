@@ -1,64 +1,64 @@
 """Bytes to a reading: find the reader, run it, and apply the rules that hold for every format."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 
 from ..schemas import stats
 from ..schemas.conditions import PHASE, PLACES, is_secret, phase_basis
-from ..schemas.errors import InferdeckError, RefusedError
+from ..schemas.errors import RefusedError
 from ..schemas.metrics import metric
-from ..schemas.records import FAILURES, Measurement, Reading, Series, Trial
+from ..schemas.records import FAILURES, Measurement, Options, Reading, Series, Trial
+from . import identity, inference, tables
 from .document import Document
-from .formats import READERS
+from .formats import READERS, TOOLS, WHOLE
 
 MAX_NOTES = 50
 _FIGURE = re.compile(r"\d\.\d|\d ?(ms|[KMG]i?B|tok|t/s)|\d[,;\t|] ?\d|\": ?\d|[=:] ?\d\d")
 
 
-def read(content: bytes, conditions: Mapping[str, str] | None = None) -> Reading:
-    """Read a file by its content. `conditions` are the user's, and override the file's."""
-    document = Document(content)
-    reader = next((reader for reader in READERS if reader.recognises(document)), None)
-    if reader is None:
+def read(content: bytes, options: Options | None = None, recall: inference.Recall | None = None) -> Reading:
+    """Read a file by its content. The user's `options` override what it says."""
+    options = options or Options()
+    document, layout = Document(content), None
+    whole = next((reader for reader in WHOLE if reader.recognises(document)), None)
+    if readers := [whole] if whole else [reader for reader in TOOLS if reader.recognises(document)]:
+        name, version = " + ".join(reader.NAME for reader in readers), max(reader.VERSION for reader in readers)
+        trials = [trial for reader in readers for trial in reader.read(document)]
+    elif inferred := inference.read(document, options.mapping, recall):
+        name, version, (trials, layout) = inference.NAME, inference.VERSION, inferred
+    else:
         raise RefusedError(_why_unread(document))
-    trials = [_finish(trial, conditions or {}, document) for trial in reader.read(document)]
+    if document.scan.leads or document.scan.values:
+        document.note_broken_json()
+    trials = [_finish(trial, document) for trial in trials]
     notes = list(dict.fromkeys(document.notes))
     if not any(trial.measurements or trial.series or trial.status in FAILURES for trial in trials):
         last = f" {notes[-1]}" if notes else ""
-        raise RefusedError(f"It is in the {reader.NAME} format, but holds no measurements.{last}")
+        cause = f"It is in the {name} format, but holds no measurements.{last}"
+        raise inference.UnmappedError(f"It holds no measurements.{last}", layout) if layout else RefusedError(cause)
     if len(notes) > MAX_NOTES:
         notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES:,} more notes are left out."]
-    return Reading(reader.NAME, reader.VERSION, trials, notes, document.credit)
-
-
-def parse_conditions(pairs: list[str]) -> dict[str, str]:
-    """A user's `key=value` pairs."""
-    conditions = {}
-    for pair in pairs:
-        key, _, value = (part.strip() for part in pair.partition("="))
-        if not key or not value:
-            raise InferdeckError(f"{pair!r} is not a condition. Write key=value, such as device=RTX 4090.")
-        if key in PLACES:
-            raise InferdeckError(f"{key!r} names where a trial is stored, so it cannot be set as a condition.")
-        if is_secret(key):
-            raise InferdeckError(f"{key!r} looks like a secret, and secrets never become conditions.")
-        conditions[key] = value
-    return conditions
+    return identity.applied(Reading(name, version, trials, notes, document.credit, layout), options)
 
 
 def _why_unread(document: Document) -> str:
     if not document.text.strip():
         return "It is empty, so it holds no measurements."
-    if document.json_fault:
-        return document.json_fault
-    formats = f"Formats that can be read: {', '.join(reader.NAME for reader in READERS)}."
+    if document.scan.faults and (document.scan.leads or document.scan.faults[0][0] < 50):
+        return document.scan.faults[0][1]
+    if not document.scan.leads and tables.lacks_header(document.lines):
+        return (
+            "It is a table with no header. Add a first line that names its columns, such as: quant, model_size_bytes."
+        )
+    formats = (
+        f"Formats that can be read: {', '.join(reader.NAME for reader in READERS)}, and tables or records with names."
+    )
     if document.json is None and len(_FIGURE.findall(document.text)) <= min(5, len(document.text) // 2000):
         return f"It holds no measurements: it is text with hardly a figure in it, like prose or code. {formats}"
     return f"It is in no known format, so no measurements were found in it. {formats}"
 
 
-def _finish(trial: Trial, added: Mapping[str, str], document: Document) -> Trial:
+def _finish(trial: Trial, document: Document) -> Trial:
     conditions = {}
     for key, value in trial.conditions.items():
         if is_secret(key):
@@ -72,9 +72,11 @@ def _finish(trial: Trial, added: Mapping[str, str], document: Document) -> Trial
     for one in trial.series:
         values = {name: column for name, column in one.values.items() if column.count(None) < len(column)}
         series += [replace(one, values=values)] if values else []
-    given = {(one.metric, one.stat, one.basis) for one in trial.measurements}
+    given: dict[tuple[str, str, str | None], Measurement] = {}
+    for figure in trial.measurements:  # some tools state a figure twice, as `median` and `p50`
+        given.setdefault((figure.metric, figure.stat, figure.basis), figure)
     computed = [one for one in _summaries(series) if (one.metric, one.stat, one.basis) not in given]
-    return Trial(conditions | dict(added), trial.status, trial.measurements + computed, series)
+    return Trial(conditions, trial.status, [*given.values(), *computed], series)
 
 
 def _summaries(series: list[Series]) -> list[Measurement]:
@@ -88,9 +90,15 @@ def _summaries(series: list[Series]) -> list[Measurement]:
                     values, pointers = pools.setdefault((name, basis), ([], {}))
                     values.append(value)
                     pointers[one.pointers.get(name, one.pointer)] = None
+    written = {name: unit for one in series for name, unit in one.raw_units.items()}
     return [
-        Measurement(name, stat, value, metric(name).unit, "computed", f"{stat}({', '.join(pointers)})", basis=basis)
+        Measurement(name, stat, value, unit, "computed", f"{stat}({places})", basis=basis)
         for (name, basis), (values, pointers) in pools.items()
+        for unit, places in [(metric(name, written.get(name, "")).unit, _some(list(pointers)))]
         for stat in (("mean",) if metric(name).averaged else ("mean", "median"))
         if (value := stats.compute(stat, values)) is not None
     ]
+
+
+def _some(pointers: list[str]) -> str:
+    return ", ".join(pointers if len(pointers) <= 5 else [*pointers[:2], "…", pointers[-1]])

@@ -8,10 +8,10 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from ..ingest import pipeline
+from ..ingest.identity import parse_conditions
 from ..ingest.outline import outline
-from ..ingest.reading import parse_conditions
 from ..schemas.errors import RefusedError
-from ..schemas.records import Source
+from ..schemas.records import Options, Source
 from ..schemas.units import counted
 from ..store import reads
 from . import access, links, text
@@ -56,7 +56,7 @@ def show() -> None:
     for file in files:
         name = file.name.split("/", 1)[-1]  # within its folder, as `ingest` names it
         try:
-            sources.append(pipeline.prepare(pipeline.Incoming(study, name, file.getvalue), conditions))
+            sources.append(pipeline.prepare(pipeline.Incoming(study, name, file.getvalue), Options(conditions)))
         except RefusedError as error:
             refusals.append(pipeline.Outcome(study, name, "refused", str(error)))
     if st.button(text.literal(f"Add {counted(len(sources), 'file')} to {study}"), type="primary", disabled=not sources):

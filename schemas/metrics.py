@@ -64,6 +64,8 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("prefill_throughput", "Prefill throughput", "tokens/s", "higher", "Prompt tokens processed a second."),
         ("total_throughput", "Total throughput", "tokens/s", "higher", "Input and output tokens a second."),
         ("request_throughput", "Request throughput", "requests/s", "higher", "Requests completed a second."),
+        ("output_throughput_per_gpu", "Output per GPU", "tokens/s", "higher", "Output throughput over the GPUs."),
+        ("total_throughput_per_gpu", "Total per GPU", "tokens/s", "higher", "Total throughput over the GPUs."),
         ("goodput", "Goodput", "requests/s", "higher", "Requests a second that met every latency limit."),
     ],
     "quality": [
@@ -83,8 +85,11 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("model_calls", "Model calls", "calls", "lower", "Forward passes needed for one output."),
         ("cache_hit_rate", "Cache hit rate", "ratio", "higher", "Share of look-ups that the cache served."),
         ("error_rate", "Error rate", "ratio", "lower", "Share of requests that failed."),
+        ("slo_attainment", "Within limits", "ratio", "higher", "Share of requests sent that met every latency limit."),
         ("input_tokens", "Input tokens", "tokens", None, "Prompt tokens, cached ones included."),
         ("output_tokens", "Output tokens", "tokens", None, "Tokens generated."),
+        ("prefilled_tokens", "Prefilled tokens", "tokens", None, "Prompt tokens processed, without cached ones."),
+        ("duration", "Duration", "ms", None, "Length of the whole run."),
         ("cached_tokens", "Cached tokens", "tokens", None, "Prompt tokens served from a prefix cache."),
     ],
     "cache traffic": [
@@ -107,6 +112,7 @@ METRICS = {
     for name, label, unit, better, definition in rows
 }
 TIME_FAMILIES = ("first token", "latency")
+WORKLOAD_FREE = ("model_bytes",)  # the same whatever the model is asked
 DIVERSITY = ("distinct_2", "duplicate_rate")
 STEP_PARTS = ("step_attention", "step_engram", "step_route", "step_fetch", "step_compute")
 

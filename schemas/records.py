@@ -1,6 +1,7 @@
 """What a reader makes of a file."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
 
 STATUSES = ("ok", "partial", "failed", "oom")
 FAILURES = ("failed", "oom")
@@ -44,12 +45,65 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Use:
+    """What a field of a file in no known format is read as."""
+
+    field: str
+    role: str  # measurement, condition, status or ignore
+    name: str = ""  # of the metric or the condition
+    stat: str = "value"
+    unit: str = ""
+    remark: str = ""  # an assumption, or a question
+    example: str = ""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The fields of a file in no known format."""
+
+    shape: str  # the same for files with the same fields
+    uses: list[Use]
+    mapping: dict[str, str]  # the user's part in that, as `--map` writes it
+
+
+@dataclass(frozen=True)
 class Reading:
     reader: str
     version: int
     trials: list[Trial]
     notes: list[str]
     credit: str | None = None
+    layout: Layout | None = None
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change to one trial's conditions. An empty value removes the condition."""
+
+    position: int
+    anchor: str  # one of the trial's pointers, which finds it again if a better reader moves it
+    conditions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user said about a file. It is stored with the bytes, and applies whenever they are read."""
+
+    conditions: dict[str, str] = field(default_factory=dict)  # for every trial; an empty value removes one
+    pattern: str = ""
+    named: dict[str, str] = field(default_factory=dict)  # what the pattern took from the file's path
+    mapping: dict[str, str] = field(default_factory=dict)
+    edits: list[Edit] = field(default_factory=list)
+
+    def as_json(self) -> str:
+        stated = {key: value for key, value in asdict(self).items() if value and key != "conditions"}
+        return json.dumps({"set": self.conditions, **stated}, sort_keys=True)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Options":
+        stated = json.loads(text)
+        edits = [Edit(**edit) for edit in stated.pop("edits", [])]
+        return cls(stated.pop("set"), edits=edits, **stated)
 
 
 @dataclass(frozen=True)
@@ -60,5 +114,5 @@ class Source:
     name: str
     content: bytes
     reading: Reading
-    conditions: dict[str, str] = field(default_factory=dict)  # the user's, already applied to the reading
+    options: Options = field(default_factory=Options)  # already applied to the reading
     example: bool = False

@@ -17,23 +17,54 @@ _UNITS: dict[str, tuple[str, float]] = {
     "KiB": ("bytes", 2**10),
     "MiB": ("bytes", 2**20),
     "GiB": ("bytes", 2**30),
+    "TB": ("bytes", 1e12),
+    "TiB": ("bytes", 2**40),
     "tok/s": ("tokens/s", 1),
     "req/s": ("requests/s", 1),
+    "req/min": ("requests/s", 1 / 60),
     "nats": ("nats/token", 1),
     "%": ("ratio", 0.01),
 }
+# How else people write them. A bare B is left out: after a number it is more often billions of parameters.
+_SPELLINGS = {
+    written: unit
+    for unit, others in {
+        **dict.fromkeys(("kB", "MB", "GB", "TB", "KiB", "MiB", "GiB", "TiB", "GB/s", "MB/s", "W", "J"), ""),
+        "ns": "nsec nanos nanoseconds",
+        "us": "µs μs usec micros microseconds",
+        "ms": "msec msecs millis millisecond milliseconds",
+        "s": "sec secs second seconds",
+        "min": "mins minutes",
+        "bytes": "byte",
+        "tokens": "tok toks token",
+        "tokens/s": "tok/s toks/s t/s tk/s token/s tok/sec tokens/sec tokens/second tokens/sec/user tps",
+        "requests/s": "req/s reqs/s req/sec requests/sec rps qps",
+        "req/min": "rpm",
+        "%": "pct percent percentage",
+    }.items()
+    for written in (unit.lower(), *others.split())
+}
+
+
+def spelled(text: str) -> str | None:
+    """Our spelling of a unit as someone wrote it, or None if it is no unit that we know."""
+    return _SPELLINGS.get(text.lower())
+
+
+def base(unit: str) -> str:
+    """The registry's unit for what `unit` measures."""
+    return _UNITS.get(unit, (unit, 1))[0]
 
 
 def factor(unit: str, target: str) -> float | None:
     """What to multiply by to go from `unit` to the registry's `target`; None if they measure different things."""
     if unit == target:
         return 1
-    base, size = _UNITS.get(unit, (None, 0))
-    return size if base == target else None
+    return _UNITS[unit][1] if base(unit) == target else None
 
 
 def spellings(target: str) -> list[str]:
-    return [target, *(unit for unit, (base, _) in _UNITS.items() if base == target)]
+    return [target, *(unit for unit in _UNITS if base(unit) == target)]
 
 
 def display_unit(unit: str, values: Iterable[float]) -> tuple[str, float]:

@@ -39,6 +39,9 @@ STEPS = [
         SELECT study, name AS source, trial, conditions, kind, position, metric, value, labels, pointer, basis
         FROM core.sources JOIN core.trials USING (source) JOIN core.traced_samples USING (trial);
     """,
+    """
+    CREATE TABLE core.mappings (shape VARCHAR PRIMARY KEY, mapping VARCHAR NOT NULL);
+    """,
 ]
 
 

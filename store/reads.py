@@ -1,5 +1,6 @@
 """Reads that return Polars frames."""
 
+import json
 import zlib
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ import polars as pl
 from ..schemas.errors import StoreError
 from ..schemas.records import Source
 from ..schemas.tables import LABEL, Tables
-from .connection import frame, reading, scratch
+from .connection import Connection, frame, reading, scratch
 from .writes import insert
 
 _TRIALS = "core.trials JOIN core.sources USING (source)"
@@ -56,6 +57,18 @@ def sources(names: Sequence[str]) -> pl.DataFrame:
         return frame(db, sql, studies=list(names))
 
 
+def mappings() -> dict[str, dict[str, str]]:
+    """For each shape of file, what the user last said that its fields are."""
+    with reading() as db:
+        return {shape: json.loads(text) for shape, text in db.execute("FROM core.mappings").fetchall()}
+
+
+def require(names: Sequence[str]) -> None:
+    """Refuse a study that is not in the store."""
+    with reading() as db:
+        _require(db, names)
+
+
 def original(sha256: str) -> bytes:
     with reading() as db:
         found = db.execute("SELECT content_zlib FROM core.sources WHERE sha256 = ? LIMIT 1", [sha256]).fetchall()
@@ -73,11 +86,15 @@ def tables(names: Sequence[str]) -> Tables:
         f"SELECT * FROM core.traced_samples WHERE {chosen} ORDER BY trial, series, position",
     )
     with reading() as db:
-        known = sorted(name for (name,) in db.execute("SELECT DISTINCT study FROM core.sources").fetchall())
-        if missing := [name for name in names if name not in known]:
-            others = f"The store has: {', '.join(known)}." if known else "The store is empty: ingest a file first."
-            raise StoreError(f"There is no study named {missing[0]}. {others}")
+        _require(db, names)
         trials, measurements, samples = (frame(db, sql, studies=list(names)) for sql in queries)
     keys = samples["labels"].map.keys().explode().drop_nulls().unique().sort()
     labels = [pl.col("labels").map.get(key).alias(LABEL + key) for key in keys]
     return Tables(trials, measurements, samples.with_columns(labels).drop("labels"))
+
+
+def _require(db: Connection, names: Sequence[str]) -> None:
+    known = sorted(name for (name,) in db.execute("SELECT DISTINCT study FROM core.sources").fetchall())
+    if missing := [name for name in names if name not in known]:
+        others = f"The store has: {', '.join(known)}." if known else "The store is empty: ingest a file first."
+        raise StoreError(f"There is no study named {missing[0]}. {others}")

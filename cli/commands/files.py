@@ -1,7 +1,8 @@
 """Commands that read files, or change what the store holds."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -11,35 +12,89 @@ from . import Json
 app = typer.Typer()
 
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="Add a condition to every trial. Repeats.")]
+Pattern = Annotated[
+    str, typer.Option("--name-pattern", metavar="P", help="Take conditions from file names: '{model}-{_}-{quant}'.")
+]
+Map = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="FIELD=METRIC:UNIT", help="Say what a field of an unknown format is. Repeats."),
+]
+Sources = Annotated[
+    list[str] | None, typer.Option("--source", metavar="NAME", help="Only files of this name, or glob. Repeats.")
+]
+T = TypeVar("T")
 
 
 @app.command()
-def inspect(file: Path, conditions: Set = None, as_json: Json = False) -> None:
+def inspect(
+    file: Path, conditions: Set = None, pattern: Pattern = "", mapping: Map = None, as_json: Json = False
+) -> None:
     """Show what a file holds, without storing it."""
     from .. import files
 
-    files.inspect(file, _conditions(conditions), as_json=as_json)
+    files.inspect(file, *_options(conditions, pattern, mapping), as_json=as_json)
 
 
 @app.command()
 def ingest(
-    paths: Annotated[list[Path], typer.Argument(help="Files and folders.")],
+    paths: Annotated[list[Path], typer.Argument(help="Files, folders and archives.")],
     study: Annotated[str | None, typer.Option(help="Default: the folder's name, or a lone file's.")] = None,
     conditions: Set = None,
+    pattern: Pattern = "",
+    mapping: Map = None,
 ) -> None:
     """Read files into the store."""
     from .. import files
 
     if study is not None and not study.strip():
         raise typer.BadParameter("a study needs a name.", param_hint="--study")
-    if not files.ingest(paths, study, _conditions(conditions)):
+    if not files.ingest(paths, study, *_options(conditions, pattern, mapping)):
         raise typer.Exit(1)
 
 
-def _conditions(pairs: list[str] | None) -> dict[str, str]:
-    from ...ingest.reading import parse_conditions
+@app.command()
+def reread(
+    studies: Annotated[list[str] | None, typer.Option("--study", help="Default: every study. Repeats.")] = None,
+    names: Sources = None,
+    conditions: Set = None,
+    pattern: Pattern = "",
+    mapping: Map = None,
+) -> None:
+    """Read stored files again, with today's readers."""
+    from .. import files
 
+    if (conditions or pattern) and not studies:
+        raise typer.BadParameter("name the study whose conditions should change.", param_hint="--study")
+    if not files.reread(studies or [], names or [], *_options(conditions, pattern, mapping)):
+        raise typer.Exit(1)
+
+
+@app.command()
+def remove(
+    studies: Annotated[list[str], typer.Option("--study", help="Repeats.")],
+    names: Sources = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Only a terminal is ever asked.")] = False,
+) -> None:
+    """Remove a study, or some of its files, for good."""
+    from .. import files
+
+    files.remove(studies, names or [], ask=not yes)
+
+
+def _options(
+    pairs: list[str] | None, pattern: str, mapping: list[str] | None
+) -> tuple[dict[str, str], str, dict[str, str]]:
+    from ...ingest import identity, uses
+
+    return (
+        _parsed(identity.parse_conditions, pairs or [], "--set"),
+        _parsed(identity.parse_pattern, pattern, "--name-pattern"),
+        _parsed(uses.parse_mapping, mapping or [], "--map"),
+    )
+
+
+def _parsed(parse: Callable[[Any], T], typed: object, option: str) -> T:
     try:
-        return parse_conditions(pairs or [])
+        return parse(typed)
     except InferdeckError as error:
-        raise typer.BadParameter(str(error), param_hint="--set") from error
+        raise typer.BadParameter(str(error), param_hint=option) from error

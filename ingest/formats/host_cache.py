@@ -49,7 +49,8 @@ def read(document: Document) -> list[Trial]:
         if text.text():
             document.note(f"{QUOTE}{text.text()}")
     passes = file["passes"].required().rows()
-    return [_trial(file, one, counters=bool(index or not earlier)) for index, one in enumerate(passes)]
+    clean = not earlier and not document.scan.faults  # a cut-off file may have lost its count of earlier requests
+    return [_trial(file, one, counters=bool(index or clean)) for index, one in enumerate(passes)]
 
 
 def _trial(file: Field, one: Field, *, counters: bool) -> Trial:

@@ -56,7 +56,7 @@ def test_twins_are_kept_and_pointed_out(fixtures, tmp_path):
     assert "same bytes as own.txt" in ingest(tmp_path / "copy.txt", study="s")["copy.txt"].detail
     assert "both are kept" in ingest(tmp_path / "own.txt", study="s")["own.txt"].detail
     again = ingest(fixtures / "own.txt", study="s", conditions={"device": "x"})["own.txt"]
-    assert (again.status, "remove it first" in again.detail) == ("already there", True)
+    assert (again.status, "`reread` changes" in again.detail) == ("already there", True)
 
 
 def test_a_file_over_the_limit_is_refused(fixtures, monkeypatch):

@@ -1,6 +1,5 @@
 """The same file, saved another way, reads the same; a damaged one is read or refused, and never crashes."""
 
-import gzip
 import json
 
 import pytest
@@ -50,14 +49,14 @@ def test_half_a_surrogate_pair_can_be_stored(fixtures):
     [
         (b" \n", "empty"),
         (b"pub struct Runtime { pub step_ms: f64 }\nPrints a line a step if DIAG=1.", "holds no measurements"),
-        (b'{"speed": 12.5}', "no known format"),
-        (b'{"speed": 1}\n{"speed": 2}', "no known format"),
-        (b"peak_mib=4210", "no known format"),
+        (b'{"name": "x"}', "no known format"),
+        (b'{"hidden_size": 4096, "rms_norm_eps": 1e-5}', "map it: --map"),
+        (b"Q4_0\t1900\nQ8_0\t3200\n", "no header"),
         (b'{"format": "inferdeck.result/1",\n "trials": [{"cond', "Line 2, column 14: the JSON ends early"),
         (b'{"a": 1 "b": 2}', "broken JSON"),
         (b"[" * 100_000, "nested too deeply"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary"),
-        (gzip.compress(b"{}"), "Unpack it"),
+        (b"PK\x03\x04 and no more", "archive is damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,0 +1,83 @@
+"""Ollama's `--verbose` text and its API's replies: a trial for each model, with each reply as a sample."""
+
+import re
+
+from ...schemas import units
+from ...schemas.records import Trial
+from .. import fields
+from ..document import Document, fold
+from ..fields import Field, at_line, sampled, stated
+from ..numbers import NUMBER
+
+NAME, VERSION = "ollama", 1
+
+KEYS = ("eval_count", "eval_duration")
+REQUEST = {
+    "total_duration": ("e2e", "ns"),
+    "load_duration": ("load_time", "ns"),
+    "prompt_eval_duration": ("prefill_time", "ns"),
+    "prompt_eval_count": ("input_tokens", "tokens"),
+    "eval_count": ("output_tokens", "tokens"),
+    "prompt_eval_rate": ("prefill_throughput", "tokens/s"),
+    "eval_rate": ("decode_throughput", "tokens/s"),
+}
+
+_LINE = re.compile(r"((?:total|load|(?:prompt )?eval) (?:duration|count|rate)): +(\S+)( tok)?", re.I)
+_GO_DURATION = re.compile(rf"({NUMBER})(h|ms|m|s|[µμu]s|ns)", re.I)
+_MODEL = re.compile(r"(?:ollama run(?: --\S+)* |^\W*model(?:_name)? *[=:] *)(\w[\w./:-]*)", re.I)
+
+
+def recognises(document: Document) -> bool:
+    return fields.holds(document, *KEYS) or (document.mentions("eval rate:") and document.mentions("eval duration:"))
+
+
+def read(document: Document) -> list[Trial]:
+    document.note("Ollama's total time includes loading the model, and a cached prompt inflates its prefill speed.")
+    by_model: dict[str | None, list[Field]] = {}
+    for reply in (*map(_with_rates, fields.records(document, *KEYS)), *_printed(document)):
+        by_model.setdefault(reply["model"].text(), []).append(reply)
+    trials = []
+    for model, replies in by_model.items():
+        series = sampled(replies, REQUEST)
+        for name, phase in (("prefill_throughput", "prompt_eval"), ("decode_throughput", "eval")):
+            if name in series.pointers:
+                place = series.pointer
+                series.pointers[name] = f"{place}/{phase}_count / {place}/{phase}_duration"
+        trials.append(Trial(stated(model=model, engine="ollama"), "ok", [], [series]))
+    return trials
+
+
+def _with_rates(reply: Field) -> Field:
+    rates = {}
+    for phase in ("prompt_eval", "eval"):
+        count, ns = reply[f"{phase}_count"].number(), reply[f"{phase}_duration"].number()
+        rates[f"{phase}_rate"] = count / ns * 1e9 if count and ns else None
+    return reply.part(reply.members() | rates)
+
+
+def _printed(document: Document) -> list[Field]:
+    blocks: list[Field] = []
+    model = None
+    for number, text in enumerate(document.lines if document.mentions("eval rate:") else (), 1):
+        if found := _LINE.search(text[-100:]):
+            key = fold(found[1])
+            if not blocks or key in blocks[-1].value or key == "total_duration":
+                blocks.append(at_line(document, number, {"model": model}))
+            value = (
+                _nanoseconds(at_line(document, number, found[2])) if key.endswith("duration") else found[3] and found[2]
+            )
+            blocks[-1].value[key] = at_line(document, number, value)
+        elif named := _MODEL.search(text[:300]):
+            model = named[1]
+    fields.note_skipped(document, [block.line for block in blocks if not block.value.get("eval_rate")], "block")
+    return [block for block in blocks if block.value.get("eval_rate")]
+
+
+def _nanoseconds(field: Field) -> float | None:
+    """A Go duration, such as 736.1ms or 1m23.5s."""
+    parts = _GO_DURATION.findall(field.value)
+    if not field.value.lower().endswith("s") or not parts:
+        return None
+    sizes = {"h": 3.6e6, "m": 6e4}
+    scale = (sizes.get(unit.lower()) or units.factor(units.spelled(unit) or "", "ms") or 0 for _, unit in parts)
+    return 1e6 * sum((field.part(number).number() or 0) * size for (number, _), size in zip(parts, scale, strict=True))

@@ -1,0 +1,149 @@
+"""optimum-benchmark's inference reports: nested JSON, the same with dotted names, and the CSV of 2023."""
+
+from ...schemas import stats
+from ...schemas.records import Measurement, Series, Trial
+from .. import fields, llama_log
+from ..document import Document
+from ..fields import Field, measured, setting, stated
+
+NAME, VERSION = "optimum-benchmark", 1
+
+MARKS = (
+    *("report", "prefill", "forward", "forward.latency(s)"),
+    *(f"{report}{phase}.latency.mean" for report in ("", "report.") for phase in ("prefill", "forward")),
+)
+# `decode.latency` covers the whole reply, and prefill's throughput is in samples/s in some versions.
+LATENCIES = {
+    "prefill": "ttft",
+    "per_token": "itl",
+    "load_model": "load_time",
+    "load": "load_time",
+    "forward": "step_time",
+}
+MEMORY = {
+    "max_allocated": "vram_peak_allocated",
+    "max_reserved": "vram_peak_reserved",
+    "max_global_vram": "vram_used",
+}
+OLD = {
+    "forward.latency(s)": ("ttft", "s"),
+    "generate.latency(s)": ("e2e", "s"),
+    "generate.throughput(tokens/s)": ("output_throughput", "tokens/s"),
+    "decode.throughput(tokens/s)": ("decode_throughput", "tokens/s"),
+    "generate.max_memory_allocated(MB)": ("vram_peak_allocated", "MB"),
+    "generate.max_memory_reserved(MB)": ("vram_peak_reserved", "MB"),
+    "generate.max_memory_used(MB)": ("vram_used", "MB"),
+    "generate.peak_memory(MB)": ("vram_used", "MB"),
+}
+CONDITIONS = {
+    "model": ("backend.model", "model"),
+    "quant": ("backend.quantization_scheme", "backend.quantization_strategy"),
+    "engine": ("backend.name",),
+    "arm": ("name", "experiment_name"),
+    "dtype": ("backend.torch_dtype",),
+    "bits": ("backend.quantization_config.bits",),
+    "kernel": ("backend.quantization_config.version", "backend.quantization_config.exllama_config.version"),
+    **{key: (f"backend.{key}",) for key in ("attn_implementation", "cache_implementation", "torch_compile")},
+    "batch_size": ("scenario.input_shapes.batch_size", "benchmark.input_shapes.batch_size"),
+    "prompt_len": ("scenario.input_shapes.sequence_length", "benchmark.input_shapes.sequence_length"),
+    "output_len": tuple(
+        f"{part}.{key}"
+        for part in ("scenario", "benchmark")
+        for key in ("generate_kwargs.max_new_tokens", "new_tokens")
+    ),
+    "num_beams": ("scenario.generate_kwargs.num_beams",),
+}
+# Unstated, a baseline would pool with another file's variant.
+UNSET = {"quant": "none", "dtype": "default", "attn_implementation": "default", "cache_implementation": "default"}
+STATS = ("mean", "p50", "p90", "p95", "p99", "stdev")
+
+
+def recognises(document: Document) -> bool:
+    return bool(_reports(document))
+
+
+def read(document: Document) -> list[Trial]:
+    document.note("optimum-benchmark runs no server: TTFT is its prefill latency, and speeds are the whole batch's.")
+    return [_trial(record) for record in _reports(document)]
+
+
+def _reports(document: Document) -> list[Field]:
+    found = {record.pointer: record for mark in MARKS for record in fields.records(document, mark)}
+    return [record for record in found.values() if _is_report(record)]
+
+
+def _is_report(record: Field) -> bool:
+    nested = (
+        _report(record, f"{phase}.{part}.unit") for phase in ("prefill", "forward") for part in ("latency", "memory")
+    )
+    crashed = record.at("report.traceback").value and record.at("config.backend.name").value
+    return bool(crashed) or any(map(record.has, MARKS[3:])) or any(field.value for field in nested)
+
+
+def _report(record: Field, path: str) -> Field:
+    return record.at(f"report.{path}", path)
+
+
+def _config(record: Field, *paths: str) -> Field:
+    return record.at(*(f"{prefix}{path}" for path in paths for prefix in ("config.", "")))
+
+
+def _trial(record: Field) -> Trial:
+    conditions = stated(device=_device(record), **{k: setting(_config(record, *at)) for k, at in CONDITIONS.items()})
+    if "engine" in conditions:
+        conditions = UNSET | conditions
+    if traceback := _report(record, "traceback").text():
+        return Trial(conditions, "oom" if llama_log.OUT_OF_MEMORY.search(traceback) else "failed")
+    generates = any(record.at(key).value for key in OLD if not key.startswith("forward"))
+    measurements = fields.measure_all(record, OLD if generates else {"forward.latency(s)": ("step_time", "s")})
+    series = []
+    for phase, name in LATENCIES.items():
+        unit = _report(record, f"{phase}.latency.unit").text() or "s"
+        for key in STATS:
+            measurements += measured(
+                _report(record, f"{phase}.latency.{key}").measure(name, unit, stats.spelled(key) or key)
+            )
+        if isinstance((values := _report(record, f"{phase}.latency.values")).value, list):
+            kind, amounts, pointers = (
+                "token" if name == "itl" else "request",
+                values.amounts(name, unit),
+                f"{values.pointer}/*",
+            )
+            series.append(Series(kind, {name: amounts}, {}, values.pointer, None, {name: pointers}, None, {name: unit}))
+    for phase in ("prefill", "decode"):
+        if _report(record, f"{phase}.throughput.unit").text() == "tokens/s":
+            measurements += measured(
+                _report(record, f"{phase}.throughput.value").measure(f"{phase}_throughput", "tokens/s")
+            )
+    for key, name in MEMORY.items():
+        measurements += _highest(record, key, name, ("prefill", "decode", "forward"))
+    measurements += _highest(record, "max_ram", "ram_peak", ("load_model", "load", "prefill", "decode", "forward"))
+    return Trial(conditions, "ok", measurements, series)
+
+
+def _highest(record: Field, key: str, name: str, phases: tuple[str, ...]) -> list[Measurement]:
+    """Each phase has a peak of its own."""
+    units = (_report(record, f"{phase}.memory.unit").text() or "MB" for phase in phases)
+    peaks = [
+        _report(record, f"{phase}.memory.{key}").measure(name, unit) for phase, unit in zip(phases, units, strict=True)
+    ]
+    return sorted(measured(*peaks), key=lambda peak: peak.value)[-1:]
+
+
+def _device(record: Field) -> str | None:
+    """`gpu` lists every installed GPU, and `device_ids` those that ran."""
+    kind, installed = (
+        setting(_config(record, "backend.device", "device")),
+        _config(record, "environment.gpu", "environment.gpus").value,
+    )
+    if kind == "cpu":
+        return setting(_config(record, "environment.cpu")) or kind
+    names = (
+        installed if isinstance(installed, list) else [name.strip("[]'\" ") for name in str(installed or "").split(",")]
+    )
+    ids = [
+        int(one)
+        for one in (setting(_config(record, "backend.device_ids")) or "0").split(",")
+        if one.strip().isdecimal()
+    ]
+    return ", ".join(str(names[one]) for one in ids if one < len(names)) or kind

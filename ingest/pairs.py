@@ -1,0 +1,88 @@
+"""The records of a `key=value` log: a line with several pairs is one, and so is a run of lines with one each."""
+
+import re
+from collections.abc import Iterator
+
+from ..schemas import units
+from . import names
+from .document import Document
+from .fields import Field, at_line
+from .numbers import NUMBER
+from .tables import is_figure
+
+MAX_LINE = 5000
+MAX_STRAY_WORDS = 4  # beside a line's pairs: a logger's name and level, but not a sentence
+
+_PAIR = re.compile(
+    rf"""(?<![\w./-])(?P<key>[A-Za-z_][\w./%-]*(?: ?[(\[][\w/%]+[)\]])?) *(?:=|:(?!\w*[/:\\])) *(?![\w./-]+ *=)"""
+    rf"""(?:(?P<number>{NUMBER})(?P<unit> ?(?:%|[A-Za-zµ][A-Za-z/]*)(?![\w/]| *[=:]))?(?![^\s,;|)\]])"""
+    rf"""|"(?P<quoted>[^"]*)"|'(?P<single>[^']*)'|(?P<word>[^\s,;|]+))"""
+)
+_LONE = re.compile(
+    r"[-*\s]*(?:export )?(?P<key>[A-Za-z_][\w./% ()\[\]-]{0,50}?)\** *[=:]\** *"
+    r"(?P<value>[^=]{1,120}?)[,;]?\s*"
+)
+_PREFIX = re.compile(r"(?:[\[(]?\d[\d:.,/TZ+ -]{6,}[\])]?|\[[^\]]{0,60}\]|INFO|DEBUG|[-|:,\s])+")
+_COMMAND = re.compile(r"\b(?:repro|cmd|command): .*")
+_CODE = re.compile(
+    r"\s*(?:(?:def|class|fn|func|function) \w+.*[:{]$|import [\w.]+|from [\w.]+ import |#include|#!/|return\b"
+    r"|(?:pub|let|const|var|int|float|double) \w+.*[=;,{]|(?:if|for|while) .*[:{]$|print\(|[\w.]+ = [\w.]+\(.*\)|[{}];?$)"
+)
+
+Cells = dict[str, Field]
+
+
+def records(document: Document) -> list[tuple[Field, Cells]]:
+    lines = [(n, line) for n, line in enumerate(document.lines, 1) if line.strip() and len(line) < MAX_LINE]
+    code = sum(bool(_CODE.match(line)) for _, line in lines)
+    if code > len(lines) // 20 and not document.mentions("traceback (most"):
+        return []
+    parsed = [(number, dict(_pairs(line))) for number, line in lines if not line.lstrip().startswith(("#", "//"))]
+    tidy = all(pairs for _, pairs in parsed)
+    found: list[tuple[Field, Cells]] = []
+    block: Cells = {}
+    for number, pairs in parsed:
+        cells = {key: at_line(document, number, value) for key, value in pairs.items()}
+        measures = [key for key in cells if _measures(key, cells[key], tidy)]
+        if len(cells) > 1 and measures:
+            context = {key: cell for key, cell in block.items() if not _measures(key, cell, tidy)}
+            found.append((at_line(document, number, None), context | cells))
+            continue
+        for key, cell in cells.items():
+            if key in block:  # the next run starts here, under the same headings
+                found += _closed(block, tidy)
+                above = list(block)[: list(block).index(key)]
+                block = {name: block[name] for name in above if not _measures(name, block[name], tidy)}
+            if tidy or key in measures or names.condition_of(key):
+                block[key] = cell
+    return found + _closed(block, tidy)
+
+
+def _closed(block: Cells, tidy: bool) -> list[tuple[Field, Cells]]:
+    return [(cell.part(None), block) for key, cell in block.items() if _measures(key, cell, tidy)][:1]
+
+
+def _measures(key: str, cell: Field, tidy: bool) -> bool:
+    """Among other text, a unit is not enough: a log of loading a model is full of sizes."""
+    if not is_figure(cell.value) or names.SETTING.search(key) or names.condition_of(key):
+        return False
+    name = names.parse(key)
+    unit = name.unit or units.spelled(cell.value.lstrip("0123456789.,+- "))
+    return bool(names.metric_of(key, unit) or unit == "tokens/s" or (tidy and unit) or names.MEASURED.search(key))
+
+
+def _pairs(line: str) -> Iterator[tuple[str, str]]:
+    prefix = _PREFIX.match(line)
+    line = _COMMAND.sub("", line[prefix.end() if prefix else 0 :])
+    matches = list(_PAIR.finditer(line))
+    if len(matches) < 2 and (lone := _LONE.fullmatch(line)):
+        if lone["key"].count(" ") < 6 and lone["value"].count(" ") < 6:
+            yield lone["key"], lone["value"].strip("'\"")
+    elif len(re.findall(r"[A-Za-z]{2,}", _PAIR.sub(" ", line))) <= MAX_STRAY_WORDS:
+        for pair in matches:
+            unit = pair["unit"] or ""
+            kept = unit if units.spelled(unit.strip()) or not unit.startswith(" ") else ""
+            yield (
+                pair["key"],
+                pair["number"] + kept if pair["number"] else pair["quoted"] or pair["single"] or pair["word"] or "",
+            )

@@ -1,0 +1,169 @@
+"""Where the records are in a file of no known format."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ..schemas import stats
+from . import fields, names, pairs
+from .document import Document, fold
+from .fields import Field
+from .pairs import Cells
+from .tables import Table, is_figure
+
+MAX_DEPTH = 12
+
+_FOOTER = re.compile(r"(grand )?total:?|sum|average|avg|mean", re.I)
+_PART = re.compile(
+    r"prefill|decode|load\w*|warm.?up|generat\w+|prompt|input|output|total|gpu|cpu|latenc\w+|memory", re.I
+)
+
+
+class Record(NamedTuple):
+    group: str  # the table or array that it is a row of
+    place: Field
+    cells: Cells  # by dotted name; a cell holds one value or a list of numbers
+
+
+def find(document: Document) -> list[Record]:
+    """The records of the JSON, the tables or the `key=value` lines: whichever name the most measurements."""
+    objects = [Field(row, place, document) for place, row in document.objects]
+    if objects and all(one.has("metric", "value") for one in objects):
+        return _long("", objects)
+    found = [record for one in objects for record in _nested(one, {}, "")]
+    if document.scan.leads and (document.scan.pure or document.scan.faults):
+        return found
+    tabled = [record for table in document.tables for record in _rows(document, table)]
+    paired = [Record("", place, cells) for place, cells in pairs.records(document)] if _weight(tabled) < 50 else []
+    return max((tabled, found, paired), key=lambda records: (_weight(records), bool(records)))
+
+
+def _weight(records: list[Record]) -> int:
+    return sum(_is_metric(name) for record in records[:1000] for name in record.cells)
+
+
+@lru_cache(maxsize=4096)
+def _is_metric(name: str) -> bool:
+    return bool(names.parse(name).unit or names.MEASURED.search(name) or names.metric_of(name, None))
+
+
+def _rows(document: Document, table: Table) -> Iterator[Record]:
+    group, header = f"line {table.line}", [fold(name) for name in table.header]
+    labels = [cells[0] for _, cells in table.rows]
+    turned = not any(map(_is_metric, table.header[1:])) and sum(map(_is_metric, labels)) > len(labels) / 2
+    rows = fields.rows(document, table)
+    if "metric" in header and "value" in header:
+        yield from _long(group, rows)
+    elif turned and len(set(labels)) == len(labels):
+        yield from _turned(group, rows)
+    else:
+        for row, label in zip(rows, labels, strict=True):
+            if _FOOTER.fullmatch(label) and label != labels[0]:
+                document.note(f"Left out {row.pointer}: {label!r} sums up the rows above it.")
+            else:
+                yield Record(group, row, {name: cell for name, cell in row.members().items() if name})
+
+
+def _long(group: str, rows: list[Field]) -> list[Record]:
+    """Rows of metric and value, with perhaps a unit and a statistic: a record for each set of other cells."""
+    records: list[Record] = []
+    latest: dict[tuple[str, ...], Record] = {}
+    for row in rows:
+        rest = {
+            k: cell for k, cell in row.members().items() if k and fold(k) not in ("metric", "value", "unit", "stat")
+        }
+        key = tuple(str(cell.value) for cell in rest.values())
+        name = " ".join(filter(None, (row[part].text() for part in ("metric", "stat", "unit"))))
+        if key not in latest or name in latest[key].cells:
+            latest[key] = Record(group, row, rest)
+            records.append(latest[key])
+        latest[key].cells[name] = row["value"]
+    return records
+
+
+def _turned(group: str, rows: list[Field]) -> Iterator[Record]:
+    """A row for each metric, and a column for each statistic or for each thing measured."""
+    first, *columns = (name for name in rows[0].members() if fold(name) not in ("unit", "units"))
+    labelled = {f"{row[first].value} {row.at('unit', 'units').value or ''}".strip(): row for row in rows}
+    if any(map(stats.spelled, columns)):
+        yield Record(group, rows[0], {f"{name} {one}": row[one] for name, row in labelled.items() for one in columns})
+    else:
+        for one in filter(None, columns):
+            cells = {name: row[one] for name, row in labelled.items()}
+            yield Record(group, rows[0], ({"arm": rows[0].part(one)} if len(columns) > 1 else {}) | cells)
+
+
+def _nested(node: Field, inherited: Cells, group: str, depth: int = 0) -> Iterator[Record]:
+    """An object's own record, and those of the arrays and keyed objects in it, which inherit its settings."""
+    cells: Cells = {}
+    children: list[tuple[str, Field, Cells]] = []
+    _flatten(node, "", cells, children, depth)
+    columns = {name: cell for name, cell in cells.items() if isinstance(cell.value, list)}
+    keyed = any(names.condition_of(name) or not all(map(_is_number, cell.value)) for name, cell in columns.items())
+    if keyed and len({len(cell.value) for cell in columns.values()}) == 1 and any(map(_is_metric, columns)):
+        cells = {name: cell for name, cell in cells.items() if name not in columns}
+        for row in zip(*(cell.rows() for cell in columns.values()), strict=True):
+            yield Record(f"{group}[]", row[0], inherited | _settings(cells) | dict(zip(columns, row, strict=True)))
+    yield Record(group, node, inherited | cells)
+    above = inherited | _settings(cells) if children else {}
+    for path, child, label in children:
+        label = {f"{key}_{depth + 1}" if key in above else key: cell for key, cell in label.items()}
+        yield from _nested(child, above | label, f"{group}/{path}", depth + 1)
+
+
+def _settings(cells: Cells) -> Cells:
+    plain = {name: cell for name, cell in cells.items() if not isinstance(cell.value, list)}
+    return {
+        name: cell
+        for name, cell in plain.items()
+        if names.condition_of(name)
+        or names.SETTING.search(name)
+        or not (_is_metric(name) or isinstance(cell.value, float))
+    }
+
+
+def _flatten(node: Field, path: str, cells: Cells, children: list[tuple[str, Field, Cells]], depth: int) -> None:
+    members = node.members()
+    if path and isinstance(unit := node["unit"].value, str):
+        members = {f"{key} {unit}": field for key, field in members.items() if key == "value" or stats.spelled(key)}
+    arms = _arms(members)
+    for key, field in members.items():
+        name, value = f"{path}{key}", field.value
+        if isinstance(value, dict | list) and depth > MAX_DEPTH:
+            continue
+        if key in arms:
+            label = names.condition_of(path.rstrip(".s").removeprefix("by_")) or "arm"
+            children.append((f"{path}*", field, {label: field.part(key)}))
+        elif isinstance(value, dict):
+            _flatten(field, f"{name}.", cells, children, depth + 1)
+        elif isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
+            if all(row.has("metric", "value") for row in field.rows()):
+                children += [(name, field.part(record.cells), {}) for record in _long(name, field.rows())]
+            else:
+                children += [(name, row, {}) for row in field.rows()]
+        elif not isinstance(value, list) or (value and not any(isinstance(one, dict | list) for one in value)):
+            cells[name] = field
+
+
+def _arms(members: Cells) -> set[str]:
+    """The keys of objects that hold the same measurements, as in {"fp16": {…}, "int8": {…}}."""
+    arms = {
+        key
+        for key, field in members.items()
+        if isinstance(field.value, dict)
+        and not (_is_metric(key) or _PART.fullmatch(key) or names.SETTING.search(f"{key}."))
+        and _names_metrics(field.value, 3)
+    }
+    shared = set.intersection(*(set(members[key].value) for key in arms)) if arms else set()
+    failed = {key for key, field in members.items() if isinstance(field.value, dict) and field.has("error")}
+    return arms | failed if len(arms) > 1 and shared else set()
+
+
+def _names_metrics(value: dict[str, Any], depth: int) -> bool:
+    inner = (one for one in value.values() if isinstance(one, dict))
+    return any(map(_is_metric, value)) or (depth > 0 and any(_names_metrics(one, depth - 1) for one in inner))
+
+
+def _is_number(value: Any) -> bool:
+    return value is None or type(value) in (int, float) or (isinstance(value, str) and is_figure(value))
