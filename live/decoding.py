@@ -48,6 +48,9 @@ class Decoder:
     def feed(self, ids: Tensor, keep: int = 1) -> Tensor:
         """[batch, tokens] to the logits of the last `keep` of them: [batch, keep, vocabulary]."""
         count = ids.shape[1]
+        if count > 1 and self.position and any(getattr(self.cache, "is_linear", ())):
+            # Given several tokens, some state-space layers start again from an empty state.
+            return torch.cat([self.feed(one) for one in ids.split(1, 1)], 1)[:, -keep:]
         options: dict[str, Any] = {"logits_to_keep": keep} if "logits_to_keep" in self.takes else {}
         if self.cache is None:
             ids = self.history = ids if self.history is None else torch.cat([self.history, ids], 1)
@@ -66,13 +69,13 @@ class Decoder:
         self.begin(capacity)
         token = self.feed(prompt).argmax(-1)
         torch.compiler.reset()
+        torch.compiler.config.force_disable_caches = True  # or only the first round would pay
         mode = "reduce-overhead" if self.device.kind == "cuda" else None  # CUDA graphs
         try:
-            with torch.compiler.config.patch(force_disable_caches=True):
-                self.step = torch.compile(self.model, mode=mode, dynamic=False)
-                start = self.device.now()
-                self.feed(token)
-                return self.device.now() - start
+            self.step = torch.compile(self.model, mode=mode, dynamic=False)
+            start = self.device.now()
+            self.feed(token)
+            return self.device.now() - start
         except Exception:
             self.end()
             raise

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 import transformers
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM, BitsAndBytesConfig
 
 from ..schemas.records import Measurement
 from ..schemas.spec import Spec, SpecError
@@ -65,6 +65,9 @@ def skeleton(spec: Spec, recipe: Recipe) -> Any:
     config = checkpoint.config
     if type(config) not in recipe.kind._model_mapping and recipe.kind.__name__ not in getattr(config, "auto_map", {}):
         raise SpecError(f"{recipe.model} is a {config.model_type} model, which {recipe.kind.__name__} cannot load.")
+    masked = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    if masked and recipe.kind is AutoModelForCausalLM:
+        raise SpecError(f"{recipe.model} is not causal: a {config.model_type} model sees the tokens that it predicts.")
     try:
         with torch.device("meta"):
             return recipe.kind.from_config(copy.deepcopy(config), **recipe.options(checkpoint, device))
@@ -95,7 +98,7 @@ def check(spec: Spec, recipe: Recipe) -> dict[str, str]:
         "engine_version": transformers.__version__,
         "torch_version": str(torch.__version__),
         **device.conditions(),
-        **({"remote_code": "allowed"} if remote_code.allowed else {}),  # the hub's kernels may then change the speed
+        **({"remote_code": "allowed"} if remote_code.allowed else {}),
     }
 
 
@@ -103,7 +106,7 @@ def load(spec: Spec, recipe: Recipe, **more: Any) -> Loaded:
     """Load what `check` fetched. `more` goes to `from_pretrained`."""
     device, checkpoint = devices.choose(spec.device), checkpoints.find(recipe.model, offline=True)
     options = recipe.options(checkpoint, device) | {"device_map": {"": device.where}, "use_safetensors": True}
-    options |= {} if remote_code.allowed else {"use_kernels": False}
+    options["use_kernels"] = False  # the library would otherwise swap in kernels from the hub where it finds them
     if recipe.weights == "int8":
         options["quantization_config"] = BitsAndBytesConfig(load_in_8bit=True)
     if recipe.weights == "int4":

@@ -46,7 +46,7 @@ def _arm(spec: Spec, arm: Arm, workers: Workers, title: str) -> Iterator[tuple[i
         loaded, status, cause = False, "failed", None
         trials: list[Trial] = []
         notes: list[str] = []
-        for message in workers.ask(title, arm=arm.name, workloads=left):
+        for message in workers.ask(title, arm=arm.name, workloads=tuple(left)):
             match message:
                 case {"loaded": _}:
                     loaded = True

@@ -37,6 +37,7 @@ def main() -> None:
     channel = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # whatever a library prints goes to the log
     threading.Thread(target=_end_with_the_runner, daemon=True).start()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the memory meter would announce each start and stop
     remote_code.allow(task["trust_remote_code"])
     for message in work(parse(Path(task["spec"]).read_text(encoding="utf-8")), task):
         print(json.dumps(message), file=channel, flush=True)

@@ -1,5 +1,6 @@
 import json
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -68,3 +69,36 @@ def cli(monkeypatch, capsys):
         return (stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """tiny() is the folder of a small random Llama with a tokenizer. tiny("Mixtral", …) is another kind."""
+    import torch
+    import transformers
+    from tokenizers import ByteLevelBPETokenizer
+
+    from inferdeck.live import texts
+
+    trained = ByteLevelBPETokenizer()
+    trained.train_from_iterator([texts.read()], 400, show_progress=False, special_tokens=["<end>", "<mask>"])
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=trained._tokenizer)
+    tokenizer.add_special_tokens({"eos_token": "<end>", "pad_token": "<end>", "mask_token": "<mask>"})
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}<end>{% endfor %}"
+        "{{ 'assistant: ' if add_generation_prompt }}"
+    )
+    small = {"vocab_size": 400, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
+    small |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 2048}
+    small |= {"initializer_range": 0.2, "bos_token_id": None, "eos_token_id": 0, "pad_token_id": 0}
+
+    @cache
+    def make(kind="Llama", head="CausalLM", **settings):
+        folder = tmp_path_factory.mktemp("model") / f"tiny-{kind.lower()}"
+        torch.manual_seed(0)
+        config = getattr(transformers, f"{kind}Config")(**(small | settings))
+        getattr(transformers, f"AutoModelFor{head}").from_config(config).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        return str(folder)
+
+    return make

@@ -8,6 +8,7 @@ from functools import partial
 
 import torch
 
+from ...schemas.conditions import spell
 from ...schemas.experiments.generation import Arm, Spec, Workload
 from ...schemas.records import Series, Trial
 from ...schemas.spec import SpecError
@@ -45,8 +46,10 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     if len(text.ids) < needed:
         raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and nll_passages × nll_context needs {needed:,}.")
     _check_cache(arm, Decoder(models.skeleton(spec, recipe), device, _policy(arm)))
-    window = {"window": str(arm.window), "keep_first": str(arm.keep_first or 0)} if arm.window else {}
-    return models.check(spec, recipe) | {"kv_cache": arm.kv_cache, "compile": str(arm.compile).lower()} | window
+    conditions = {"dataset": text.name, "kv_cache": arm.kv_cache, "compile": spell(arm.compile)}
+    if arm.window:
+        conditions |= {"window": spell(arm.window), "keep_first": spell(arm.keep_first or 0)}
+    return models.check(spec, recipe) | conditions
 
 
 def load(spec: Spec, arm: Arm) -> Subject:
@@ -99,7 +102,6 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
     requests = sampled("request", [run.figures(workload.prompt_len) for run in runs])
     gaps = Series("token", {"itl": [gap for run in runs for gap in run.gaps]})
     conditions = {"compile": "failed"} if arm.compile and not decoder.compiled else {}
-    conditions |= {"dataset": subject.text.name}
     nll = subject.nll
     yield Trial(conditions, nll.status, figures + nll.measurements, [requests, gaps, *nll.series])
 
@@ -114,8 +116,6 @@ def _policy(arm: Arm) -> Policy:
 
 def _check_cache(arm: Arm, decoder: Decoder) -> None:
     config = decoder.model.config
-    if getattr(config, "is_decoder", True) is False and not decoder.model.can_generate():
-        raise SpecError(f"{arm.name}: a {config.model_type} model is not causal, so it would see the tokens it scores.")
     try:
         if arm.kv_cache != "recompute" and decoder.cache_name not in decoder.takes:
             raise ValueError("the model takes no cache")
