@@ -7,13 +7,14 @@ from contextlib import asynccontextmanager
 import streamlit as st
 
 from inferdeck.ingest.pipeline import load_examples
-from inferdeck.pages import data, latency, links, memory, overview, quality, tradeoffs, upload
+from inferdeck.pages import compare, data, latency, links, memory, overview, quality, tradeoffs, upload
 from inferdeck.pages.text import literal
 from inferdeck.schemas.errors import InferdeckError, ViewError
 
 PAGES = {
     "overview": ("Overview", "home", overview.show),
     "trade-offs": ("Trade-offs", "scatter_plot", tradeoffs.show),
+    "compare": ("Compare", "compare_arrows", compare.show),
     "memory": ("Memory", "memory", memory.show),
     "latency": ("Latency", "timer", latency.show),
     "quality": ("Quality", "verified", quality.show),
