@@ -11,7 +11,7 @@ class WindowLayer(DynamicLayer):
     """Keeps the first and the latest tokens. Those that arrive together still all see one another."""
 
     def __init__(self, first: int, latest: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.first, self.latest = first, latest
 
     def update(self, *states: Any, **options: Any) -> tuple[torch.Tensor, torch.Tensor]:

@@ -35,7 +35,7 @@ def run(spec: Spec, number: int, conditions: Mapping[str, Conditions], workers: 
     for arm in spec.arms if number % 2 else reversed(spec.arms):
         for index, trials, notes in _arm(spec, arm, workers, f"Round {number}, {arm.name}"):
             name = {"round": str(number), "arm": arm.name} | spec.workloads[index].conditions()
-            shared = conditions[arm.name] | name | {"seed": str(spec.seed)}
+            shared = name | {"seed": str(spec.seed)} | conditions[arm.name]
             yield Cell(name, [replace(trial, conditions=shared | trial.conditions) for trial in trials], notes)
 
 
