@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 
-.PHONY: run test lint install
+.PHONY: run test lint bench install
 
 run: .venv/.run
 	$(BIN)/inferdeck serve $(ARGS)
@@ -16,6 +16,9 @@ lint: .venv/.dev
 	mkdir -p .mypy_cache/root && ln -sfn ../.. .mypy_cache/root/inferdeck
 	$(BIN)/mypy
 	PYTHONPATH=.mypy_cache/root $(BIN)/lint-imports --no-logo
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/decode.py
 
 install: .venv/.dev
 

@@ -6,10 +6,17 @@ from ..schemas.errors import RefusedError
 from . import pipeline
 
 
+def source_name(job: str) -> str:
+    return f"{job}.json"
+
+
+def incoming(result: Path, job: str, study: str | None = None) -> pipeline.Incoming:
+    return pipeline.Incoming((study or job).strip(), source_name(job), lambda: pipeline.load(result))
+
+
 def store(result: Path, job: str, study: str | None = None) -> str:
-    """Store the result under its job's name, and give the study that it is in."""
-    file = pipeline.Incoming((study or job).strip(), f"{job}.json", lambda: pipeline.load(result))
-    [outcome] = pipeline.ingest([file], {})
+    """Give the study that it is now in: by default, one of the job's name."""
+    [outcome] = pipeline.ingest([incoming(result, job, study)], {})
     if outcome.status == "refused":
         raise RefusedError(f"The result was not stored. {outcome.detail}")
     return outcome.study

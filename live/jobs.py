@@ -47,6 +47,11 @@ class Job:
         return self.folder.name
 
     @property
+    def title(self) -> str:
+        """The name without its time."""
+        return re.sub(r"-\d{8}-\d{6}(-\d+)?$", "", self.name)
+
+    @property
     def spec_file(self) -> Path:
         return self.folder / "spec.toml"
 

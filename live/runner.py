@@ -55,10 +55,12 @@ def run(
         if progress.trials:
             end = replace(end, text=f"{end.text} {_tally(progress.trials)}")
         try:
-            if progress.trials and store:
-                end = replace(end, study=store())
-            if progress.trials and output:
-                shutil.copyfile(job.result_file, output)
+            try:
+                if progress.trials and output:
+                    shutil.copyfile(job.result_file, output)
+            finally:
+                if progress.trials and store:
+                    end = replace(end, study=store())
         except (InferdeckError, OSError) as error:
             end = replace(end, text=f"{end.text} {str(error).rstrip('.')}. The result is in {job.result_file}.")
             raise InferdeckError(end.text) from error

@@ -1,0 +1,33 @@
+"""The real worker around an experiment that needs no torch. An arm's name says how it behaves."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from inferdeck.live import experiments, worker
+from inferdeck.live.figures import measured
+from inferdeck.schemas.records import Trial
+
+
+def load(spec, arm):
+    print("noise on stdout")
+    if arm.name == "too big":
+        raise MemoryError
+
+
+def measure(spec, arm, subject, workload):
+    if workload.prompt_len == 2 and arm.name == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if workload.prompt_len == 2 and arm.name == "hangs":
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
+        Path(os.environ["INFERDECK_HOME"], "pids").write_text(f"{os.getpid()} {child.pid}\n")
+        time.sleep(120)
+    yield Trial({"pid": str(os.getpid())}, "ok", measured(ttft=1.0, nll=2.0))
+
+
+experiments.named = lambda _: SimpleNamespace(check=lambda *_: {"model": "m"}, load=load, measure=measure)
+worker.main()

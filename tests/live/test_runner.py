@@ -1,0 +1,157 @@
+"""Jobs, with real processes."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import inferdeck
+from inferdeck.ingest.reading import read
+from inferdeck.live import jobs, presets, processes, runner
+from inferdeck.schemas.experiments import validate
+
+WORKER = [sys.executable, str(Path(__file__).with_name("stand_in_worker.py"))]
+RUN = f"from inferdeck.live import processes; processes.WORKER = {WORKER}; from inferdeck.cli.main import main; main()"
+
+
+@pytest.fixture
+def spec(tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "WORKER", WORKER)
+
+    def write(*arms, name="mine", **settings):
+        rows = {"arms": [{"name": arm} for arm in arms], "workloads": [{"prompt_len": size} for size in (1, 2, 3)]}
+        made = validate({"experiment": "generation", "name": name, "model": "m", "rounds": 1} | rows | settings)
+        (tmp_path / f"{name}.toml").write_text(made.toml())
+        return tmp_path / f"{name}.toml"
+
+    return write
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def process(path):
+        started.append(subprocess.Popen([sys.executable, "-c", RUN, "run", path], stderr=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield process
+    for one in started:
+        one.kill()
+        one.communicate()
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def hanging(home):
+    """The pids of the worker that hangs and of its child."""
+    until(lambda: (home / "pids").exists() and (home / "pids").read_text().endswith("\n"))
+    return [int(pid) for pid in (home / "pids").read_text().split()]
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def trials(job):
+    return read(job.result_file.read_bytes()).trials
+
+
+def test_each_arm_has_a_new_process_in_each_round_and_the_order_alternates(cli, spec, tmp_path):
+    status, out, _ = cli("run", spec("a", "b"), "--rounds", 3, "--study", "s", "-o", tmp_path / "out.json")
+    assert (status, out.splitlines()[-1]) == (0, "Finished. Kept 18 trials. Study: s")
+    found = [trial.conditions for trial in read((tmp_path / "out.json").read_bytes()).trials]
+    assert [one["round"] + one["arm"] for one in found[::3]] == ["1a", "1b", "2b", "2a", "3a", "3b"]
+    assert len({one["pid"] for one in found}) == 6
+    assert inferdeck.query("SELECT count(DISTINCT trial) FROM results WHERE study = 's'").item() == 18
+    assert "noise on stdout" in jobs.everything()[0].log()
+    assert "rounds = 3" in json.loads((tmp_path / "out.json").read_text())["spec"]
+
+
+def test_failures_are_results_and_everything_else_goes_on(cli, spec):
+    status, out, error = cli("run", spec("killed", "too big", "fine"))
+    [job] = jobs.everything()
+    assert [trial.status for trial in trials(job)] == ["ok", "failed", "ok", *["oom"] * 3, *["ok"] * 3]
+    assert {trial.conditions["model"] for trial in trials(job)} == {"m"}
+    assert "ended by SIGKILL" in out
+    assert (status, job.status().state, job.status().study) == (1, "done", job.name)
+    assert "Kept 9 trials, of which 4 did not finish" in error
+
+
+@pytest.mark.parametrize("how", ["button", signal.SIGINT, signal.SIGTERM])
+def test_cancelling_keeps_what_finished_and_leaves_no_process(spec, start, home, how):
+    process = start(spec("hangs", "never"))
+    pids = hanging(home)
+    [job] = jobs.everything()
+    assert (job.status().state, job.status().done) == ("running", 1)
+    job.cancel() if how == "button" else process.send_signal(how)
+    assert process.communicate(timeout=60)[1] == f"Error: Cancelled. Kept 1 trial. Study: {job.name}\n"
+    assert (process.returncode, job.status().state) == (1, "cancelled")
+    until(lambda: not any(map(alive, pids)))
+    assert inferdeck.query("SELECT count(DISTINCT trial) FROM results").item() == 1
+
+
+def test_a_second_job_waits_and_a_job_that_is_cut_off_shows_as_interrupted(spec, start, home):
+    first = start(spec("hangs", name="first"))
+    pids = hanging(home)
+    second = start(spec("fine", name="second"))
+    until(lambda: jobs.everything()[0].status().text.startswith("Waiting for first-"))
+    later, earlier = jobs.everything()
+    assert not later.log_file.exists()
+    first.kill()
+    assert second.wait(60) == 0
+    assert (earlier.status().state, len(trials(earlier)), len(trials(later))) == ("interrupted", 1, 3)
+    until(lambda: not any(map(alive, pids)))
+
+
+def test_an_event_cut_short_and_a_job_that_never_started_are_read(monkeypatch):
+    job = jobs.create(presets.load("quick", {"name": "../a b"}))
+    assert (job.folder.parent, job.title, job.status().state) == (jobs.folder(), "a-b", "waiting")
+    monkeypatch.setattr(jobs, "START_S", 0)
+    assert job.status().state == "interrupted"
+    job.record(jobs.Event("running", "", done=2))
+    with (job.folder / "events.jsonl").open("a") as events:
+        events.write('\n{"state": "runn')
+    assert (job.status().state, job.status().done) == ("interrupted", 2)
+
+
+def test_a_result_that_cannot_be_stored_is_not_lost(cli, spec, home, tmp_path):
+    home.mkdir()
+    (home / "inferdeck.duckdb").write_text("damaged")
+    status, _, error = cli("run", spec("fine"), "-o", tmp_path / "out.json")
+    assert status == 1
+    assert f"The result is in {jobs.everything()[0].result_file}" in error
+    assert len(read((tmp_path / "out.json").read_bytes()).trials) == 3
+
+
+def test_refusals_come_before_any_process(cli, spec, tmp_path, monkeypatch):
+    assert "The presets are quick, " in cli("run", "quik")[2]
+    assert "there is no such folder" in cli("run", spec("a"), "-o", tmp_path / "no" / "out.json")[2]
+    monkeypatch.setattr(runner, "has_extra", lambda: False)
+    assert 'pip install ".[live]"' in cli("run", "quick")[2]
+    assert [(job.status().state, job.log()) for job in jobs.everything()] == [("refused", "")] * 2
+
+
+def test_the_module_runs_a_real_model_without_the_dashboards_libraries(tiny, tmp_path, figures):
+    for name in ("streamlit", "duckdb", "polars", "altair", "typer"):  # `python -m` looks in this folder first
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    rows = 'arms = [{name = "a"}]\nworkloads = [{prompt_len = 8, output_len = 2}]'
+    (tmp_path / "s.toml").write_text(f'experiment = "generation"\nmodel = "x"\nnll_context = 32\n{rows}')
+    command = [sys.executable, "-m", "inferdeck.live", "s.toml", "-o", "r.json", "--rounds=1", "--model", tiny()]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    [trial] = read((tmp_path / "r.json").read_bytes()).trials
+    assert {"ttft", "nll", "model_bytes"} <= figures(trial).keys()
