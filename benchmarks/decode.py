@@ -11,7 +11,7 @@ from transformers import DynamicCache, StoppingCriteriaList
 from inferdeck.live import models, presets, remote_code, texts
 from inferdeck.live.decoding import Decoder, generate
 
-PROMPT, TOKENS, GOAL = 64, 32, 0.97
+PROMPT, TOKENS, GOAL = 16, 9, 0.97
 
 
 def contenders(loaded: models.Loaded, prompt: torch.Tensor) -> dict[str, Callable[[], float]]:
@@ -49,7 +49,7 @@ def contenders(loaded: models.Loaded, prompt: torch.Tensor) -> dict[str, Callabl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="default: that of the preset quick")
-    parser.add_argument("--turns", type=int, default=30)
+    parser.add_argument("--turns", type=int, default=45)
     given = parser.parse_args()
     remote_code.allow(False)
     spec = presets.load("quick", {"model": given.model})

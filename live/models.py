@@ -1,8 +1,8 @@
 """Loading a checkpoint onto a device, and the conditions that say what was loaded."""
 
 import copy
-import gc
 import importlib.util
+import logging
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -117,6 +117,7 @@ def load(spec: Spec, recipe: Recipe, **more: Any) -> Loaded:
     # Imports and the device's start-up are not part of loading.
     recipe.kind._model_mapping.get(type(checkpoint.config), None)
     if "quantization_config" in options:
+        logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it would log a cast at every timed matmul
         importlib.import_module("bitsandbytes")
     torch.zeros(1, device=device.where)
 
@@ -125,5 +126,4 @@ def load(spec: Spec, recipe: Recipe, **more: Any) -> Loaded:
     elapsed = device.now() - start
     if missing := sorted(report["missing_keys"]):
         raise SpecError(f"{recipe.model} lacks weights, which would be random: {', '.join(missing[:3])}.")
-    gc.freeze()  # or a collection in a timed pass would walk all of torch and transformers
     return Loaded(model.eval().requires_grad_(False), checkpoint, device, elapsed, host.ram_peak())

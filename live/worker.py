@@ -1,5 +1,6 @@
 """The process that does the measuring: one arm, or the check before a run. It speaks in JSON lines on stdout."""
 
+import gc
 import json
 import os
 import signal
@@ -39,7 +40,13 @@ def main() -> None:
     threading.Thread(target=_end_with_the_runner, daemon=True).start()
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the memory meter would announce each start and stop
     remote_code.allow(task["trust_remote_code"])
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)  # importing torch and transformers makes many objects, and little garbage
     for message in work(parse(Path(task["spec"]).read_text(encoding="utf-8")), task):
+        if "loaded" in message:
+            gc.collect()
+            gc.freeze()  # or a collection in a timed pass would walk them all
+            gc.set_threshold(*usual)
         print(json.dumps(message), file=channel, flush=True)
     sys.stdout.flush()
     os._exit(0)  # unloading torch in good order takes a second
