@@ -97,7 +97,7 @@ def _conditions(record: Field, good: float | None, failed: float | None) -> dict
         own["engine"] = own.pop("backend")
     if good is not None:
         own.setdefault("num_prompts", f"{good + (failed or 0):.0f}")
-    random = (record["dataset_name"].text() or "").startswith("random")
+    random = (record["dataset_name"].text() or "").lower().startswith("random")
     ratio = setting(record["random_range_ratio"]) if random else None
     if is_sglang(record) and ratio not in (None, "1"):
         record.document.note(f"With random_range_ratio={ratio}, prompt_len and output_len are only upper limits.")

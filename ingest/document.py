@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+import unicodedata
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +20,8 @@ _MARKS = (  # UTF-32's mark begins with UTF-16's, so it goes first
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _ANSI = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([AB0])")
+_STAMP = re.compile(r"^(?:\d{4}-\d\d-\d\dT[\d:.]+Z|\[\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\])(?: |$)", re.MULTILINE)
+_WIDE = re.compile("[\\u00a0\\uff0e\\uff10-\\uff19\\uff21-\\uff3a\\uff41-\\uff5a]")  # spaces, digits and letters
 _SEPARATED = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)+(?![\w.,]*\d)")
 
 
@@ -38,7 +41,13 @@ class Document:
         self.text = _ANSI.sub("", text).strip("\x1a\0")
         if self.text.count("\0") > len(self.text) // 500 + 1:  # a crash or a log rotation leaves a few in real text
             raise RefusedError("It is binary, not text.")
-        self.text = self.text.replace("\0", "\ufffd").replace("\u00a0", " ")
+        self.text = self.text.replace("\0", "\ufffd")
+        if not self.text.isascii():
+            self.text = unicodedata.normalize(
+                "NFC", _WIDE.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), self.text)
+            )
+        if len(_STAMP.findall(head := self.text[:20_000])) > 0.8 * head.count("\n"):  # as CI and Docker save a log
+            self.text = _STAMP.sub("", self.text)
 
     def note(self, text: str) -> None:
         self.notes.append(text)

@@ -18,6 +18,8 @@ from .tables import Table
 
 Columns = Mapping[str, tuple[str, str]]  # field: (metric, unit)
 
+_FOOTER = re.compile(r"((grand )?totals?|sum|average|avg|mean):?", re.I)
+
 
 @dataclass(frozen=True)
 class Field:
@@ -182,15 +184,23 @@ def tables(document: Document, *columns: str) -> list[Table]:
 
 
 def rows(document: Document, table: Table) -> list[Field]:
-    if table.doubt and table.delimiter not in (",", "|"):
+    if table.doubt and "." in table.doubt:
+        document.note(f"{_doubt(table.doubt)} The point was read as a decimal point.")
+    elif table.doubt and table.delimiter in (",", "|"):
+        document.note(f"{_doubt(table.doubt)} The comma was read as a separator of thousands.")
+    elif table.doubt:
         raise RefusedError(f"{_doubt(table.doubt)} Save the file without separators, and with decimal points.")
-    if table.doubt:
-        document.note(f"{_doubt(table.doubt)} It was read as thousands.")
     note_skipped(document, table.skipped, "row")
     names: dict[str, int] = {}
     for index, name in enumerate(table.header):
         names[f"{name} (column {index + 1})" if name in names else name] = index
-    return [Row({k: cells[i] for k, i in names.items()}, f"line {line}", document) for line, cells in table.rows]
+    found: list[Field] = []
+    for line, cells in table.rows:
+        if found and _FOOTER.fullmatch(label := next(filter(None, cells), "")):
+            document.note(f"Left out line {line}: {label!r} sums up the rows above it.")
+        else:
+            found.append(Row({name: cells[index] for name, index in names.items()}, f"line {line}", document))
+    return found
 
 
 def records(document: Document, *keys: str) -> list[Field]:
@@ -281,4 +291,4 @@ def note_skipped(document: Document, lines: Iterable[int], what: str) -> None:
 
 
 def _doubt(place: str) -> str:
-    return f"{place} may have a decimal comma or a thousands separator, and no other number in the file tells which."
+    return f"{place} may have decimals or thousands, and no other number in the file tells which."

@@ -54,7 +54,7 @@ def read(document: Document, mapping: Mapping[str, str], recall: Recall | None) 
         together = dict.fromkeys(name for record in records for name in record.cells)
         found |= {use.field: use for use in uses.without_twins([found[name] for name in together], set(chosen))}
     layout = Layout(shape, list(found.values()), chosen)
-    if not _holds_results(document, layout, max(map(len, groups.values()), default=0)):
+    if not _holds_results(layout, sum(len(rows) for group, rows in groups.items() if "/" not in group)):
         if numeric := [use.field for use in found.values() if is_figure(use.example)]:
             cause = f"It holds no measurements that can be told by name. Its numbers: {', '.join(numeric[:12])}."
             raise UnmappedError(f"{cause} If one is a result, map it: --map FIELD=METRIC:UNIT.", layout)
@@ -65,14 +65,14 @@ def read(document: Document, mapping: Mapping[str, str], recall: Recall | None) 
     ], layout
 
 
-def _holds_results(document: Document, layout: Layout, rows: int) -> bool:
+def _holds_results(layout: Layout, rows: int) -> bool:
     """A lone object may be a program's settings, so one of its names must say that it is a result. Rows need not."""
     figures = [use for use in layout.uses if use.role == "measurement"]
     named = (
         use.name in METRICS or use.unit or names.MEASURED.search(use.field) or use.field in layout.mapping
         for use in figures
     )
-    return any(named) or (bool(figures) and rows > 1 and (document.scan.pure or len(document.lines) < 2 * rows + 10))
+    return any(named) or (bool(figures) and rows > 1)
 
 
 def _note_remarks(document: Document, layout: Layout) -> None:
@@ -87,7 +87,7 @@ def _note_remarks(document: Document, layout: Layout) -> None:
     if asking := [use for use in layout.uses if use.role == "measurement" and use.remark and use.name not in METRICS]:
         use = asking[0]
         example = f"{use.field}={names.likely_metric(use.field) or 'METRIC'}:{use.unit or 'UNIT'}"
-        document.note(f"What does {use.field} measure? Say so in the table of fields, or with --map '{example}'.")
+        document.note(f"What does {use.field} measure? Correct its field, or use --map '{example}'.")
 
 
 def _trials(groups: dict[str, list[Record]], found: dict[str, Use]) -> list[Trial]:
@@ -147,9 +147,15 @@ def _of_record(conditions: dict[str, str], record: Record, found: dict[str, Use]
 def _of_requests(conditions: dict[str, str], rows: list[Record], found: dict[str, Use]) -> Trial:
     mine = [found[name] for name in dict.fromkeys(name for row in rows for name in row.cells)]
     figures = [use for use in mine if use.role == "measurement"]
-    values = {use.name: [_value(row.cells.get(use.field), use) for row in rows] for use in figures}
-    series = Series("request", values, raw_units={use.name: use.unit for use in figures})
     failed = [bool(_failure(row, found)) for row in rows]
+    for use in (use for use in figures if use.name == "ttft"):
+        zeros = [use.field in row.cells and setting(row.cells[use.field]) == "0" for row in rows]
+        if not all(zeros) and any(zero and not bad for zero, bad in zip(zeros, failed, strict=True)):
+            rows[0].place.document.note(f"Requests whose {use.field} is 0 were taken as failed.")
+            failed = [zero or bad for zero, bad in zip(zeros, failed, strict=True)]
+    cells = [{} if bad else row.cells for row, bad in zip(rows, failed, strict=True)]
+    values = {use.name: [_value(row.get(use.field), use) for row in cells] for use in figures}
+    series = Series("request", values, raw_units={use.name: use.unit for use in figures})
     marked = any(failed) or any(use.role == "status" for use in mine)
     series = _placed([row.place for row in rows], serving.with_errors(series, failed) if marked else series, figures)
     trial = Trial(conditions, "ok", [], [series])

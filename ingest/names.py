@@ -13,11 +13,11 @@ _MEM = rf"(?:{_GPU}|mem|memory)"
 _SPEED = r"(?: (?:throughput|speed|rate|tput))?"
 # (pattern on the name's other words, metric, what had to be assumed). The unit must suit the metric too.
 _METRICS = [
-    (r"ttft( latency| time)?|(time to )?(first|1st) token( latency| time)?", "ttft", ""),
+    (r"ttfts?( latency| time)?|(time to )?(first|1st) token( latency| time)?", "ttft", ""),
     (r"tpot( latency)?|time per output token", "tpot", ""),
     (r"itl( latency)?|tbt|inter ?token( latency)?", "itl", "the gap between chunks, though some tools mean TPOT by it"),
     (r"(e2e|e2el|end to end|total|request)( latency| time)|e2el?|end to end|ttlt|response time", "e2e", ""),
-    (r"latency|wall( time| clock)?", "e2e", "the time from a request to its last token"),
+    (r"latency|latencies|wall( time| clock)?", "e2e", "the time from a request to its last token"),
     (r"(prefill|prompt eval|prompt processing)( time| latency| duration)?", "prefill_time", ""),
     (r"(model )?(load|loading)( time| duration)?", "load_time", ""),
     (rf"(decode|decoding|tg|eval){_SPEED}", "decode_throughput", ""),
@@ -95,8 +95,8 @@ SETTING = re.compile(
     re.I,
 )
 MEASURED = re.compile(
-    r"ttft|tpot|itl\b|latenc|throughput|speed|tok\w*.(per.)?s|tps|ppl|perplex|loss|score|acc(ur|\b)|mem|vram|"
-    r"time\b|elapsed|duration|energy|power|cost|bleu|rouge|\bf1",
+    r"ttft|tpot|itl\b|latenc|throughput|speed|tok\w*.(per.)?s(ec|\b)|tps\b|ppl|perplex|loss|score|acc(ur|\b)|mem(ory|\b|_)|vram|"
+    r"time\b|elapsed|duration|energy|power(?![a-z])|cost|bleu|rouge|\bf1",
     re.I,
 )
 IDENTIFIER = re.compile(r"(.*[\W_])?(id|idx|index|uuid|hash|sha\d*|commit)|request|req|i|#|no\.?|unnamed: \d+", re.I)
@@ -108,6 +108,7 @@ TEXT = re.compile(
 )
 STATUS = re.compile(r"(http.)?status(.code)?|(error|err|exception)(.(code|msg|message))?|success|ok|failed|oom", re.I)
 
+_RESULT = re.compile(r"ttft|tpot|latenc|throughput|perplexity|ppl\b|vram|(peak|delta|baseline).(mem|[mg]i?b)", re.I)
 _WORD = re.compile(r"p\d+(?:\.\d+)?(?![a-z])|%|/|[^\W_]+")
 _COMPILED = [(re.compile(pattern), name, assumed) for pattern, name, assumed in _METRICS]
 
@@ -155,6 +156,12 @@ def metric_of(field: str, unit: str | None) -> tuple[str, str] | None:
     return None
 
 
+def is_result(field: str) -> bool:
+    """Whether a name is a benchmark's beyond doubt. Among other text, no less will do."""
+    name = parse(field)
+    return bool(metric_of(field, name.unit) or name.unit == "tokens/s" or _RESULT.search(field))
+
+
 def likely_metric(field: str) -> str | None:
     """The metric that a name would mean if it had a unit."""
     phrase = parse(field).phrases[0]
@@ -173,6 +180,8 @@ def condition_of(field: str) -> str | None:
 
 
 def _words(field: str) -> list[str]:
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=\d)(?=[A-Z][a-z])|(?<=[A-Z]{3})(?=[A-Z][a-z])", " ", field).lower()
+    text = re.sub(
+        r"(?<=[a-z])(?<![KMGT]i)(?=[A-Z])(?!B\b)|(?<=\d)(?=[A-Z][a-z])|(?<=[A-Z]{3})(?=[A-Z][a-z])", " ", field
+    ).lower()
     text = re.sub(r"(\d+(?:\.\d+)?)(?:th|st)?[ _]percentile", r"p\1", text)
     return _WORD.findall(re.sub(r"std[ _]dev", "std", re.sub(r"p99_(9+)", r"p99.\1", text)))

@@ -18,25 +18,16 @@ _PAIR = re.compile(
     rf"""(?:(?P<number>{NUMBER})(?P<unit> ?(?:%|[A-Za-zµ][A-Za-z/]*)(?![\w/]| *[=:]))?(?![^\s,;|)\]])"""
     rf"""|"(?P<quoted>[^"]*)"|'(?P<single>[^']*)'|(?P<word>[^\s,;|]+))"""
 )
-_LONE = re.compile(
-    r"[-*\s]*(?:export )?(?P<key>[A-Za-z_][\w./% ()\[\]-]{0,50}?)\** *[=:]\** *"
-    r"(?P<value>[^=]{1,120}?)[,;]?\s*"
-)
-_PREFIX = re.compile(r"(?:[\[(]?\d[\d:.,/TZ+ -]{6,}[\])]?|\[[^\]]{0,60}\]|INFO|DEBUG|[-|:,\s])+")
-_COMMAND = re.compile(r"\b(?:repro|cmd|command): .*")
-_CODE = re.compile(
-    r"\s*(?:(?:def|class|fn|func|function) \w+.*[:{]$|import [\w.]+|from [\w.]+ import |#include|#!/|return\b"
-    r"|(?:pub|let|const|var|int|float|double) \w+.*[=;,{]|(?:if|for|while) .*[:{]$|print\(|[\w.]+ = [\w.]+\(.*\)|[{}];?$)"
-)
+_KEY = r"[-*\s]*(?:export )?(?P<key>[A-Za-z_][\w./% ()\[\]-]{0,50}?)"
+_LONE = re.compile(_KEY + r"\** *[=:]\** *(?P<value>[^=]{1,120}?)[,;]?\s*")
+_PREFIX = re.compile(r"(?:[\[(]?\d(?:[\d:.,/+ -]|(?<=\d)[TZ]){6,}[\])]?|\[[^\]]{0,60}\]|INFO|DEBUG|[-|:,\s])+")
+_COMMAND = re.compile(r"\b(?:repro|cmd|command): .*", re.I)
 
 Cells = dict[str, Field]
 
 
 def records(document: Document) -> list[tuple[Field, Cells]]:
     lines = [(n, line) for n, line in enumerate(document.lines, 1) if line.strip() and len(line) < MAX_LINE]
-    code = sum(bool(_CODE.match(line)) for _, line in lines)
-    if code > len(lines) // 20 and not document.mentions("traceback (most"):
-        return []
     parsed = [(number, dict(_pairs(line))) for number, line in lines if not line.lstrip().startswith(("#", "//"))]
     tidy = all(pairs for _, pairs in parsed)
     found: list[tuple[Field, Cells]] = []
@@ -53,22 +44,25 @@ def records(document: Document) -> list[tuple[Field, Cells]]:
                 found += _closed(block, tidy)
                 above = list(block)[: list(block).index(key)]
                 block = {name: block[name] for name in above if not _measures(name, block[name], tidy)}
-            if tidy or key in measures or names.condition_of(key):
+            if tidy or key in measures or names.condition_of(key) or (names.parse(key).unit and len(cells) == 1):
                 block[key] = cell
     return found + _closed(block, tidy)
 
 
 def _closed(block: Cells, tidy: bool) -> list[tuple[Field, Cells]]:
-    return [(cell.part(None), block) for key, cell in block.items() if _measures(key, cell, tidy)][:1]
+    """In a file of nothing but pairs any number will do, since the user may know what it is."""
+    figures = (cell for key, cell in block.items() if (is_figure(cell.value) if tidy else _measures(key, cell, tidy)))
+    return [(cell.part(None), block) for cell in figures][:1]
 
 
 def _measures(key: str, cell: Field, tidy: bool) -> bool:
-    """Among other text, a unit is not enough: a log of loading a model is full of sizes."""
+    """Among other text, a unit is not enough: a log of loading a model is full of sizes, and of the GPU's `VRAM`."""
     if not is_figure(cell.value) or names.SETTING.search(key) or names.condition_of(key):
         return False
-    name = names.parse(key)
-    unit = name.unit or units.spelled(cell.value.lstrip("0123456789.,+- "))
-    return bool(names.metric_of(key, unit) or unit == "tokens/s" or (tidy and unit) or names.MEASURED.search(key))
+    unit = names.parse(key).unit or units.spelled(cell.value.lstrip("0123456789.,+- "))
+    if names.metric_of(key, unit) or unit == "tokens/s" or names.is_result(key):
+        return tidy or not re.fullmatch(r"(total )?vram|(model|file) size|kv( cache)?( size)?", key, re.I)
+    return tidy and bool(unit or names.MEASURED.search(key))
 
 
 def _pairs(line: str) -> Iterator[tuple[str, str]]:

@@ -14,7 +14,13 @@ from .tables import Table, is_figure
 
 MAX_DEPTH = 12
 
-_FOOTER = re.compile(r"(grand )?total:?|sum|average|avg|mean", re.I)
+_FENCED = re.compile(r"^```(?:python|py|bash|sh|shell)\n[^`]*^```", re.MULTILINE)
+_DECLARATION = re.compile(
+    r"(?:(?:async )?def|class|fn|func|function) \w+.*[:{(]$|import [\w.{]+|from [\w.]+ import |#include|#!/|<!DOCTYPE"
+    r"|(?:pub|let|const|var|export|package|using) \w+.*[=;,{]"
+)
+_STATEMENT = re.compile(r"\s*(?:return\b|(?:if|for|while) .*[:{]$|print\(|echo |[\w.]+ = [\w.]+\(.*\)|.*\);$|<\w+[ >])")
+_SENTENCE = re.compile(r"(?:\b[a-z]+,? ){7}")
 _PART = re.compile(
     r"prefill|decode|load\w*|warm.?up|generat\w+|prompt|input|output|total|gpu|cpu|latenc\w+|memory", re.I
 )
@@ -30,13 +36,31 @@ def find(document: Document) -> list[Record]:
     """The records of the JSON, the tables or the `key=value` lines: whichever name the most measurements."""
     objects = [Field(row, place, document) for place, row in document.objects]
     if objects and all(one.has("metric", "value") for one in objects):
-        return _long("", objects)
-    found = [record for one in objects for record in _nested(one, {}, "")]
+        found = _long("", objects)
+    else:
+        found = [record for one in objects for record in _nested(one, {}, "")]
     if document.scan.leads and (document.scan.pure or document.scan.faults):
         return found
-    tabled = [record for table in document.tables for record in _rows(document, table)]
+    lines = [line for line in _FENCED.sub("", document.text[:200_000]).split("\n") if line.strip()]
+    if _is_code(lines):
+        return []
+    tables = [list(_rows(document, table)) for table in document.tables]
+    tabled = [record for table in tables for record in table]
+    if sum(bool(_SENTENCE.search(line[:400])) for line in lines) > len(lines) / 4:  # prose may only quote a table
+        return [record for table in tables if _are_results(table) for record in table]
     paired = [Record("", place, cells) for place, cells in pairs.records(document)] if _weight(tabled) < 50 else []
-    return max((tabled, found, paired), key=lambda records: (_weight(records), bool(records)))
+    alone = len(lines) < 2 * len(tabled) + 10
+    choices = (tabled if alone or _are_results(tabled) else [], found if _are_results(found) else [], paired)
+    return max(choices, key=lambda records: (_weight(records), bool(records)))
+
+
+def _is_code(lines: list[str]) -> bool:
+    declared = sum(bool(_DECLARATION.match(line)) for line in lines)
+    return declared > 1 or declared + sum(bool(_STATEMENT.match(line[:200])) for line in lines) > len(lines) / 5
+
+
+def _are_results(records: list[Record]) -> bool:
+    return any(names.is_result(name) for record in records[:1000] for name in record.cells)
 
 
 def _weight(records: list[Record]) -> int:
@@ -50,19 +74,20 @@ def _is_metric(name: str) -> bool:
 
 def _rows(document: Document, table: Table) -> Iterator[Record]:
     group, header = f"line {table.line}", [fold(name) for name in table.header]
-    labels = [cells[0] for _, cells in table.rows]
-    turned = not any(map(_is_metric, table.header[1:])) and sum(map(_is_metric, labels)) > len(labels) / 2
+    first = header.index("metric") if "metric" in header else 0
+    labels = [cells[first] for _, cells in table.rows]
+    others = table.header[:first] + table.header[first + 1 :]
+    turned = not any(map(_is_metric, others)) and sum(map(_is_metric, labels)) > len(labels) / 2
     rows = fields.rows(document, table)
     if "metric" in header and "value" in header:
         yield from _long(group, rows)
     elif turned and len(set(labels)) == len(labels):
-        yield from _turned(group, rows)
+        yield from _turned(group, rows, table.header[first])
     else:
-        for row, label in zip(rows, labels, strict=True):
-            if _FOOTER.fullmatch(label) and label != labels[0]:
-                document.note(f"Left out {row.pointer}: {label!r} sums up the rows above it.")
-            else:
-                yield Record(group, row, {name: cell for name, cell in row.members().items() if name})
+        below = zip(table.header, table.units, strict=False)
+        titles = {name: f"{name} ({unit})" for name, unit in below if unit and not names.parse(name).unit}
+        for row in rows:
+            yield Record(group, row, {titles.get(name, name): cell for name, cell in row.members().items() if name})
 
 
 def _long(group: str, rows: list[Field]) -> list[Record]:
@@ -82,9 +107,9 @@ def _long(group: str, rows: list[Field]) -> list[Record]:
     return records
 
 
-def _turned(group: str, rows: list[Field]) -> Iterator[Record]:
+def _turned(group: str, rows: list[Field], first: str) -> Iterator[Record]:
     """A row for each metric, and a column for each statistic or for each thing measured."""
-    first, *columns = (name for name in rows[0].members() if fold(name) not in ("unit", "units"))
+    columns = [name for name in rows[0].members() if name != first and fold(name) not in ("unit", "units")]
     labelled = {f"{row[first].value} {row.at('unit', 'units').value or ''}".strip(): row for row in rows}
     if any(map(stats.spelled, columns)):
         yield Record(group, rows[0], {f"{name} {one}": row[one] for name, row in labelled.items() for one in columns})

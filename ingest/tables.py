@@ -9,7 +9,10 @@ from itertools import islice
 from ..schemas import units
 from . import numbers
 
-FAILURE = re.compile(r"(?P<oom>.*(?:\boom\b|out ?of ?memory).*)|fail(?:ed|ure)?|error|crash(?:ed)?|time[d ]*out", re.I)
+FAILURE = re.compile(
+    r"(?P<oom>.*(?:\boom\b|out ?of ?memory).*)|fail(?:ed|ure)?|error|crash(?:ed)?|time[d ]*out|traceback\b.*",
+    re.I | re.S,
+)
 SAMPLE = 300  # lines that decide the delimiter
 MAX_CELL_LINES = 500
 
@@ -25,6 +28,7 @@ class Table:
     delimiter: str
     rows: list[tuple[int, list[str]]] = field(default_factory=list)  # each with its line
     skipped: list[int] = field(default_factory=list)  # lines that have figures but not the header's cells
+    units: list[str] = field(default_factory=list)  # a row of them under the header
     doubt: str | None = None  # a number such as 1,234 that nothing in the table explains
 
 
@@ -37,6 +41,8 @@ def find(lines: Sequence[str]) -> list[Table]:
     best = max(scores, key=scores.__getitem__)
     tables += _scan(rest, best) if scores[best] else _lone_column(lines)
     for table in tables:
+        if lines[-1].strip() and table.rows and table.rows[-1][0] == len(lines) - 1 and not table.skipped:
+            table.skipped.append(len(lines))
         _settle_numbers(table)
     return sorted(tables, key=lambda table: table.line)
 
@@ -75,7 +81,7 @@ def _scan(lines: Sequence[str], delimiter: str) -> list[Table]:
                 heading = None
         elif not any(map(is_figure, cells)):
             if heading and not heading.rows and _is_units(cells, heading):
-                heading.header = [f"{a} ({b})" if b else a for a, b in zip(heading.header, cells, strict=True)]
+                heading.units = [units.spelled(cell.strip("()[]")) or "" for cell in cells]
             elif last and not heading and [cell.lower() for cell in cells] == [cell.lower() for cell in last.header]:
                 pass
             elif (home := heading or last) and whole and _is_empty_row(cells, home):
@@ -152,11 +158,13 @@ def _is_empty_row(cells: list[str], table: Table) -> bool:
         for cell in cells[1:]
         if cell.lower() in numbers.BLANK or numbers.NOT_FINITE.fullmatch(cell) or FAILURE.fullmatch(cell)
     ]
-    return len(cells) == len(table.header) and any(gaps) and all(table.header[1 : len(_trimmed(cells))])
+    listing = table.header[-1].lower() == "value" and cells[-1].lower() != "value"  # Model, llama
+    return len(cells) == len(table.header) and (listing or any(gaps)) and all(table.header[1 : len(_trimmed(cells))])
 
 
 def _is_units(cells: list[str], table: Table) -> bool:
-    return len(cells) == len(table.header) and all(units.spelled(cell.strip("()[]")) for cell in cells if cell)
+    given = [cell.strip("()[]") for cell in cells if cell.lower() not in numbers.BLANK]
+    return len(cells) == len(table.header) and 2 * sum(map(bool, map(units.spelled, given))) > len(given)
 
 
 def _lone_column(lines: Sequence[str]) -> list[Table]:
@@ -172,7 +180,7 @@ def _lone_column(lines: Sequence[str]) -> list[Table]:
 
 
 def _settle_numbers(table: Table) -> None:
-    if not any("," in cell or " " in cell for _, row in table.rows for cell in row):
+    if table.delimiter != ";" and not any("," in cell or " " in cell for _, row in table.rows for cell in row):
         return
     columns = [[numbers.quantity(row[i]) for _, row in table.rows] for i in range(len(table.header))]
     marks = [numbers.decimal_mark(one.number for one in column if one) for column in columns]
@@ -181,7 +189,11 @@ def _settle_numbers(table: Table) -> None:
         for (line, row), one in zip(table.rows, column, strict=True):
             if not one or (usual == "." and own == "," and len(one.number) <= 3):  # 0,1 may be a list of devices
                 continue
-            if not (own or usual) and "," in one.number and numbers.is_ambiguous(one.number):
+            if (
+                not (own or usual)
+                and ("," in one.number or table.delimiter == ";")
+                and numbers.is_ambiguous(one.number)
+            ):
                 table.doubt = table.doubt or f"Line {line}: {one.number}"
             for part in filter(None, one[:2]):
                 row[index] = row[index].replace(part, numbers.plain(part, own or usual or ".") or part, 1)

@@ -31,8 +31,29 @@ def parse_mapping(pairs: Sequence[str]) -> dict[str, str]:
         field, _, target = (part.strip() for part in pair.rpartition("="))
         if not field or not target:
             raise InferdeckError(f"{pair!r} is no mapping. Write FIELD=METRIC:UNIT, such as delta=vram_increment:MiB.")
-        mapping[field] = written(_target(field, target))
+        mapping[field] = written(parse_target(field, target))
     return mapping
+
+
+def parse_target(field: str, target: str) -> Use:
+    name, *rest = (part.strip() for part in target.split(":"))
+    if name in ROLES[1:]:
+        if name == "condition" and rest and is_secret(rest[0]):
+            raise RefusedError(f"{rest[0]!r} looks like a secret, and secrets never become conditions.")
+        return Use(field, name, rest[0] if rest and name == "condition" else "")
+    named = [part for part in rest if stats.is_stat(part) or stats.spelled(part)]
+    stat = named[0] if named and (len(rest) > 1 or named[0] != "min") else ""  # `min` alone is minutes
+    if stat:
+        rest.remove(stat)
+    if not name or len(rest) > 1:
+        raise RefusedError(f"{field}: {target!r} is not METRIC:UNIT, METRIC:STAT:UNIT, condition:KEY or ignore.")
+    unit, own = "".join(rest), METRICS[name].unit if name in METRICS else None
+    if unit and own is not None and not units.factor(unit, own):
+        if not units.factor(units.spelled(unit) or unit, own):
+            known = ", ".join(filter(None, units.spellings(own))) or "none"
+            raise RefusedError(f"{field}: {unit!r} is not a unit of {name}. Its units: {known}.")
+        unit = units.spelled(unit) or unit
+    return Use(field, "measurement", name, stats.spelled(stat) or stat or "value", unit)
 
 
 def written(use: Use) -> str:
@@ -44,7 +65,7 @@ def written(use: Use) -> str:
 
 def mapped(guessed: Use, target: str) -> Use:
     """The user's word on a field. A unit that they leave out is the one in its name or values."""
-    use = replace(_target(guessed.field, target), example=guessed.example)
+    use = replace(parse_target(guessed.field, target), example=guessed.example)
     if use.role == "condition":
         return replace(use, name=use.name or fold(use.field))
     if use.role == "measurement" and not use.unit and use.name in METRICS:
@@ -75,6 +96,11 @@ def without_twins(uses: list[Use], chosen: set[str]) -> list[Use]:
         else _open(use.field, use.unit, f"another field may be {use.name} too", use.example)
         for use in uses
     ]
+
+
+def own_name(field: str, unit: str = "") -> str:
+    """A colon would read as the start of a statistic, and a registered name would claim the registry's unit."""
+    return field.replace(":", " ") + (f" ({unit})" if unit else UNITLESS) * (field.lower() in METRICS)
 
 
 def unit_of(value: Any) -> str | None:
@@ -135,29 +161,7 @@ def _known(use: Use, assumed: str, figures: list[Any], listed: bool) -> Use:
 
 
 def _open(field: str, unit: str, why: str, example: str = "") -> Use:
-    name = field + (f" ({unit})" if unit else UNITLESS) * (field.lower() in METRICS)
-    return Use(field, "measurement", name, "value", unit, f"Kept under its own name: {why}.", example)
-
-
-def _target(field: str, target: str) -> Use:
-    name, *rest = (part.strip() for part in target.split(":"))
-    if name in ROLES[1:]:
-        if name == "condition" and rest and is_secret(rest[0]):
-            raise RefusedError(f"{rest[0]!r} looks like a secret, and secrets never become conditions.")
-        return Use(field, name, rest[0] if rest and name == "condition" else "")
-    named = [part for part in rest if stats.is_stat(part) or stats.spelled(part)]
-    stat = named[0] if named and (len(rest) > 1 or named[0] != "min") else ""  # `min` alone is minutes
-    if stat:
-        rest.remove(stat)
-    if not name or len(rest) > 1:
-        raise RefusedError(f"{field}: {target!r} is not METRIC:UNIT, METRIC:STAT:UNIT, condition:KEY or ignore.")
-    unit, own = "".join(rest), METRICS[name].unit if name in METRICS else None
-    if unit and own is not None and not units.factor(unit, own):
-        if not units.factor(units.spelled(unit) or unit, own):
-            known = ", ".join(filter(None, units.spellings(own))) or "none"
-            raise RefusedError(f"{field}: {unit!r} is not a unit of {name}. Its units: {known}.")
-        unit = units.spelled(unit) or unit
-    return Use(field, "measurement", name, stats.spelled(stat) or stat or "value", unit)
+    return Use(field, "measurement", own_name(field, unit), "value", unit, f"Kept under its own name: {why}.", example)
 
 
 def _is_gap(value: Any) -> bool:

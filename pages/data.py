@@ -1,6 +1,5 @@
-"""Sources and their notes; renaming, removing, and the original files."""
+"""Sources and their notes; editing, renaming, removing, and the original files."""
 
-import json
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -8,10 +7,12 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
+from ..ingest import inference, pipeline
 from ..schemas.errors import StoreError
+from ..schemas.records import Options
 from ..schemas.units import counted
 from ..store import reads, writes
-from . import access, address, links, scope, text
+from . import access, address, editing, links, scope, text
 
 PAGE_SIZE = 25
 
@@ -32,22 +33,31 @@ def show() -> None:
         if not access.read_only():
             if st.button("Rename", icon=":material/edit:"):
                 _rename(study)
+            if st.button("Set conditions", icon=":material/label:", help="For every file, typed or from its name."):
+                editing.study_conditions(sources)
+            if st.button("Read again", icon=":material/refresh:", help="Apply today's readers to the stored files."):
+                editing.save(lambda: pipeline.reread(sources))
             if st.button("Remove study", icon=":material/delete:"):
                 _remove(f"the study {study}", sources)
             if examples and st.button("Remove all examples", icon=":material/delete_sweep:"):
                 _remove("all examples", reads.sources(examples))
     links.to_best_view(studies.row(names.index(study), named=True))
     scope.remember(study)
+    outcomes = st.session_state.pop(editing.OUTCOMES, [])
+    if done := sum(outcome.status != "refused" for outcome in outcomes):
+        st.success(f"Read {counted(done, 'file')} again.")
+    for outcome in [outcome for outcome in outcomes if outcome.status == "refused"][:PAGE_SIZE]:
+        st.warning(text.literal(f"{outcome.name} stays as it was. {outcome.detail}"))
 
     start = 0
     if sources.height > PAGE_SIZE:
         starts = [str(first) for first in range(0, sources.height, PAGE_SIZE)]
         start = int(address.choose("Files from", "from", starts, show=lambda first: sources["name"][int(first)]))
     for source in sources.slice(start, PAGE_SIZE).iter_slices(1):
-        _source(source)
+        _source(source, sources)
 
 
-def _source(frame: pl.DataFrame) -> None:
+def _source(frame: pl.DataFrame, sources: pl.DataFrame) -> None:
     source: dict[str, Any] = frame.row(0, named=True)
     key = f"{source['name']}:{source['sha256']}"
     with st.container(border=True):
@@ -56,17 +66,34 @@ def _source(frame: pl.DataFrame) -> None:
                 f"**{text.literal(source['name'])}**" + " :gray-badge[Example]" * source["example"], width="stretch"
             )
             if not access.read_only():
+                if st.button("Conditions", icon=":material/label:", key=f"conditions:{key}"):
+                    editing.trial_conditions(source)
+                if source["reader"] == inference.NAME and st.button(
+                    "Fields", icon=":material/tune:", key=f"fields:{key}"
+                ):
+                    editing.fields(source, sources)
                 original, name = partial(reads.original, source["sha256"]), PurePosixPath(source["name"]).name
                 st.download_button("Original", original, name, icon=":material/download:", key=key, on_click="ignore")
                 if st.button("Remove", icon=":material/delete:", key=f"remove:{key}"):
                     _remove(source["name"], frame)
-        added = [f"{name}={value}" for name, value in json.loads(source["options"])["set"].items()]
-        lines = [source["credit"], added and f"Conditions added: {'; '.join(added)}.", *source["notes"]]
+        lines = [source["credit"], *_said(Options.from_json(source["options"])), *source["notes"]]
         if any(lines):
             st.markdown("\n".join(f"- {text.literal(line)}" for line in lines if line))
         read = f"{counted(source['trials'], 'trial')}, read as {source['reader']} (version {source['reader_version']})."
         stored = f"{counted(source['size'], 'byte')}, added {source['added_utc']:%Y-%m-%d %H:%M} UTC."
         text.notes([f"{read} {stored} SHA-256 {source['sha256']}."])
+
+
+def _said(options: Options) -> list[str]:
+    """What the user said about a file."""
+    parts = {
+        "From its name": [f"{key}={value}" for key, value in options.named.items()],
+        "Conditions added": [f"{key}={value}" for key, value in options.conditions.items() if value],
+        "Conditions removed": [key for key, value in options.conditions.items() if not value],
+        "Edited": [f"trial {edit.position + 1} ({', '.join(edit.conditions)})" for edit in options.edits[:10]],
+        "Fields": [f"{field}={target}" for field, target in options.mapping.items()],
+    }
+    return [f"{title}: {'; '.join(found)}." for title, found in parts.items() if found]
 
 
 @st.dialog("Rename the study")

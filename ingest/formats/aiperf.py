@@ -69,13 +69,9 @@ def _summaries(document: Document) -> list[Field]:
 
 
 def _tables(document: Document) -> list[Table]:
-    found = [
-        t
-        for t in document.tables
-        if fold(t.header[0]) in ("metric", "statistic")
-        and fold(t.header[1:][0] if t.header[1:] else "") in ("avg", "value")
-    ]
-    labels = {fold(cells[0].partition(" (")[0]) for table in found for _, cells in table.rows}
+    found = [t for a in ("Metric", "Statistic") for b in ("avg", "Value") for t in fields.tables(document, a, b)]
+    found.sort(key=lambda table: table.line)
+    labels = {fold(cell.partition(" (")[0]) for table in found for _, cells in table.rows for cell in cells}
     own = {"input_sequence_length", "num_input_token", "error_request_count", "output_sequence_length"}
     return found if labels & own else []
 

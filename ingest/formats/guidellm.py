@@ -74,7 +74,7 @@ def _requests(benchmark: Field, good: float | None, failed: float | None) -> lis
 
 def _conditions(file: Field, benchmark: Field) -> dict[str, str]:
     strategy = benchmark.at("config.strategy", "args.strategy")
-    kind = setting(strategy.at("type_"))
+    kind = (setting(strategy.at("type_")) or "").lower()
     places = (
         benchmark.at("request_loader.data"),
         file.at("args.data", "config.spec.data"),
@@ -84,7 +84,7 @@ def _conditions(file: Field, benchmark: Field) -> dict[str, str]:
     text = (
         (data if isinstance(data, str) else json.dumps(data)).replace("\\", "").replace('": ', "=").replace('":', "=")
     )
-    lengths = {key: value.strip("'\"]}") for key, value in serving.assignments(text).items()}
+    lengths = {key: value.strip("'\"]}") for key, value in serving.assignments(text.lower()).items()}
     first = data[0] if isinstance(data, list) else data
     limit = strategy.at("streams", "max_concurrency")
     return stated(

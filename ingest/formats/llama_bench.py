@@ -98,7 +98,7 @@ def _conditions(record: Field, path: str | None, kind: str | None, lengths: list
     prompt, output, depth = (None if length == "0" else length for length in lengths)
     own = {NAMES.get(key, key): value for key, value in settings(record, NOT_SETTINGS).items()}
     own |= {key: llama_log.switch(value) or value for key, value in own.items() if SWITCHES.fullmatch(key)}
-    if own.get("backend") == "CPU" and "cpu" in own:
+    if own.get("backend", "").upper() == "CPU" and "cpu" in own:
         own.setdefault("device", own["cpu"])
     model = model or (parts[1] if parts else kind)
     what = stated(model=model, quant=quant, engine=llama_log.ENGINE, prompt_len=prompt, output_len=output)

@@ -14,6 +14,9 @@ NAME, VERSION = "llama-perplexity", 1
 
 MARKS = ("calculating perplexity over", "final estimate: ppl", "kl divergence statistics", "kl_divergence: ")
 
+_RUN = re.compile(
+    r"calculating perplexity over \d|final estimate: ppl[^\n]{0,50}= *[\din]|= kl div|kl_divergence: \S+ sec", re.I
+)
 _PERPLEXITY = re.compile(
     rf"(?:Final estimate: PPL(?: over .*?n_ctx=\d+)? =|Mean PPL\(Q\) *:) *({NUMBER}) *[^\d\s.,]", re.I
 )
@@ -26,7 +29,7 @@ _STRIDE = re.compile(r"perplexity_v2: ", re.I)
 
 
 def recognises(document: Document) -> bool:
-    return document.mentions(*MARKS)
+    return document.mentions(*MARKS) and bool(_RUN.search(document.text))
 
 
 def read(document: Document) -> list[Trial]:
@@ -38,8 +41,7 @@ def read(document: Document) -> list[Trial]:
 
 def scores(run: llama_log.Run) -> bool:
     """Whether the run is this program's."""
-    text = run.text.lower()
-    return any(mark in text for mark in MARKS)
+    return bool(_RUN.search(run.text))
 
 
 def _trial(run: llama_log.Run) -> Trial:

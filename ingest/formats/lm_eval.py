@@ -7,7 +7,7 @@ from .. import fields
 from ..document import Document
 from ..fields import Field, measured, setting, settings, stated
 from ..serving import assignments
-from ..tables import Table
+from ..tables import Table, is_figure
 
 NAME, VERSION = "lm-eval", 1
 
@@ -55,7 +55,7 @@ def _saved(file: Field) -> Trial:
         version = file.at("versions")[task] if file.at("versions").has() else file.at()
         for key, field in scores.members().items():
             name, _, kept = key.partition(",")
-            if isinstance(field.value, int | float) and not isinstance(field.value, bool):
+            if name.lower() not in ("alias", "name") and (type(field.value) is float or is_figure(str(field.value))):
                 measurements += _score(field, name, task, setting(version), setting(shots), kept, limit)
     model = file.at("model_name", "config.model_name", "config_general.model_name")
     conditions = _conditions(file.at("config.model_args"), setting(file.at("config.model")), setting(model))

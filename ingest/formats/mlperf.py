@@ -9,6 +9,7 @@ from ..fields import Field, at_line, measured, setting, stated
 
 NAME, VERSION = "mlperf", 1
 
+TITLE = "mlperf results summary"
 LATENCIES = {
     "latency": "e2e",
     "first token latency": "ttft",
@@ -31,14 +32,14 @@ _LATENCY = re.compile(rf"(?:(min|max|mean)|([\d.]+) percentile) ({'|'.join(LATEN
 
 
 def recognises(document: Document) -> bool:
-    return document.mentions("mlperf results summary")
+    return document.mentions(TITLE) and any(line.strip().lower().endswith(TITLE) for line in document.lines)
 
 
 def read(document: Document) -> list[Trial]:
     blocks: list[dict[str, Field]] = []
     for number, line in enumerate(document.lines, 1):
         label, colon, value = line.partition(":")
-        if "mlperf results summary" in line.lower():
+        if line.strip().lower().endswith(TITLE):
             blocks.append({})
         elif blocks and colon and number < len(document.lines):  # an unfinished last line may have lost digits
             blocks[-1].setdefault(" ".join(label.lower().split()), at_line(document, number, value.strip()))

@@ -1,6 +1,6 @@
 """optimum-benchmark's inference reports: nested JSON, the same with dotted names, and the CSV of 2023."""
 
-from ...schemas import stats
+from ...schemas import stats, units
 from ...schemas.records import Measurement, Series, Trial
 from .. import fields, llama_log
 from ..document import Document
@@ -84,6 +84,11 @@ def _report(record: Field, path: str) -> Field:
     return record.at(f"report.{path}", path)
 
 
+def _unit(record: Field, path: str) -> str:
+    written = _report(record, f"{path}.unit").text() or ""
+    return units.spelled(written) or written
+
+
 def _config(record: Field, *paths: str) -> Field:
     return record.at(*(f"{prefix}{path}" for path in paths for prefix in ("config.", "")))
 
@@ -98,7 +103,7 @@ def _trial(record: Field) -> Trial:
     measurements = fields.measure_all(record, OLD if generates else {"forward.latency(s)": ("step_time", "s")})
     series = []
     for phase, name in LATENCIES.items():
-        unit = _report(record, f"{phase}.latency.unit").text() or "s"
+        unit = _unit(record, f"{phase}.latency") or "s"
         for key in STATS:
             measurements += measured(
                 _report(record, f"{phase}.latency.{key}").measure(name, unit, stats.spelled(key) or key)
@@ -111,7 +116,7 @@ def _trial(record: Field) -> Trial:
             )
             series.append(Series(kind, {name: amounts}, {}, values.pointer, None, {name: pointers}, None, {name: unit}))
     for phase in ("prefill", "decode"):
-        if _report(record, f"{phase}.throughput.unit").text() == "tokens/s":
+        if _unit(record, f"{phase}.throughput") == "tokens/s":
             measurements += measured(
                 _report(record, f"{phase}.throughput.value").measure(f"{phase}_throughput", "tokens/s")
             )
@@ -123,9 +128,10 @@ def _trial(record: Field) -> Trial:
 
 def _highest(record: Field, key: str, name: str, phases: tuple[str, ...]) -> list[Measurement]:
     """Each phase has a peak of its own."""
-    units = (_report(record, f"{phase}.memory.unit").text() or "MB" for phase in phases)
+    written = (_unit(record, f"{phase}.memory") or "MB" for phase in phases)
     peaks = [
-        _report(record, f"{phase}.memory.{key}").measure(name, unit) for phase, unit in zip(phases, units, strict=True)
+        _report(record, f"{phase}.memory.{key}").measure(name, unit)
+        for phase, unit in zip(phases, written, strict=True)
     ]
     return sorted(measured(*peaks), key=lambda peak: peak.value)[-1:]
 
