@@ -161,7 +161,7 @@ def _blocks(document: Document) -> list[Field]:
     arguments: dict[str, Field] = {}
     block: dict[str, Field] | None = None
     for number, line in enumerate(document.lines, 1):
-        if "Namespace(" in line:
+        if "namespace(" in line.lower():
             pairs = serving.assignments(line).items()
             arguments = {key: at_line(document, number, value) for key, value in pairs if ARGUMENTS.fullmatch(key)}
         elif "serving benchmark result" in line.lower():

@@ -16,7 +16,7 @@ FAILURE = re.compile(
 SAMPLE = 300  # lines that decide the delimiter
 MAX_CELL_LINES = 500
 
-_RULE = re.compile(r"[\s|:+]*-[\s|:+-]*")
+_RULE = re.compile(r"[\s:+]*-[\s:+-]*")
 _BARS = str.maketrans("│┃", "||")
 csv.field_size_limit(2**30)  # a cell may hold a whole traceback
 
@@ -73,6 +73,8 @@ def _scan(lines: Sequence[str], delimiter: str) -> list[Table]:
     previous: tuple[int, list[str]] = (0, [])
     for number, cells, whole in _split(lines, delimiter):
         last = tables[-1] if tables else None
+        if all(cell in ("", "-") for cell in cells) and (delimiter != "|" or (last and last.rows and not heading)):
+            continue
         if delimiter == "|" and _RULE.fullmatch("".join(cells)):
             if previous[0] == number - 1 and len(previous[1]) == len(cells):
                 if last and last.rows and last.rows[-1][0] == previous[0]:

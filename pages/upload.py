@@ -90,7 +90,7 @@ def identity_inputs(for_pattern: DeltaGenerator, for_conditions: DeltaGenerator)
     pattern = for_pattern.text_input(
         "Name pattern",
         placeholder="{model}-{_}-{quant}",
-        help="Takes conditions from each file's name, without its extension. `{_}` is dropped; `/` reaches its folders.",
+        help="Takes conditions from each file's name, less its extension. `{_}` is dropped; `/` reaches its folders.",
     )
     return identity.parse_pattern(pattern), identity.parse_conditions(filter(str.strip, typed.split(";")))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import typer
 
 from inferdeck.cli.main import app
+from inferdeck.ingest.document import Document
 from inferdeck.ingest.formats import READERS
 from inferdeck.ingest.reading import read
 from inferdeck.schemas.metrics import METRICS
@@ -34,3 +35,11 @@ def test_every_format_has_a_section_and_its_example_is_read():
     examples = re.findall(r"```json\n(.*?)```|\n\n    (\S[^\n]*)\n\n", page("formats.md"), re.DOTALL)
     readers = [read((block or line).encode()).reader for block, line in examples]
     assert readers == ["inferdeck", "diffusion-bench", "atlas-steps"]
+
+
+def test_the_example_reader_reads():
+    module = {"__package__": "inferdeck.ingest.formats"}
+    exec(re.search(r"```python\n(.*?)```", page("formats.md"), re.DOTALL)[1], module)
+    document = Document(b"checkpoint,first_us\ntiny,1500\n")
+    assert module["recognises"](document)
+    assert module["read"](document)[0].measurements[0].value == 1.5

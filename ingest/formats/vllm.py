@@ -45,7 +45,7 @@ def _offline(document: Document) -> list[Field]:
     arguments: dict[str, str] = {}
     for number, text in enumerate(document.lines if document.mentions("requests/s, ", "avg latency: ") else (), 1):
         line = at_line(document, number, text)
-        if "Namespace(" in text:
+        if "namespace(" in text.lower():
             arguments = assignments(text)
         elif printed := _THROUGHPUT.search(text):
             found.append(line.part(arguments | {key: line.part(value) for key, value in printed.groupdict().items()}))

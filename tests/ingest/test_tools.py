@@ -1,0 +1,252 @@
+"""Each tool's file gives the right figures, however it was saved."""
+
+import csv
+import gzip
+import io
+import json
+import math
+import re
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as some
+
+from inferdeck.ingest.formats import TOOLS
+from inferdeck.ingest.reading import read
+from inferdeck.schemas.errors import RefusedError
+from inferdeck.schemas.result import as_document
+
+FILES = Path(__file__).parent / "tools"
+MIB = 2**20
+# file: for each trial, some of its conditions and figures. None means that it must be absent.
+EXPECTED = {
+    "llama-bench.csv": [
+        (
+            {"model": "tiny", "quant": "UD-Q4_K_XL", "depth": "1024", "flash_attn": "true", "output_len": None},
+            {"prefill_throughput:mean": 2048.5, "prefill_time:mean": 250, "model_bytes": 1000, "ttft:mean": None},
+        ),
+        ({"build_commit": None}, {"total_throughput:mean": 320, "decode_throughput:mean": None}),
+    ],
+    "llama-bench.md": [
+        (
+            {"quant": "IQ3_M", "output_len": "128", "depth": "0"},
+            {"decode_throughput:std": 0.5, "model_bytes": 1536 * MIB},
+        ),
+        ({"quant": "Q4_0", "depth": "4096", "type_k": "f16"}, {"prefill_throughput:mean": 1200}),
+    ],
+    "llama-perplexity.log": [
+        (
+            {"quant": "Q4_0", "n_batch": "2048", "batch_size": None},
+            {"perplexity": 8, "kl_divergence:p99": 2, "kl_divergence:p99.9": 4},
+        ),
+        ({"quant": "F16"}, {"nll": math.log(7.5), "prefill_throughput:mean": None}),
+    ],
+    "llama-timings.log": [
+        (
+            {"model": "tiny"},
+            {"kv_cache_bytes": 128 * MIB, "prefill_time:mean": 200, "decode_throughput:mean": 40, "e2e:mean": 1100},
+        ),
+    ],
+    "llama-batched-bench.md": [
+        ({"batch_size": "2", "depth": "0", "flash_attn": "true"}, {"e2e": 2500, "total_throughput": 128}),
+        ({"batch_size": "1", "depth": "1024"}, {"prefill_time": 250, "decode_throughput": 32}),
+    ],
+    "vllm.json": [
+        (
+            {"request_rate": "unlimited", "concurrency": "2"},
+            {"error_rate": 1 / 3, "itl:p99.9": 40, "e2e:mean": 240, "duration": 2000},
+        ),
+    ],
+    "vllm.log": [
+        (
+            {"model": "tiny", "request_rate": "4", "prompt_len": "100"},
+            {"error_rate": 0.2, "e2e:p99": 900, "total_throughput": 1250.5},
+        ),
+    ],
+    "sglang.jsonl": [
+        (
+            {"model": "tiny", "concurrency": "unlimited", "tp_size": "2"},
+            {"e2e:median": 800, "request_throughput": 2, "error_rate": None},
+        ),
+    ],
+    "optimum-benchmark.json": [
+        (
+            {"device": "Large", "quant": "none"},
+            {"ttft:median": 50, "vram_peak_allocated": 7e8, "ram_peak": 4.5e8, "prefill_throughput": None},
+        ),
+    ],
+    "optimum-benchmark.csv": [({}, {"ttft": 25, "decode_throughput": 40.5, "vram_peak_allocated": 1.5e9})],
+    "lm-eval.json": [({"model": "tiny", "token": None}, {"word_perplexity": 20, "perplexity": None, "nll": None})],
+    "guidellm.json": [
+        (
+            {"request_rate": "2", "prompt_len": "256"},
+            {"tpot:mean": 10, "e2e:p0.1": 750, "e2e:p99.9": 3000, "output_throughput": 250, "error_rate": 0.1},
+        ),
+    ],
+    "aiperf.csv": [({}, {"ttft:median": 4, "tpot:mean": 10.5, "output_throughput": 1500.25, "error_rate": 0.25})],
+    "aiperf.json": [({"model": "tiny", "concurrency": "4"}, {"e2e:mean": 2000, "ttft:mean": None})],
+    "aiperf.jsonl": [({}, {"e2e:mean": 500, "error_rate": 0.5, "request_throughput": 2})],
+    "ollama.log": [({"model": "tiny:1b"}, {"e2e:mean": 62_500, "load_time:mean": 20.5, "decode_throughput:mean": 10})],
+    "ollama.jsonl": [({"model": "tiny:1b"}, {"e2e:mean": 3000, "decode_throughput:mean": 25})],
+    "nvidia-smi.csv": [({"gpu": "0"}, {"vram_used": 300 * MIB}), ({"gpu": "1"}, {"vram_used:min": 900 * MIB})],
+    "mlperf.txt": [
+        (
+            {"request_rate": "10", "valid": "false"},
+            {"request_throughput": 9.5, "tpot:mean": 25, "ttft:p99.9": 150, "ttft": None},
+        ),
+    ],
+    "inference-perf.json": [({"request_rate": "5"}, {"tpot:mean": 10, "tpot:p99.9": 20, "error_rate": 0})],
+    "llmperf.json": [
+        ({"concurrency": "2"}, {"ttft:median": 500, "request_throughput": 0.5, "itl:mean": None, "tpot:mean": None})
+    ],
+    "llmperf.jsonl": [({}, {"ttft:mean": 500, "error_rate": 0.5})],
+    "inferencemax.json": [
+        ({"quant": "fp8", "tp": "8"}, {"e2e:p99": 2500, "total_throughput_per_gpu": 50.5, "total_throughput": None})
+    ],
+    "inferred.csv": [
+        (
+            {"model": "tiny", "batch_size": "1"},
+            {"ttft:p99": 250, "vram_peak_allocated": 13.5 * 2**30, "nll": math.log(8.5)},
+        ),
+        ({"batch_size": "8"}, {"vram_peak_allocated": 900 * MIB, "perplexity": None}),
+    ],
+    "inferred.log": [({"model": "tiny"}, {"ttft:mean": 120.5, "decode_throughput": 1250.5})],
+}
+
+
+def text_of(name):
+    return (FILES / name).read_text(encoding="utf-8")
+
+
+def figures(trial):
+    return {f"{one.metric}:{one.stat}".removesuffix(":value"): one.value for one in trial.measurements}
+
+
+def check(name, content, *, conditions=True):
+    reading = read(content)
+    assert reading.reader == Path(name).stem
+    for trial, (stated, numbers) in zip(reading.trials, EXPECTED[name], strict=True):
+        assert {key: figures(trial).get(key) for key in numbers} == pytest.approx(numbers)
+        assert not conditions or {key: trial.conditions.get(key) for key in stated} == stated
+    return reading
+
+
+def zipped(text):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("run", text)
+        archive.writestr("__MACOSX/._run", "x")
+    return file.getvalue()
+
+
+WAYS = {
+    "as it is": str.encode,
+    "utf-8 with a mark": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "windows-1252": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "colours": lambda text: "".join(f"\x1b[1;32m{line}\x1b[0m\n" for line in text.splitlines()).encode(),
+    "noise": lambda text: f"INFO [a.py:7] {{x}}, 3 shards\n 10%|█ | 1/10\r100%|██| 10/10\n{text}Done.\n".encode(),
+    "a ci log": lambda text: "".join(f"2026-01-01T10:00:00.1Z {line}\n" for line in text.splitlines()).encode(),
+    "gz": lambda text: gzip.compress(text.encode()),
+    "zip": zipped,
+}
+
+
+def test_every_reader_has_a_file():
+    assert {reader.NAME for reader in TOOLS} - {Path(name).stem for name in EXPECTED} == {
+        "diffusion-bench",
+        "atlas-steps",
+    }
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_figures_however_it_was_saved(name):
+    for save in WAYS.values():
+        assert "hush" not in json.dumps(as_document(check(name, save(text_of(name)))))
+    check(name, text_of(name).lower().replace("infinity", "Infinity").encode(), conditions=False)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if name.endswith(".csv")])
+def test_a_table_from_a_spreadsheet(name):
+    rows = list(csv.reader(text_of(name).splitlines(), skipinitialspace=True))
+    german = [
+        [cell.translate(str.maketrans(".,", ",.")) if re.match(r"\d", cell) else cell for cell in row] for row in rows
+    ]
+    lines = [";".join([*row, ""]) for row in german]
+    check(name, "\n".join(["sep=;", "Results;;;", ";;;", lines[0], ";;;", *lines[1:], ""]).encode())
+
+
+def test_one_log_of_several_tools():
+    names = ("llama-bench.md", "vllm.log", "mlperf.txt", "ollama.log", "vllm.log")
+    reading = read("\n".join(map(text_of, names)).encode())
+    assert (reading.reader, len(reading.trials)) == ("llama-bench + vllm + ollama + mlperf", 6)
+
+
+def test_a_failed_request_keeps_its_row_and_no_figure():
+    [trial] = read(text_of("vllm.json").encode()).trials
+    values = trial.series[0].values
+    assert (trial.status, values["error_rate"], values["ttft"]) == ("partial", [0, 1, 0], [100, None, 300])
+    assert values["tpot"] == pytest.approx([20, None, 40])
+    assert [series.pointers["itl"] for series in trial.series[1:]] == ["/itls/0/*", "/itls/2/*"]
+
+
+def test_gaps_that_contradict_the_summary_give_no_samples():
+    reading = read(text_of("vllm.json").replace('"mean_tpot_ms": 30.0', '"mean_tpot_ms": 60.0').encode())
+    assert "tpot" not in reading.trials[0].series[0].values
+    assert "do not add up" in reading.notes[0]
+
+
+def test_a_run_where_all_failed_has_no_latency():
+    [trial] = read(text_of("vllm.log").replace(" 8\n", " 0\n").encode()).trials
+    assert (trial.status, figures(trial)) == ("failed", {"duration": 4000, "error_rate": 1})
+
+
+def test_scores_of_different_tasks_and_texts_have_different_bases():
+    def bases(name, metric):
+        return [
+            m.basis for trial in read(text_of(name).encode()).trials for m in trial.measurements if m.metric == metric
+        ]
+
+    assert bases("lm-eval.json", "accuracy") == ["quiz v1, acc, 5-shot", "quiz v1, acc_norm, 5-shot"]
+    assert bases("llama-perplexity.log", "nll") == ["10 chunks, n_ctx=512", "20 chunks, n_ctx=1024"]
+
+
+def test_a_table_with_no_rows_is_a_failure():
+    header = "".join(text_of("llama-bench.md").splitlines(keepends=True)[:2])
+    assert [trial.status for trial in read(f"{header}CUDA error: out of memory\n".encode()).trials] == ["oom"]
+
+
+ROW = '{"n_prompt": 0, "n_gen": 128, "avg_ts": 50.5}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"[\n  {ROW},\n  {ROW[:-3]}",
+        f"[\n  {ROW}",
+        f"{ROW}\n{ROW[:-3]}",
+        f"{ROW[:20]}\n{ROW}\n",
+        "n_prompt,n_gen,avg_ts,stddev_ts\n0,128,50.5,1\n0,128,5",
+        "| test | t/s |\n|---|---|\n| tg128 | 50.5 ± 1 |\n| tg256 | 4",
+    ],
+)
+def test_a_cut_off_file_gives_its_complete_rows_and_a_note(text):
+    reading = read(text.encode())
+    assert [figures(trial)["decode_throughput:mean"] for trial in reading.trials] == [50.5]
+    assert any("cut off" in note or "broken" in note for note in reading.notes)
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+@settings(max_examples=25)
+@given(data=some.data())
+def test_a_damaged_file_is_read_or_refused(name, data):
+    content = text_of(name).encode()
+    start = data.draw(some.integers(0, len(content)))
+    end = data.draw(some.integers(start, len(content)))
+    with suppress(RefusedError):
+        reading = read(content[:start] + data.draw(some.binary(max_size=3)) + content[end:])
+        assert json.dumps(as_document(reading), allow_nan=False)
