@@ -103,6 +103,8 @@ def _conditions(record: Field, good: float | None, failed: float | None) -> dict
         record.document.note(f"With random_range_ratio={ratio}, prompt_len and output_len are only upper limits.")
     printed = record.has("printed") and not record.has("max_concurrency") and not record.has("request_rate")
     own.pop("printed", None)
+    if printed:
+        record.document.note("Printed blocks state no model or load. Those with the same conditions count as repeats.")
     return own | stated(
         model=setting(record.at("model_id", "model")) or setting(server.at("model_path")),
         dataset=record["dataset_name"],

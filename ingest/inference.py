@@ -48,11 +48,11 @@ def read(document: Document, mapping: Mapping[str, str], recall: Recall | None) 
     guessed = Layout(shape, list(found.values()), {})
     try:
         found |= {name: uses.mapped(found[name], target) for name, target in chosen.items()}
+        for records in groups.values():
+            together = dict.fromkeys(name for record in records for name in record.cells)
+            found |= {use.field: use for use in uses.without_twins([found[name] for name in together], set(chosen))}
     except RefusedError as error:
         raise UnmappedError(str(error), guessed) from error
-    for records in groups.values():
-        together = dict.fromkeys(name for record in records for name in record.cells)
-        found |= {use.field: use for use in uses.without_twins([found[name] for name in together], set(chosen))}
     layout = Layout(shape, list(found.values()), chosen)
     if not _holds_results(layout, sum(len(rows) for group, rows in groups.items() if "/" not in group)):
         if numeric := [use.field for use in found.values() if is_figure(use.example)]:

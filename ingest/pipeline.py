@@ -22,6 +22,7 @@ from .reading import read
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 NONE: Mapping[str, str] = MappingProxyType({})
+MATCHED = "/"  # the path of a stored file: no pattern matches it, so it keeps what its real path gave
 BATCH_FILES, BATCH_BYTES = 500, 32 * 2**20  # a transaction for each file would be ten times slower
 
 
@@ -149,8 +150,8 @@ def ingest(
     files: Iterable[Incoming], conditions: Mapping[str, str], pattern: str = "", mapping: Mapping[str, str] = NONE
 ) -> Iterator[Outcome]:
     """Store the files, giving each one's outcome once it is final."""
-    options, recall = Options(dict(conditions), pattern, mapping=dict(mapping)), remembered()
-    return _in_batches(opened(files), lambda file: prepare(file, options, recall), store)
+    options = Options(dict(conditions), pattern, mapping=dict(mapping))
+    return _in_batches(((file, options) for file in opened(files)), store, remembered())
 
 
 def store(sources: Sequence[Source]) -> list[Outcome]:
@@ -164,22 +165,25 @@ def store(sources: Sequence[Source]) -> list[Outcome]:
 
 def stored(study: str, name: str, sha256: str, options: Options) -> Source:
     """A stored file, read again from its bytes."""
-    return prepare(Incoming(study, name, partial(reads.original, sha256), path="/"), options)
+    return prepare(Incoming(study, name, partial(reads.original, sha256), MATCHED), options)
 
 
 def reread(
     sources: pl.DataFrame, conditions: Mapping[str, str] = NONE, pattern: str = "", mapping: Mapping[str, str] = NONE
 ) -> Iterator[Outcome]:
     """Read stored sources again, adding these options to their own. One that is refused stays as it was."""
-    options_of = {}
-    for study, name, sha256, text in sources.select("study", "name", "sha256", "options").iter_rows():
-        options = identity.with_conditions(Options.from_json(text), conditions)
-        named = identity.named_by(pattern, f"{study}/{name}")
-        if named or (pattern and not options.named):
-            options = replace(options, pattern=pattern, named=named)
-        file = Incoming(study, name, partial(reads.original, sha256), path="/")  # its path was matched already
-        options_of[file] = replace(options, mapping=options.mapping | dict(mapping))
-    return _in_batches(options_of, lambda file: prepare(file, options_of[file]), renew)
+    batches = sources.with_columns(batch=pl.col("size").cum_sum() // BATCH_BYTES)
+    for batch in batches.partition_by("batch"):
+        contents, options_of = reads.originals(batch["sha256"].to_list()), {}
+        for study, name, sha256, text in batch.select("study", "name", "sha256", "options").iter_rows():
+            options = identity.with_conditions(Options.from_json(text), conditions)
+            named = identity.named_by(pattern, f"{study}/{name}")
+            if named or (pattern and not options.named):
+                options = replace(options, pattern=pattern, named=named)
+            if sha256 in contents:  # unless someone has just removed it
+                file = Incoming(study, name, partial(bytes, contents[sha256]), MATCHED)
+                options_of[file] = replace(options, mapping=options.mapping | dict(mapping))
+        yield from _in_batches(options_of.items(), renew)
 
 
 def renew(sources: Sequence[Source]) -> list[Outcome]:
@@ -208,13 +212,15 @@ def is_hidden(relative: str) -> bool:
 
 
 def _in_batches(
-    files: Iterable[Incoming], read_one: Callable[[Incoming], Source], write: Callable[[list[Source]], list[Outcome]]
+    files: Iterable[tuple[Incoming, Options]],
+    write: Callable[[list[Source]], list[Outcome]],
+    recall: Recall | None = None,
 ) -> Iterator[Outcome]:
     batch: list[Source] = []
     size = 0
-    for file in files:
+    for file, options in files:
         try:
-            batch.append(read_one(file))
+            batch.append(prepare(file, options, recall))
         except RefusedError as error:
             yield Outcome(file.study, file.name, "refused", str(error))
             continue

@@ -88,6 +88,10 @@ def guess(field: str, values: Sequence[Any]) -> Use:
 def without_twins(uses: list[Use], chosen: set[str]) -> list[Use]:
     """Two fields of a record cannot both be one metric or condition. Those that the user chose stay."""
     claims = Counter((use.role, use.name, use.stat) for use in uses)
+    first: dict[tuple[str, str, str], str] = {}
+    for use in (use for use in uses if use.field in chosen and use.name):
+        if (other := first.setdefault((use.role, use.name, use.stat), use.field)) != use.field:
+            raise RefusedError(f"{other} and {use.field} are both mapped to {use.name}. Map one of them otherwise.")
     return [
         use
         if claims[use.role, use.name, use.stat] == 1 or use.field in chosen or use.role in ("status", "ignore")

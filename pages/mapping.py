@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from ..ingest import uses
 from ..ingest.document import fold
@@ -28,21 +29,21 @@ def edit(layout: Layout, key: str) -> dict[str, str]:
     for column, title in zip(st.columns(WIDTHS), ("Field", "Read as", "Statistic", "Unit"), strict=True):
         column.caption(title)
     for use in rows[start : start + PAGE_SIZE]:
-        target = uses.written(_row(use, changes.get(use.field), f"{key}:{use.field}"))
+        about, *controls = st.columns(WIDTHS, vertical_alignment="center")
+        target = uses.written(_choose(use, changes.get(use.field), f"{key}:{use.field}", controls))
         if target == uses.written(use):
             changes.pop(use.field, None)
         else:
             changes[use.field] = target
+        example = f" :gray[{text.literal(use.example)}]" * bool(use.example)
+        remark = f"  \n:orange[:small[{text.literal(use.remark)}]]" * bool(use.remark and use.field not in changes)
+        about.markdown(f"**{text.literal(use.field)}**{example}{remark}")
     return dict(changes)
 
 
-def _row(guessed: Use, changed: str | None, key: str) -> Use:
+def _choose(guessed: Use, changed: str | None, key: str, controls: list[DeltaGenerator]) -> Use:
     use = uses.parse_target(guessed.field, changed) if changed and f"{key}:as" not in st.session_state else guessed
-    about, what, statistic, unit = st.columns(WIDTHS, vertical_alignment="center")
-    example = f" :gray[{text.literal(guessed.example)}]" * bool(guessed.example)
-    remark = f"  \n:orange[:small[{text.literal(guessed.remark)}]]" * bool(guessed.remark and not changed)
-    about.markdown(f"**{text.literal(guessed.field)}**{example}{remark}")
-
+    what, statistic, unit = controls
     own = (
         guessed.name if guessed.role == "measurement" and guessed.name not in METRICS else uses.own_name(guessed.field)
     )

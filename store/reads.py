@@ -70,11 +70,16 @@ def require(names: Sequence[str]) -> None:
 
 
 def original(sha256: str) -> bytes:
-    with reading() as db:
-        found = db.execute("SELECT content_zlib FROM core.sources WHERE sha256 = ? LIMIT 1", [sha256]).fetchall()
-    if not found:
+    if sha256 not in (found := originals([sha256])):
         raise StoreError("That file is no longer in the store.")
-    return zlib.decompress(found[0][0])
+    return found[sha256]
+
+
+def originals(hashes: Sequence[str]) -> dict[str, bytes]:
+    sql = "SELECT sha256, content_zlib FROM core.sources WHERE sha256 IN (SELECT unnest(?::VARCHAR[]))"
+    with reading() as db:
+        found = dict(db.execute(sql, [list(hashes)]).fetchall())
+    return {sha256: zlib.decompress(content) for sha256, content in found.items()}
 
 
 def tables(names: Sequence[str]) -> Tables:

@@ -22,7 +22,7 @@ _PERPLEXITY = re.compile(
 )
 _KL = re.compile(rf"\b(Mean|Average|Median|Maximum|Minimum|[\d.,]+%) +KLD: *({NUMBER})", re.I)
 _CHUNKS = re.compile(r"over (\d+) chunks|(\d+) chunk\(s\) will", re.I)
-_KL_ROW = re.compile(r"^ *(\d+) +\S+ ± .* ± .*%", re.M)
+_KL_ROW = re.compile(r"^ *(\d+) +\S+ ± .{1,60} ± .{1,120}%", re.M)
 _WINDOW = re.compile(r"\bn_ctx=(\d+)", re.I)
 _BATCH = re.compile(r"\bbatch_size=(\d+)", re.I)
 _STRIDE = re.compile(r"perplexity_v2: ", re.I)

@@ -121,6 +121,8 @@ def test_the_user_has_the_last_word():
     assert trials("size=2 MB", "size=model_bytes:MiB") == [({}, {"model_bytes": 2**21})]
     with pytest.raises(RefusedError, match="t needs a unit"):
         trials(text, "t=ttft")
+    with pytest.raises(RefusedError, match="t and n are both mapped to ttft"):
+        trials(text, "t=ttft:s", "n=ttft:s")
 
 
 @pytest.mark.parametrize(
