@@ -18,6 +18,8 @@ from .tables import FAILURE, is_figure
 
 NAME, VERSION = "inferred", 1
 
+_PLAIN = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
+
 Recall = Callable[[str], Mapping[str, str]]  # the mapping remembered for a shape
 
 
@@ -178,7 +180,13 @@ def _placed(rows: list[Field], series: Series, figures: list[Use]) -> Series:
 
 
 def _value(cell: Field | None, use: Use) -> float | None:
-    return next((one.value for one in _measure(cell, use)), None) if cell else None
+    """A sample. Nearly all are plain positive numbers, which need none of the checks of `_measure`."""
+    if cell is None:
+        return None
+    own = metric(use.name, use.unit).unit
+    if own != "ratio" and _PLAIN.fullmatch(text := str(cell.value)) and (number := float(text)):
+        return number * (units.factor(use.unit, own) or 1)
+    return next((one.value for one in _measure(cell, use)), None)
 
 
 def _measure(cell: Field, use: Use) -> list[Measurement]:
