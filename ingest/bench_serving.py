@@ -97,12 +97,14 @@ def _conditions(record: Field, good: float | None, failed: float | None) -> dict
         own["engine"] = own.pop("backend")
     if good is not None:
         own.setdefault("num_prompts", f"{good + (failed or 0):.0f}")
-    random = (record["dataset_name"].text() or "").startswith("random")
+    random = (record["dataset_name"].text() or "").lower().startswith("random")
     ratio = setting(record["random_range_ratio"]) if random else None
     if is_sglang(record) and ratio not in (None, "1"):
         record.document.note(f"With random_range_ratio={ratio}, prompt_len and output_len are only upper limits.")
     printed = record.has("printed") and not record.has("max_concurrency") and not record.has("request_rate")
     own.pop("printed", None)
+    if printed:
+        record.document.note("Printed blocks state no model or load. Those with the same conditions count as repeats.")
     return own | stated(
         model=setting(record.at("model_id", "model")) or setting(server.at("model_path")),
         dataset=record["dataset_name"],
@@ -161,7 +163,7 @@ def _blocks(document: Document) -> list[Field]:
     arguments: dict[str, Field] = {}
     block: dict[str, Field] | None = None
     for number, line in enumerate(document.lines, 1):
-        if "Namespace(" in line:
+        if "namespace(" in line.lower():
             pairs = serving.assignments(line).items()
             arguments = {key: at_line(document, number, value) for key, value in pairs if ARGUMENTS.fullmatch(key)}
         elif "serving benchmark result" in line.lower():

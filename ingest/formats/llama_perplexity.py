@@ -14,19 +14,22 @@ NAME, VERSION = "llama-perplexity", 1
 
 MARKS = ("calculating perplexity over", "final estimate: ppl", "kl divergence statistics", "kl_divergence: ")
 
+_RUN = re.compile(
+    r"calculating perplexity over \d|final estimate: ppl[^\n]{0,50}= *[\din]|= kl div|kl_divergence: \S+ sec", re.I
+)
 _PERPLEXITY = re.compile(
     rf"(?:Final estimate: PPL(?: over .*?n_ctx=\d+)? =|Mean PPL\(Q\) *:) *({NUMBER}) *[^\d\s.,]", re.I
 )
 _KL = re.compile(rf"\b(Mean|Average|Median|Maximum|Minimum|[\d.,]+%) +KLD: *({NUMBER})", re.I)
 _CHUNKS = re.compile(r"over (\d+) chunks|(\d+) chunk\(s\) will", re.I)
-_KL_ROW = re.compile(r"^ *(\d+) +\S+ ± .* ± .*%", re.M)
+_KL_ROW = re.compile(r"^ *(\d+) +\S+ ± .{1,60} ± .{1,120}%", re.M)
 _WINDOW = re.compile(r"\bn_ctx=(\d+)", re.I)
 _BATCH = re.compile(r"\bbatch_size=(\d+)", re.I)
 _STRIDE = re.compile(r"perplexity_v2: ", re.I)
 
 
 def recognises(document: Document) -> bool:
-    return document.mentions(*MARKS)
+    return document.mentions(*MARKS) and bool(_RUN.search(document.text))
 
 
 def read(document: Document) -> list[Trial]:
@@ -38,8 +41,7 @@ def read(document: Document) -> list[Trial]:
 
 def scores(run: llama_log.Run) -> bool:
     """Whether the run is this program's."""
-    text = run.text.lower()
-    return any(mark in text for mark in MARKS)
+    return bool(_RUN.search(run.text))
 
 
 def _trial(run: llama_log.Run) -> Trial:
