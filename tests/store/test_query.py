@@ -1,0 +1,57 @@
+"""A user's SQL. Every file and address here is the test's own."""
+
+import socket
+
+import pytest
+
+import inferdeck
+from inferdeck.schemas.errors import StoreError
+from inferdeck.store import connection, query
+
+
+def test_sql_reaches_no_file_and_no_network_and_changes_no_setting(study, tmp_path):
+    study(({}, {"nll": 1}))
+    (tmp_path / "mine.csv").write_text("a\n1\n")
+    store, refusals = connection.path(), []
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        for sql in (
+            f"FROM '{tmp_path}/mine.csv'",
+            f"FROM glob('{tmp_path}/*')",
+            f"FROM read_blob('{store}')",
+            f"COPY (SELECT 1) TO '{store}.wal.recovery' (FORMAT csv)",
+            f"ATTACH '{tmp_path}/other.duckdb'",
+            f"FROM read_csv('http://127.0.0.1:{server.getsockname()[1]}/a.csv')",
+            f"CALL enable_logging(storage = 'file', storage_path = '{tmp_path}/log')",
+            "SET threads = 1",
+            "SET lock_configuration = false",
+            "RESET disabled_filesystems",
+        ):
+            with pytest.raises(StoreError, match="The query failed") as refusal:
+                inferdeck.query(sql)
+            refusals.append(refusal)  # a traceback that is kept must not keep the store locked
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    assert {path.name for path in tmp_path.rglob("*")} == {"mine.csv", "home", store.name, f"{store.name}.lock"}
+    assert study(({}, {"nll": 2})).trials.height == 2
+
+
+def test_only_the_page_has_a_limit_on_rows(study):
+    study(({"arm": "a"}, {"ttft": list(range(6000))}))
+    assert inferdeck.query("FROM samples").height == 6000
+    rows, more = query.limited("SELECT conditions, value FROM samples ORDER BY value DESC")
+    assert (rows.height, more, rows.row(0)) == (query.MAX_ROWS, True, ("{'arm': 'a'}", 5999))
+
+
+def test_a_visitor_gets_no_original_and_changes_nothing(study, tmp_path):
+    study(({}, {"nll": 1}))
+    assert query.limited("SELECT content_zlib FROM core.sources")[0].rows() == [(None,)]
+    for sql in ("DROP VIEW results", "COMMIT; DROP VIEW results", f"FROM glob('{tmp_path}/*')"):
+        with pytest.raises(StoreError, match="The query failed"):
+            query.limited(sql)
+
+
+def test_an_endless_query_is_stopped(monkeypatch):
+    monkeypatch.setattr(query, "MAX_SECONDS", 1)
+    with pytest.raises(StoreError, match="stopped after 1 seconds"):
+        query.limited("SELECT sum(hash(range)) FROM range(1000000000000000)")
