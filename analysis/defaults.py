@@ -7,11 +7,13 @@ import polars as pl
 from ..schemas.conditions import as_number, is_system
 from ..schemas.metrics import DIVERSITY, METRICS, TIME_FAMILIES, metric
 from ..schemas.tables import Tables
+from .load import LOADS
 from .points import build
 from .repeats import varying
 
 _RANK = {name: rank for rank, name in enumerate(METRICS)}
-_LIKELIHOODS = ("nll", "perplexity", "word_perplexity", "bits_per_byte", "kl_divergence")
+LIKELIHOODS = ("nll", "perplexity", "word_perplexity", "bits_per_byte", "kl_divergence")
+PER_TOKEN = ("nll", "perplexity", "kl_divergence")  # meaningless across tokenizers
 
 
 def ordered(names: Iterable[str]) -> list[str]:
@@ -59,7 +61,11 @@ def partners(tables: Tables, name: str, candidates: Iterable[str]) -> list[str]:
 def pair(tables: Tables) -> tuple[str, str] | None:
     """The most telling x and y: a likelihood against its cost, else a time against memory or throughput."""
     names = tables.trials_of
-    likelihoods = [name for name in _LIKELIHOODS if name in names]
+    if any(len(tables.values_of.get(key, ())) > 1 for key in LOADS):  # a load sweep: latency against throughput
+        for y in in_families(names, *TIME_FAMILIES):
+            if found := partners(tables, y, in_families(names, "throughput")):
+                return found[0], y
+    likelihoods = [name for name in LIKELIHOODS if name in names]
     for xs in (cost_metrics(names), ordered(names)):
         for y in (*likelihoods, *time_metrics(names), *ordered(names)):
             if found := partners(tables, y, xs):
@@ -69,7 +75,7 @@ def pair(tables: Tables) -> tuple[str, str] | None:
 
 def diversity(tables: Tables, *shown: str) -> str | None:
     """The diversity metric that belongs beside a likelihood, which on its own rewards repetition."""
-    found = (other for name in shown if name in _LIKELIHOODS for other in partners(tables, name, DIVERSITY))
+    found = (other for name in shown if name in LIKELIHOODS for other in partners(tables, name, DIVERSITY))
     return next((other for other in found if other not in shown), None)
 
 
@@ -89,8 +95,36 @@ def sweep(tables: Tables, name: str) -> str | None:
     return next((key for key in numeric_conditions(tables, name) if key in splitting), None)
 
 
+def gated(tables: Tables) -> list[str]:
+    """What a comparison covers: each metric that has a direction, but not perplexity where NLL says the same."""
+    measured = tables.trials_of
+    twin = "perplexity" if measured.get("perplexity", set()) <= measured.get("nll", set()) else None
+    return [name for name in ordered(measured) if metric(name).better and name != twin]
+
+
+def compared_by(tables: Tables) -> list[str]:
+    """The conditions that can tell a baseline from a candidate, the likeliest first."""
+    keys = [key for key, values in tables.condition_values.items() if len(values) > 1]
+    first = [key for key in ("study", "arm", "quant", "engine") if key in keys]
+    return list(dict.fromkeys([*first, *filter(is_system, keys), *(key for key in keys if key == "source"), *keys]))
+
+
+def baselines(tables: Tables, key: str) -> list[str]:
+    """A condition's values as they were stored, after any that calls itself the baseline."""
+    return sorted(tables.condition_values[key], key=lambda value: value.lower() not in ("baseline", "control"))
+
+
+def example_limit(tables: Tables) -> str:
+    """A limit to show as a hint, on a metric that the study has."""
+    names = tables.trials_of
+    hints = [f"{name}<=8GiB" for name in memory_metrics(names)[:1]]
+    hints += [f"{name}<=300ms" for name in in_families(names, *TIME_FAMILIES)[:1]]
+    hints += [f"{name}>=100" for name in in_families(names, "throughput")[:1]]
+    return "; ".join(hints[:2]) or f"{ordered(names)[0]}<=1"
+
+
 def best_page(names: Collection[str], sampled: Collection[str]) -> str:
-    if any(name in names for name in _LIKELIHOODS) and cost_metrics(names):
+    if any(name in names for name in LIKELIHOODS) and cost_metrics(names):
         return "trade-offs"
     if in_families(sampled, *TIME_FAMILIES):
         return "latency"

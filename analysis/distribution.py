@@ -26,13 +26,18 @@ POSITION, NEW_TOKENS = "position", "new_prompt_tokens"
 
 @dataclass(frozen=True)
 class TwoModes:
-    """The two middle samples lie far apart, so the median falls where no sample is."""
+    """The samples form two clouds, far apart."""
 
     point: Point
-    below: float
-    above: float
-    count: int
-    sides: str | None  # a label that tells the halves apart: "6 with reuse=hit and 6 with reuse=miss"
+    lower: list[float]
+    upper: list[float]
+    label: str | None  # one that tells the clouds apart
+    sides: str | None  # "6 with reuse=hit and 6 with reuse=miss"
+
+    @property
+    def straddled(self) -> bool:
+        """Whether the median falls between the clouds, where no sample is."""
+        return len(self.lower) == len(self.upper)
 
 
 def sample_rows(view: View, axis: Axis) -> pl.DataFrame:
@@ -101,21 +106,26 @@ def percentiles(point: Point, axis: Axis, titles: Iterable[str] = PERCENTILES) -
 
 
 def two_modes(view: View, axis: Axis, rows: pl.DataFrame) -> list[TwoModes]:
+    """Where one gap spans over half the range, with a quarter of the samples or more on either side."""
     points = view.having(axis)
     found = []
     for mine in rows.sort("point", "value").partition_by("point"):
-        values, half = mine["value"], mine.height // 2
-        if mine.height < 6 or mine.height % 2:
+        values, count = mine["value"].to_list(), mine.height
+        if count < 6:
             continue
-        below, above = values[half - 1], values[half]
-        if above - below > max(0.5 * (values[-1] - values[0]), 0.25 * abs(below)):
-            found.append(TwoModes(points[mine["point"][0]], below, above, mine.height, _sides(mine, half)))
+        least = -(-count // 4)
+        cut = max(range(least, count - least + 1), key=lambda cut: values[cut] - values[cut - 1])
+        below, gap = values[cut - 1], values[cut] - values[cut - 1]
+        spread = values[-1 - count // 20] - values[count // 20]  # among many samples, a few strays are no range
+        # A median inside a cloud still describes something, so the other cloud must be further away to matter.
+        if gap > max(0.5 * spread, (0.25 if 2 * cut == count else 1) * abs(below)):
+            found.append(TwoModes(points[mine["point"][0]], values[:cut], values[cut:], *_sides(mine, cut)))
     return found
 
 
-def _sides(ordered: pl.DataFrame, half: int) -> str | None:
+def _sides(ordered: pl.DataFrame, cut: int) -> tuple[str | None, str | None]:
     for key in sorted(filter(tells_apart, labels_of(ordered)), key=lambda key: key not in MODE_LABELS):
-        low, high = set(ordered[LABEL + key][:half]), set(ordered[LABEL + key][half:])
+        low, high = set(ordered[LABEL + key][:cut]), set(ordered[LABEL + key][cut:])
         if len(low) == len(high) == 1 and low != high and None not in low | high:
-            return f"{half} with {key}={low.pop()} and {half} with {key}={high.pop()}"
-    return None
+            return key, f"{cut} with {key}={low.pop()} and {ordered.height - cut} with {key}={high.pop()}"
+    return None, None

@@ -2,13 +2,13 @@
 
 from ..schemas.conditions import as_number, describe, is_system
 from ..schemas.metrics import TIME_FAMILIES, metric
-from ..schemas.units import counted
 from .distribution import TwoModes
 from .frontier import Tradeoff, by_workload, cost
+from .load import Curve, curves
 from .points import Point, View
 from .summary import Axis
 
-WIDE_SPREAD = 1.5  # highest repeat over lowest
+LESS_DIVERSE = 0.02  # a smaller fall is not worth a word
 
 
 def frontier(found: Tradeoff) -> str:
@@ -22,6 +22,8 @@ def frontier(found: Tradeoff) -> str:
     if not found.frontier:
         return f"{len(found.points):,} points have both {x.label} and {y.label}."
     workload, group = _fullest(found.points)
+    if len(group) == 1 and (sweeps := curves(found.points)):
+        return under_load(max(sweeps, key=lambda curve: len(curve.points)), x, y)
     if len(group) == 1:
         return f"Each of the {len(found.points):,} points has a workload of its own, so none competes with another."
     ends = sorted((point for point in group if point in found.frontier), key=lambda point: cost(point, y))
@@ -34,7 +36,7 @@ def frontier(found: Tradeoff) -> str:
 
 
 def diversity(view: View, quality: Axis, variety: Axis) -> str | None:
-    """What the best likelihood costs in diversity, beside the runner-up and any reference text."""
+    """What the best likelihood costs in diversity, if anything, beside the runner-up and any reference text."""
     ranked = sorted(_fullest(view.having(quality))[1], key=lambda point: cost(point, quality))
     # Reference text is scored but never ran, so it has nothing but quality.
     ran = set().union(*(trials for name, trials in view.tables.trials_of.items() if metric(name).family != "quality"))
@@ -44,11 +46,14 @@ def diversity(view: View, quality: Axis, variety: Axis) -> str | None:
     others = [point for point in runs[1:2] + references[:1] if variety in point.figures]
     if not others or variety not in runs[0].figures:
         return None
+    best = runs[0]
+    falls = all(cost(best, variety) - cost(point, variety) > LESS_DIVERSE * abs(point[variety]) for point in others)
+    if not falls or (runs[1:] and best[quality] == runs[1][quality]):
+        return None
     against = " and ".join(f"{variety.show(point[variety])} for {_name(point)}" for point in others)
-    falls = all(cost(runs[0], variety) > cost(point, variety) for point in others)
     return (
-        f"The run with the best {quality.label}, {_name(runs[0])},{' is less diverse: it' * falls} has a "
-        f"{variety.label} of {variety.show(runs[0][variety])}, against {against}."
+        f"The run with the best {quality.label}, {_name(best)}, is less diverse: it has a "
+        f"{variety.label} of {variety.show(best[variety])}, against {against}."
     )
 
 
@@ -91,29 +96,28 @@ def saving(view: View, memory: Axis, time: Axis) -> str | None:
     )
 
 
-def disagreement(points: list[Point], axis: Axis) -> str | None:
-    """Repeats so far apart that their median settles nothing."""
-    wide = [point for point in points if 0 < WIDE_SPREAD * point.figures[axis].low < point.figures[axis].high]
-    if not wide:
-        return None
-    worst = max(wide, key=lambda point: point.figures[axis].high / point.figures[axis].low)
-    figure = worst.figures[axis]
-    each = f"{', then '.join(map(axis.number, figure.each))} {axis.unit}".strip()
-    if len(figure.each) > 6:
-        each = f"{axis.number(figure.low)} to {axis.show(figure.high)}"
+def two_modes(modes: TwoModes, axis: Axis, noun: str) -> str:
+    lower, upper = modes.lower, modes.upper
+    clouds = f"{len(lower) + len(upper):,} {noun}s form two clouds{f', {modes.sides}' if modes.sides else ''}"
+    below, above = axis.show(lower[-1]), axis.show(upper[0])
+    if not modes.straddled:
+        return (
+            f"For {modes.point.name}, {clouds}. {axis.metric.label} is at most {below} in one and at least {above} "
+            f"in the other, so the {axis.stat} describes {'neither' if axis.stat == 'mean' else 'only one of them'}."
+        )
     return (
-        f"Repeats disagree widely for {len(wide):,} of {counted(len(points), 'configuration')}, so their medians "
-        f"settle little. The widest is {worst.name}: {each}."
+        f"For {modes.point.name}, the median is {axis.show((lower[-1] + upper[0]) / 2)} but the nearest-rank p50 "
+        f"is {below}. Its {clouds}. The median of {axis.metric.label} averages the two middle ones, {below} and "
+        f"{above}, and so describes no {noun}."
     )
 
 
-def two_modes(modes: TwoModes, axis: Axis, noun: str) -> str:
-    below, above = axis.show(modes.below), axis.show(modes.above)
+def under_load(curve: Curve, x: Axis, y: Axis) -> str:
+    first, last = curve.points[0], curve.points[-1]
     return (
-        f"For {modes.point.name}, the median is {axis.show((modes.below + modes.above) / 2)} but the nearest-rank p50 "
-        f"is {below}. Its {modes.count} {noun}s form two clouds{f', {modes.sides}' if modes.sides else ''}. "
-        f"The median averages the two middle ones, {below} and {above}, and so describes no {noun}; "
-        "the nearest-rank p50 is the lower of the two."
+        f"{f'For {curve.name}, from' if curve.name else 'From'} {curve.load(first)} to {last.shared[curve.key]}, "
+        f"{x.label} goes from {x.number(first[x])} to {x.show(last[x])}, "
+        f"and {y.label} from {y.number(first[y])} to {y.show(last[y])}."
     )
 
 

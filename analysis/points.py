@@ -82,7 +82,7 @@ def build(
     """
     where = where or {}
     wanted = [parse_metric(tables, text) for text in metrics]
-    _check_keys(tables, [key for key in where if not is_basis_key(key)] + list(by or ()))
+    check_keys(tables, [*where, *(by or ())])
     selections = {name: select(tables, name, where, in_order([*(by or ()), PHASE])) for name, _ in wanted}
     axes = [axis_of(selections[name], stat) for name, stat in wanted]
     repeats = [repeat for selection in selections.values() for repeat in selection.repeats]
@@ -93,7 +93,7 @@ def build(
     groups = split(repeats, in_order([*keys, *also_by, PHASE]))
     for name, (conditions, members) in zip(_names(groups), groups, strict=True):
         figures = {axis: summarise([r for r in members if r.metric == axis.metric.name], axis.stat) for axis in axes}
-        workload = _workload([repeat for repeat in members if repeat.metric in dict(wanted[:2])])
+        workload = workload_of([repeat for repeat in members if repeat.metric in dict(wanted[:2])])
         points.append(Point(name, conditions, workload, members, {a: one for a, one in figures.items() if one}))
 
     failed = _failures(tables, where, stated)
@@ -112,12 +112,18 @@ def parse_metric(tables: Tables, text: str) -> tuple[str, str | None]:
     return name, stat or None
 
 
+def check_keys(tables: Tables, keys: Iterable[str]) -> None:
+    for key in keys:
+        if key not in tables.values_of and not is_basis_key(key):
+            raise ViewError(f"No trial states {key}. Conditions and labels: {', '.join(in_order(tables.values_of))}.")
+
+
 def listed(names: Iterable[str], most: int = 4) -> str:
     unique = list(dict.fromkeys(names))
     return "; ".join(unique[:most]) + (f"; and {len(unique) - most:,} more" if len(unique) > most else "")
 
 
-def _workload(repeats: list[Repeat]) -> dict[str, str]:
+def workload_of(repeats: list[Repeat]) -> dict[str, str]:
     values = stated_by(repeats)
     return {key: " and ".join(sorted(values[key], key=value_order)) for key in in_order(filter(is_workload, values))}
 
@@ -137,12 +143,6 @@ def _names(groups: list[Group]) -> list[str]:
         else f"{name} ({', '.join(conditions) or repeats[0].metric}; {repeats[0].conditions['source']})"
         for name, (conditions, repeats) in zip(short, groups, strict=True)
     ]
-
-
-def _check_keys(tables: Tables, keys: list[str]) -> None:
-    for key in keys:
-        if key not in tables.values_of:
-            raise ViewError(f"No trial states {key}. Conditions and labels: {', '.join(in_order(tables.values_of))}.")
 
 
 def _failures(tables: Tables, where: Where, finished: dict[str, set[str]]) -> list[Failure]:

@@ -1,13 +1,15 @@
 """A chart together with what makes it citable: its title, its table and its sources."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import altair as alt
 import polars as pl
 
-from ..analysis import trace
+from ..analysis import caveats, trace
+from ..analysis.caveats import Caveat
 from ..analysis.points import Point, View, listed
 from ..analysis.repeats import is_basis_key
 from ..analysis.summary import Axis
@@ -21,6 +23,7 @@ MAX_MARKS = 4000
 class Provenance:
     lines: list[str]  # bases, filters, files and credits
     notes: list[str]  # the view's: a page shows them once, and an export always
+    caveats: Callable[[], list[Caveat]]  # likewise; they are worked out only when an export asks
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Exhibit:
     @property
     def caption(self) -> list[str]:
         """All that must travel with an export."""
-        return [*self.provenance.lines, *self.provenance.notes, *self.notes]
+        return [*self.provenance.lines, *map(str, self.provenance.caveats()), *self.provenance.notes, *self.notes]
 
 
 def exhibit(
@@ -70,7 +73,8 @@ def provenance(view: View, points: Sequence[Point], axes: Iterable[Axis]) -> Pro
             lines.append(f"Only {key}={' or '.join(values)}{some}.")
     repeats = [repeat for point in points for repeat in point.repeats]
     files, studies = (listed(sorted({r.conditions[key] for r in repeats}), 3) for key in ("source", "study"))
-    return Provenance([*lines, f"Source: {files} (study {studies}).", *trace.credits(view, points)], view.notes)
+    lines += [f"Source: {files} (study {studies}).", *trace.credits(view, points)]
+    return Provenance(lines, view.notes, partial(caveats.of, view, axes, points))
 
 
 def point_table(points: Sequence[Point], columns: Sequence[Mapping[str, Any]]) -> pl.DataFrame:

@@ -7,12 +7,14 @@ import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import polars as pl
 import vl_convert
 
 from .exhibit import Exhibit
+
+Content = TypeVar("Content")
 
 WIDTH = 820
 _PAGE = """<!doctype html>
@@ -26,14 +28,19 @@ _PAGE = """<!doctype html>
 
 
 @dataclass(frozen=True)
-class Format:
+class Format(Generic[Content]):
     label: str
     mime: str
-    write: Callable[[Exhibit], bytes]
+    write: Callable[[Content], bytes]
 
 
-def standalone(exhibit: Exhibit) -> dict[str, Any]:
+def standalone(exhibit: Exhibit, *, captioned: bool = True) -> dict[str, Any]:
     """The chart with what the page otherwise supplies: a title, its sources, a size and a background."""
+    config = exhibit.spec["config"]
+    config = config | {"axis": config["axis"] | {"gridColor": "#e8e8e8"}}
+    spec = exhibit.spec | {"width": WIDTH, "background": "white", "padding": 16, "config": config}
+    if not captioned:
+        return spec
     title = {
         "text": textwrap.wrap(exhibit.title, 90),
         "subtitle": [part for line in exhibit.caption for part in textwrap.wrap(line, 140)],
@@ -43,9 +50,7 @@ def standalone(exhibit: Exhibit) -> dict[str, Any]:
         "subtitleColor": "#555",
         "offset": 16,
     }
-    config = exhibit.spec["config"]
-    config = config | {"axis": config["axis"] | {"gridColor": "#e8e8e8"}}
-    return exhibit.spec | {"title": title, "width": WIDTH, "background": "white", "padding": 16, "config": config}
+    return spec | {"title": title}
 
 
 def file_name(title: str, extension: str) -> str:
@@ -72,7 +77,7 @@ def _html(exhibit: Exhibit) -> bytes:
     return _PAGE.format(title=html.escape(exhibit.title), bundle=bundle, spec=spec).encode()
 
 
-FORMATS = {
+FORMATS: dict[str, Format[Exhibit]] = {
     "png": Format("PNG", "image/png", lambda one: vl_convert.vegalite_to_png(standalone(one), scale=2)),
     "svg": Format("SVG", "image/svg+xml", lambda one: vl_convert.vegalite_to_svg(standalone(one)).encode()),
     "pdf": Format("PDF", "application/pdf", lambda one: vl_convert.vegalite_to_pdf(standalone(one))),

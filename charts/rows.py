@@ -53,7 +53,7 @@ def repeats_chart(view: View, points: list[Point], axis: Axis) -> Exhibit:
         "x:Q",
         **span((row["x"] for row in dots + markers), zero=axis.metric.family != "quality").encoding(axis_title(axis)),
     )
-    y = _row(names)
+    y = row_axis(names)
     tooltip = tooltips(name="Point", shown=axis.label, order="Repeat", file="File")
     layers = [
         marks(ranges).mark_rule(color=GREY, opacity=0.6).encode(x, y, x2="high:Q"),
@@ -95,7 +95,7 @@ def strip_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str | 
     ]
     names = [point.name for point in drawn]
     across = span((row["x"] for row in dots + markers), zero=False, pad=0.04)
-    x, y = alt.X("x:Q", **across.encoding(axis_title(axis, axis.metric.label))), _row(names)
+    x, y = alt.X("x:Q", **across.encoding(axis_title(axis, axis.metric.label))), row_axis(names)
     fill = colour(view.tables, colour_by, (dot["colour"] for dot in dots)) if colour_by else alt.value(PALETTE[0])
     tooltip = tooltips(name="Group", shown=axis.metric.label, file="File", pointer="Pointer")
     cloud = marks(dots).mark_circle(size=55 if len(dots) < 500 else 20, opacity=0.75)
@@ -121,7 +121,7 @@ def breakdown_chart(found: Breakdown, capacities: Sequence[float] = ()) -> Exhib
     names = [point.name for point in drawn]
     longest = max(row["x"] for row in totals + limits)
     across = Span(0, longest * 1.08 or 1, log=False)  # lengths add only on a linear scale
-    x, y = alt.X("x:Q", **across.encoding(axis_title(axis))), _row(names)
+    x, y = alt.X("x:Q", **across.encoding(axis_title(axis))), row_axis(names)
     *parts, rest = sorted(dict.fromkeys(bar["part"] for bar in bars), key=lambda part: part in ("The rest", "Other"))
     fill = alt.Color("part:N", title=None, scale=alt.Scale(domain=[*parts, rest], range=[*PALETTE[: len(parts)], GREY]))
     tooltip = tooltips(name="Point", part="Part", shown="Size")
@@ -153,7 +153,7 @@ def _height(names: list[str]) -> int:
     return count * (64 if count <= 5 else 30 if count <= 20 else 22)
 
 
-def _row(names: list[str]) -> alt.Y:
+def row_axis(names: list[str]) -> alt.Y:
     axis = alt.Axis(
         labelLimit=0, maxExtent=1000, grid=True, tickBand="extent", ticks=False, labelBaseline="middle", labelPadding=8
     )

@@ -17,7 +17,7 @@ Row = dict[str, Any]  # one mark's data
 # Okabe and Ito's colour-blind-safe set, less black and yellow, each of which vanishes in one theme; then Paul Tol's.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933", "#8877dd", "#aa4499", "#44aa99"]
 INK = "currentColor"  # the page's text colour, in either theme; black in an export
-GREY, ALARM = "#8a8f98", "#d55e00"
+GREY, ALARM, ALLOWED = "#8a8f98", "#d55e00", "#009e73"
 SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "triangle-right"]
 DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 4]]
 NARROW, WIDE = 400, 680  # the least width to expect of a plot that shares its row, and of one that does not

@@ -1,6 +1,7 @@
 """Two metrics against each other, with the frontier, the spread of repeats and reference lines."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -8,11 +9,13 @@ import altair as alt
 import polars as pl
 
 from ..analysis.frontier import Tradeoff, by_workload, cost
+from ..analysis.load import Curve, curves
+from ..analysis.pick import PASSES, Pick, agrees
 from ..analysis.points import Point
 from ..analysis.summary import Axis
 from . import labels
 from .exhibit import MAX_MARKS, Exhibit, exhibit, figure_table, provenance
-from .theme import ALARM, GREY, INK, NARROW, WIDE, Row, Span, axis_title, marks, span, style
+from .theme import ALARM, ALLOWED, GREY, INK, NARROW, PALETTE, WIDE, Row, Span, Style, axis_title, marks, span, style
 
 PICK = "pick"  # the selection that a click makes; its field is the point's name
 HEIGHT = 420
@@ -26,6 +29,31 @@ class _Plot:
     across: Span
     up: Span
     width: float
+    chosen: Pick | None
+    coloured: bool  # by a condition, and not by a third metric
+
+    @cached_property
+    def look(self) -> Style:
+        load = self.curves[0].key if self.curves else None
+        return style(self.found.view.tables, self.points, without=load, coloured=self.coloured)
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        return curves(self.points)
+
+    @cached_property
+    def frontier(self) -> set[Point]:
+        """Empty for a load sweep in which nothing competes: outlining every point would say nothing."""
+        alone = self.curves and len(by_workload(self.points)) == len(self.points)
+        return set() if alone else self.found.frontier
+
+    @cached_property
+    def winners(self) -> list[Point]:
+        winner = self.chosen and self.chosen.winner
+        return [point for point in self.points if agrees(point, winner.conditions)] if winner else []
+
+    def verdict(self, point: Point) -> str:
+        return self.chosen.verdict_of(point) if self.chosen and self.chosen.limits else PASSES
 
     @property
     def x(self) -> alt.X:
@@ -56,8 +84,9 @@ def tradeoff_chart(
     *,
     narrow: bool = False,
     picked: str | None = None,
+    chosen: Pick | None = None,
 ) -> Exhibit:
-    """`narrow` is for a chart that shares its row. `picked` names a point to circle."""
+    """`narrow` is for a chart that shares its row. `picked` names a point to circle; `chosen` adds its limits."""
     x, y = found.x, found.y
     points, notes = found.points, []
     if len(points) > MAX_MARKS:
@@ -65,15 +94,28 @@ def tradeoff_chart(
         points = [point for i, point in enumerate(points) if i % stride == 0 or point in found.frontier]
         notes.append(f"The chart draws the frontier and one in {stride} other points. The table has them all.")
     shown = points + found.references
-    plot = _Plot(found, points, _span(shown, x), _span(shown, y), NARROW if narrow else WIDE)
+    spans = _span(shown, x, chosen), _span(shown, y, chosen)
+    plot = _Plot(found, points, *spans, NARROW if narrow else WIDE, chosen, not (third and channel == "colour"))
 
     reference_layers, obstacles = _references(plot)
-    layers = reference_layers + _spread(plot, obstacles)
+    allowed, loads = _allowed(plot), _loads(plot)
+    layers = allowed + reference_layers + loads + _spread(plot, obstacles)
     if found.judged_on == (x, y):
         layers += _frontier(plot, obstacles)
     if circled := [plot.at(point) for point in points if point.name == picked]:
         layers.append(marks(circled).mark_point(size=330, color=ALARM, strokeWidth=2.5).encode(plot.x, plot.y))
-    if found.frontier:
+    if winners := list(map(plot.at, plot.winners)):
+        layers.append(
+            marks(winners).mark_point(size=290, color=ALLOWED, strokeWidth=2.5, opacity=1).encode(plot.x, plot.y)
+        )
+    if chosen and chosen.limits:
+        shading = "The shaded region is within the limits on these axes. " * bool(allowed)
+        notes.append(f"{shading}Faint points do not pass {' and '.join(limit.text for limit in chosen.limits)}.")
+    if winners:
+        notes.append("The green ring marks the winner.")
+    if loads:
+        notes.append("A line follows one system as its load rises.")
+    if plot.frontier:
         within = ", within their workload" * (len(by_workload(points)) > 1)
         names = " and ".join(axis.label for axis in found.judged_on)
         notes.append(f"Outlined points are on the frontier of {names}{within}.")
@@ -90,14 +132,46 @@ def tradeoff_chart(
     )
 
 
-def _span(points: list[Point], axis: Axis) -> Span:
+def _span(points: list[Point], axis: Axis, chosen: Pick | None) -> Span:
+    """Wide enough for a limit near the points. One far away would squeeze them into a corner."""
     figures = [point.figures[axis] for point in points if axis in point.figures]
-    return span((axis.scaled(value) for one in figures for value in (one.low, one.value, one.high)), pad=0.08)
+    values = [axis.scaled(value) for one in figures for value in (one.low, one.value, one.high)]
+    alone = span(values, pad=0.08)
+    bounds = [axis.scaled(limit.bound) for limit in chosen.limits_on(axis)] if chosen else []
+    near = [bound for bound in bounds if (bound > 0 or not alone.log) and -0.5 < alone.share(bound) < 1.5]
+    wider = span(values + near, pad=0.08)
+    return wider if wider.log == alone.log else alone
+
+
+def _allowed(plot: _Plot) -> list[alt.Chart]:
+    """The region within the limits that are on the two axes, if any of it is in sight."""
+    region: Row = {}
+    edges = []
+    for field, axis, whole, channel in (("x", plot.found.x, plot.across, plot.x), ("y", plot.found.y, plot.up, plot.y)):
+        limits = plot.chosen.limits_on(axis) if plot.chosen else []
+        low = max([whole.low, *(axis.scaled(limit.bound) for limit in limits if not limit.is_ceiling)])
+        high = min([whole.high, *(axis.scaled(limit.bound) for limit in limits if limit.is_ceiling)])
+        region |= {field: low, f"{field}2": high}
+        inside = [{field: end} for end in (low, high) if whole.low < end < whole.high]
+        edges += [marks(inside).mark_rule(color=ALLOWED, strokeDash=[4, 3]).encode(channel)] if limits else []
+    if not edges or region["x"] >= region["x2"] or region["y"] >= region["y2"]:
+        return []
+    return [marks([region]).mark_rect(color=ALLOWED, opacity=0.12).encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q"), *edges]
+
+
+def _loads(plot: _Plot) -> list[alt.Chart]:
+    rows = [
+        plot.at(point) | plot.look.fields(point) | {"line": line, "step": step}
+        for line, curve in enumerate(plot.curves)
+        for step, point in enumerate(curve.points)
+    ]
+    colour = plot.look.colour() if plot.coloured else {"stroke": alt.value(GREY)}
+    line = marks(rows).mark_line(strokeWidth=1.5, opacity=0.6)
+    return [line.encode(plot.x, plot.y, detail="line:N", order="step:Q", **colour)] if rows else []
 
 
 def _dots(plot: _Plot, third: Axis | None, channel: str) -> alt.Chart:
-    found = plot.found
-    look = style(found.view.tables, plot.points, coloured=not (third and channel == "colour"))
+    found, look = plot.found, plot.look
     axes = [found.x, found.y, third] if third else [found.x, found.y]
     rows = [
         plot.at(point)
@@ -107,7 +181,8 @@ def _dots(plot: _Plot, third: Axis | None, channel: str) -> alt.Chart:
             for i, axis in enumerate(axes)
         }
         | {"third": third.scaled(point[third]) if third and third in point.figures else None}
-        | {"frontier": "yes" if point in found.frontier else "no", "n": len({r.trial for r in point.repeats})}
+        | {"frontier": "yes" if point in plot.frontier else "no", "n": len({r.trial for r in point.repeats})}
+        | {"verdict": plot.verdict(point)}
         for point in sorted(plot.points, key=lambda point: point in found.frontier)  # the frontier on top
     ]
     best = alt.datum.frontier == "yes"
@@ -127,8 +202,13 @@ def _dots(plot: _Plot, third: Axis | None, channel: str) -> alt.Chart:
         alt.Tooltip("name:N", title="Point"),
         *(alt.Tooltip(f"shown{i}:N", title=axis.label) for i, axis in enumerate(axes)),
         alt.Tooltip("n:Q", title="Trials"),
-        alt.Tooltip("frontier:N", title="On the frontier"),
+        *([alt.Tooltip("frontier:N", title="On the frontier")] if plot.frontier else []),
     ]
+    if plot.chosen and plot.chosen.limits:
+        encoding["fillOpacity"] = encoding["strokeOpacity"] = alt.condition(
+            alt.datum.verdict == PASSES, alt.value(1), alt.value(0.3)
+        )
+        tooltip.append(alt.Tooltip("verdict:N", title="Limits"))
     return (
         marks(rows)
         .mark_point(filled=True, opacity=0.9, cursor="pointer", invalid=None, stroke=INK)
@@ -192,10 +272,15 @@ def _names(plot: _Plot, obstacles: list[labels.Box]) -> list[alt.Chart]:
     """The frontier's points are named first, from its ends inwards; then the others if few, or if simply named."""
     found = plot.found
     best = sorted((point for point in plot.points if point in found.frontier), key=lambda point: cost(point, found.y))
-    named = best[:1] + best[1:][-1:] + best[1:-1]
+    named = plot.winners + best[:1] + best[1:][-1:] + best[1:-1]
     others = [point for point in plot.points if point not in found.frontier]
     named += [point for point in others if len(plot.points) <= 20 or len(point.system) == 1]
-    rows = [plot.at(point) | {"name": point.name} for point in named[:MAX_NAMES]]
+    short = {
+        point: curve.load(point) for curve in plot.curves for point in curve.points
+    }  # the legend tells curves apart
+    if len(plot.curves) > len(PALETTE) or any(len(curve.conditions) > 2 for curve in plot.curves):
+        short = {}
+    rows = [plot.at(point) | {"name": short.get(point, point.name)} for point in list(dict.fromkeys(named))[:MAX_NAMES]]
     dots = [plot.pixel(plot.at(point)) for point in plot.points]
     sides = labels.place([(row["name"], *plot.pixel(row)) for row in rows], dots, obstacles, (plot.width, HEIGHT))
     placed = {side: [row for row, mine in zip(rows, sides, strict=True) if mine == side] for side in labels.SIDES}

@@ -6,10 +6,15 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
+
+from ..schemas.units import rounded
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -30,6 +35,16 @@ def say_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         table.add_row(*("" if cell is None else _plain(str(cell)) for cell in row))
     width = None if sys.stdout.isatty() else 100_000  # a pipe gets whole lines
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+def say_frame(frame: "pl.DataFrame") -> None:
+    """A table for people, with its figures rounded."""
+    say_table(frame.columns, ([rounded(one) if isinstance(one, float) else one for one in row] for row in frame.rows()))
+
+
+def say_remarks(caveats: Iterable[object], notes: Iterable[str]) -> None:
+    if lines := [*(f"Caveat: {caveat}" for caveat in caveats), *(f"Note: {note}" for note in notes)]:
+        say("\n".join(["", *lines]))
 
 
 def _plain(text: str) -> str:

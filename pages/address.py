@@ -92,5 +92,25 @@ def number(label: str, name: str, placeholder: str) -> float | None:
     return value
 
 
+def line(label: str, name: str, placeholder: str, hint: str) -> str:
+    """A line of text. A link may give it in several parts."""
+    value = "; ".join(st.query_params.get_all(name))
+
+    def changed() -> None:
+        if typed := chosen(name).strip():
+            st.query_params[name] = typed
+        else:
+            st.query_params.pop(name, None)
+
+    st.session_state[_key(name)] = value
+    st.text_input(label, key=_key(name), on_change=changed, placeholder=placeholder, help=hint)
+    return value
+
+
+def chosen(name: str) -> str:
+    """What a widget holds now, which the address may not yet."""
+    return str(st.session_state[_key(name)])
+
+
 def _key(name: str) -> str:
     return f"address:{name}"

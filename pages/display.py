@@ -2,16 +2,38 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Literal
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from ..charts import export
+from ..charts import document, export
 from ..charts.exhibit import Exhibit
 from ..charts.tradeoff import PICK
 from . import text
 
 
-def show(exhibit: Exhibit, key: str, on_pick: Callable[[str], None] | None = None) -> None:
+def title(words: str) -> DeltaGenerator:
+    """The page's title, in a row with room for a button."""
+    row = st.container(horizontal=True, vertical_alignment="center", wrap=False)
+    row.title(words, anchor=False)
+    return row
+
+
+def report(
+    make: Callable[[], document.Report], name: str, kind: Literal["secondary", "tertiary"] = "secondary"
+) -> None:
+    """A button that writes a report. It is made only when asked for."""
+
+    def write(extension: str) -> bytes:
+        return document.FORMATS[extension].write(make())
+
+    with st.popover("Report", icon=":material/description:", key=f"report:{name}", type=kind):
+        for extension, one in document.FORMATS.items():
+            _download(f"Report as {one.label}", partial(write, extension), name, extension, one.mime, f"report:{name}")
+
+
+def show(exhibit: Exhibit, key: str, on_pick: Callable[[str], None] | None = None, *, table: bool = True) -> None:
     """`on_pick` gets the name of a point that is clicked."""
     _heading(exhibit, key, export.FORMATS)
     spec = exhibit.spec | {"autosize": {"type": "fit-x", "contains": "padding"}, "background": "transparent"}
@@ -27,8 +49,9 @@ def show(exhibit: Exhibit, key: str, on_pick: Callable[[str], None] | None = Non
     else:
         st.vega_lite_chart(spec=spec, width="stretch", key=key, alt=exhibit.title)
     text.notes([*exhibit.notes, " ".join(exhibit.provenance.lines)])
-    with st.expander("Table", icon=":material/table:"):
-        _rows(exhibit)
+    if table:
+        with st.expander("Table", icon=":material/table:"):
+            _rows(exhibit)
 
 
 def table(exhibit: Exhibit, key: str) -> None:
@@ -49,12 +72,10 @@ def _heading(exhibit: Exhibit, key: str, formats: Iterable[str]) -> None:
         with st.popover("Export", icon=":material/download:", key=f"{key}:export"):
             for extension in formats:
                 kind = export.FORMATS[extension]
-                st.download_button(
-                    f"{'Table' if extension in export.TABLE_FORMATS else 'Chart'} as {kind.label}",
-                    partial(kind.write, exhibit),
-                    export.file_name(exhibit.title, extension),
-                    kind.mime,
-                    key=f"{key}:{extension}",
-                    on_click="ignore",
-                    type="tertiary",
-                )
+                label = f"{'Table' if extension in export.TABLE_FORMATS else 'Chart'} as {kind.label}"
+                _download(label, partial(kind.write, exhibit), exhibit.title, extension, kind.mime, key)
+
+
+def _download(label: str, write: Callable[[], bytes], name: str, extension: str, mime: str, key: str) -> None:
+    file = export.file_name(name, extension)
+    st.download_button(label, write, file, mime, key=f"{key}:{extension}", on_click="ignore", type="tertiary")

@@ -3,7 +3,7 @@
 import polars as pl
 import streamlit as st
 
-from ..analysis import breakdown, defaults, distribution, findings
+from ..analysis import breakdown, caveats, defaults, distribution, findings
 from ..analysis.points import View, build
 from ..analysis.repeats import varying
 from ..analysis.summary import Axis
@@ -36,7 +36,8 @@ def show() -> None:
     samples = distribution.sample_rows(view, axis)
     modes = distribution.two_modes(view, axis, samples)
     noun = distribution.noun(samples)
-    text.finding(findings.two_modes(modes[0], axis, noun) if modes else findings.best(points, axis))
+    text.finding(findings.best(points, axis))
+    text.caveats(caveats.of(view))
 
     if samples.height:
         with columns[2]:
@@ -46,7 +47,7 @@ def show() -> None:
         display.show(strip_chart(view, axis, samples, None if colour == NONE else colour, rank=bool(modes)), "strip")
     if summaries := [point for point in points if not point.figures[axis].samples]:
         display.show(repeats_chart(view, summaries, axis), "summaries")
-    text.notes([*view.notes, *(findings.two_modes(more, axis, noun) for more in modes[1:4])])
+    text.notes(view.notes)
 
     display.table(percentile_table(view, axis, noun), "percentiles")
     if samples.height:

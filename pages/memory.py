@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ..analysis import breakdown, defaults, findings
+from ..analysis import breakdown, caveats, defaults, findings
 from ..analysis.points import build
 from ..charts.rows import breakdown_chart, repeats_chart
 from ..charts.sweep import sweep_chart
@@ -34,7 +34,8 @@ def show() -> None:
     view.require(memory)
     points = view.having(memory)
     saving = findings.saving(view, *view.axes) if time != NONE else None
-    text.finding(findings.disagreement(points, memory) or saving or findings.best(points, memory))
+    text.finding(saving or findings.best(points, memory))
+    text.caveats(caveats.of(view, points=points))
 
     if against in REPLICATE:  # only now, or the finding would rank one repetition above another
         view = build(tables, metrics, where, also_by=[against])

@@ -5,9 +5,10 @@ from typing import Any
 
 import streamlit as st
 
-from ..analysis import defaults, findings
+from ..analysis import caveats, defaults, findings
 from ..analysis.frontier import tradeoff
 from ..analysis.points import build
+from ..charts import report
 from ..charts.tradeoff import tradeoff_chart
 from ..schemas.errors import ViewError
 from ..schemas.units import counted
@@ -43,7 +44,8 @@ def _feature(study: str) -> bool:
             x, y, *third = view.axes
             found = tradeoff(view, x, y)
             st.subheader(text.literal(study), anchor=False)
-            text.finding(findings.frontier(found), *(findings.diversity(view, y, variety) for variety in third))
+            text.finding(findings.frontier(found))
+            text.caveats(caveats.of(view))
             display.show(tradeoff_chart(found, third[0] if third else None), "featured")
             text.notes(found.notes)
             return True
@@ -61,4 +63,7 @@ def _card(study: dict[str, Any]) -> None:
         everything = ", ".join(map(text.metric_label, defaults.ordered(study["metrics"])))
         st.markdown(text.literal(measured or "Nothing measured"), help=text.literal(everything) if more else None)
         text.notes([" ".join([f"{', '.join(sizes)}.", *sorted(study["credits"])])])
-        links.to_best_view(study)
+        with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
+            links.to_best_view(study)
+            names = [study["study"]]
+            display.report(lambda: report.of_study(reads.tables(names), reads.sources(names), {}), names[0], "tertiary")

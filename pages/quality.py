@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ..analysis import defaults, findings
+from ..analysis import caveats, defaults, findings
 from ..analysis.frontier import tradeoff
 from ..analysis.points import build
 from ..charts.rows import repeats_chart
@@ -34,10 +34,10 @@ def show() -> None:
     quality = view.axes[0]
     view.require(quality)
     shown = [quality, view.axes[-1]] if varieties and view.having(view.axes[-1]) else [quality]
-    diverse = findings.diversity(view, *shown) if len(shown) > 1 and name not in DIVERSITY else None
     if against == NONE:
         points = view.having(quality)
-        text.finding(findings.best(points, quality), diverse)
+        text.finding(findings.best(points, quality))
+        text.caveats(caveats.of(view, points=points))
         for axis in shown:
             display.show(repeats_chart(view, points, axis), axis.metric.name)
         text.notes(view.notes)
@@ -45,7 +45,8 @@ def show() -> None:
         return
 
     found = tradeoff(view, view.axes[1], quality)
-    text.finding(findings.best(found.points, quality), diverse)
+    text.finding(findings.best(found.points, quality))
+    text.caveats(caveats.of(view, points=view.having(quality)))
     for axis, column in zip(shown, st.columns(len(shown), gap="medium"), strict=True):
         with column:
             beside = found if axis is quality else found.beside(axis)

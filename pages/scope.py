@@ -6,6 +6,7 @@ import streamlit as st
 
 from ..analysis import repeats
 from ..analysis.points import Point, listed
+from ..analysis.serving import with_cost
 from ..schemas.conditions import REPLICATE
 from ..schemas.tables import Tables
 from ..store import reads
@@ -47,9 +48,19 @@ def remember(study: str) -> None:
         st.query_params["study"] = study
 
 
-def filters(tables: Tables, metrics: Sequence[str], alongside: Sequence[str] = ()) -> dict[str, list[str]]:
+def priced(tables: Tables) -> Tables:
+    """With the cost of tokens, once the study has an output throughput and a price."""
+    if "output_throughput" not in tables.trials_of:
+        return tables
+    with st.sidebar:
+        return with_cost(tables, address.number("Hourly price", "price", "Adds the cost of tokens"))
+
+
+def filters(
+    tables: Tables, metrics: Sequence[str], alongside: Sequence[str] = (), *, without: str = "", bases: bool = True
+) -> dict[str, list[str]]:
     """A filter for each condition and label that varies for `metrics`, and a basis for each metric that has several."""
-    options = repeats.varying(tables, metrics)
+    options = {key: values for key, values in repeats.varying(tables, metrics).items() if key != without}
     linked = [name.removeprefix(FILTER) for name in st.query_params if name.startswith(FILTER)]
     options |= {key: tables.values_of.get(key, []) for key in linked if key not in options}
     where = {}
@@ -65,7 +76,7 @@ def filters(tables: Tables, metrics: Sequence[str], alongside: Sequence[str] = (
                 for key in rest:
                     where[key] = address.choose_many(key, FILTER + key, options[key])
         where = {key: values for key, values in where.items() if values}
-        for name in dict.fromkeys([*metrics, *alongside]):
+        for name in dict.fromkeys([*metrics, *alongside]) if bases else ():
             selection, key = repeats.select(tables, name, where), repeats.basis_key(name)
             if len(selection.bases) > 1:
                 where[key] = [address.choose(f"Basis of {selection.metric.label}", key, selection.bases)]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import polars as pl
 import streamlit as st
 
+from ..analysis.caveats import Caveat
 from ..schemas.metrics import metric
 
 MAX_ROWS = 5000
@@ -21,6 +22,12 @@ def finding(*sentences: str | None) -> None:
     """The answer, above the chart."""
     if text := " ".join(filter(None, sentences)):
         st.container(border=True).markdown(literal(text))
+
+
+def caveats(found: Iterable[Caveat]) -> None:
+    lines = [f":orange[:material/warning:] **{one.kind.capitalize()}.** {literal(str(one))}" for one in found]
+    if lines:
+        st.markdown("  \n".join(f":small[{line}]" for line in lines))
 
 
 def notes(lines: Iterable[str]) -> None:

@@ -1,51 +1,77 @@
-"""Any two metrics, their frontier, and the trace of a point."""
+"""Any two metrics, their frontier, a pick within limits, and the trace of a point."""
 
 from collections.abc import Sequence
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from ..analysis import defaults, findings, trace
+from ..analysis import caveats, defaults, doubts, findings, trace
 from ..analysis.frontier import Tradeoff, tradeoff
 from ..analysis.points import build
 from ..analysis.repeats import varying
+from ..analysis.serving import with_goodput
+from ..charts import report
 from ..charts.tradeoff import tradeoff_chart
 from ..schemas.conditions import PHASE
 from ..schemas.tables import Tables
-from . import address, display, scope, text
+from ..store import reads
+from . import address, display, pick, scope, text
 from .address import NONE
 
 
 def show() -> None:
-    st.title("Trade-offs", anchor=False)
-    tables = scope.studies("trade-offs", "two metrics", lambda names: len(names) > 1)
+    header = display.title("Trade-offs")
+    tables = scope.priced(scope.studies("trade-offs", "two metrics", lambda names: len(names) > 1))
+    columns, asking = st.columns([5, 3, 5, 3, 5, 3]), st.columns([2, 1])
+    with asking[0]:
+        limits = pick.limits(tables)
+    first_x, first_y = defaults.pair(tables) or defaults.ordered(tables.trials_of)[:2]
+    tables = with_goodput(tables, limits or [])
     names = defaults.ordered(tables.trials_of)
-    first_x, first_y = defaults.pair(tables) or names[:2]
+    limited = {limit.name: limit.metric for limit in reversed(limits or []) if limit.name in names}
+    if limited and not limited.keys() & {first_x, first_y}:  # so that the allowed region can be seen
+        first_x = list(limited)[-1]
 
-    columns = st.columns([5, 3, 5, 3, 5, 3])
     x, x_stat = _axis(tables, "Across", "x", names, first_x, columns[0:2])
     y, y_stat = _axis(tables, "Up", "y", names, first_y, columns[2:4])
+    x_stat, y_stat = (stat or limited.get(name, name).removeprefix(name) for name, stat in ((x, x_stat), (y, y_stat)))
     with columns[4]:
         variety = defaults.diversity(tables, x, y)
         third = address.choose("Third metric", "third", [NONE, *names], variety or NONE, text.metric_label)
     with columns[5]:
         channel = address.choose("Shown as", "as", ["colour", "size"])
     extra = [] if third == NONE else [third]
-    where = scope.filters(tables, [x, y], extra)
+    with asking[1]:
+        goal = pick.goal(tables, limits or [], x, y)
+    aim = goal.partition(":")[2]
+    where = scope.filters(tables, [x, y, *limited, *filter(None, [aim])], extra)
     with st.sidebar:
         keys = [key for key in varying(tables, [x, y]) if key != PHASE]
         by = address.choose_many("Split only by", "by", keys, placeholder="Every condition") if keys else []
 
+    goal += {x: x_stat, y: y_stat}.get(aim, "")
+    chosen = pick.choose(tables, goal, limits, where, by or None) if limits is not None and goal != NONE else None
+    studies = tables.values_of["study"]
+    with header:
+        display.report(lambda: report.of_study(tables, reads.sources(studies), where, chosen), " ".join(studies))
+    if chosen:
+        pick.answer(chosen)
+
     view = build(tables, [x + x_stat, y + y_stat, *extra], where, by or None)
     found = tradeoff(view, *view.axes[:2])
-    third_axis = view.axes[2] if extra else None
-    quality = found.y if found.y.metric.family == "quality" else found.x
-    diverse = findings.diversity(view, quality, third_axis) if third_axis and third == variety else None
-    text.finding(findings.frontier(found), diverse)
+    warnings = caveats.of(view, points=found.points + found.references)
+    if not chosen:
+        text.finding(findings.frontier(found))
+        text.caveats(warnings)
     picked = st.query_params.get("point")
-    chart = tradeoff_chart(found, third_axis, "size" if channel == "size" else "colour", picked=picked)
+    third_axis = view.axes[2] if extra else None
+    chart = tradeoff_chart(found, third_axis, "size" if channel == "size" else "colour", picked=picked, chosen=chosen)
     display.show(chart, f"tradeoff:{picked}", on_pick=_pick)  # a new key clears the last click
     text.notes(found.notes)
+    if chosen:
+        said = {one.kind for one in doubts.of_pick(chosen)}
+        text.caveats(one for one in warnings if one.kind not in said)
+        pick.details(chosen, by or None, found.notes)
     _trace(found)
     scope.file_notes(found.points)
 

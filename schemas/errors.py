@@ -15,3 +15,7 @@ class StoreError(InferdeckError):
 
 class ViewError(InferdeckError):
     """The chosen metrics or filters name something that the study does not have."""
+
+
+class UsageError(InferdeckError):
+    """A limit, a tolerance or another choice is not well formed."""

@@ -1,11 +1,12 @@
 """The frames that the store hands to analysis."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
 import polars as pl
 
-from .conditions import value_order
+from .conditions import in_order, value_order
 from .records import FAILURES
 
 LABEL = "label:"  # prefix of the columns of `samples` that hold labels
@@ -51,6 +52,19 @@ class Tables:
             for key, value in conditions.items():
                 found.setdefault(key, set()).add(value)
         return {key: sorted(values, key=value_order) for key, values in found.items()}
+
+    @cached_property
+    def condition_values(self) -> dict[str, list[str]]:
+        """For each condition, its values as they were stored: a run's first arm comes first."""
+        found: dict[str, dict[str, None]] = {}
+        for conditions in self.conditions.values():
+            for key, value in conditions.items():
+                found.setdefault(key, {})[value] = None
+        return {key: list(found[key]) for key in in_order(found)}
+
+    def only(self, trials: Collection[int]) -> "Tables":
+        mine = pl.col("trial").is_in(list(trials))
+        return Tables(self.trials.filter(mine), self.measurements.filter(mine), self.samples.filter(mine))
 
 
 def labels_of(samples: pl.DataFrame) -> list[str]:

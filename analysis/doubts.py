@@ -1,0 +1,140 @@
+"""The caveats of a pick and of a comparison: those of their figures, and those of what was set side by side."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from ..schemas.conditions import in_order, is_workload
+from ..schemas.units import counted
+from . import caveats
+from .caveats import Caveat
+from .compare import Comparison, Pair
+from .defaults import LIKELIHOODS
+from .load import LOADS
+from .matching import SIDES, differences
+from .pick import Pick, agrees
+from .points import listed
+from .serving import requests_behind
+
+# Where and with what a run was made, as opposed to the settings that define an arm.
+_MACHINE = re.compile(r"(^|_)(device|driver|hardware|hostname|os)$|^(gpu|cpu)(_info|_name|_model)?$", re.IGNORECASE)
+_SOFTWARE = re.compile(r"^(engine|backends?|build.*|commit)$|(^|_)version$", re.IGNORECASE)
+_WEIGHTS = re.compile(r"^(model.*|tokenizer)$", re.IGNORECASE)
+# Choosing one of these chooses what describes it, too.
+_IMPLIES = {"device": _MACHINE, "engine": _SOFTWARE, "model": _WEIGHTS, "quant": re.compile(r"^model_")}
+
+
+def of_pick(found: Pick) -> list[Caveat]:
+    """Those that touch the winner and the runner-up, or else the nearest miss."""
+    miss = found.nearest_miss
+    view = replace(found.view, points=[miss.point] if miss and miss.point else found.passing[:2])
+    among = replace(found.view, points=found.passing)
+    figures = caveats.of_figures(view, found.axes)
+    thin = list(_unproven(found))
+    return [
+        *_mixed_workloads(found),
+        *caveats.tokenizers(among, [found.goal]),
+        *(caveats.less_diverse(view, [found.goal]) if found.direction == "minimize" else ()),
+        *_unreliable_winner(found),
+        *thin,
+        *(one for one in figures if not (thin and one.kind == "few requests")),
+    ]
+
+
+def of_comparison(found: Comparison) -> list[Caveat]:
+    view = found.view
+    alone = [replace(view, points=[pair.baseline, pair.candidate]) for pair in found.pairs]
+    both = list(zip(alone, found.pairs, strict=True))
+    tokenizers = [one for two, pair in both for one in caveats.tokenizers(two, [pair.axis])]
+    diversity = [one for two, pair in both if _likelier(pair) for one in caveats.less_diverse(two, [pair.axis])]
+    return [
+        *_confounded(found),
+        *_other_basis(found),
+        *tokenizers[:1],
+        *_unfinished(found),
+        *diversity[:1],
+        *caveats.of_figures(view, view.axes, each_run=True),
+    ]
+
+
+def _mixed_workloads(found: Pick) -> Iterator[Caveat]:
+    """Load is exempt: finding the best one is a fair question."""
+    points = found.passing
+    keys = in_order(key for point in points for key in point.conditions if is_workload(key) and key not in LOADS)
+    if mixed := [key for key in keys if len({point.shared.get(key) for point in points}) > 1]:
+        finding = f"The candidates differ in workload ({', '.join(mixed)}), so the winner may only have had less to do."
+        yield Caveat("sides differ", finding, f"Filter on one value of {mixed[0]}.")
+
+
+def _unreliable_winner(found: Pick) -> Iterator[Caveat]:
+    if not (winner := found.winner):
+        return
+    tables = found.view.tables
+    if lost := [one.words for one in found.view.failures if agrees(winner, tables.conditions[one.trial])]:
+        finding = f"{counted(len(lost), 'other run')} of the winner did not finish ({listed(lost)})."
+        yield Caveat("failed runs", finding, "Find the cause before you rely on it.")
+    for limit, axis in found.limits.items():
+        each = winner.figures[axis].each
+        if misses := sum(not limit.allows(value) for value in each):
+            finding = f"The winner breaks {limit.text} in {misses} of its {len(each)} runs."
+            yield Caveat("repeats disagree", finding, "Leave more headroom.")
+
+
+def _unproven(found: Pick) -> Iterator[Caveat]:
+    for limit, axis in found.limits.items() if found.winner else ():
+        assert found.winner
+        count = requests_behind(found.view.tables, found.winner.figures[axis])
+        if count and count < (needed := caveats.requests_needed(axis.stat, to_show=True)):
+            finding = f"The winner's {axis.label} rests on {counted(count, 'request')}: too few to show {limit.text}."
+            yield Caveat("few requests", finding, f"That takes {needed:,} without a miss.")
+
+
+def _likelier(pair: Pair) -> bool:
+    return pair.axis.metric.name in LIKELIHOODS and pair.change.after < pair.change.before
+
+
+def _confounds(key: str, values: tuple[str | None, str | None], chosen: Collection[str]) -> bool:
+    if is_workload(key):
+        return True
+    if None in values or key in ("arm", "tokenizer"):  # silence is no known difference; an arm is only a name
+        return False
+    if any(key.startswith(f"{one}_") or (one in _IMPLIES and _IMPLIES[one].search(key)) for one in chosen):
+        return False
+    if key.startswith("build") and any(one.startswith("build") for one in chosen):
+        return False
+    return "arm" not in chosen or bool(_MACHINE.search(key) or _SOFTWARE.search(key))
+
+
+def _confounded(found: Comparison) -> Iterator[Caveat]:
+    chosen = {*found.baseline, *found.candidate}
+    apart = [item for pair in found.pairs for item in pair.differences.items() if _confounds(*item, chosen)]
+    for axis in dict.fromkeys(one.axis for one in found.unmatched):  # another workload is why nothing matched
+        ours, theirs = (
+            [repeat for one in found.unmatched if (one.axis, one.side) == (axis, side) for repeat in one.repeats]
+            for side in SIDES
+        )
+        if ours and theirs:
+            apart += [item for item in differences(ours, theirs, chosen).items() if is_workload(item[0])]
+    if apart:
+        told = listed(f"{key} ({a or 'not stated'} against {b or 'not stated'})" for key, (a, b) in apart)
+        finding = f"The sides differ in more than {' and '.join(sorted(chosen))}: {told}."
+        yield Caveat("sides differ", finding, "A change may come from that, so run both sides alike.")
+
+
+def _other_basis(found: Comparison) -> Iterator[Caveat]:
+    bases: dict[str, tuple[set[str], set[str]]] = {}
+    for one in found.unmatched:
+        if one.axis:
+            bases.setdefault(one.axis.metric.label, (set(), set()))[SIDES.index(one.side)].add(one.axis.bases[0])
+    for label, (ours, theirs) in bases.items():
+        if ours and theirs and not ours & theirs:
+            told = " against ".join(listed(map(repr, sorted(side)), 2) for side in (ours, theirs))
+            finding = f"The sides differ in the basis of {label} ({told}), so those figures are not compared."
+            yield Caveat("basis", finding, "Measure both on the same one.")
+
+
+def _unfinished(found: Comparison) -> Iterator[Caveat]:
+    for side in SIDES:
+        if lost := [one.reason for one in found.unmatched if one.axis is None and one.side == side]:
+            finding = f"{counted(len(lost), 'run')} of the {side} did not finish ({listed(lost)})."
+            yield Caveat("failed runs", finding, "No verdict counts that, so find the cause first.")

@@ -1,0 +1,137 @@
+"""The best configuration within some limits, and why each of the others is not it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ..schemas.conditions import tells_apart
+from ..schemas.tables import Tables
+from .limits import Limit
+from .points import Point, View, build
+from .repeats import Where
+from .summary import Axis
+
+Direction = Literal["minimize", "maximize"]
+PASSES, FAILS, NOT_MEASURED = "passes", "fails", "not measured"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    conditions: dict[str, str]
+    point: Point | None  # None if its trials did not finish
+    verdict: str
+    reasons: list[str]
+    within: bool  # whether it was shown to meet every limit, whatever is known of the goal
+
+
+@dataclass(frozen=True)
+class Pick:
+    view: View
+    goal: Axis
+    direction: Direction
+    limits: dict[Limit, Axis]
+    candidates: list[Candidate]  # those that pass, best first; then those that fail, nearest first; then the rest
+
+    @property
+    def axes(self) -> list[Axis]:
+        return list(dict.fromkeys([self.goal, *self.limits.values()]))
+
+    @property
+    def passing(self) -> list[Point]:
+        return [one.point for one in self.candidates if one.point and one.verdict == PASSES]
+
+    @property
+    def winner(self) -> Point | None:
+        return next(iter(self.passing), None)
+
+    @property
+    def runner_up(self) -> Point | None:
+        return next(iter(self.passing[1:]), None)
+
+    @property
+    def nearest_miss(self) -> Candidate | None:
+        missing = (one for one in self.candidates if one.point and one.verdict == FAILS)
+        return None if self.winner else next(missing, None)
+
+    def limits_on(self, axis: Axis) -> list[Limit]:
+        return [limit for limit, mine in self.limits.items() if (mine.metric, mine.stat) == (axis.metric, axis.stat)]
+
+    def verdict_of(self, point: Point) -> str:
+        """For a point of another view of the same study: the best verdict among the candidates that it could be."""
+        return next(
+            (one.verdict for one in self.candidates if one.point and agrees(point, one.conditions)), NOT_MEASURED
+        )
+
+
+def pick(
+    tables: Tables,
+    goal: str,
+    direction: Direction,
+    limits: Sequence[Limit] = (),
+    where: Where | None = None,
+    by: Sequence[str] | None = None,
+) -> Pick:
+    view = build(tables, [goal, *(limit.metric for limit in limits)], where, by)
+    target, bounded = view.axes[0], dict(zip(limits, view.axes[1:], strict=True))
+
+    def rank(candidate: Candidate) -> tuple[float, ...]:
+        point = candidate.point
+        assert point
+        shares = [limit.share(point[axis]) for limit, axis in bounded.items() if axis in point.figures]
+        score = point[target] * (1 if direction == "minimize" else -1) if target in point.figures else 0
+        if candidate.verdict == FAILS:  # a miss is nearer for having nothing unknown
+            return 1, len({*view.axes} - {*point.figures}), -min(shares), score
+        return 0 if candidate.verdict == PASSES else 2, score, -min(shares, default=0)
+
+    ranked = sorted((_judged(point, target, bounded) for point in view.points), key=rank)
+    found = Pick(view, target, direction, bounded, ranked)
+    if winner := found.winner:
+        ranked = [
+            replace(one, reasons=[_behind(one.point, winner, target)])
+            if one.point and one.verdict == PASSES and one.point is not winner
+            else one
+            for one in ranked
+        ]
+    unfinished = {  # beside runs of the same configuration that finished, a failure is a caveat instead
+        failure.name: Candidate(
+            failure.name, failure.conditions, None, FAILS, [f"Did not finish: {failure.words}."], False
+        )
+        for failure in view.failures
+        if not any(agrees(point, tables.conditions[failure.trial]) for point in view.points)
+    }
+    return replace(found, candidates=sorted([*ranked, *unfinished.values()], key=lambda c: c.verdict == NOT_MEASURED))
+
+
+def agrees(point: Point, conditions: Mapping[str, str]) -> bool:
+    """Whether nothing that the point states, repeats and files aside, contradicts these conditions."""
+    return all(point.shared.get(key, value) == value for key, value in conditions.items() if tells_apart(key))
+
+
+def margin(point: Point, limit: Limit, axis: Axis) -> str:
+    """`136 MiB (6.2%)`: the distance from the limit, on either side."""
+    share = f" ({abs(limit.share(point[axis])):.1%})" if limit.bound else ""
+    return axis.show(abs(limit.headroom(point[axis]))) + share
+
+
+def _judged(point: Point, goal: Axis, limits: dict[Limit, Axis]) -> Candidate:
+    broken = [
+        f"{axis.label} is {axis.show(point[axis])}, {margin(point, limit, axis)} "
+        f"{'over' if limit.is_ceiling else 'under'} the limit of {axis.show(limit.bound)}."
+        for limit, axis in limits.items()
+        if axis in point.figures and not limit.allows(point[axis])
+    ]
+    lacking = [axis for axis in dict.fromkeys([*limits.values(), goal]) if axis not in point.figures]
+    unknown = [
+        f"{axis.label} was not measured" + f" on the basis '{axis.basis}'" * bool(axis.basis and axis.bases[1:]) + "."
+        for axis in lacking
+    ]
+    verdict = FAILS if broken else NOT_MEASURED if unknown else PASSES
+    within = not broken and not any(axis in lacking for axis in limits.values())
+    return Candidate(point.name, point.conditions, point, verdict, broken + unknown, within)
+
+
+def _behind(point: Point, winner: Point, goal: Axis) -> str:
+    if point[goal] == winner[goal]:
+        return f"It ties with the winner on {goal.label}, and has no more headroom."
+    return f"{goal.label} is {goal.show(point[goal])}, against the winner's {goal.show(winner[goal])}."
