@@ -12,6 +12,7 @@ from .change import Change, change
 from .matching import SIDES, Match, differences, match
 from .points import Point, View, check_keys, listed, parse_metric, workload_of
 from .repeats import Repeat, Where, agreed_by, basis_key, failures, select, stated_by
+from .split import split
 from .summary import Axis, axis_of, summarise
 from .verdicts import JUDGED, holm, verdict
 
@@ -144,7 +145,8 @@ def _on_each_basis(tables: Tables, name: str, stat: str | None, where: Where) ->
             mine = (
                 first if basis == first.bases[0] else select(tables, name, {**where, basis_key(name): [basis]}, [PHASE])
             )
-            yield axis_of(mine, stat), mine.repeats
+            # Splitting on nothing still takes the workload off a metric that has none, such as a model's size.
+            yield axis_of(mine, stat), [repeat for _, group in split(mine.repeats, []) for repeat in group]
 
 
 def _point(side: Side, conditions: dict[str, str], axis: Axis, repeats: list[Repeat]) -> Point | None:

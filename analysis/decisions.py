@@ -10,7 +10,7 @@ from ..schemas.conditions import describe
 from ..schemas.units import counted
 from .compare import Comparison, Pair
 from .load import Curve, curves
-from .pick import NOT_MEASURED, Pick, margin
+from .pick import NOT_MEASURED, Pick
 from .points import Point, listed
 from .verdicts import VERDICTS, Interval
 
@@ -24,11 +24,18 @@ def of_pick(found: Pick) -> list[str]:
         miss = found.nearest_miss
         nearest = [f"The nearest miss is {miss.name}: {' '.join(miss.reasons)}"] if miss else []
         return [f"No candidate {'is known to pass' if unknown else 'passes'}, out of {count:,}.", *nearest, *unjudged]
-    among = f"the {len(found.passing):,} of {count:,} within the limits" if found.limits else f"{len(found.passing):,}"
     extreme = "lowest" if found.direction == "minimize" else "highest"
-    lines = [f"{winner.name} has the {extreme} {goal.label}, {goal.show(winner[goal])}, among {among}."]
-    if found.limits:
-        spare = (f"{margin(winner, limit, axis)} of {axis.label}" for limit, axis in found.limits.items())
+    among = (
+        f"within the limits ({len(found.passing):,} of {count:,} pass)"
+        if found.limits
+        else f"among {len(found.passing):,}"
+    )
+    lines = [f"{winner.name} has the {extreme} {goal.label}, {goal.show(winner[goal])}, {among}."]
+    if spare := [
+        f"{axis.show(abs(limit.headroom(winner[axis])))}"
+        f"{f' ({abs(limit.share(winner[axis])):,.1%})' * bool(limit.bound)} of {axis.label}"
+        for limit, axis in found.limits.items()
+    ]:
         lines.append(f"Headroom: {'; '.join(spare)}.")
     if second := found.runner_up:
         tied = second[goal] == winner[goal]
@@ -61,7 +68,7 @@ def of_loads(found: Pick) -> Iterator[str]:
             yield f"No measured {curve.key}{whose} is known to be within the limits."
             continue
         heavier = curve.points[curve.points.index(point) + 1 :]
-        beyond = f"the next measured is {heavier[0].shared[curve.key]}" if heavier else "nothing higher was measured"
+        beyond = f"the next measured is {heavier[0].shared[curve.key]}" if heavier else "no higher one has results"
         yield f"The highest load within the limits{whose} is {curve.load(point)}; {beyond}."
 
 

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from ..schemas.conditions import in_order, is_workload
 from ..schemas.units import counted
 from . import caveats
 from .caveats import Caveat
 from .compare import Comparison, Pair
+from .decisions import highest_loads
 from .defaults import LIKELIHOODS
 from .load import LOADS
 from .matching import SIDES, differences
@@ -20,16 +22,18 @@ from .serving import requests_behind
 _MACHINE = re.compile(r"(^|_)(device|driver|hardware|hostname|os)$|^(gpu|cpu)(_info|_name|_model)?$", re.IGNORECASE)
 _SOFTWARE = re.compile(r"^(engine|backends?|build.*|commit)$|(^|_)version$", re.IGNORECASE)
 _WEIGHTS = re.compile(r"^(model.*|tokenizer)$", re.IGNORECASE)
+_TRAFFIC = ("num_prompts", "burstiness")  # workload in all but their role
 # Choosing one of these chooses what describes it, too.
 _IMPLIES = {"device": _MACHINE, "engine": _SOFTWARE, "model": _WEIGHTS, "quant": re.compile(r"^model_")}
 
 
 def of_pick(found: Pick) -> list[Caveat]:
-    """Those that touch the winner and the runner-up, or else the nearest miss."""
+    """Those that touch what it names: the winner and the runner-up or else the nearest miss, and the highest loads."""
     miss = found.nearest_miss
     view = replace(found.view, points=[miss.point] if miss and miss.point else found.passing[:2])
     among = replace(found.view, points=found.passing)
-    figures = caveats.of_figures(view, found.axes)
+    named = dict.fromkeys([*view.points, *(point for _, point in highest_loads(found) if point)])
+    figures = caveats.of_figures(replace(view, points=list(named)), found.axes)
     thin = list(_unproven(found))
     return [
         *_mixed_workloads(found),
@@ -43,16 +47,15 @@ def of_pick(found: Pick) -> list[Caveat]:
 
 def of_comparison(found: Comparison) -> list[Caveat]:
     view = found.view
-    alone = [replace(view, points=[pair.baseline, pair.candidate]) for pair in found.pairs]
-    both = list(zip(alone, found.pairs, strict=True))
-    tokenizers = [one for two, pair in both for one in caveats.tokenizers(two, [pair.axis])]
-    diversity = [one for two, pair in both if _likelier(pair) for one in caveats.less_diverse(two, [pair.axis])]
+    both = [(replace(view, points=[pair.baseline, pair.candidate]), pair) for pair in found.pairs]
+    tokenizers = (one for two, pair in both for one in caveats.tokenizers(two, [pair.axis]))
+    diversity = (one for two, pair in both if _likelier(pair) for one in caveats.less_diverse(two, [pair.axis]))
     return [
         *_confounded(found),
         *_other_basis(found),
-        *tokenizers[:1],
+        *islice(tokenizers, 1),
         *_unfinished(found),
-        *diversity[:1],
+        *islice(diversity, 1),
         *caveats.of_figures(view, view.axes, each_run=True),
     ]
 
@@ -81,8 +84,9 @@ def _unreliable_winner(found: Pick) -> Iterator[Caveat]:
 
 
 def _unproven(found: Pick) -> Iterator[Caveat]:
-    for limit, axis in found.limits.items() if found.winner else ():
-        assert found.winner
+    if not found.winner:
+        return
+    for limit, axis in found.limits.items():
         count = requests_behind(found.view.tables, found.winner.figures[axis])
         if count and count < (needed := caveats.requests_needed(axis.stat, to_show=True)):
             finding = f"The winner's {axis.label} rests on {counted(count, 'request')}: too few to show {limit.text}."
@@ -94,7 +98,7 @@ def _likelier(pair: Pair) -> bool:
 
 
 def _confounds(key: str, values: tuple[str | None, str | None], chosen: Collection[str]) -> bool:
-    if is_workload(key):
+    if is_workload(key) or (key in _TRAFFIC and all(values) and not set(chosen) & set(LOADS)):
         return True
     if None in values or key in ("arm", "tokenizer"):  # silence is no known difference; an arm is only a name
         return False

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..schemas.conditions import as_number, describe, in_order
+from ..schemas.conditions import as_number, describe, in_order, tells_apart
 from .points import Point
+from .repeats import agreed_by
 
 LOADS = ("concurrency", "request_rate")
 _UNBOUNDED = ("unlimited", "inf", "infinity")
@@ -45,7 +46,15 @@ def curves(points: Sequence[Point]) -> list[Curve]:
             for values, group in groups.items()
             if len({levels[point] for point in group}) > 1 and not drawn.issuperset(group)
         ]
-    return found
+    return [curve if curve.conditions else _named(curve, found) for curve in found]
+
+
+def _named(curve: Curve, among: list[Curve]) -> Curve:
+    """A curve that was split off for lacking a condition is named by the first that it states differently."""
+    mine = agreed_by(repeat for point in curve.points for repeat in point.repeats)
+    others = [other.points[0].shared for other in among if other is not curve]
+    apart = [key for key in mine if tells_apart(key) and any(other.get(key) != mine[key] for other in others)]
+    return replace(curve, conditions={key: mine[key] for key in apart[:1]})
 
 
 def _level(value: str) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from ..schemas.conditions import tells_apart
@@ -37,7 +38,7 @@ class Pick:
     def axes(self) -> list[Axis]:
         return list(dict.fromkeys([self.goal, *self.limits.values()]))
 
-    @property
+    @cached_property
     def passing(self) -> list[Point]:
         return [one.point for one in self.candidates if one.point and one.verdict == PASSES]
 
@@ -108,22 +109,16 @@ def agrees(point: Point, conditions: Mapping[str, str]) -> bool:
     return all(point.shared.get(key, value) == value for key, value in conditions.items() if tells_apart(key))
 
 
-def margin(point: Point, limit: Limit, axis: Axis) -> str:
-    """`136 MiB (6.2%)`: the distance from the limit, on either side."""
-    share = f" ({abs(limit.share(point[axis])):.1%})" if limit.bound else ""
-    return axis.show(abs(limit.headroom(point[axis]))) + share
-
-
 def _judged(point: Point, goal: Axis, limits: dict[Limit, Axis]) -> Candidate:
     broken = [
-        f"{axis.label} is {axis.show(point[axis])}, {margin(point, limit, axis)} "
-        f"{'over' if limit.is_ceiling else 'under'} the limit of {axis.show(limit.bound)}."
+        f"{axis.show(point[axis])} breaks {limit.text}"
+        + (f" by {abs(limit.share(point[axis])):,.1%}." if limit.bound else ".")
         for limit, axis in limits.items()
         if axis in point.figures and not limit.allows(point[axis])
     ]
     lacking = [axis for axis in dict.fromkeys([*limits.values(), goal]) if axis not in point.figures]
     unknown = [
-        f"{axis.label} was not measured" + f" on the basis '{axis.basis}'" * bool(axis.basis and axis.bases[1:]) + "."
+        f"{axis.spelled} was not measured" + f" on the basis '{axis.basis}'" * bool(axis.basis and axis.bases[1:]) + "."
         for axis in lacking
     ]
     verdict = FAILS if broken else NOT_MEASURED if unknown else PASSES
@@ -134,4 +129,4 @@ def _judged(point: Point, goal: Axis, limits: dict[Limit, Axis]) -> Candidate:
 def _behind(point: Point, winner: Point, goal: Axis) -> str:
     if point[goal] == winner[goal]:
         return f"It ties with the winner on {goal.label}, and has no more headroom."
-    return f"{goal.label} is {goal.show(point[goal])}, against the winner's {goal.show(winner[goal])}."
+    return f"{goal.show(abs(point[goal] - winner[goal]))} behind the winner in {goal.label}."

@@ -34,6 +34,11 @@ class Point:
     def system(self) -> dict[str, str]:
         return {key: value for key, value in self.conditions.items() if not is_workload(key)}
 
+    @property
+    def runs(self) -> int:
+        """How often it was repeated. One tool's memory beside another's NLL is two trials, but one run of each."""
+        return max(len(figure.trials) for figure in self.figures.values())
+
     def of(self, axis: Axis) -> list[Repeat]:
         return [repeat for repeat in self.repeats if repeat.metric == axis.metric.name]
 

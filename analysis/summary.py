@@ -28,6 +28,11 @@ class Axis:
     def label(self) -> str:
         return self.metric.label if self.stat == "value" else f"{self.metric.label} {self.stat}"
 
+    @property
+    def spelled(self) -> str:
+        """As a command takes it."""
+        return self.metric.name if self.stat == "value" else f"{self.metric.name}:{self.stat}"
+
     def titled(self, label: str | None = None) -> str:
         return (label or self.label) + (f" ({self.unit})" if self.unit else "")
 

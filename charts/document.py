@@ -72,12 +72,18 @@ def as_markdown(report: Report) -> bytes:
 FORMATS = {"html": Format("HTML", "text/html", as_html), "md": Format("Markdown", "text/markdown", as_markdown)}
 
 
+def cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" * value
+    return "" if value is None else rounded(value) if isinstance(value, float) else str(value)
+
+
 def _html(section: Section) -> Iterator[str]:
     yield f"<h2>{escape(section.heading)}</h2>"
     if section.findings:
         yield f"<p>{escape(' '.join(section.findings))}</p>"
     for one in section.caveats:
-        yield f'<p class="caveat"><b>{one.kind.capitalize()}.</b> {escape(str(one))}</p>'
+        yield f'<p class="caveat">{escape(str(one))}</p>'
     if section.exhibit:
         yield vl_convert.vegalite_to_svg(standalone(section.exhibit, captioned=False))
     if section.table.height:
@@ -85,7 +91,7 @@ def _html(section: Section) -> Iterator[str]:
         folded = section.exhibit and len(rows) > 20
         yield f"<details{'' if folded else ' open'}><summary>Table</summary><table>"
         for tag, row in (("th", head), *(("td", row) for row in rows)):
-            yield f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in row)}</tr>"
+            yield f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in row)}</tr>"
         yield "</table></details>"
     drawn = section.exhibit.notes if section.exhibit else []
     yield from (f'<p class="note">{escape(note)}</p>' for note in dict.fromkeys([*drawn, *_notes(section)]))
@@ -94,9 +100,9 @@ def _html(section: Section) -> Iterator[str]:
 def _markdown(section: Section) -> Iterator[str]:
     yield f"## {_plain(section.heading)}"
     yield _plain(" ".join(section.findings))
-    yield "\n".join(f"- **{one.kind.capitalize()}.** {_plain(str(one))}" for one in section.caveats)
+    yield "\n".join(f"- **Caveat:** {_plain(str(one))}" for one in section.caveats)
     if section.table.height:
-        head, *rows = ([_plain(cell) for cell in row] for row in _cells(section.table))
+        head, *rows = ([_plain(text) for text in row] for row in _cells(section.table))
         yield "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
     yield "\n".join(f"- {_plain(note)}" for note in _notes(section))
 
@@ -108,18 +114,13 @@ def _notes(section: Section) -> list[str]:
 
 
 def _cells(table: pl.DataFrame) -> list[list[str]]:
-    def cell(value: object) -> str:
-        if isinstance(value, bool):
-            return "yes" * value
-        return "" if value is None else rounded(value) if isinstance(value, float) else str(value)
-
     return [table.columns, *([cell(value) for value in row] for row in table.head(MAX_ROWS).iter_rows())]
 
 
 def _plain(text: str) -> str:
     """Escapes only what GitHub would act on, so that the file stays readable as it is."""
     text = escape(" ".join(text.split()), quote=False)
-    text = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#]", r"\\\g<0>", text)
+    text = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#](?= |$|[-#])", r"\\\g<0>", text)
     text = re.sub(r"^(\d+)([.)] )", r"\1\\\2", text)
     # No backslash stops a mention, an issue's number or a bare address from becoming a link. A zero-width space does.
     return re.sub(r"(?i)@(?=\w)|#(?=\d)|:(?=//)|\bwww(?=\.)", "\\g<0>\u200b", text)

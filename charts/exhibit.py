@@ -37,7 +37,12 @@ class Exhibit:
     @property
     def caption(self) -> list[str]:
         """All that must travel with an export."""
-        return [*self.provenance.lines, *map(str, self.provenance.caveats()), *self.provenance.notes, *self.notes]
+        return [
+            " ".join(self.provenance.lines),
+            *map(str, self.provenance.caveats()),
+            *self.provenance.notes,
+            *self.notes,
+        ]
 
 
 def exhibit(
@@ -66,14 +71,16 @@ def exhibit(
 
 def provenance(view: View, points: Sequence[Point], axes: Iterable[Axis]) -> Provenance:
     axes = list(dict.fromkeys(axes))
-    lines = [f"Basis of {axis.metric.label}: {axis.basis}." for axis in axes if axis.basis]
+    told = " ".join(view.notes)  # where there are other bases, a note names this one
+    lines = [f"Basis of {a.metric.label}: {a.basis}." for a in axes if a.basis and f"basis '{a.basis}'" not in told]
     for key, values in view.where.items():
         if not is_basis_key(key) and (bound := [axis.metric.label for axis in axes if key not in axis.unfiltered]):
             some = f", for {' and '.join(bound)}" * (len(bound) < len(axes))
             lines.append(f"Only {key}={' or '.join(values)}{some}.")
     repeats = [repeat for point in points for repeat in point.repeats]
-    files, studies = (listed(sorted({r.conditions[key] for r in repeats}), 3) for key in ("source", "study"))
-    lines += [f"Source: {files} (study {studies}).", *trace.credits(view, points)]
+    names, studies = (sorted({repeat.conditions[key] for repeat in repeats}) for key in ("source", "study"))
+    files = listed(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more files"
+    lines += [f"Source: {files} (study {listed(studies, 3)}).", *trace.credits(view, points)]
     return Provenance(lines, view.notes, partial(caveats.of, view, axes, points))
 
 

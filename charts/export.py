@@ -43,7 +43,7 @@ def standalone(exhibit: Exhibit, *, captioned: bool = True) -> dict[str, Any]:
         return spec
     title = {
         "text": textwrap.wrap(exhibit.title, 90),
-        "subtitle": [part for line in exhibit.caption for part in textwrap.wrap(line, 140)],
+        "subtitle": [part for line in exhibit.caption for part in textwrap.wrap(line, 165, break_on_hyphens=False)],
         "anchor": "start",
         "fontSize": 16,
         "subtitleFontSize": 11,

@@ -81,6 +81,7 @@ def _names(pairs: list[Pair]) -> list[str]:
         name = pair.name.replace("NLL", "NLL, as perplexity", pair.axis.metric.name == "nll")
         if pair.axis.bases[1:]:
             name += f" · {pair.axis.bases[0][:40]}{'…' * bool(pair.axis.bases[0][40:])}"
+        name = f"{name[:45]}…{name[-30:]}" if len(name) > 80 else name  # the table has it whole
         names.append(f"{name} ({len(names) + 1})" if name in names else name)
     return names
 

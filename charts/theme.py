@@ -42,6 +42,9 @@ class Span:
         low, high, value = (math.log(number) if self.log else number for number in (self.low, self.high, value))
         return (value - low) / (high - low)
 
+    def at(self, share: float) -> float:
+        return self.low * (self.high / self.low) ** share if self.log else self.low + (self.high - self.low) * share
+
     def encoding(self, title: str, ticks: Sequence[float] | None = None) -> dict[str, Any]:
         """The arguments of a quantitative X or Y."""
         huge = max(abs(self.low), abs(self.high)) >= 1e12
@@ -57,15 +60,20 @@ class Span:
 
     def _log_ticks(self) -> list[float]:
         decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-        ticks = [step * 10.0**power for power in decades for step in ((1, 2, 5) if len(decades) <= 5 else (1,))]
+        steps = (1, 1.5, 2, 3, 4, 5, 7) if self.high < 15 * self.low else (1, 2, 5) if len(decades) <= 5 else (1,)
+        ticks = [step * 10.0**power for power in decades for step in steps]
         return [tick for tick in ticks if self.low <= tick <= self.high]
 
 
-def span(values: Iterable[float], *, zero: bool = False, pad: float = 0.06) -> Span:
-    """Logarithmic if the values span decades. An axis that should start at zero holds out longer."""
+def span(values: Iterable[float], *, zero: bool = False, pad: float = 0.06, uncrowd: bool = False) -> Span:
+    """Logarithmic if the values span decades. An axis that should start at zero holds out longer.
+
+    With `uncrowd`, also if a few large values would push most of the others into the first fifth of the axis.
+    """
     numbers = list(values)
     low, high = min(numbers), max(numbers)
-    if low > 0 and high / low >= (100 if zero else 20):
+    crowded = uncrowd and sum(number < low + (high - low) / 5 for number in numbers) > 0.75 * len(numbers)
+    if low > 0 and high / low >= (100 if zero else 3 if crowded else 20):
         margin = (high / low) ** pad
         return Span(low / margin, high * margin, log=True)
     margin = (high - (min(low, 0) if zero else low) or abs(high) or 1) * pad

@@ -20,6 +20,7 @@ from .theme import ALARM, ALLOWED, GREY, INK, NARROW, PALETTE, WIDE, Row, Span, 
 PICK = "pick"  # the selection that a click makes; its field is the point's name
 HEIGHT = 420
 MAX_NAMES = 40
+MAX_LED = 200  # among more points, leader lines would only add to the crowd
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def tradeoff_chart(
     plot = _Plot(found, points, *spans, NARROW if narrow else WIDE, chosen, not (third and channel == "colour"))
 
     reference_layers, obstacles = _references(plot)
-    allowed, loads = _allowed(plot), _loads(plot)
+    allowed, loads = _allowed(plot), _loads(plot, obstacles)
     layers = allowed + reference_layers + loads + _spread(plot, obstacles)
     if found.judged_on == (x, y):
         layers += _frontier(plot, obstacles)
@@ -121,7 +122,10 @@ def tradeoff_chart(
         notes.append(f"Outlined points are on the frontier of {names}{within}.")
     if any(len(point.figures[axis].repeats) > 1 for point in points for axis in (x, y)):
         notes.append("Whiskers run from the lowest repeat to the highest.")
-    layers += [_dots(plot, third, channel), *_names(plot, obstacles)]
+    names, named = _names(plot, obstacles)
+    layers += [*names, _dots(plot, third, channel)]
+    if named < len(points):
+        notes.append(f"{named:,} of {len(points):,} points are named here; the table has them all.")
 
     axes = [x, y, third] if third else [x, y]
     on_frontier = [*(point in found.frontier for point in found.points), *[None] * len(found.lone)]
@@ -136,10 +140,10 @@ def _span(points: list[Point], axis: Axis, chosen: Pick | None) -> Span:
     """Wide enough for a limit near the points. One far away would squeeze them into a corner."""
     figures = [point.figures[axis] for point in points if axis in point.figures]
     values = [axis.scaled(value) for one in figures for value in (one.low, one.value, one.high)]
-    alone = span(values, pad=0.08)
+    alone = span(values, pad=0.08, uncrowd=len(points) >= 10)
     bounds = [axis.scaled(limit.bound) for limit in chosen.limits_on(axis)] if chosen else []
     near = [bound for bound in bounds if (bound > 0 or not alone.log) and -0.5 < alone.share(bound) < 1.5]
-    wider = span(values + near, pad=0.08)
+    wider = span(values + near, pad=0.08, uncrowd=len(points) >= 10)
     return wider if wider.log == alone.log else alone
 
 
@@ -159,7 +163,10 @@ def _allowed(plot: _Plot) -> list[alt.Chart]:
     return [marks([region]).mark_rect(color=ALLOWED, opacity=0.12).encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q"), *edges]
 
 
-def _loads(plot: _Plot) -> list[alt.Chart]:
+def _loads(plot: _Plot, obstacles: list[labels.Box]) -> list[alt.Chart]:
+    for curve in plot.curves if len(plot.points) <= MAX_NAMES else ():
+        for start, end in pairwise(plot.pixel(plot.at(point)) for point in curve.points):
+            obstacles += labels.trail(start, end)
     rows = [
         plot.at(point) | plot.look.fields(point) | {"line": line, "step": step}
         for line, curve in enumerate(plot.curves)
@@ -181,7 +188,7 @@ def _dots(plot: _Plot, third: Axis | None, channel: str) -> alt.Chart:
             for i, axis in enumerate(axes)
         }
         | {"third": third.scaled(point[third]) if third and third in point.figures else None}
-        | {"frontier": "yes" if point in plot.frontier else "no", "n": len({r.trial for r in point.repeats})}
+        | {"frontier": "yes" if point in plot.frontier else "no", "n": point.runs}
         | {"verdict": plot.verdict(point)}
         for point in sorted(plot.points, key=lambda point: point in found.frontier)  # the frontier on top
     ]
@@ -201,7 +208,7 @@ def _dots(plot: _Plot, third: Axis | None, channel: str) -> alt.Chart:
     tooltip = [
         alt.Tooltip("name:N", title="Point"),
         *(alt.Tooltip(f"shown{i}:N", title=axis.label) for i, axis in enumerate(axes)),
-        alt.Tooltip("n:Q", title="Trials"),
+        alt.Tooltip("n:Q", title="Repeats"),
         *([alt.Tooltip("frontier:N", title="On the frontier")] if plot.frontier else []),
     ]
     if plot.chosen and plot.chosen.limits:
@@ -268,7 +275,7 @@ def _references(plot: _Plot) -> tuple[list[alt.Chart], list[labels.Box]]:
     return layers, obstacles
 
 
-def _names(plot: _Plot, obstacles: list[labels.Box]) -> list[alt.Chart]:
+def _names(plot: _Plot, obstacles: list[labels.Box]) -> tuple[list[alt.Chart], int]:
     """The frontier's points are named first, from its ends inwards; then the others if few, or if simply named."""
     found = plot.found
     best = sorted((point for point in plot.points if point in found.frontier), key=lambda point: cost(point, found.y))
@@ -282,9 +289,20 @@ def _names(plot: _Plot, obstacles: list[labels.Box]) -> list[alt.Chart]:
         short = {}
     rows = [plot.at(point) | {"name": short.get(point, point.name)} for point in list(dict.fromkeys(named))[:MAX_NAMES]]
     dots = [plot.pixel(plot.at(point)) for point in plot.points]
-    sides = labels.place([(row["name"], *plot.pixel(row)) for row in rows], dots, obstacles, (plot.width, HEIGHT))
-    placed = {side: [row for row, mine in zip(rows, sides, strict=True) if mine == side] for side in labels.SIDES}
-    return [_text(plot, mine, side) for side, mine in placed.items() if mine]
+    spots = [(row["name"], *plot.pixel(row)) for row in rows]
+    sides = labels.place(spots, dots, obstacles, (plot.width, HEIGHT), leaders=len(dots) <= MAX_LED)
+    placed: dict[labels.Side, list[Row]] = {}
+    leaders: list[Row] = []
+    for row, (_, x, y), side in zip(rows, spots, sides, strict=True):
+        if side in labels.SIDES:
+            placed.setdefault(side, []).append(row)
+        elif side:  # in the data's units, so that the line still reaches its name on a wider plot
+            end = {"x": plot.across.at((x + side.dx) / plot.width), "y": plot.up.at(1 - (y + side.dy) / HEIGHT)}
+            leaders.append(row | {"x2": end["x"], "y2": end["y"]})
+            placed.setdefault(labels.Side(side.align, 2 if side.dx > 0 else -2, 0), []).append(row | end)
+    line = marks(leaders).mark_rule(color=GREY, strokeWidth=0.8).encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q")
+    layers = [line] * bool(leaders) + [_text(plot, mine, side) for side, mine in placed.items()]
+    return layers, len(sides) - sides.count(None)
 
 
 def _text(plot: _Plot, rows: list[Row], side: labels.Side) -> alt.Chart:

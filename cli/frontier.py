@@ -33,9 +33,9 @@ def show(
         return
     say(findings.frontier(found) + "\n")
     say_table(
-        ["Point", found.x.titled(), found.y.titled(), "Trials", "Frontier"],
+        ["Point", found.x.titled(), found.y.titled(), "Repeats", "Frontier"],
         (
-            [p.name, found.x.number(p[found.x]), found.y.number(p[found.y]), _trials(p), "yes" * (p in found.frontier)]
+            [p.name, found.x.number(p[found.x]), found.y.number(p[found.y]), p.runs, "yes" * (p in found.frontier)]
             for p in sorted(found.points, key=lambda point: (point not in found.frontier, point[found.x]))
         ),
     )

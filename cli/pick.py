@@ -46,7 +46,4 @@ def _entry(found: Pick, point: Point | None) -> dict[str, Any] | None:
 
 
 def _values(point: Point) -> dict[str, float]:
-    return {
-        axis.metric.name + f":{axis.stat}" * (axis.stat != "value"): figure.value
-        for axis, figure in point.figures.items()
-    }
+    return {axis.spelled: figure.value for axis, figure in point.figures.items()}

@@ -40,11 +40,11 @@ def show() -> None:
     text.caveats(doubts.of_comparison(found))
     if found.pairs:
         display.show(forest_chart(found), "forest", table=False)
-        text.table(decisions.pair_table(found))
+        text.sentences(decisions.pair_table(found))
     text.notes(found.view.notes)
     if found.unmatched:
         st.subheader("Without a partner", anchor=False)
-        text.table(decisions.unmatched_table(found))
+        text.sentences(decisions.unmatched_table(found))
     scope.file_notes(found.view.points)
 
 

@@ -63,7 +63,7 @@ def answer(found: Pick) -> None:
 
 def details(found: Pick, by: list[str] | None, said: Sequence[str]) -> None:
     st.subheader("Candidates", anchor=False)
-    text.table(decisions.pick_table(found))
+    text.sentences(decisions.pick_table(found))
     text.notes([*list(decisions.of_loads(found))[3:], *(note for note in found.view.notes if note not in said)])
     tables, sweeps = found.view.tables, curves(found.view.points)
     names = [name for name in (GOODPUT, ATTAINMENT) if name in tables.trials_of]

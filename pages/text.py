@@ -7,9 +7,11 @@ import polars as pl
 import streamlit as st
 
 from ..analysis.caveats import Caveat
+from ..charts.document import cell
 from ..schemas.metrics import metric
 
 MAX_ROWS = 5000
+MAX_WRAPPED = 60
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 
@@ -25,7 +27,7 @@ def finding(*sentences: str | None) -> None:
 
 
 def caveats(found: Iterable[Caveat]) -> None:
-    lines = [f":orange[:material/warning:] **{one.kind.capitalize()}.** {literal(str(one))}" for one in found]
+    lines = [f":orange[:material/warning:] {literal(str(one))}" for one in found]
     if lines:
         st.markdown("  \n".join(f":small[{line}]" for line in lines))
 
@@ -48,6 +50,17 @@ def table(frame: pl.DataFrame) -> None:
     )
     if frame.height > MAX_ROWS:
         st.caption(f"The first {MAX_ROWS:,} of {frame.height:,} rows.")
+
+
+def sentences(frame: pl.DataFrame) -> None:
+    """A table whose cells wrap, unless it is too long to lay out whole."""
+    if frame.height > MAX_WRAPPED:
+        table(frame)
+        return
+    columns = {literal(column.name): [literal(cell(value)) for value in column] for column in frame}
+    st.table(
+        pl.DataFrame(columns), hide_index=True, border="horizontal", height=520 if frame.height > 20 else "content"
+    )
 
 
 def metric_label(name: str) -> str:

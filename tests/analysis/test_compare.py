@@ -174,6 +174,13 @@ def test_a_baseline_without_a_setting_meets_each_of_its_values(study):
     assert matched(found) == ([{"K": "2"}, {"K": "4"}], [])
 
 
+def test_a_models_size_is_one_pair_whatever_the_workloads(study):
+    assert (
+        only_pair(study(*((side | {"depth": d}, {"model_bytes": 9}) for side in (A, B) for d in (1, 2)))).conditions
+        == {}
+    )
+
+
 def test_every_basis_is_compared_with_itself_alone(study):
     tables = study((A, {"nll@x": 2, "nll@y": 3, "nll@p": 1}), (B, {"nll@x": 2, "nll@y": 4, "nll@q": 9}))
     found = compare(tables, A, B)

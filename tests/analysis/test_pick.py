@@ -1,5 +1,8 @@
 """All trials here are synthetic, but for the quant study's, which are not in the repository."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from inferdeck.analysis import decisions
@@ -11,6 +14,7 @@ from inferdeck.analysis.serving import with_cost, with_goodput
 from inferdeck.schemas.errors import UsageError
 
 MIB = 2**20
+QUANT_STUDY = Path(__file__).parents[3] / "shared" / "corpus" / "quant-study"
 
 
 def limits(line):
@@ -78,7 +82,16 @@ def test_every_candidate_has_a_verdict_and_a_reason(quants):
         "Headroom: 100 MiB (4.5%) of VRAM increment; 20 tokens/s (6.7%) of Decode throughput.",
         "The runner-up is IQ3, at 2.2 nats/token.",
     ]
-    assert found.candidates[2].reasons == ["VRAM increment is 2,300 MiB, 100 MiB (4.5%) over the limit of 2,200 MiB."]
+    assert found.candidates[2].reasons == ["2,300 MiB breaks vram_increment<=2200MiB by 4.5%."]
+
+
+@pytest.mark.skipif(not QUANT_STUDY.is_dir(), reason="the quant study is not in the repository")
+def test_the_quant_studys_best_within_2200_mib_and_300_tokens_a_second(cli):
+    cli("ingest", QUANT_STUDY, "--name-pattern", "{model}-{_}-{quant}", "--map", "delta_mib=vram_increment:MiB")
+    question = ("--minimize", "nll", "--require", "vram_increment<=2200MiB", "--require", "decode_throughput>=300")
+    code, out, _ = cli("pick", "--study", "quant-study", "--where", "model=qwen2.5-3b-instruct", *question, "--json")
+    answer = json.loads(out)
+    assert (code, answer["winner"]["conditions"], len(answer["candidates"])) == (0, {"quant": "IQ4_XS"}, 16)
 
 
 def test_the_nearest_miss_is_the_one_whose_worst_limit_is_least_broken(quants):
@@ -96,7 +109,7 @@ def test_the_highest_load_within_the_limits(study):
     tables = study(*(({"engine": e, "concurrency": c}, {"ttft": t}) for e in sweeps for c, t in sweeps[e].items()))
     assert list(decisions.of_loads(pick(tables, "ttft", "minimize", limits("ttft<=100ms")))) == [
         "The highest load within the limits for a is concurrency=4; the next measured is 16.",
-        "The highest load within the limits for b is concurrency=unlimited; nothing higher was measured.",
+        "The highest load within the limits for b is concurrency=unlimited; no higher one has results.",
         "No measured concurrency for c is known to be within the limits.",
     ]
 

@@ -119,7 +119,14 @@ def test_a_span_holds_its_values_and_turns_logarithmic_over_decades(values, log)
 
 @given(some.lists(some.tuples(some.text(min_size=1, max_size=30), some.floats(0, 600), some.floats(0, 400))))
 def test_names_never_overlap_or_leave_the_plot(names):
-    sides = labels.place(names, [(x, y) for _, x, y in names], [], (600, 400))
+    sides = labels.place(names, [(x, y) for _, x, y in names], [], (600, 400), leaders=True)
     boxes = [labels.text_box(*name, side) for name, side in zip(names, sides, strict=True) if side]
     assert not any(labels.overlap(*pair) for pair in combinations(boxes, 2))
     assert all(box[0] >= 0 and box[1] >= 0 and box[2] <= 600 and box[3] <= 400 for box in boxes)
+
+
+def test_crowded_names_get_leader_lines_rather_than_a_neighbours_place():
+    names = [("first", 300, 200), ("second", 302, 201), ("third", 298, 190), ("alone", 100, 100)]
+    sides = labels.place(names, [(x, y) for _, x, y in names], [], (600, 400), leaders=True)
+    assert None not in sides
+    assert [sides[0] in labels.LED, sides[1] in labels.LED, sides[3] in labels.LED] == [True, True, False]

@@ -44,7 +44,7 @@ def test_a_forest_plot_survives_zeros_and_exports_its_caveats(example):
 
 def test_a_long_forest_plot_keeps_the_regression(study):
     trials = [
-        ({"arm": arm, "depth": d}, {"model_bytes": 1 + (arm == "b" and d == 69)}) for arm in "ab" for d in range(70)
+        ({"arm": arm, "depth": d}, {"kv_cache_bytes": 1 + (arm == "b" and d == 69)}) for arm in "ab" for d in range(70)
     ]
     rows = drawn(forest_chart(compare(study(*trials), {"arm": "a"}, {"arm": "b"})), "point")
     assert (len(rows), rows[-1]["verdict"]) == (MAX_ROWS, "worse")
