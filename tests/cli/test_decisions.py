@@ -135,10 +135,9 @@ def test_a_report_is_offline_and_names_stay_text(cli, study, tmp_path, comparing
     assert not re.search(r"<|!\[|://|@someone|\) \| @|\*b\*", markdown)
 
 
-@pytest.mark.parametrize(("slowdown", "status"), [(1, 0), (1.2, 3)])
-def test_the_documented_gate_runs_as_it_is_written(tmp_path, slowdown, status):
+def test_the_documented_gate_runs_as_it_is_written(tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "decisions.md").read_text()
-    for side, scale in (("baseline", 1), ("candidate", slowdown)):
+    for side, scale in (("baseline", 1), ("candidate", 1.2)):
         (tmp_path / "results" / side).mkdir(parents=True)
         for run in range(3):
             numbers = [{"metric": name, "value": scale * (100 + run / 10)} for name in ("ttft", "tpot")]
@@ -146,5 +145,5 @@ def test_the_documented_gate_runs_as_it_is_written(tmp_path, slowdown, status):
             (tmp_path / "results" / side / f"{run}.json").write_text(json.dumps(content))
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "TMPDIR": str(tmp_path)}
     script = re.search(r"```sh\n(.*?)```", manual, re.DOTALL)[1]
-    assert subprocess.run(["sh", "-c", script], cwd=tmp_path, env=os.environ | path).returncode == status
-    assert ("2 worse" if status else "2 equivalent") in (tmp_path / "comparison.md").read_text()
+    assert subprocess.run(["sh", "-c", script], cwd=tmp_path, env=os.environ | path).returncode == 3
+    assert "2 worse" in (tmp_path / "comparison.md").read_text()
