@@ -122,8 +122,8 @@ def tradeoff_chart(
         notes.append(f"Outlined points are on the frontier of {names}{within}.")
     if any(len(point.figures[axis].repeats) > 1 for point in points for axis in (x, y)):
         notes.append("Whiskers run from the lowest repeat to the highest.")
-    names, named = _names(plot, obstacles)
-    layers += [*names, _dots(plot, third, channel)]
+    words, named = _names(plot, obstacles)
+    layers += [*words, _dots(plot, third, channel)]
     if named < len(points):
         notes.append(f"{named:,} of {len(points):,} points are named here; the table has them all.")
 

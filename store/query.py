@@ -1,8 +1,10 @@
 """A user's own SQL. It can change nothing, and reach neither a file nor the network."""
 
 import io
+import os
 import subprocess
 import sys
+import threading
 
 import duckdb
 import polars as pl
@@ -14,6 +16,7 @@ MAX_SECONDS = 10.0
 MAX_ROWS = 5000
 MAX_BYTES = 50_000_000
 MEMORY = "2GB"
+_TIMED_OUT = 124
 _PRIVATE = ("content_zlib", "options")  # the views show neither, and a read-only dashboard gives out no originals
 
 
@@ -33,13 +36,10 @@ def limited(sql: str) -> tuple[pl.DataFrame, bool]:
     It runs in a process of its own, on a copy. So it holds nobody up, can always be stopped, and cannot take the
     dashboard down with it.
     """
-    command = [sys.executable, "-P", "-m", __name__, str(MAX_ROWS + 1)]
-    try:
-        done = subprocess.run(command, input=sql.encode(errors="replace"), capture_output=True, timeout=MAX_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise StoreError(
-            f"The query was stopped after {MAX_SECONDS:g} seconds. `inferdeck sql` has no limit."
-        ) from None
+    command = [sys.executable, "-P", "-m", __name__, str(MAX_ROWS + 1), str(MAX_SECONDS)]
+    done = subprocess.run(command, input=sql.encode(errors="replace"), capture_output=True)
+    if done.returncode == _TIMED_OUT:
+        raise StoreError(f"The query was stopped after {MAX_SECONDS:g} seconds. `inferdeck sql` has no limit.")
     if done.returncode:
         raise StoreError(
             f"The query failed. {done.stderr.decode(errors='replace').strip() or 'Its process was ended.'}"
@@ -53,7 +53,7 @@ def _seal(db: Connection) -> None:
     db.execute("SET disabled_filesystems = 'LocalFileSystem'; SET lock_configuration = true")
 
 
-def _on_a_copy(sql: str, most: int) -> pl.DataFrame:
+def _on_a_copy(sql: str, most: int, seconds: float) -> pl.DataFrame:
     with scratch() as db:
         with reading() as store:
             listing = "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'core' AND table_name != 'meta'"
@@ -64,6 +64,10 @@ def _on_a_copy(sql: str, most: int) -> pl.DataFrame:
                 db.unregister("copied")
         db.execute(f"SET memory_limit = '{MEMORY}'; SET enable_progress_bar = false")
         _seal(db)
+        # Started only now, so that a busy machine or a large store does not use up the query's time.
+        deadline = threading.Timer(seconds, os._exit, [_TIMED_OUT])
+        deadline.daemon = True
+        deadline.start()
         if any(one.type == duckdb.StatementType.TRANSACTION for one in db.extract_statements(sql)):
             raise StoreError("It is read-only, so it cannot begin or end a transaction.")
         db.execute("BEGIN TRANSACTION READ ONLY")
@@ -81,8 +85,7 @@ def _on_a_copy(sql: str, most: int) -> pl.DataFrame:
 
 if __name__ == "__main__":
     try:
-        sys.stdout.buffer.write(
-            _on_a_copy(sys.stdin.buffer.read().decode(), int(sys.argv[1])).write_ipc(None).getvalue()
-        )
+        table = _on_a_copy(sys.stdin.buffer.read().decode(), int(sys.argv[1]), float(sys.argv[2]))
+        sys.stdout.buffer.write(table.write_ipc(None).getvalue())
     except (StoreError, duckdb.Error, pl.exceptions.PolarsError) as error:
         sys.exit(str(error))

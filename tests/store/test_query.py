@@ -52,6 +52,6 @@ def test_a_visitor_gets_no_original_and_changes_nothing(study, tmp_path):
 
 
 def test_an_endless_query_is_stopped(monkeypatch):
-    monkeypatch.setattr(query, "MAX_SECONDS", 1)
-    with pytest.raises(StoreError, match="stopped after 1 seconds"):
+    monkeypatch.setattr(query, "MAX_SECONDS", 0.2)
+    with pytest.raises(StoreError, match="was stopped after"):
         query.limited("SELECT sum(hash(range)) FROM range(1000000000000000)")
