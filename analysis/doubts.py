@@ -12,6 +12,7 @@ from .caveats import Caveat
 from .compare import Comparison, Pair
 from .decisions import highest_loads
 from .defaults import LIKELIHOODS
+from .findings import that_ran
 from .load import LOADS
 from .matching import SIDES, differences
 from .pick import Pick, agrees
@@ -73,6 +74,9 @@ def _unreliable_winner(found: Pick) -> Iterator[Caveat]:
     if not (winner := found.winner):
         return
     tables = found.view.tables
+    if winner not in that_ran(found.view, found.view.points):
+        finding = "The winner was scored but, unlike the others, never timed or sized: it may be reference text."
+        yield Caveat("reference", finding, "Add a limit on speed or memory.")
     if lost := [one.words for one in found.view.failures if agrees(winner, tables.conditions[one.trial])]:
         finding = f"{counted(len(lost), 'other run')} of the winner did not finish ({listed(lost)})."
         yield Caveat("failed runs", finding, "Find the cause before you rely on it.")

@@ -38,9 +38,7 @@ def frontier(found: Tradeoff) -> str:
 def diversity(view: View, quality: Axis, variety: Axis) -> str | None:
     """What the best likelihood costs in diversity, if anything, beside the runner-up and any reference text."""
     ranked = sorted(_fullest(view.having(quality))[1], key=lambda point: cost(point, quality))
-    # Reference text is scored but never ran, so it has nothing but quality.
-    ran = set().union(*(trials for name, trials in view.tables.trials_of.items() if metric(name).family != "quality"))
-    runs = [point for point in ranked if any(repeat.trial in ran for repeat in point.repeats)] or ranked
+    runs = that_ran(view, ranked)
     counted_as_runs = set(runs)
     references = [point for point in ranked if point not in counted_as_runs]
     others = [point for point in runs[1:2] + references[:1] if variety in point.figures]
@@ -55,6 +53,12 @@ def diversity(view: View, quality: Axis, variety: Axis) -> str | None:
         f"The run with the best {quality.label}, {_name(best)}, is less diverse: it has a "
         f"{variety.label} of {variety.show(best[variety])}, against {against}."
     )
+
+
+def that_ran(view: View, points: list[Point]) -> list[Point]:
+    """Without reference text, which is scored but never ran, and so has nothing but quality where others have more."""
+    ran = set().union(*(trials for name, trials in view.tables.trials_of.items() if metric(name).family != "quality"))
+    return [point for point in points if any(repeat.trial in ran for repeat in point.repeats)] or points
 
 
 def best(points: list[Point], axis: Axis) -> str:

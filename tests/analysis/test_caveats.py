@@ -120,3 +120,9 @@ def test_refill_buys_its_nll_with_diversity_wherever_it_is_shown(example):
         doubts.of_comparison(compare(tables, {"arm": "ar"}, {"arm": "refill"}, ["nll"])),
     ):
         assert "0.4162, against 0.5169 for ar" in told(found)["diversity"]
+
+
+def test_reference_text_does_not_win_unremarked(example):
+    found = pick(example("diffusion-bench"), "nll", "minimize")
+    assert found.winner.name == "real text"
+    assert "reference" in told(doubts.of_pick(found))

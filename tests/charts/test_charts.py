@@ -79,7 +79,7 @@ def test_out_of_memory_is_marked(study):
 
 def test_a_caption_claims_a_filter_only_for_the_metrics_it_reached(example):
     view = build(example("phone-chat"), ["ram_peak", "ttft"], {"thermal": ["nominal"]})
-    assert "Only thermal=nominal, for TTFT." in tradeoff_chart(tradeoff(view, *view.axes)).caption
+    assert "Only thermal=nominal, for TTFT." in tradeoff_chart(tradeoff(view, *view.axes)).caption[0]
     assert "Only" not in " ".join(rows.repeats_chart(view, view.points, view.axes[0]).caption)
 
 

@@ -31,8 +31,9 @@ def test_the_allowed_region_ends_at_the_limits(example):
 
     [region] = drawn(chart("output_throughput>=50000", "nll<=4"), "rect")
     assert (region["x"], region["y2"]) == (50000, 4)
-    assert drawn(chart("distinct_2>=0.5"), "rect") == drawn(chart("nll<=0.001"), "rect") == []
-    assert {row.get("verdict") for row in drawn(chart("distinct_2>=0.5"), "point")} == {"passes", "fails", None}
+    elsewhere = chart("distinct_2>=0.5")
+    assert drawn(elsewhere, "rect") == drawn(chart("nll<=0.001"), "rect") == []
+    assert {row.get("verdict") for row in drawn(elsewhere, "point")} == {"passes", "fails"}
 
 
 def test_a_forest_plot_survives_zeros_and_exports_its_caveats(example):
