@@ -6,9 +6,12 @@ from collections.abc import Iterable
 import polars as pl
 import streamlit as st
 
+from ..analysis.caveats import Caveat
+from ..charts.document import cell
 from ..schemas.metrics import metric
 
 MAX_ROWS = 5000
+MAX_WRAPPED = 60
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 
@@ -21,6 +24,12 @@ def finding(*sentences: str | None) -> None:
     """The answer, above the chart."""
     if text := " ".join(filter(None, sentences)):
         st.container(border=True).markdown(literal(text))
+
+
+def caveats(found: Iterable[Caveat]) -> None:
+    lines = [f":orange[:material/warning:] {literal(str(one))}" for one in found]
+    if lines:
+        st.markdown("  \n".join(f":small[{line}]" for line in lines))
 
 
 def notes(lines: Iterable[str]) -> None:
@@ -41,6 +50,17 @@ def table(frame: pl.DataFrame) -> None:
     )
     if frame.height > MAX_ROWS:
         st.caption(f"The first {MAX_ROWS:,} of {frame.height:,} rows.")
+
+
+def sentences(frame: pl.DataFrame) -> None:
+    """A table whose cells wrap, unless it is too long to lay out whole."""
+    if frame.height > MAX_WRAPPED:
+        table(frame)
+        return
+    columns = {literal(column.name): [literal(cell(value)) for value in column] for column in frame}
+    st.table(
+        pl.DataFrame(columns), hide_index=True, border="horizontal", height=520 if frame.height > 20 else "content"
+    )
 
 
 def metric_label(name: str) -> str:

@@ -79,7 +79,7 @@ def test_out_of_memory_is_marked(study):
 
 def test_a_caption_claims_a_filter_only_for_the_metrics_it_reached(example):
     view = build(example("phone-chat"), ["ram_peak", "ttft"], {"thermal": ["nominal"]})
-    assert "Only thermal=nominal, for TTFT." in tradeoff_chart(tradeoff(view, *view.axes)).caption
+    assert "Only thermal=nominal, for TTFT." in tradeoff_chart(tradeoff(view, *view.axes)).caption[0]
     assert "Only" not in " ".join(rows.repeats_chart(view, view.points, view.axes[0]).caption)
 
 
@@ -119,7 +119,14 @@ def test_a_span_holds_its_values_and_turns_logarithmic_over_decades(values, log)
 
 @given(some.lists(some.tuples(some.text(min_size=1, max_size=30), some.floats(0, 600), some.floats(0, 400))))
 def test_names_never_overlap_or_leave_the_plot(names):
-    sides = labels.place(names, [(x, y) for _, x, y in names], [], (600, 400))
+    sides = labels.place(names, [(x, y) for _, x, y in names], [], (600, 400), leaders=True)
     boxes = [labels.text_box(*name, side) for name, side in zip(names, sides, strict=True) if side]
     assert not any(labels.overlap(*pair) for pair in combinations(boxes, 2))
     assert all(box[0] >= 0 and box[1] >= 0 and box[2] <= 600 and box[3] <= 400 for box in boxes)
+
+
+def test_crowded_names_get_leader_lines_rather_than_a_neighbours_place():
+    names = [("first", 300, 200), ("second", 302, 201), ("third", 298, 190), ("alone", 100, 100)]
+    sides = labels.place(names, [(x, y) for _, x, y in names], [], (600, 400), leaders=True)
+    assert None not in sides
+    assert [sides[0] in labels.LED, sides[1] in labels.LED, sides[3] in labels.LED] == [True, True, False]
