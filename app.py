@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import streamlit as st
 
 from inferdeck.ingest.pipeline import load_examples
-from inferdeck.pages import compare, data, latency, links, memory, overview, quality, tradeoffs, upload
+from inferdeck.pages import compare, data, latency, links, live, memory, overview, quality, tradeoffs, upload
 from inferdeck.pages.text import literal
 from inferdeck.schemas.errors import InferdeckError, ViewError
 
@@ -18,6 +18,7 @@ PAGES = {
     "memory": ("Memory", "memory", memory.show),
     "latency": ("Latency", "timer", latency.show),
     "quality": ("Quality", "verified", quality.show),
+    "live": ("Live", "play_circle", live.show),
     "upload": ("Upload", "upload", upload.show),
     "data": ("Data", "database", data.show),
 }

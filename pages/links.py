@@ -13,9 +13,9 @@ def register(pages: Mapping[str, Any]) -> None:
     st.session_state["pages"] = pages
 
 
-def to(path: str, label: str, **address: str) -> None:
+def to(path: str, label: str, *, icon: str | None = None, **address: str) -> None:
     page = st.session_state["pages"][path]
-    st.page_link(page, label=literal(label), icon=page.icon, query_params=address)
+    st.page_link(page, label=literal(label), icon=f":material/{icon}:" if icon else page.icon, query_params=address)
 
 
 def to_best_view(study: Mapping[str, Any]) -> None:

@@ -1,19 +1,14 @@
 """The studies, what each measured, and the newest one's trade-off."""
 
-from contextlib import suppress
 from typing import Any
 
 import streamlit as st
 
-from ..analysis import caveats, defaults, findings
-from ..analysis.frontier import tradeoff
-from ..analysis.points import build
+from ..analysis import defaults
 from ..charts import report
-from ..charts.tradeoff import tradeoff_chart
-from ..schemas.errors import ViewError
 from ..schemas.units import counted
 from ..store import reads
-from . import display, links, scope, text
+from . import display, featured, links, scope, text
 
 MAX_CARDS = 30
 
@@ -24,9 +19,9 @@ def show() -> None:
     studies = reads.studies().to_dicts()
     if not studies:
         scope.empty_store()
-    featured, cards = st.columns([2, 1], gap="large")
-    with featured:
-        if not any(_feature(study["study"]) for study in studies[:3]):
+    first, cards = st.columns([2, 1], gap="large")
+    with first:
+        if not any(featured.show(reads.tables([study["study"]]), study["study"]) for study in studies[:3]):
             st.info("A chart appears here when a recent study has two metrics for the same configuration.")
     with cards:
         for study in studies[:MAX_CARDS]:
@@ -34,22 +29,6 @@ def show() -> None:
         if len(studies) > MAX_CARDS:
             links.to("data", f"All {len(studies):,} studies")
         links.to("upload", "Add your own results")
-
-
-def _feature(study: str) -> bool:
-    tables = reads.tables([study])
-    if pair := defaults.pair(tables):
-        with suppress(ViewError):
-            view = build(tables, [*pair, *filter(None, [defaults.diversity(tables, *pair)])])
-            x, y, *third = view.axes
-            found = tradeoff(view, x, y)
-            st.subheader(text.literal(study), anchor=False)
-            text.finding(findings.frontier(found))
-            text.caveats(caveats.of(view))
-            display.show(tradeoff_chart(found, third[0] if third else None), "featured")
-            text.notes(found.notes)
-            return True
-    return False
 
 
 def _card(study: dict[str, Any]) -> None:

@@ -84,15 +84,33 @@ def originals(hashes: Sequence[str]) -> dict[str, bytes]:
 
 def tables(names: Sequence[str]) -> Tables:
     """Everything measured in these studies."""
+    with reading() as db:
+        _require(db, names)
+        return _tables(db, names)
+
+
+def tables_of(source: Source) -> Tables:
+    """The tables of a source that is not stored."""
+    with scratch() as db:
+        insert(db, [source])
+        return _tables(db, [source.study])
+
+
+def study_of(name: str) -> str | None:
+    """The study that holds a source of this name, or the latest of several."""
+    with reading() as db:
+        [(study,)] = db.execute("SELECT arg_max(study, source) FROM core.sources WHERE name = ?", [name]).fetchall()
+    return study and str(study)
+
+
+def _tables(db: Connection, names: Sequence[str]) -> Tables:
     chosen = f"trial IN (SELECT trial FROM {_TRIALS} WHERE {_IN_STUDIES})"
     queries = (
         f"SELECT trial, study, name AS source, credit, status, conditions FROM {_TRIALS} WHERE {chosen} ORDER BY 1",
         f"SELECT * FROM core.measurements WHERE {chosen} ORDER BY trial",
         f"SELECT * FROM core.traced_samples WHERE {chosen} ORDER BY trial, series, position",
     )
-    with reading() as db:
-        _require(db, names)
-        trials, measurements, samples = (frame(db, sql, studies=list(names)) for sql in queries)
+    trials, measurements, samples = (frame(db, sql, studies=list(names)) for sql in queries)
     keys = samples["labels"].map.keys().explode().drop_nulls().unique().sort()
     labels = [pl.col("labels").map.get(key).alias(LABEL + key) for key in keys]
     return Tables(trials, measurements, samples.with_columns(labels).drop("labels"))
