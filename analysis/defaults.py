@@ -1,5 +1,6 @@
 """What a page shows before the user has chosen anything. The registries decide, never a file's name."""
 
+import math
 from collections.abc import Collection, Iterable
 
 import polars as pl
@@ -13,6 +14,7 @@ from .repeats import varying
 
 _RANK = {name: rank for rank, name in enumerate(METRICS)}
 LIKELIHOODS = ("nll", "perplexity", "word_perplexity", "bits_per_byte", "kl_divergence")
+PEAKS = ("vram_peak_allocated", "tensor_peak")
 PER_TOKEN = ("nll", "perplexity", "kl_divergence")  # meaningless across tokenizers
 
 
@@ -65,12 +67,29 @@ def pair(tables: Tables) -> tuple[str, str] | None:
         for y in in_families(names, *TIME_FAMILIES):
             if found := partners(tables, y, in_families(names, "throughput")):
                 return found[0], y
-    likelihoods = [name for name in LIKELIHOODS if name in names]
-    for xs in (cost_metrics(names), ordered(names)):
+    likelihoods = [name for name in LIKELIHOODS if name in names and _spread(tables, name) != "none"]
+    # An increment leaves out the weights, so where they differ, the peak tells more.
+    peaks = [name for name in PEAKS if name in names and _spread(tables, "model_bytes") == "some"]
+    for xs in (peaks + cost_metrics(names), ordered(names)):
         for y in (*likelihoods, *time_metrics(names), *ordered(names)):
             if found := partners(tables, y, xs):
                 return found[0], y
     return None
+
+
+def third(tables: Tables, x: str, y: str) -> str | None:
+    """What completes a pair: diversity beside a likelihood, or TTFT beside memory and quality."""
+    both = {metric(x).family, metric(y).family} == {"memory", "quality"}
+    timed = both and tables.trials_of[x] & tables.trials_of[y] & tables.trials_of.get("ttft", set())
+    return diversity(tables, x, y) or ("ttft" if timed else None)
+
+
+def _spread(tables: Tables, name: str) -> str:
+    """Whether a metric's values differ: `some`, `none` but for rounding, or `unknown` if there are not two."""
+    values = tables.measurements.filter(metric=name, stat="value")["value"].to_list()
+    if len(values) < 2:
+        return "unknown"
+    return "none" if math.isclose(min(values), max(values), rel_tol=1e-4) else "some"
 
 
 def diversity(tables: Tables, *shown: str) -> str | None:

@@ -36,8 +36,8 @@ def show() -> None:
     y, y_stat = _axis(tables, "Up", "y", names, first_y, columns[2:4])
     x_stat, y_stat = (stat or limited.get(name, name).removeprefix(name) for name, stat in ((x, x_stat), (y, y_stat)))
     with columns[4]:
-        variety = defaults.diversity(tables, x, y)
-        third = address.choose("Third metric", "third", [NONE, *names], variety or NONE, text.metric_label)
+        usual = defaults.third(tables, x, y) or NONE
+        third = address.choose("Third metric", "third", [NONE, *names], usual, text.metric_label)
     with columns[5]:
         channel = address.choose("Shown as", "as", ["colour", "size"])
     extra = [] if third == NONE else [third]
