@@ -9,11 +9,13 @@ _HOLDERS = ("transformers.cache_utils", "bitsandbytes", "inferdeck")  # whose ob
 
 def held_bytes(holder: object) -> int:
     """Storage, counted once: a view costs all that it keeps alive, and tied weights cost one copy."""
-    storages = {tensor.untyped_storage() for tensor in _within(holder, set())}
+    storages = {tensor.untyped_storage() for tensor in within(holder)}
     return sum(storage.nbytes() for storage in storages)
 
 
-def _within(holder: object, seen: set[int]) -> Iterator[torch.Tensor]:
+def within(holder: object, seen: set[int] | None = None) -> Iterator[torch.Tensor]:
+    """Every tensor that a model, a cache or a container holds."""
+    seen = set() if seen is None else seen
     if id(holder) in seen:
         return
     seen.add(id(holder))
@@ -27,4 +29,4 @@ def _within(holder: object, seen: set[int]) -> Iterator[torch.Tensor]:
     elif isinstance(holder, torch.nn.Module | torch.Tensor) or type(holder).__module__.startswith(_HOLDERS):
         parts = list(getattr(holder, "__dict__", {}).values())  # bitsandbytes keeps its scales beside the parameters
     for part in parts:
-        yield from _within(part, seen)
+        yield from within(part, seen)

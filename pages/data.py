@@ -12,7 +12,7 @@ from ..schemas.errors import StoreError
 from ..schemas.records import Options
 from ..schemas.units import counted
 from ..store import reads, writes
-from . import access, address, editing, links, scope, text
+from . import access, address, editing, links, scope, sql, text
 
 PAGE_SIZE = 25
 
@@ -22,6 +22,14 @@ def show() -> None:
     studies = reads.studies()
     if studies.is_empty():
         scope.empty_store()
+    files, queries = st.tabs(["Files", "SQL"], default="SQL" if st.query_params.get("tab") == "sql" else None)
+    with files:
+        _files(studies)
+    with queries:
+        sql.show()
+
+
+def _files(studies: pl.DataFrame) -> None:
     names = studies["study"].to_list()
     examples = studies.filter("example")["study"].to_list()
     last = st.session_state.get("study")

@@ -12,6 +12,8 @@ WORKLOAD = (
     "concurrency",
     "request_rate",
     "depth",
+    "prompts",
+    "shared_len",
     "pass",
     "dataset",
 )
@@ -21,6 +23,7 @@ PLACES = ("study", "source")  # chosen like conditions, but they never split by 
 
 PHASE = "phase"  # the label whose values, prefill and decode, never share a statistic
 MODE_LABELS = ("reuse", "thermal")  # labels known to divide requests into clouds
+TEXT_LABELS = ("prompt_text", "generated_text")  # a sample's words: to be read, never to filter or split by
 COARSER_LABEL = {"pass": "visit"}  # a label that groups a condition's values; distributions split by it instead
 
 _ORDER = {key: rank for rank, key in enumerate((*WORKLOAD, PHASE, *SYSTEM))}
@@ -89,7 +92,8 @@ def value_order(value: str) -> tuple[bool, float, str]:
 def describe(conditions: Mapping[str, str]) -> str:
     """A short name such as `refill · K=12`: a word stands alone, a number or a switch needs its key."""
     speechless = ("true", "false", "none", "on", "off", "yes", "no", "auto", "unlimited")
-    return " · ".join(
+    parts = (
         f"{key}={value}" if as_number(value) is not None or value.lower() in speechless else value
         for key, value in conditions.items()
     )
+    return " · ".join(dict.fromkeys(parts))  # an arm may be named after its quantisation

@@ -36,6 +36,7 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("model_bytes", "Model size", "bytes", "lower", "Size of the weights."),
         ("kv_cache_bytes", "KV cache", "bytes", "lower", "Size of the retained keys and values."),
         ("planner_cache_bytes", "Planner cache", "bytes", "lower", "Size of the table of facts, in host memory."),
+        ("device_cache_bytes", "Device cache", "bytes", "lower", "Most KV bytes in the device tier of a prefix cache."),
         ("host_cache_bytes", "Host cache", "bytes", "lower", "Most KV bytes seen in the host tier of a prefix cache."),
         ("vram_baseline", "VRAM baseline", "bytes", "lower", "GPU memory allocated before the measured work."),
         ("vram_capacity", "VRAM capacity", "bytes", None, "Total memory of the GPU."),
@@ -56,7 +57,7 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("step_fetch", "Expert fetch time", "ms", "lower", "The part of a step spent loading experts."),
         ("step_compute", "Expert compute time", "ms", "lower", "The part of a step spent running experts."),
         ("load_time", "Load time", "ms", "lower", "Time to load the model."),
-        ("compile_time", "Compile time", "ms", "lower", "Extra time that the first, compiling run took."),
+        ("compile_time", "Compile time", "ms", "lower", "Time of the first call of a compiled step."),
     ],
     "throughput": [
         ("output_throughput", "Output throughput", "tokens/s", "higher", "Output tokens a second, whole system."),
@@ -75,6 +76,8 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("bits_per_byte", "Bits per byte", "bits/byte", "lower", "Negative log2-likelihood of a byte of text."),
         ("kl_divergence", "KL divergence", "nats", "lower", "Divergence from a reference model's token distribution."),
         ("accuracy", "Accuracy", "ratio", "higher", "Share of answers graded right."),
+        ("route_accuracy", "Route accuracy", "ratio", "higher", "Share of questions routed to the right slot."),
+        ("false_accept_rate", "False accepts", "ratio", "lower", "Share of absent names for which a slot was accepted."),
         ("distinct_2", "Distinct-2", "ratio", "higher", "Share of generated token pairs that are distinct."),
         ("duplicate_rate", "Duplicate rate", "ratio", "lower", "Share of generated tokens equal to their neighbour."),
     ],
@@ -102,6 +105,8 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("expert_misses", "Expert misses", "count", "lower", "Experts that a step had to load."),
         ("expert_bytes_read", "Expert bytes read", "bytes", "lower", "Bytes of experts that a step read from disk."),
         ("experts_resident", "Experts resident", "count", None, "Experts in the cache after a step."),
+        ("optimal_hit_rate", "Optimal hit rate", "ratio", "higher", "Hit rate of a policy that knows every later look-up."),
+        ("experts_predicted", "Experts predicted", "ratio", None, "Share of picks that the previous layer's input foretold."),
     ],
 }
 # fmt: on

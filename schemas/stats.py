@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 NEAREST_RANK_P50 = "p50_nearest_rank"
 _PERCENTILE = re.compile(r"p(100|\d{1,2}(?:\.\d+)?)")
-_NAMED = ("value", "mean", "median", "std", "min", "max", NEAREST_RANK_P50)
+_NAMED = ("value", "mean", "median", "std", "stderr", "min", "max", NEAREST_RANK_P50)
 _SPELLINGS = {
     **dict.fromkeys(("mean", "avg", "average"), "mean"),
     **dict.fromkeys(("median", "med"), "median"),

@@ -4,7 +4,6 @@ DuckDB lets processes share a file only while all of them read. So nobody keeps 
 through a mutex, writers hold a lock file, and readers pass through that lock so that they cannot starve a writer.
 """
 
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -13,10 +12,10 @@ from pathlib import Path
 
 import duckdb
 import filelock
-import platformdirs
 import polars as pl
 
 from ..schemas.errors import StoreError
+from ..schemas.home import home
 from .migrations import migrate, pending
 
 Connection = duckdb.DuckDBPyConnection
@@ -33,8 +32,7 @@ _mutex = threading.RLock()
 
 
 def path() -> Path:
-    home = os.environ.get("INFERDECK_HOME") or platformdirs.user_data_dir("inferdeck", appauthor=False)
-    return Path(home).expanduser() / FILE_NAME
+    return home() / FILE_NAME
 
 
 @contextmanager
