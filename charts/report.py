@@ -51,7 +51,7 @@ def of_comparison(found: Comparison, sources: pl.DataFrame) -> Report:
 
 def _tradeoff(tables: Tables, where: Where, picked: Pick | None) -> Iterator[Section]:
     if pair := defaults.pair(tables):
-        view = build(tables, [*pair, *filter(None, [defaults.diversity(tables, *pair)])], where)
+        view = build(tables, [*pair, *filter(None, [defaults.third(tables, *pair)])], where)
         found = tradeoff(view, *view.axes[:2])
         chart = tradeoff_chart(found, next(iter(view.axes[2:]), None), chosen=picked)
         yield _section(chart, findings.frontier(found), view, found.notes)

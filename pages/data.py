@@ -22,7 +22,7 @@ def show() -> None:
     studies = reads.studies()
     if studies.is_empty():
         scope.empty_store()
-    files, queries = st.tabs(["Files", "SQL"], default="SQL" if st.query_params.get("tab") == "sql" else None)
+    files, queries = st.tabs(["Files", "SQL"])
     with files:
         _files(studies)
     with queries:

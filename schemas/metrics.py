@@ -77,7 +77,7 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("kl_divergence", "KL divergence", "nats", "lower", "Divergence from a reference model's token distribution."),
         ("accuracy", "Accuracy", "ratio", "higher", "Share of answers graded right."),
         ("route_accuracy", "Route accuracy", "ratio", "higher", "Share of questions routed to the right slot."),
-        ("false_accept_rate", "False accepts", "ratio", "lower", "Share of absent names for which a slot was accepted."),
+        ("false_accept_rate", "False accepts", "ratio", "lower", "Share of absent names that were given a slot."),
         ("distinct_2", "Distinct-2", "ratio", "higher", "Share of generated token pairs that are distinct."),
         ("duplicate_rate", "Duplicate rate", "ratio", "lower", "Share of generated tokens equal to their neighbour."),
     ],
@@ -105,8 +105,8 @@ _FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
         ("expert_misses", "Expert misses", "count", "lower", "Experts that a step had to load."),
         ("expert_bytes_read", "Expert bytes read", "bytes", "lower", "Bytes of experts that a step read from disk."),
         ("experts_resident", "Experts resident", "count", None, "Experts in the cache after a step."),
-        ("optimal_hit_rate", "Optimal hit rate", "ratio", "higher", "Hit rate of a policy that knows every later look-up."),
-        ("experts_predicted", "Experts predicted", "ratio", None, "Share of picks that the previous layer's input foretold."),
+        ("optimal_hit_rate", "Optimal hit rate", "ratio", "higher", "Hit rate of a policy that knows the future."),
+        ("experts_predicted", "Experts predicted", "ratio", None, "Share of picks foretold a layer earlier."),
     ],
 }
 # fmt: on

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from .conditions import in_order, value_order
+from .conditions import TEXT_LABELS, in_order, value_order
 from .records import FAILURES
 
 LABEL = "label:"  # prefix of the columns of `samples` that hold labels
@@ -70,4 +70,5 @@ class Tables:
 def labels_of(samples: pl.DataFrame) -> list[str]:
     """The labels that at least one of these samples has."""
     columns = (column for column in samples.columns if column.startswith(LABEL))
-    return [column.removeprefix(LABEL) for column in columns if samples[column].null_count() < samples.height]
+    found = (column.removeprefix(LABEL) for column in columns if samples[column].null_count() < samples.height)
+    return [label for label in found if label not in TEXT_LABELS]
