@@ -21,6 +21,7 @@ from .inference import Recall
 from .reading import read
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+FIRST_EXAMPLE = "quantization"  # it has memory, latency and quality
 NONE: Mapping[str, str] = MappingProxyType({})
 MATCHED = "/"  # the path of a stored file: no pattern matches it, so it keeps what its real path gave
 BATCH_FILES, BATCH_BYTES = 500, 32 * 2**20  # a transaction for each file would be ten times slower
@@ -201,7 +202,8 @@ def load_examples() -> None:
     with connection.reading() as db:
         if not writes.wants_examples(db):
             return
-    paths = sorted(EXAMPLES.glob("*/*.json"), reverse=True)  # the last one stored is the first one shown
+    paths = sorted(EXAMPLES.glob("*/*.json"), reverse=True)
+    paths.sort(key=lambda path: path.parent.name == FIRST_EXAMPLE)  # the last one stored is the first one shown
     files = [Incoming(f"example-{path.parent.name}", path.name, path.read_bytes) for path in paths]
     writes.add_examples([prepare(file, Options(), example=True) for file in files])
 

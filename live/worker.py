@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -40,13 +41,13 @@ def main() -> None:
     threading.Thread(target=_end_with_the_runner, daemon=True).start()
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the memory meter would announce each start and stop
     remote_code.allow(task["trust_remote_code"])
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000)  # importing torch and transformers makes many objects, and little garbage
-    for message in work(parse(Path(task["spec"]).read_text(encoding="utf-8")), task):
-        if "loaded" in message:
-            gc.collect()
-            gc.freeze()  # or a collection in a timed pass would walk them all
-            gc.set_threshold(*usual)
+    spec = parse(Path(task["spec"]).read_text(encoding="utf-8"))
+    gc.disable()  # importing torch and transformers makes many objects, and little garbage
+    with suppress(Exception):  # `work` reports it
+        experiments.named(spec.experiment)
+    gc.freeze()  # or a collection in a timed pass would walk them all
+    gc.enable()
+    for message in work(spec, task):
         print(json.dumps(message), file=channel, flush=True)
     sys.stdout.flush()
     os._exit(0)  # unloading torch in good order takes a second

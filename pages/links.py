@@ -6,6 +6,8 @@ from typing import Any
 import streamlit as st
 
 from ..analysis import defaults
+from ..live.presets import RERUNS
+from . import access
 from .text import literal
 
 
@@ -13,12 +15,20 @@ def register(pages: Mapping[str, Any]) -> None:
     st.session_state["pages"] = pages
 
 
-def to(path: str, label: str, *, icon: str | None = None, **address: str) -> None:
+def to(path: str, label: str, **address: str) -> None:
     page = st.session_state["pages"][path]
-    st.page_link(page, label=literal(label), icon=f":material/{icon}:" if icon else page.icon, query_params=address)
+    st.page_link(page, label=literal(label), icon=page.icon, query_params=address)
 
 
 def to_best_view(study: Mapping[str, Any]) -> None:
     """`study` is a row of `reads.studies()`."""
     path = defaults.best_page(study["metrics"], study["sampled"])
     to(path, f"Open in {st.session_state['pages'][path].title}", study=study["study"])
+
+
+def to_reruns(study: Mapping[str, Any]) -> None:
+    """The presets that repeat a study's experiments on this machine."""
+    origins = [study["study"].removeprefix("example-")] if study["example"] else sorted(study["readers"])
+    found = [] if access.read_only() else [RERUNS[origin] for origin in origins if origin in RERUNS]
+    for preset in found:
+        to("live", "Run this here" if len(found) == 1 else f"Run {preset} here", preset=preset)

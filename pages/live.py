@@ -3,22 +3,22 @@
 from datetime import datetime
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from ..live import jobs, launch, presets, runner
 from ..schemas.spec import Spec, SpecError
 from ..schemas.units import counted
-from . import access, address, links, live_form, live_job, text
+from . import access, address, display, live_form, live_job, text
 
 MAX_JOBS = 20
 
 
 def show() -> None:
-    st.title("Live", anchor=False)
+    header = display.title("Live")
     known = {job.name: job for job in jobs.everything()}
     chosen = st.query_params.get("job")
     with st.sidebar:
-        links.to("live", "New run")
-        _jobs(list(known.values()))
+        _jobs(list(known.values()), chosen)
     if chosen in known:
         live_job.show(known[chosen])
         return
@@ -27,35 +27,33 @@ def show() -> None:
     if access.read_only():
         st.info("This dashboard is read-only. Start it with `--allow-writes` to launch runs.")
         return
-    _new_run()
+    _new_run(header)
 
 
-def _new_run() -> None:
-    form, beside = st.columns([2, 1], gap="large")
-    with form:
+def _new_run(header: DeltaGenerator) -> None:
+    first, *others = st.columns([3, 5, 2, 2])
+    with first:
         name = address.choose("Preset", "preset", presets.names(), resets=lambda _: True)
-        text.notes([presets.about(name)])
-        try:
-            spec = live_form.edit(presets.load(name))
-        except SpecError as error:
-            beside.button("Launch", type="primary", icon=":material/play_arrow:", disabled=True)
-            beside.error(text.literal(str(error)))
-            return
-    with beside:
-        ready = runner.has_extra() or not spec.needs_torch
-        with st.container(horizontal=True, vertical_alignment="center"):
-            if st.button("Launch", type="primary", icon=":material/play_arrow:", disabled=not ready):
-                st.query_params.from_dict({"job": launch.start(spec).name})
-                st.rerun()
-            sizes = ((spec.rounds, "round"), (len(spec.arms), "arm"), (len(spec.workloads), "workload"))
-            st.caption(" × ".join(counted(*size) for size in sizes))
-        device = st.container()
-        live_job.spec_file(spec.name, spec.toml())
-        with device:
-            if not ready:
-                st.info(f"This run needs torch and transformers, which are the `live` extra. {runner.INSTALL}")
-            elif spec.needs_torch:
-                _device(spec)
+    text.notes([presets.about(name)])
+    try:
+        spec = live_form.edit(presets.load(name), others)
+    except SpecError as error:
+        header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=True)
+        st.error(text.literal(str(error)))
+        return
+    ready = runner.has_extra() or not spec.needs_torch
+    if not ready:
+        st.info(f"This run needs torch and transformers, which are the `live` extra. {runner.INSTALL}")
+    device = header.container(width="content")
+    if header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=not ready):
+        st.query_params.from_dict({"job": launch.start(spec).name})
+        st.rerun()
+    sizes = ((spec.rounds, "round"), (len(spec.arms), "arm"), (len(spec.workloads), "workload"))
+    st.markdown(f"**Spec:** {' × '.join(counted(*size) for size in sizes)}")
+    live_job.spec_file(spec.name, spec.toml())
+    if ready and spec.needs_torch:
+        with device:  # last, since the first look takes seconds
+            _device(spec)
 
 
 @st.cache_resource(show_spinner="Looking for devices")
@@ -73,11 +71,20 @@ def _device(spec: Spec) -> None:
         st.warning(text.literal(f"This machine has no device named {spec.device}. {others}"))
 
 
-def _jobs(known: list[jobs.Job]) -> None:
+def _jobs(known: list[jobs.Job], chosen: str | None) -> None:
+    st.button("New run", icon=":material/add:", on_click=st.query_params.clear, width="stretch")
     if known:
         st.subheader("Jobs")
     everything = len(known) > MAX_JOBS and st.toggle(f"Show all {len(known):,}")
-    for job in known if everything else known[:MAX_JOBS]:
-        label, _, icon = live_job.look(job.status())
-        when = f"{datetime.fromtimestamp(job.created):%d %b %H:%M}"
-        links.to("live", f"{job.title}, {when}: {label.lower()}", icon=icon, job=job.name)
+    with st.container(gap=None):
+        for job in known if everything else known[:MAX_JOBS]:
+            state, colour, icon = live_job.look(job.status())
+            label = text.literal(f"{job.title}, {datetime.fromtimestamp(job.created):%d %b %H:%M}")
+            st.button(
+                f":{colour}[:material/{icon}:] " + (f"**{label}**" if job.name == chosen else label),
+                f"job:{job.name}",
+                help=state,
+                on_click=st.query_params.from_dict,
+                args=({"job": job.name},),
+                type="tertiary",
+            )

@@ -1,10 +1,11 @@
 """A form for any experiment, made from the fields of its spec. Edits live in the address, so a reload keeps them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from ..schemas.experiments import row_class, validate
 from ..schemas.spec import Settings, Spec, SpecError
@@ -12,18 +13,18 @@ from . import text
 
 Schema = dict[str, Any]  # a field's JSON Schema
 TABLES = {"arms": "Arms: the ways of running it", "workloads": "Workloads: what each arm is asked"}
-FIRST = {"model": 5, "device": 2, "rounds": 2}  # and their widths
+FIRST = ("model", "device", "rounds")
 
 
-def edit(preset: Spec) -> Spec:
-    """The preset, as the user has changed it."""
+def edit(preset: Spec, places: Sequence[DeltaGenerator]) -> Spec:
+    """The preset, as the user has changed it. `places` take the settings that are changed most."""
     kind, original = type(preset), preset.model_dump(mode="json", exclude_none=True)
     start, key = _start(kind, original)
     fields = {name: field for name, field in _fields(kind).items() if name not in ("experiment", *TABLES)}
     values = dict(start)
 
-    first = {name: width for name, width in FIRST.items() if name in fields}
-    for name, column in zip(first, st.columns(list(first.values())), strict=True):
+    first = [name for name in FIRST if name in fields]
+    for name, column in zip(first, places, strict=False):
         with column:
             values[name] = _input(name, fields[name], start.get(name), key)
     for name, title in TABLES.items():
@@ -31,9 +32,9 @@ def edit(preset: Spec) -> Spec:
             st.markdown(f"**{title}**")
             values[name] = _table(columns, start[name], f"{key}:{name}")
     with st.expander("More settings"):
-        places = st.columns(3)
+        quarters = st.columns(4)
         for index, name in enumerate(name for name in fields if name not in first):
-            with places[index % 3]:
+            with quarters[index % 4]:
                 values[name] = _input(name, fields[name], start.get(name), key)
 
     _keep({name: value for name, value in values.items() if value != original.get(name)})

@@ -31,10 +31,11 @@ def look(status: Event) -> tuple[str, str, str]:
 def show(job: Job) -> None:
     status = job.status()
     label, colour, _ = look(status)
+    study = None if status.active else reads.study_of(runs.source_name(job.name))
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"#### {text.literal(job.name)} :{colour}-badge[{label}]", width="stretch", anchors=False)
         if not status.active:
-            _study(job, status)
+            _study(job, status, study)
         elif not access.read_only():
             st.button("Cancel", icon=":material/stop:", on_click=job.cancel, disabled=job.cancelled)
     if status.active:
@@ -44,7 +45,7 @@ def show(job: Job) -> None:
 
     result, log, spec = st.tabs(["Result", "Log", "Spec"])
     with result:
-        _result(job, status)
+        _result(job, status, study)
     with log:
         st.fragment(_log, run_every=2 * POLL_S if status.active else None)(job)
     with spec:
@@ -52,10 +53,11 @@ def show(job: Job) -> None:
 
 
 def spec_file(name: str, toml: str) -> None:
-    st.code(toml, "toml", wrap_lines=True, height=520 if toml.count("\n") > 22 else "content")
     saved_as = file_name(name, "toml")
-    st.download_button("Download the spec", toml, saved_as, icon=":material/download:", on_click="ignore")
-    st.caption(f"To repeat it from a shell: `inferdeck run {saved_as}`")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.download_button("Download", toml, saved_as, icon=":material/download:", on_click="ignore")
+        st.caption(f"To run it from a shell: `inferdeck run {saved_as}`")
+    st.code(toml, "toml", wrap_lines=True)
 
 
 @st.fragment(run_every=POLL_S)
@@ -67,20 +69,21 @@ def _progress(job: Job, drawn: Event) -> None:
     st.progress(status.done / max(status.cells, 1), text.literal("Cancelling." if job.cancelled else status.text))
 
 
-def _study(job: Job, status: Event) -> None:
-    if study := reads.study_of(runs.source_name(job.name)):
+def _study(job: Job, status: Event, study: str | None) -> None:
+    if study:
         links.to("trade-offs", "Open in Trade-offs", study=study)
         links.to("compare", "Compare the arms", study=study)
-    elif status.done and not access.read_only():
-        st.button("Add its trials as a study", on_click=runs.store, args=(job.result_file, job.name))
+    elif status.done and not access.read_only() and st.button("Add its trials as a study"):
+        runs.store(job.result_file, job.name)
+        st.rerun()
 
 
-def _result(job: Job, status: Event) -> None:
+def _result(job: Job, status: Event, study: str | None) -> None:
     if not status.done:
         st.caption("Points appear here as trials finish." if status.active else "No trial finished.")
         return
     try:
-        source = pipeline.prepare(runs.incoming(job.result_file, job.name), Options())
+        source = pipeline.prepare(runs.incoming(job.result_file, job.name, study), Options())
     except RefusedError as error:
         st.error(text.literal(f"The job's result cannot be read. {error}"))
         return

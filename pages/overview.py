@@ -44,5 +44,6 @@ def _card(study: dict[str, Any]) -> None:
         text.notes([" ".join([f"{', '.join(sizes)}.", *sorted(study["credits"])])])
         with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
             links.to_best_view(study)
+            links.to_reruns(study)
             names = [study["study"]]
             display.report(lambda: report.of_study(reads.tables(names), reads.sources(names), {}), names[0], "tertiary")

@@ -34,6 +34,7 @@ def studies(page: str, needs: str, suits: Callable[[Collection[str]], object]) -
         study = address.choose("Study", "study", names, default, resets=lambda _: True)
         others = [name for name in names if name != study]
         also = address.choose_many("Together with", "also", others, placeholder="No other study") if others else []
+        links.to_reruns(catalogue[study])
     remember(study)
     tables = reads.tables([study, *also])
     if not suits(tables.trials_of):

@@ -17,12 +17,16 @@ MAX_ROWS = 5000
 MAX_BYTES = 50_000_000
 MEMORY = "2GB"
 _TIMED_OUT = 124
+# A script may set its time zone, threads or ordering, but nothing that touches files, extensions or the lock.
+_REACHES_OUT = "allow|lock|disabled|external|file|path|director|log|profil|extension|secret|http|output|temp|python"
 _PRIVATE = ("content_zlib", "options")  # the views show neither, and a read-only dashboard gives out no originals
 
 
 def answer(sql: str) -> pl.DataFrame:
     """All of the query's rows."""
     with reading() as db:
+        harmless = "SELECT list(name) FROM duckdb_settings() WHERE NOT regexp_matches(name, ?)"
+        db.execute(f"SET allowed_configs = {db.execute(harmless, [_REACHES_OUT]).fetchall()[0][0]}")
         _seal(db)
         try:
             return frame(db, sql)

@@ -35,10 +35,10 @@ def studies() -> pl.DataFrame:
         ), sizes AS (
             SELECT study, count(DISTINCT source) AS sources, count(*) AS trials, max(source) AS newest,
                    count(*) FILTER (status IN ('failed', 'oom')) AS failures, bool_and(example) AS example,
-                   list(DISTINCT credit) FILTER (credit IS NOT NULL) AS credits
+                   list(DISTINCT reader) AS readers, list(DISTINCT credit) FILTER (credit IS NOT NULL) AS credits
             FROM {_TRIALS} GROUP BY study
         )
-        SELECT study, sources, trials, failures, example, coalesce(credits, []) AS credits,
+        SELECT study, sources, trials, failures, example, readers, coalesce(credits, []) AS credits,
                coalesce(metrics, []) AS metrics, coalesce(sampled, []) AS sampled
         FROM sizes LEFT JOIN measured USING (study) ORDER BY newest DESC
     """

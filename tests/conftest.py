@@ -28,9 +28,10 @@ def fixtures():
 
 @pytest.fixture
 def example():
-    """example("host-cache") gives that example's tables; example() gives them all together."""
+    """example("host-cache") gives that example's tables; example() gives the founding ones together."""
     pipeline.load_examples()
-    return lambda name=None: reads.tables([f"example-{name}"] if name else reads.studies()["study"].to_list())
+    founding = ("diffusion-bench", "host-cache", "phone-chat", "planner-cache")
+    return lambda name=None: reads.tables([f"example-{one}" for one in ([name] if name else founding)])
 
 
 @pytest.fixture

@@ -9,6 +9,15 @@ from ...schemas.spec import Spec, SpecError
 
 FOLDER = Path(__file__).parent
 FIRST = ("quick", "quantization", "kv-cache")
+# An example, or a format that one experiment wrote, and the preset that runs that experiment.
+RERUNS = {
+    "planner-cache": "planner-cache",
+    "host-cache": "prefix-cache",
+    "phone-chat": "chat",
+    "diffusion-bench": "diffusion",
+    "atlas-steps": "expert-cache",
+    "quantization": "quantization",
+}
 
 
 def names() -> list[str]:

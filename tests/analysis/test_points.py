@@ -246,3 +246,10 @@ def test_a_samples_raw_value_keeps_every_digit(study):
 def test_the_default_pair_is_one_that_shares_configurations(example):
     assert defaults.pair(example()) == ("output_throughput", "nll")
     assert defaults.pair(example("planner-cache")) == ("vram_increment", "e2e")
+
+
+def test_the_default_view_shows_what_the_arms_changed(example, study):
+    tables = example("quantization")
+    assert (*defaults.pair(tables), defaults.third(tables, "tensor_peak", "nll")) == ("tensor_peak", "nll", "ttft")
+    lossless = study(*(({"arm": i}, {"tensor_increment": i, "e2e": i, "nll": 4 + i / 1e7}) for i in (1, 2)))
+    assert defaults.pair(lossless) == ("tensor_increment", "e2e")

@@ -101,4 +101,5 @@ def test_the_wheel_is_whole_and_serves_the_examples(page, server, tmp_path):
     with server(before=check, PYTHONPATH=str(installed.parent)) as address:
         page.goto(f"{address}/memory?study=example-planner-cache")
         expect(page.get_by_text("takes 7.2 times as long")).to_be_visible()
-    assert inferdeck.query("SELECT count(DISTINCT trial) FROM results").item() == 100
+    assert inferdeck.query("SELECT count(DISTINCT trial) FROM results").item() == 109
+    assert {"quick.toml", "opticks.txt"} <= {path.name for path in installed.rglob("*")}

@@ -10,6 +10,7 @@ from inferdeck.ingest import pipeline
 from inferdeck.ingest.formats import diffusion
 from inferdeck.store import reads, writes
 
+CONVERTED = sorted(path for path in pipeline.EXAMPLES.glob("*/*.json") if path.parent.name != "quantization")
 ORIGINALS = Path(__file__).parents[3] / "shared" / "corpus" / "founding"
 
 
@@ -67,9 +68,9 @@ def test_a_file_over_the_limit_is_refused(fixtures, monkeypatch):
 def test_examples_load_once_and_stay_away():
     pipeline.load_examples()
     studies = reads.studies()
-    assert studies.height == 4
+    assert studies["study"][0] == "example-quantization"
     assert studies["example"].all()
-    assert studies["credits"].list.len().to_list() == [1] * 4
+    assert studies["credits"].list.len().to_list() == [0, 1, 1, 1, 1]  # the first is our own
     writes.remove(reads.sources(studies["study"].to_list()).select("study", "name", "sha256").rows())
     pipeline.load_examples()
     assert reads.studies().is_empty()
@@ -82,7 +83,7 @@ def test_examples_stay_out_of_a_store_in_use(fixtures):
 
 
 @pytest.mark.skipif(not ORIGINALS.is_dir(), reason="the published originals are not part of the project")
-@pytest.mark.parametrize("path", sorted(pipeline.EXAMPLES.glob("*/*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", CONVERTED, ids=lambda path: path.stem)
 def test_an_example_has_its_originals_figures_and_none_of_its_prose(path):
     [original] = ORIGINALS.glob(f"{path.stem}.*")
     assert pipeline.read_file(path, {}).reading.trials == pipeline.read_file(original, {}).reading.trials

@@ -4,34 +4,14 @@ import re
 
 import pytest
 from streamlit.testing.v1 import AppTest
-
-SCRIPT = """
-from unittest.mock import patch
-from inferdeck import app
-with patch.dict(app.PAGES, overview=app.PAGES[{page!r}]):
-    app.main()
-"""
-
-
-def visit(page, **address):
-    app = AppTest.from_string(SCRIPT.format(page=page), default_timeout=60)
-    app.query_params.update(address)
-    return app
-
-
-def words(app):
-    app.run()
-    assert not app.exception, app.exception[0].stack_trace
-    return re.sub(
-        r"\\(.)", r"\1", " ".join(one.value for one in (*app.markdown, *app.caption, *app.info, *app.warning))
-    )
+from visiting import settled, visit, words
 
 
 def test_limits_bring_a_pick_and_stay_in_the_address(example):
     app = visit("trade-offs", study="example-diffusion-bench")
-    assert "has the lowest" not in words(app)
+    assert "has the lowest" not in words(settled(app))
     app.text_input(key="address:require").set_value("output_throughput>=80000")
-    assert "refill · K=8 · p=0.2 · R=4 has the lowest NLL" in words(app)
+    assert "refill · K=8 · p=0.2 · R=4 has the lowest NLL" in words(settled(app))
     assert "The shaded region" in words(visit("trade-offs", **app.query_params))
     for line, answer in (
         ("output_throughput>=1e6", "The nearest miss is diffusion · K=2"),
@@ -39,8 +19,8 @@ def test_limits_bring_a_pick_and_stay_in_the_address(example):
         ("ttft<1", "No trial measured ttft"),
     ):
         app.text_input(key="address:require").set_value(line)
-        assert answer in words(app)
-        assert "has the lowest" not in words(app)
+        assert answer in words(settled(app))
+        assert "has the lowest" not in words(settled(app))
 
 
 def test_a_load_sweep_shows_its_highest_load_goodput_and_cost(study):
@@ -65,11 +45,11 @@ def test_compare_opens_on_the_first_two_arms(study):
         )
     )
     app = visit("compare", study="s")
-    assert "arm=m against arm=z, at a tolerance of 5%: 1 worse" in words(app)
+    assert "arm=m against arm=z, at a tolerance of 5%: 1 worse" in words(settled(app))
     app.selectbox(key="address:candidate").select("a")
-    assert "1 better" in words(app)
+    assert "1 better" in words(settled(app))
     app.selectbox(key="address:baseline").select("a")
-    assert "arm=z against arm=a" in words(app)
+    assert "arm=z against arm=a" in words(settled(app))
     assert not app.warning
 
 
@@ -97,7 +77,7 @@ def test_the_sql_tab_runs_only_when_asked(example):
     app = AppTest.from_string("from inferdeck.pages import sql\nsql.show()", default_timeout=60).run()
     assert not app.dataframe
     app.button[0].click()
-    assert re.search(r"\d\d rows\.", words(app))
+    assert re.search(r"\d\d rows\.", words(settled(app)))
     app.text_area[0].set_value("SELEC 1")
     app.button[0].click().run()
     assert "syntax error" in app.code[1].value

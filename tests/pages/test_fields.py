@@ -2,23 +2,12 @@
 
 from pathlib import Path
 
-import pytest
-from streamlit.testing.v1 import AppTest
+from visiting import visit
 
 import inferdeck
-from inferdeck.pages import access
 from inferdeck.store import reads
 
 WALKTHROUGH = Path(__file__).parents[2] / "docs" / "walkthrough"
-
-
-@pytest.fixture(autouse=True)
-def writable(monkeypatch):
-    monkeypatch.setattr(access, "chosen", False)
-
-
-def visit(page):
-    return AppTest.from_string(f"from inferdeck.pages import {page}; {page}.show()", default_timeout=60).run()
 
 
 def widget(widgets, label):

@@ -1,51 +1,11 @@
-import re
-
 import pytest
-from streamlit.testing.v1 import AppTest
+from visiting import charts, press, settled, visit, words
 
 from inferdeck.ingest import pipeline
 from inferdeck.pages import access
 from inferdeck.store import reads
 
 CHART_PAGES = ["trade-offs", "memory", "latency", "quality"]
-# AppTest cannot open a page by its path, so the page under test takes the default one's place.
-SCRIPT = """
-from unittest.mock import patch
-from inferdeck import app
-with patch.dict(app.PAGES, overview=app.PAGES[{page!r}]):
-    app.main()
-"""
-
-
-@pytest.fixture(autouse=True)
-def writable(monkeypatch):
-    monkeypatch.setattr(access, "chosen", False)
-
-
-def visit(page, **address):
-    app = AppTest.from_string(SCRIPT.format(page=page), default_timeout=60)
-    app.query_params.update(address)
-    return settled(app)
-
-
-def settled(app):
-    app.run()
-    assert not app.exception, app.exception[0].stack_trace
-    return app
-
-
-def words(app):
-    shown = (one.value for kind in ("markdown", "caption", "info", "warning", "text") for one in getattr(app, kind))
-    return re.sub(r"\\(.)", r"\1", " ".join(shown))
-
-
-def charts(app):
-    return len(app.get("vega_lite_chart"))
-
-
-def press(app, label):
-    next(button for button in app.button if button.label == label).click()
-    return settled(app)
 
 
 @pytest.mark.parametrize("page", ["overview", *CHART_PAGES, "data"])
@@ -56,9 +16,10 @@ def test_an_empty_store_says_what_to_do(page):
 @pytest.mark.parametrize(
     ("page", "address", "answer", "count"),
     [
-        ("overview", {}, "14 of 46 points are on the frontier", 1),
-        ("trade-offs", {}, "is less diverse", 1),
-        ("quality", {}, "Distinct-2 of 0.4162", 2),
+        ("overview", {}, "it runs from fp32", 1),
+        ("trade-offs", {"study": "example-diffusion-bench"}, "14 of 46 points are on the frontier", 1),
+        ("trade-offs", {"study": "example-diffusion-bench"}, "is less diverse", 1),
+        ("quality", {"study": "example-diffusion-bench"}, "Distinct-2 of 0.4162", 2),
         ("memory", {"study": "example-planner-cache"}, "needs 103.5 MiB against 294.3 MiB", 3),
         (
             "memory",
@@ -131,7 +92,7 @@ def test_another_study_starts_from_its_own_defaults(example):
 def test_an_empty_view_names_what_is_missing_and_who_has_it(example):
     app = visit("quality", study="example-planner-cache")
     assert "did not measure quality" in words(app)
-    assert len(app.get("page_link")) == 2
+    assert len(app.main.get("page_link")) == 3
 
 
 def test_a_stale_link_is_never_shown_as_something_else(example):
@@ -163,14 +124,14 @@ def test_upload_previews_before_it_stores(fixtures, study):
 
 def test_removal_waits_for_confirmation(example):
     app = press(visit("data"), "Remove all examples")
-    assert "5 files and 100 trials" in words(app)
-    assert reads.studies().height == 4
+    assert "6 files and 109 trials" in words(app)
+    assert reads.studies().height == 5
 
 
 def test_read_only_offers_no_change_and_no_original(example, monkeypatch):
     monkeypatch.setattr(access, "chosen", True)
     data = visit("data")
-    assert not data.button
+    assert [button.label for button in data.button] == ["Run"]  # a query
     assert not data.get("download_button")
     assert not visit("upload").file_uploader
 

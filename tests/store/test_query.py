@@ -9,7 +9,7 @@ from inferdeck.schemas.errors import StoreError
 from inferdeck.store import connection, query
 
 
-def test_sql_reaches_no_file_and_no_network_and_changes_no_setting(study, tmp_path):
+def test_sql_reaches_no_file_and_no_network_and_cannot_unlock_itself(study, tmp_path):
     study(({}, {"nll": 1}))
     (tmp_path / "mine.csv").write_text("a\n1\n")
     store, refusals = connection.path(), []
@@ -22,7 +22,7 @@ def test_sql_reaches_no_file_and_no_network_and_changes_no_setting(study, tmp_pa
             f"ATTACH '{tmp_path}/other.duckdb'",
             f"FROM read_csv('http://127.0.0.1:{server.getsockname()[1]}/a.csv')",
             f"CALL enable_logging(storage = 'file', storage_path = '{tmp_path}/log')",
-            "SET threads = 1",
+            f"SET profiling_output = '{tmp_path}/profile'",
             "SET lock_configuration = false",
             "RESET disabled_filesystems",
         ):
@@ -34,6 +34,12 @@ def test_sql_reaches_no_file_and_no_network_and_changes_no_setting(study, tmp_pa
             server.accept()
     assert {path.name for path in tmp_path.rglob("*")} == {"mine.csv", "home", store.name, f"{store.name}.lock"}
     assert study(({}, {"nll": 2})).trials.height == 2
+
+
+def test_a_script_may_still_set_what_shapes_its_answer(study):
+    study(({}, {"nll": 1}))
+    sql = "SET threads = 1; SET integer_division = true; SET VARIABLE n = 7; SELECT getvariable('n') / 2"
+    assert inferdeck.query(sql).item() == 3
 
 
 def test_only_the_page_has_a_limit_on_rows(study):

@@ -1,0 +1,8 @@
+import pytest
+
+from inferdeck.pages import access
+
+
+@pytest.fixture(autouse=True)
+def writable(monkeypatch):
+    monkeypatch.setattr(access, "chosen", False)

@@ -1,0 +1,87 @@
+"""The Live page, without any worker."""
+
+import json
+
+import pytest
+from visiting import charts, press, settled, visit, words
+
+from inferdeck.live import jobs, launch, presets, runner
+from inferdeck.pages import access
+from inferdeck.store import reads
+
+RESULT = {
+    "format": "inferdeck.result/1",
+    "trials": [
+        {"conditions": {"arm": arm}, "measurements": [{"metric": name, "value": value} for name in ("nll", "ttft")]}
+        for arm, value in (("a", 1), ("b", 2))
+    ],
+}
+
+
+@pytest.fixture(autouse=True)
+def launched(monkeypatch):
+    specs = []
+    monkeypatch.setattr(launch, "devices", lambda: {"cpu": "Some CPU"})
+    monkeypatch.setattr(launch, "start", lambda spec: specs.append(spec) or jobs.create(spec))
+    return specs
+
+
+@pytest.mark.parametrize("name", presets.names())
+def test_a_presets_form_launches_that_preset(launched, name):
+    page = visit("live", preset=name)
+    assert page.code[0].value.strip() == presets.load(name).toml().strip()
+    assert "edits" not in page.query_params
+    assert "Starting." in press(page, "Launch").get("progress")[0].proto.text.replace("\\", "")
+    assert [spec.model_dump() for spec in launched] == [presets.load(name).model_dump()]
+
+
+def test_edits_survive_a_reload():
+    page = visit("live")
+    assert "Runs on **Some CPU**" in words(page)
+    page.text_input[0].set_value("my/model")
+    settled(page).number_input[0].set_value(7)
+    again = visit("live", **settled(page).query_params)
+    assert 'model = "my/model"' in again.code[0].value
+    assert again.code[0].value == page.code[0].value != visit("live").code[0].value
+
+
+def test_a_wrong_edit_names_its_cause_and_cannot_be_launched():
+    page = visit("live", edits=json.dumps({"arms": [{"name": "a", "kv_cache": "window"}]}))
+    assert "Arm 1: a window cache needs" in words(page)
+    assert next(button for button in page.button if button.label == "Launch").disabled
+
+
+@pytest.mark.parametrize("edits", ["[", "[]", '{"rounds": "x"}', '{"experiment": "chat"}', '{"arms": [{"z": 1}]}'])
+def test_a_link_with_unusable_edits_says_so(edits):
+    assert "do not suit this preset" in words(visit("live", edits=edits))
+
+
+def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr(runner, "has_extra", lambda: False)
+    assert 'pip install ".[live]"' in words(visit("live"))
+
+
+def test_an_interrupted_job_shows_its_points_and_can_be_stored(monkeypatch):
+    job = jobs.create(presets.load("quick"))
+    job.result_file.write_text(json.dumps(RESULT))
+    job.record(jobs.Event("running", "", done=2, cells=18))
+    page = visit("live", job=job.name)
+    assert ("Interrupted" in words(page), charts(page)) == (True, 1)
+    press(page, "Add its trials as a study")
+    assert reads.studies().select("study", "trials").rows() == [(job.name, 2)]
+
+
+def test_only_a_writable_dashboard_launches_or_cancels(monkeypatch):
+    job = jobs.create(presets.load("quick"))
+    press(visit("live", job=job.name), "Cancel")
+    assert job.cancelled
+    monkeypatch.setattr(access, "chosen", True)
+    buttons = [button.label for address in ({}, {"job": job.name}) for button in visit("live", **address).button]
+    assert not {"Launch", "Cancel"} & set(buttons)
+
+
+def test_each_example_offers_the_preset_that_repeats_it(example):
+    links = [link.proto for link in visit("overview").get("page_link") if link.proto.label == "Run this here"]
+    offered = {link.query_string.removeprefix("preset=") for link in links}
+    assert offered == {"quantization", "diffusion", "prefix-cache", "chat", "planner-cache"}
+    assert set(presets.RERUNS.values()) <= set(presets.names())
