@@ -12,7 +12,7 @@ from transformers.cache_utils import Cache, DynamicLayer
 
 from ..schemas.spec import SpecError
 from .decoding import Decoder, Generated
-from .tensors import _within, held_bytes
+from .tensors import held_bytes, within
 
 SNAPSHOTS = (
     "This model's cache cannot be cut short, as it has sliding-window or state-space layers. So it is copied in the "
@@ -60,7 +60,7 @@ class Prefix:
         return Prefix(self.ids[:count], cache)
 
     def copy(self, move: Callable[[Tensor], Tensor] = torch.clone) -> "Prefix":
-        moved = {id(tensor): move(tensor) for tensor in _within(self.cache, set())}
+        moved = {id(tensor): move(tensor) for tensor in within(self.cache)}
         return Prefix(self.ids, copy.deepcopy(self.cache, moved))
 
 

@@ -73,6 +73,7 @@ class Script:
             [one.figures for one in said],
             turn=[str(one.turn) for one in said],
             reply=[_length(one.figures.get("output_tokens")) for one in said],
+            generated_text=[one.reply for one in said],
             **{key: [value] * len(said) for key, value in labels.items()},
         )
         content = json.dumps([self.system, *(turn.model_dump() for turn in self.turns)])
@@ -82,15 +83,6 @@ class Script:
             basis = f"{what}, {self.name} {texts.fingerprint(content.encode())}"
             series.append(replace(turns, values={"accuracy": grades}, basis=basis))
         return series
-
-    def quoted(self, who: str, said: Sequence[Said]) -> list[str]:
-        """A note with the replies that were graded, so that a grade can be checked."""
-        quotes = [
-            f"turn {one.turn}, {one.reply[:200] + '…' * (len(one.reply) > 200)!r}"
-            for one in said
-            if one.reply is not None and (self.turns[one.turn - 1].facts or self.turns[one.turn - 1].answer)
-        ]
-        return [f"{who} answered: {'; '.join(quotes)}."] if quotes else []
 
 
 def read(path: str | None) -> Script:

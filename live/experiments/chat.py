@@ -96,7 +96,6 @@ def measure(spec: Spec, arm: Arm, loaded: models.Loaded, workload: Workload) -> 
     figures = loaded.figures(max(filter(None, rams), default=None)) + _highest(memory)
     figures += measured(ram_load_peak=loaded.load_ram, kv_cache_bytes=said[-1].figures["kv_cache_bytes"])
     yield Trial({}, "ok", figures, script.series(said, cache_policy=POLICIES[arm.prefix]))
-    yield from script.quoted(arm.name, said)
 
 
 def _recipe(spec: Spec, arm: Arm) -> models.Recipe:

@@ -109,4 +109,6 @@ def _warm_up(decoder: Decoder, prompt: list[int], count: int) -> tuple[int, bool
 
 
 def _path(answer: Answer) -> str:
-    return "root" if not answer.cached else "whole_prompt" if answer.cached == answer.prompt_len - 1 else "shared_prefix"
+    return (
+        "root" if not answer.cached else "whole_prompt" if answer.cached == answer.prompt_len - 1 else "shared_prefix"
+    )
