@@ -92,7 +92,7 @@ def _keep(edits: dict[str, Any]) -> None:
 
 def _input(name: str, field: Schema, value: Any, key: str) -> Any:
     label = field["title"]
-    shared = {"key": f"{key}:{name}", "help": text.literal(field.get("description", "")) or None}
+    shared: Schema = {"key": f"{key}:{name}", "help": _help(field)}
     if options := field.get("enum"):
         return st.selectbox(label, options, options.index(value) if value in options else None, **shared)
     if field["type"] == "boolean":
@@ -108,7 +108,7 @@ def _table(columns: Mapping[str, Schema], rows: list[dict[str, Any]], key: str) 
     """An empty cell leaves its setting at the default."""
     config: dict[str, Any] = {}
     for name, field in columns.items():
-        shared = {"help": text.literal(field.get("description", "")) or None, "default": field.get("default")}
+        shared: Schema = {"help": _help(field), "default": field.get("default")}
         if "enum" in field:
             config[name] = st.column_config.SelectboxColumn(options=field["enum"], **shared)
         elif field["type"] == "boolean":
@@ -122,6 +122,10 @@ def _table(columns: Mapping[str, Schema], rows: list[dict[str, Any]], key: str) 
     edited = st.data_editor(cells, column_config=config, num_rows="dynamic", key=key, placeholder="", row_height=30)
     rows = [{name: _cell(columns[name], cell) for name, cell in row.items()} for row in edited]
     return [{name: cell for name, cell in row.items() if cell is not None} for row in rows]
+
+
+def _help(field: Schema) -> str | None:
+    return text.literal(field.get("description", "")) or None
 
 
 def _cell(field: Schema, cell: Any) -> Any:

@@ -1,7 +1,5 @@
 """Time, memory and NLL of one way of running a causal model, each in a pass of its own."""
 
-import math
-import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +10,9 @@ from ...schemas.conditions import spell
 from ...schemas.experiments.generation import Arm, Spec, Workload
 from ...schemas.records import Series, Trial
 from ...schemas.spec import SpecError
-from .. import checkpoints, devices, faults, host, models, texts
+from .. import checkpoints, devices, faults, host, models, scoring, texts
 from ..caches import Policy
-from ..decoding import Decoder, generate, score
+from ..decoding import Decoder, generate
 from ..figures import measured, sampled
 from ..tensors import held_bytes
 
@@ -59,7 +57,8 @@ def load(spec: Spec, arm: Arm) -> Subject:
     if arm.weights != "stored" and loaded.device.kind != "cuda":
         notes.append("bitsandbytes is tuned for CUDA. Its speed on this device says nothing about its speed there.")
     try:
-        nll = _nll(spec, Decoder(loaded.model, loaded.device, _policy(arm)), text)
+        decoder = Decoder(loaded.model, loaded.device, _policy(arm))
+        nll = scoring.nll(decoder, text, spec.nll_context, spec.nll_chunk, spec.nll_passages)
     except Exception as error:  # time and memory may still be had
         nll = Trial({}, "partial")
         notes.append(f"{arm.name} has no NLL. {faults.logged(error)}")
@@ -124,17 +123,3 @@ def _check_cache(arm: Arm, decoder: Decoder) -> None:
         decoder.begin(1)
     except (ValueError, ImportError) as error:
         raise SpecError(f"{arm.name}: a {arm.kv_cache} cache does not suit {config.model_type}: {error}.") from error
-
-
-@torch.inference_mode()
-def _nll(spec: Spec, decoder: Decoder, text: texts.Text) -> Trial:
-    size = spec.nll_context
-    ids = text.ids[: spec.nll_passages * size + 1]
-    passages = torch.tensor([ids], device=decoder.device.where).unfold(1, size + 1, size).unbind(1)
-    losses = [loss for passage in passages for loss in score(decoder, passage, spec.nll_chunk)]
-    if not all(map(math.isfinite, losses)):
-        raise SpecError("The logits were not finite, as when fp16 overflows.")
-    shape = f"{spec.nll_passages} × {size} tokens in chunks of {spec.nll_chunk}"
-    basis = f"{text.name}, {shape}, ids {texts.fingerprint(ids)}"
-    chunks = Series("chunk", {"nll": list(losses)}, basis=basis)
-    return Trial({}, "ok", measured(basis, nll=statistics.fmean(losses)), [chunks])

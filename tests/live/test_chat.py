@@ -68,7 +68,7 @@ def test_a_real_model_replies_as_the_library_does_and_stops_by_itself(chat, real
     first, second = trial.series[0].labels["generated_text"]
     tokenizer, model = (
         AutoTokenizer.from_pretrained(name),
-        AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32),
+        AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, use_kernels=False),
     )
     said = [("user", "Hello."), ("assistant", first), ("user", "What is the capital of France?")]
     messages = [{"role": role, "content": content} for role, content in said]

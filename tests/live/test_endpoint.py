@@ -287,7 +287,7 @@ def served(tiny, tmp_path):
         deadline = time.monotonic() + 120
         while f"running on http://127.0.0.1:{port}" not in log.read_text():
             if process.poll() is not None or time.monotonic() > deadline:
-                pytest.skip(f"transformers serve did not start: {log.read_text()[-300:]}")
+                pytest.fail(f"transformers serve did not start: {log.read_text()[-300:]}")
             time.sleep(0.2)
         yield f"http://127.0.0.1:{port}/v1"
     finally:

@@ -101,7 +101,7 @@ def test_out_of_memory_is_a_result_and_the_rest_goes_on(measure, device, monkeyp
 
 
 def test_logits_that_overflow_give_no_nll(measure, figures, monkeypatch):
-    monkeypatch.setattr(generation, "score", lambda *_: [1.0, float("nan")])
+    monkeypatch.setattr(generation.scoring, "score", lambda *_: [1.0, float("nan")])
     reading = measure()
     assert (reading.trials[0].status, "nll" in figures(reading.trials[0])) == ("partial", False)
     assert "not finite" in reading.notes[0]

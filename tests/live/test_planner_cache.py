@@ -52,7 +52,7 @@ def test_no_name_is_in_two_lists_and_the_largest_table_can_be_filled():
 
 @pytest.mark.parametrize("kind", ["Llama", "GPTNeoX", "GPT2", "Gemma2", "OPT"])
 def test_kept_states_give_the_models_logits_and_a_rejected_route_changes_no_bit(tiny, kind):
-    model = AutoModelForCausalLM.from_pretrained(tiny(kind)).requires_grad_(False)
+    model = AutoModelForCausalLM.from_pretrained(tiny(kind), use_kernels=False).requires_grad_(False)
     frozen, ids = Frozen(model), torch.arange(5, 14)[None]
     before = model(ids).logits
     states = frozen.states([ids[0].tolist(), [7, 8]])[0]

@@ -67,7 +67,7 @@ def test_a_shared_opening_is_reused_and_budgets_can_be_in_mib(measure, figures):
 def test_tokens_equal_an_uncached_runs_from_either_tier(tiny, device, kind, more, shared):
     where = devices.choose(device)
     with torch.inference_mode(False):
-        model = AutoModelForCausalLM.from_pretrained(tiny(kind, **more)).to(where.where)
+        model = AutoModelForCausalLM.from_pretrained(tiny(kind, **more), use_kernels=False).to(where.where)
     decoder, store = Decoder(model, where), Store(where, 2**30, 2**30, "lru")
     first, second = [*range(10, 34)], [*range(10, 22), *range(50, 62)]
     seen = []

@@ -111,7 +111,7 @@ def _take(reply: Reply, when: float, chunk: Any) -> None:
         if reason and reply.finished is None:
             reply.finished = when
     usage, timings = chunk.get("usage") or {}, chunk.get("timings") or {}
-    stated = {
+    stated: dict[str, Any] = {
         "input_tokens": usage.get("prompt_tokens"),
         "output_tokens": usage.get("completion_tokens"),
         "cached_tokens": (usage.get("prompt_tokens_details") or {}).get("cached_tokens", timings.get("cache_n")),

@@ -60,7 +60,7 @@ class Planner(nn.Module):
         return translated
 
     def add(self, hidden: Tensor, vectors: Tensor) -> Tensor:
-        opening = self.gate(self.standard(hidden)).sigmoid()
+        opening: Tensor = self.gate(self.standard(hidden)).sigmoid()
         return hidden + (opening * self.reach * self.translate(vectors)).to(hidden.dtype)
 
     def inject(self, hidden: Tensor, table: Table, names: Tensor | None) -> tuple[Tensor, Route]:
