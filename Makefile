@@ -18,7 +18,9 @@ lint: .venv/.dev
 	PYTHONPATH=.mypy_cache/root $(BIN)/lint-imports --no-logo
 
 bench: .venv/.dev
-	$(BIN)/python benchmarks/decode.py
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.dashboard
+	$(BIN)/python -m benchmarks.decode
 
 install: .venv/.dev
 

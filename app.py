@@ -5,9 +5,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import streamlit as st
+from starlette.middleware import Middleware
 
 from inferdeck.ingest.pipeline import load_examples
-from inferdeck.pages import compare, data, latency, links, live, memory, overview, quality, tradeoffs, upload
+from inferdeck.pages import compare, data, latency, links, live, memory, network, overview, quality, tradeoffs, upload
 from inferdeck.pages.text import literal
 from inferdeck.schemas.errors import InferdeckError, ViewError
 
@@ -26,6 +27,7 @@ PAGES = {
 STYLE = """<style>
 [data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem; }
 [data-testid=stElementContainer]:has([data-testid=stVegaLiteChart]) [data-testid=stElementToolbar] { display: none; }
+[data-testid=stLayoutWrapper]:has(> .st-key-watch) { display: none; }
 </style>"""
 
 
@@ -56,5 +58,6 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
     yield
 
 
+network.keep_quiet()
 # As an App, so that a deep link on a server just started goes through `main` and not to a file in pages/.
-app = st.App(main, lifespan=lifespan)
+app = st.App(main, lifespan=lifespan, middleware=[Middleware(network.guarded)])

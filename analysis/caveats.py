@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
 from ..schemas.conditions import REPLICATE, as_number
 from ..schemas.metrics import TIME_FAMILIES
-from ..schemas.tables import LABEL, labels_of
+from ..schemas.tables import CONDITION, LABEL, Tables, among, labels_of, stated
 from ..schemas.units import counted
 from . import defaults, distribution, findings
-from .points import Point, View, listed
-from .repeats import select, stated_by
-from .serving import requests_behind
-from .summary import Axis, axis_of, summarise
+from .point_table import Points, listed
+from .points import View
+from .repeats import select
+from .serving import rates, requests_behind
+from .summary import Axis, axis_of
 from .verdicts import ALPHA, is_exact
 
 WIDE_SPREAD = 1.5  # highest repeat over lowest
 
-Shown = list[tuple[Point, Axis]]  # the figures that a caveat may touch
+Shown = dict[Axis, Points]  # the figures that a caveat may touch
 
 
 @dataclass(frozen=True)
@@ -32,46 +33,43 @@ class Caveat:
         return f"{self.finding} {self.remedy}"
 
 
-def of(view: View, axes: Iterable[Axis] | None = None, points: Sequence[Point] | None = None) -> list[Caveat]:
+def of(view: View, axes: Iterable[Axis] | None = None, points: Points | None = None) -> list[Caveat]:
     """The caveats of a chart of these axes and points; by default, all of the view's."""
-    view = replace(view, points=list(view.points if points is None else points))
+    points = view.points if points is None else points
     axes = list(dict.fromkeys(view.axes if axes is None else axes))
-    return [*tokenizers(view, axes), *less_diverse(view, axes), *of_figures(view, axes)]
+    return [*tokenizers(points, axes), *less_diverse(view, points, axes), *of_figures(view.tables, points, axes)]
 
 
-def of_figures(view: View, axes: Sequence[Axis], *, each_run: bool = False) -> list[Caveat]:
+def of_figures(tables: Tables, points: Points, axes: Sequence[Axis], *, each_run: bool = False) -> list[Caveat]:
     """Those that hold for a figure whatever it stands beside. `each_run`: statistics are taken run by run."""
-    shown = [(point, axis) for axis in axes for point in view.having(axis)]
+    shown = {axis: mine for axis in axes if (mine := points.having(axis))}
     return [
-        *_failed_requests(view, shown),
-        *_two_modes(view, axes),
+        *_failed_requests(tables, shown),
+        *_two_modes(shown),
         *_disagreement(shown),
-        *_warm(view, shown),
-        *_few_requests(view, shown, each_run),
-        *_single_runs(view, shown),
+        *_warm(shown),
+        *_few_requests(shown, each_run),
+        *_single_runs(tables, shown),
     ]
 
 
-def tokenizers(view: View, axes: Sequence[Axis]) -> Iterator[Caveat]:
+def tokenizers(points: Points, axes: Sequence[Axis]) -> Iterator[Caveat]:
     for axis in [axis for axis in axes if axis.metric.name in defaults.PER_TOKEN][:1]:
-        used = stated_by(repeat for point in view.points for repeat in point.of(axis)).get("tokenizer", set())
-        if len(used) > 1:
-            finding = f"{axis.metric.label} is per token, and the tokenizers differ ({listed(sorted(used))})."
-            yield Caveat("tokenizer", finding, "Keep to one tokenizer, or use bits per byte.")
+        if CONDITION + "tokenizer" in points.all_members:
+            used = points.runs(axis)[CONDITION + "tokenizer"].drop_nulls().unique()
+            if len(used) > 1:
+                finding = f"{axis.metric.label} is per token, and the tokenizers differ ({listed(sorted(used))})."
+                yield Caveat("tokenizer", finding, "Keep to one tokenizer, or use bits per byte.")
 
 
-def less_diverse(view: View, axes: Sequence[Axis]) -> Iterator[Caveat]:
+def less_diverse(view: View, points: Points, axes: Sequence[Axis]) -> Iterator[Caveat]:
     """Diversity is looked up even where the chart does not show it."""
     for quality in [axis for axis in axes if axis.metric.name in defaults.LIKELIHOODS][:1]:
         if name := defaults.diversity(view.tables, quality.metric.name):
-            selection = select(view.tables, name, view.where)
-            variety, points = axis_of(selection, None), []
-            measured = {repeat.trial: repeat for repeat in selection.repeats}
-            for point in view.having(quality):
-                mine = [measured[trial] for trial in point.figures[quality].trials if trial in measured]
-                figure = summarise(mine, variety.stat)
-                points.append(replace(point, figures=point.figures | ({variety: figure} if figure else {})))
-            if finding := findings.diversity(replace(view, points=points), quality, variety):
+            variety = axis_of(select(view.tables, name, view.where, ()), None)
+            members = points.runs(quality).select("point", "trial").unique(maintain_order=True)
+            members = members.join(variety.selection.repeats, on="trial", maintain_order="left")
+            if finding := findings.diversity(view.tables, points.measured(variety, members), quality, variety):
                 yield Caveat("diversity", finding, "Likelihood rewards repetition: compare at equal diversity.")
 
 
@@ -84,103 +82,103 @@ def requests_needed(stat: str, *, to_show: bool = False) -> int:
     return math.ceil(math.log(ALPHA) / math.log(1 - tail) if to_show else round(1 / tail, 6))
 
 
-def _failed_requests(view: View, shown: Shown) -> Iterator[Caveat]:
-    if "error_rate" not in view.tables.trials_of:
+def _failed_requests(tables: Tables, shown: Shown) -> Iterator[Caveat]:
+    touched = [axis for axis in shown if axis.metric.family in (*TIME_FAMILIES, "throughput", "cost")]
+    if not touched or "error_rate" not in tables.trials_of:
         return
-    repeats = select(view.tables, "error_rate", {}).repeats
-    rates = {repeat.trial: rate for repeat in repeats if (rate := repeat.gives("mean"))}
-    hit = {
-        point.name: max(mine)
-        for point, axis in shown
-        if axis.metric.family in (*TIME_FAMILIES, "throughput", "cost")
-        and (mine := [rates[trial] for trial in point.figures[axis].trials if trial in rates])
-    }
-    if hit:
-        worst = listed((f"{name} ({hit[name] * 100:.3g}%)" for name in sorted(hit, key=lambda n: -hit[n])), 3)
-        finding = f"Requests failed for {worst}. Latencies leave them out, so a failing server can look fast."
+    failing = rates(tables, "error_rate").filter(pl.col("value") > 0)
+    hit = pl.concat(
+        shown[axis]
+        .frame.select("point", "name")
+        .join(shown[axis].runs(axis).select("point", "trial"), on="point", maintain_order="left")
+        for axis in touched
+    ).join(failing, on="trial", maintain_order="left")
+    hit = hit.group_by("name", maintain_order=True).agg(pl.col("value").max())
+    if hit.height:
+        worst = hit.sort("value", descending=True, maintain_order=True).head(3)
+        told = listed((f"{name} ({rate * 100:.3g}%)" for name, rate in worst.rows()), 3, hit.height - worst.height)
+        finding = f"Requests failed for {told}. Latencies leave them out, so a failing server can look fast."
         yield Caveat("failed requests", finding, "Fix the errors and run again, or put a limit on error_rate.")
 
 
-def _two_modes(view: View, axes: Sequence[Axis]) -> Iterator[Caveat]:
+def _two_modes(shown: Shown) -> Iterator[Caveat]:
     """Told for the first metric that has them: the others' usually follow from it."""
-    for axis in axes:
+    for axis, points in shown.items():
         middling = axis.stat in ("median", "p50", "mean") and not axis.metric.averaged and axis.metric.better
-        if middling and any(point.figures[axis].samples for point in view.having(axis)):
-            rows = distribution.sample_rows(view, axis)
-            if found := distribution.two_modes(view, axis, rows):
-                noun, first = distribution.noun(rows), min(found, key=lambda modes: not modes.straddled)
-                others = listed(modes.point.name for modes in found if modes is not first)
-                also = f" There are two clouds in {others} too." if others else ""
-                remedy = f"Filter on {first.label}." if first.label else "Read the ECDF on the Latency page."
-                yield Caveat("two modes", findings.two_modes(first, axis, noun) + also, remedy)
-                return
+        if middling and points.where(axis.col("samples") > 0) and (modes := distribution.two_modes(points, axis)):
+            also = f" There are two clouds in {modes.others.listed()} too." if modes.others else ""
+            remedy = f"Filter on {modes.label}." if modes.label else "Read the ECDF on the Latency page."
+            yield Caveat("two modes", findings.two_modes(modes, axis) + also, remedy)
+            return
 
 
 def _disagreement(shown: Shown) -> Iterator[Caveat]:
     wide = {
-        (point, axis): figure.high / figure.low
-        for point, axis in shown
-        if axis.metric.better and 0 < WIDE_SPREAD * (figure := point.figures[axis]).low < figure.high
+        axis: mine.sort(-axis.col("high") / axis.col("low"))
+        for axis, points in shown.items()
+        if axis.metric.better
+        if (mine := points.where(axis.col("low") > 0, WIDE_SPREAD * axis.col("low") < axis.col("high")))
     }
     if wide:
-        point, axis = max(wide, key=wide.__getitem__)
-        figure = point.figures[axis]
-        each = f"{', then '.join(map(axis.number, figure.each))} {axis.unit}".strip()
-        if len(figure.each) > 6:
-            each = f"{axis.number(figure.low)} to {axis.show(figure.high)}"
-        finding = f"Repeats disagree widely on {_which(list(wide), shown)}. The widest is {axis.label} for {point.name}"
-        yield Caveat(
-            "repeats disagree", f"{finding}: {each}.", "Look for what changed between runs, such as their order."
-        )
+        axis = max(wide, key=lambda axis: (figure := wide[axis][0].figures[axis]).high / figure.low)
+        point, values = wide[axis][0], wide[axis][:1].runs(axis)["each"]
+        each = f"{axis.number(point.figures[axis].low)} to {axis.show(point.figures[axis].high)}"
+        if len(values) <= 6:
+            each = f"{', then '.join(map(axis.number, values))} {axis.unit}".strip()
+        finding = f"Repeats disagree widely on {_which(wide, shown)}. The widest is {axis.label} for {point.name}"
+        remedy = "Look for what changed between runs, such as their order."
+        yield Caveat("repeats disagree", f"{finding}: {each}.", remedy)
 
 
-def _warm(view: View, shown: Shown) -> Iterator[Caveat]:
-    samples = view.tables.samples
-    if "thermal" in labels_of(samples):
-        rows = {row for p, axis in shown if p.figures[axis].samples for repeat in p.of(axis) for row in repeat.rows}
-        used = samples[sorted(rows)].unique(["trial", "kind", "position"])
-        if warm := used.filter(pl.col(LABEL + "thermal") == "warm").height:
-            finding = (
-                f"{warm:,} of {counted(used.height, distribution.noun(used))} ran on a warm device, which may throttle."
-            )
-            yield Caveat("warm device", finding, "Filter on thermal=nominal.")
-
-
-def _few_requests(view: View, shown: Shown, each_run: bool) -> Iterator[Caveat]:
-    few = {
-        (point, axis): count
-        for point, axis in shown
-        if (needed := requests_needed(axis.stat))
-        and (count := requests_behind(view.tables, point.figures[axis], each_run=each_run))
-        and count < needed
-    }
-    if few:
-        point, axis = min(few, key=few.__getitem__)
+def _warm(shown: Shown) -> Iterator[Caveat]:
+    pooled = {axis: mine for axis, points in shown.items() if (mine := points.where(axis.col("samples") > 0))}
+    if not any("thermal" in labels_of(axis.selection.samples) for axis in pooled):
+        return
+    frames = (distribution.sample_rows(points, axis) for axis, points in pooled.items())
+    used = pl.concat(
+        rows.select("trial", pl.col("kind").cast(pl.String), "position", warm=stated(rows, "thermal", LABEL) == "warm")
+        for rows in frames
+    ).unique(["trial", "kind", "position"])
+    if warm := used["warm"].sum():
         finding = (
-            f"Too few requests stand behind {_which(list(few), shown)}: with {few[point, axis]:,}, "
+            f"{warm:,} of {counted(used.height, distribution.noun(used))} ran on a warm device, which may throttle."
+        )
+        yield Caveat("warm device", finding, "Filter on thermal=nominal.")
+
+
+def _few_requests(shown: Shown, each_run: bool) -> Iterator[Caveat]:
+    few, fewest = {}, {}
+    for axis, points in shown.items():
+        if needed := requests_needed(axis.stat):
+            short = requests_behind(points, axis, each_run=each_run).filter(pl.col("requests") < needed)
+            if short.height:
+                few[axis], fewest[axis] = points.at(short["point"]), min(short["requests"])
+    if few:
+        axis = min(fewest, key=fewest.__getitem__)
+        finding = (
+            f"Too few requests stand behind {_which(few, shown)}: with {fewest[axis]:,}, "
             f"the {axis.stat} is little more than the most extreme one."
         )
         yield Caveat("few requests", finding, f"Send at least {requests_needed(axis.stat):,} in a run.")
 
 
-def _single_runs(view: View, shown: Shown) -> Iterator[Caveat]:
-    if any(key in REPLICATE for point, _ in shown for key in point.conditions):  # the repeats were asked for one by one
+def _single_runs(tables: Tables, shown: Shown) -> Iterator[Caveat]:
+    if any(key in REPLICATE for points in shown.values() for key in points.keys):  # they were asked for one by one
         return
-    if single := [
-        (point, axis)
-        for point, axis in shown
-        if axis.metric.better
-        and len((figure := point.figures[axis]).trials) == 1
-        and not is_exact(view.tables, figure.repeats[0])
-    ]:
+    single: Shown = {}
+    for axis, points in shown.items():
+        if axis.metric.better and (alone := points.where(axis.col("trials") == 1)):
+            noisy = alone.runs(axis).filter(~is_exact(tables, axis.metric.name))
+            single |= {axis: alone.where(among(noisy["point"], "point"))} if noisy.height else {}
+    if single:
         finding = f"A single run stands behind {_which(single, shown)}, so a difference may be noise."
         yield Caveat("single run", finding, "Repeat the run, in a fresh process each time.")
 
 
 def _which(some: Shown, shown: Shown) -> str:
     """`TTFT and TPOT in 3 of 8 configurations`."""
-    labels = list(dict.fromkeys(axis.label for _, axis in some))
+    labels = list(dict.fromkeys(axis.label for axis in some))
     labels = [*labels[:2], f"{len(labels) - 2} more metrics"] if len(labels) > 3 else labels
     what = " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
-    hit, everyone = (len({point.name for point, _ in figures}) for figures in (some, shown))
+    hit, everyone = (pl.concat(points.frame["name"] for points in one.values()).n_unique() for one in (some, shown))
     return what if hit == everyone else f"{what} in {hit:,} of {everyone:,} configurations"

@@ -2,16 +2,27 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from ..schemas.tables import Tables
-from .repeats import Repeat
-from .summary import Axis, Figure
+from ..schemas.tables import SOURCE, STUDY, Tables, stated
+from .point_table import Points
+from .summary import Axis
 from .verdicts import Interval, difference, growth, is_exact
 
 STEADY = 0.01  # an exact quantity whose repeats differ by more is not exact here: sampled text, say
+
+
+@dataclass(frozen=True)
+class Runs:
+    """One side of a pair."""
+
+    each: list[float]
+    exact: bool = False  # whether another run would give the same number
+    rounds: Sequence[tuple[str | None, ...]] = ()  # each run's round, study and source
+    chunks: Mapping[int, float] = field(default_factory=dict)  # the first run's loss on each. Others only repeat it.
 
 
 @dataclass(frozen=True)
@@ -30,14 +41,32 @@ class Change:
         return _share(self.after - self.before, self.before)
 
 
-def change(tables: Tables, axis: Axis, baseline: Figure, candidate: Figure) -> Change:
-    is_nll = axis.metric.name == "nll"  # already a logarithm: that of perplexity
-    by_ratio = not is_nll and min(baseline.low, candidate.low) > 0
-    before, after = (_middle(figure.each, geometric=by_ratio) for figure in (baseline, candidate))
-    exact = all(_is_steady(tables, figure, is_nll) for figure in (baseline, candidate))
+def runs_by_point(tables: Tables, points: Points, axis: Axis) -> dict[int, Runs]:
+    runs = points.runs(axis)
+    runs = runs.with_columns(exact=is_exact(tables, axis.metric.name), round=stated(runs, "round"))
+    chunks: dict[int, dict[int, float]] = {}
+    if axis.metric.name == "nll":
+        firsts = runs.filter(pl.col("point").is_first_distinct()).select("point", "repeat")
+        samples = axis.selection.samples.filter(pl.col("kind").cast(pl.String) == "chunk").join(firsts, on="repeat")
+        for point, position, value in samples.select("point", "position", "value").iter_rows():
+            chunks.setdefault(point, {})[position] = value
+    return {
+        point: Runs(each, exact, list(zip(*places, strict=True)), chunks.get(point, {}))
+        for point, each, exact, *places in runs.group_by("point")
+        .agg("each", pl.col("exact").all(), "round", STUDY, SOURCE)
+        .rows()
+    }
+
+
+def change(name: str, baseline: Runs, candidate: Runs) -> Change:
+    is_nll = name == "nll"  # already a logarithm: that of perplexity
+    by_ratio = not is_nll and min(baseline.each + candidate.each) > 0
+    before, after = (_middle(side.each, geometric=by_ratio) for side in (baseline, candidate))
+    exact = all(_is_steady(side, is_nll) for side in (baseline, candidate))
 
     found, method = None, "exact" if exact else "one run"
-    if exact and is_nll and (chunks := _paired_chunks(tables, baseline, candidate)):
+    if exact and len(baseline.chunks) > 1 and baseline.chunks.keys() == candidate.chunks.keys():
+        chunks = [[side.chunks[position] for position in sorted(side.chunks)] for side in (baseline, candidate)]
         found, method = difference(*chunks, paired=True), f"exact; {len(chunks[0]):,} chunks"
     elif not exact and min(len(baseline.each), len(candidate.each)) > 1:
         rounds = _paired_rounds(baseline, candidate)
@@ -69,32 +98,20 @@ def _middle(values: list[float], *, geometric: bool) -> float:
     return statistics.geometric_mean(values) if geometric else statistics.fmean(values)
 
 
-def _is_steady(tables: Tables, figure: Figure, is_nll: bool) -> bool:
-    narrow = figure.high - figure.low <= STEADY * (1 if is_nll else abs(figure.low))
-    return narrow and all(is_exact(tables, repeat) for repeat in figure.repeats)
+def _is_steady(side: Runs, is_nll: bool) -> bool:
+    low, high = min(side.each), max(side.each)
+    return side.exact and high - low <= STEADY * (1 if is_nll else abs(low))
 
 
-def _paired_rounds(baseline: Figure, candidate: Figure) -> tuple[list[float], list[float]] | None:
+def _paired_rounds(baseline: Runs, candidate: Runs) -> tuple[list[float], list[float]] | None:
     """The runs in step, if both sides ran once in each of the same rounds. Two files each have a round 1."""
-    if not all("round" in repeat.conditions for repeat in baseline.repeats + candidate.repeats):
+    if not baseline.rounds or any(place[0] is None for place in (*baseline.rounds, *candidate.rounds)):
         return None
-    for keys in (["round"], ["round", "study", "source"]):
+    for length in (1, 3):
         ours, theirs = (
-            {tuple(map(repeat.conditions.get, keys)): value for repeat, value in zip(f.repeats, f.each, strict=True)}
-            for f in (baseline, candidate)
+            {place[:length]: value for place, value in zip(side.rounds, side.each, strict=True)}
+            for side in (baseline, candidate)
         )
         if ours.keys() == theirs.keys() and len(ours) == len(baseline.each) == len(candidate.each):
             return list(ours.values()), [theirs[key] for key in ours]
     return None
-
-
-def _paired_chunks(tables: Tables, baseline: Figure, candidate: Figure) -> tuple[list[float], list[float]] | None:
-    """The loss on each chunk of the text, if both sides scored the same ones. Further rounds only repeat them."""
-
-    def chunks(repeat: Repeat) -> pl.DataFrame:
-        return tables.samples[repeat.rows].filter(pl.col("kind") == "chunk")
-
-    ours, theirs = chunks(baseline.repeats[0]), chunks(candidate.repeats[0])
-    if ours.height < 2 or not ours["position"].equals(theirs["position"]):
-        return None
-    return ours["value"].to_list(), theirs["value"].to_list()

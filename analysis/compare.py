@@ -1,24 +1,25 @@
 """A candidate against a baseline: their matched pairs, each with a verdict, and what found no partner."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
-from ..schemas.conditions import PHASE, SYSTEM, describe, in_order, is_workload, tells_apart
+import polars as pl
+
+from ..schemas.conditions import describe, tells_apart
 from ..schemas.errors import ViewError
-from ..schemas.tables import Tables
+from ..schemas.tables import CONDITION, Tables, among, conditions_of, keys_of, stated
 from . import defaults
-from .change import Change, change
-from .matching import SIDES, Match, differences, match
-from .points import Point, View, check_keys, listed, parse_metric, workload_of
-from .repeats import Repeat, Where, agreed_by, basis_key, failures, select, stated_by
-from .split import split
-from .summary import Axis, axis_of, summarise
+from .change import Change, change, runs_by_point
+from .matching import SIDES, Side, differences, match
+from .point_table import Point, Points, listed
+from .points import View, check_keys, parse_metric
+from .repeats import Where, basis_key, failures, select
+from .summary import Axis, axis_of
 from .verdicts import JUDGED, holm, verdict
 
 TOLERANCE = 0.05
-
-Side = Mapping[str, str]  # the conditions that its trials state
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Pair:
 
     @property
     def runs(self) -> tuple[int, int]:
-        return len(self.baseline.figures[self.axis].each), len(self.candidate.figures[self.axis].each)
+        return self.baseline.figures[self.axis].repeats, self.candidate.figures[self.axis].repeats
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Unmatched:
     conditions: dict[str, str]
     axis: Axis | None  # None for a trial that did not finish
     reason: str
-    repeats: list[Repeat]
+    point: Point | None = None
 
 
 @dataclass(frozen=True)
@@ -88,92 +89,87 @@ def compare(
     where, sides, chosen = where or {}, (baseline, candidate), {*baseline, *candidate}
     check_keys(tables, where)
     trials = [_trials(tables, side) for side in sides]
-    if both := trials[0] & trials[1]:
-        raise ViewError(f"{len(both):,} of the trials would be on both sides. Choose two values of one condition.")
-    involved = tables.only(trials[0] | trials[1])
+    if both := trials[0].is_in(trials[1].implode()).sum():
+        raise ViewError(f"{both:,} of the trials would be on both sides. Choose two values of one condition.")
+    involved = tables.only(among(pl.concat(trials)))
     wanted = [parse_metric(tables, text) for text in metrics or defaults.gated(involved)]
-    measured = dict(one for name, stat in wanted for one in _on_each_basis(involved, name, stat, where))
-    found = [
-        (axis, one)
-        for axis, repeats in measured.items()
-        for one in match(
-            [r for r in repeats if r.trial in trials[0]], [r for r in repeats if r.trial in trials[1]], chosen
-        )
-    ]
-    stated = stated_by(repeat for _, one in found for repeat in one.baseline + one.candidate)
-    keys = {key for _, one in found for key in one.conditions} | {k for k in SYSTEM if len(stated.get(k, ())) > 1}
+    axes = list(dict.fromkeys(axis for name, stat in wanted for axis in _on_each_basis(involved, name, stat, where)))
+    points, keys = match(axes, sides, trials[1])
 
     pairs: list[Pair] = []
     lone: list[Unmatched] = []
-    for axis, one in found:
-        shared = agreed_by(one.baseline + one.candidate)
-        conditions = {key: shared[key] for key in sorted(shared, key=is_workload) if key in keys - chosen}
-        ours, theirs = (_point(side, conditions, axis, mine) for side, mine in zip(sides, one.sides, strict=True))
-        if ours and theirs:
-            moved = change(involved, axis, ours.figures[axis], theirs.figures[axis])
-            pairs.append(Pair(conditions, axis, ours, theirs, differences(*one.sides, chosen), moved))
-        else:
-            lone += _unmatched(one, conditions, axis)
-    paired = {repeat for pair in pairs for repeat in pair.baseline.repeats + pair.candidate.repeats}
-    unmatched = [one for one in lone if not paired.issuperset(one.repeats)]  # a repeat may have joined several parts
-    unmatched += _unfinished(tables, where, trials, keys - chosen)
+    for place, axis in enumerate(axes):
+        mine = points.where(pl.col("axis") == place)
+        runs, able = runs_by_point(involved, mine, axis), _able(mine, axis)
+        for _, group in groupby(mine, lambda point: point.index // 2):
+            two = list(group)
+            conditions = {key: point.conditions[key] for key in keys for point in two if key in point.conditions}
+            if len(two) == 2 and all(point.index in able for point in two):
+                moved = change(axis.metric.name, runs[two[0].index], runs[two[1].index])
+                pairs.append(Pair(conditions, axis, two[0], two[1], differences(two[:1], two[1:], chosen), moved))
+            else:
+                lone += _unmatched(two, able, conditions, axis)
+    paired = points.at(point.index for pair in pairs for point in (pair.baseline, pair.candidate))
+    # A repeat may have joined several parts, and so have a partner in another.
+    left = set(points.all_members.join(paired.members(), on=["axis", "repeat"], how="anti")["point"])
+    unmatched = [one for one in lone if one.point and one.point.index in left]
+    unmatched += _unfinished(tables, where, trials, keys)
 
-    axes = list(dict.fromkeys(pair.axis for pair in pairs))
-    points = [point for pair in pairs for point in (pair.baseline, pair.candidate)]
-    view = View(involved, where, axes, points, [], list(_notes(pairs)))
+    shown = list(dict.fromkeys(pair.axis for pair in pairs))
+    view = View(involved, where, shown, paired, pl.DataFrame(), list(_notes(pairs)))
     return Comparison(view, baseline, candidate, tolerance, _judged(pairs, tolerance), unmatched)
 
 
-def _trials(tables: Tables, side: Side) -> set[int]:
+def _trials(tables: Tables, side: Side) -> pl.Series:
     for key, value in side.items():
-        values = tables.condition_values.get(key)
+        values = tables.values_of.get(key)
         if values is None:
-            raise ViewError(f"No trial has the condition {key}. Conditions: {', '.join(tables.condition_values)}.")
+            raise ViewError(f"No trial has the condition {key}. Conditions: {', '.join(tables.values_of)}.")
         if value not in values:
             raise ViewError(f"No trial has {key}={value}. Its values: {listed(values, 20)}.")
-    trials = {trial for trial, conditions in tables.conditions.items() if side.items() <= conditions.items()}
-    if not trials:
+    trials = tables.trials.filter(stated(tables.trials, key) == value for key, value in side.items())
+    if trials.is_empty():
         raise ViewError(f"No trial has all of {named(side)}.")
-    return trials
+    return trials["trial"]
 
 
-def _on_each_basis(tables: Tables, name: str, stat: str | None, where: Where) -> Iterator[tuple[Axis, list[Repeat]]]:
+def _on_each_basis(tables: Tables, name: str, stat: str | None, where: Where) -> Iterator[Axis]:
     """A pair stays on one basis, but a gate must not overlook the others."""
-    first = select(tables, name, where, [PHASE])
+    first = select(tables, name, where)
     for basis in first.bases:
         if basis in where.get(basis_key(name), [basis]):
-            mine = (
-                first if basis == first.bases[0] else select(tables, name, {**where, basis_key(name): [basis]}, [PHASE])
+            yield axis_of(
+                first if basis == first.bases[0] else select(tables, name, {**where, basis_key(name): [basis]}), stat
             )
-            # Splitting on nothing still takes the workload off a metric that has none, such as a model's size.
-            yield axis_of(mine, stat), [repeat for _, group in split(mine.repeats, []) for repeat in group]
 
 
-def _point(side: Side, conditions: dict[str, str], axis: Axis, repeats: list[Repeat]) -> Point | None:
-    figure = summarise(repeats, axis.stat)
-    if not figure or any(repeat.gives(axis.stat) is None for repeat in figure.repeats):
-        return None
-    stated = stated_by(repeats)
-    label = {**side, **{key: value for key, value in conditions.items() if key in stated}}
-    return Point(describe(label), label, workload_of(repeats), repeats, {axis: figure})
+def _able(points: Points, axis: Axis) -> set[int]:
+    """The points whose runs each give the statistic on their own."""
+    runs = points.runs(axis)
+    return set(runs["point"]) - set(
+        runs["point"].filter(axis.selection.gives(axis.stat).gather(runs["repeat"]).is_null())
+    )
 
 
-def _unmatched(one: Match, conditions: dict[str, str], axis: Axis) -> Iterator[Unmatched]:
-    for side, mine, other, theirs in zip(SIDES, one.sides, SIDES[::-1], one.sides[::-1], strict=True):
-        if mine and not theirs:
+def _unmatched(points: list[Point], able: set[int], conditions: dict[str, str], axis: Axis) -> Iterator[Unmatched]:
+    for point in points:
+        side, other = SIDES[point.index % 2], SIDES[1 - point.index % 2]
+        if len(points) == 1:
             on_basis = " on this basis" * (len(axis.bases) > 1)
-            yield Unmatched(side, conditions, axis, f"the {other} has no such measurement{on_basis}", mine)
-        elif mine and all(repeat.gives(axis.stat) is None for repeat in mine):
-            yield Unmatched(side, conditions, axis, f"its trials cannot give the {axis.stat}", mine)
+            yield Unmatched(side, conditions, axis, f"the {other} has no such measurement{on_basis}", point)
+        elif point.index not in able:
+            yield Unmatched(side, conditions, axis, f"its trials cannot give the {axis.stat}", point)
 
 
-def _unfinished(tables: Tables, where: Where, trials: list[set[int]], keys: set[str]) -> Iterator[Unmatched]:
-    for side, mine in zip(SIDES, trials, strict=True):
-        varying = {key for key in tables.values_of if len({tables.conditions[t].get(key) for t in mine}) > 1}
-        for trial in sorted(mine.intersection(failures(tables, where))):
-            stated = tables.conditions[trial]
-            conditions = {key: stated[key] for key in in_order(stated) if key in keys | varying and tells_apart(key)}
-            yield Unmatched(side, conditions, None, "out of memory" if tables.status[trial] == "oom" else "failed", [])
+def _unfinished(tables: Tables, where: Where, trials: list[pl.Series], keys: list[str]) -> Iterator[Unmatched]:
+    for side, numbers in zip(SIDES, trials, strict=True):
+        mine = tables.trials.filter(among(numbers))
+        telling = [
+            key for key in keys_of(mine) if tells_apart(key) and (key in keys or mine[CONDITION + key].n_unique() > 1)
+        ]
+        lost = failures(tables, where).filter(among(numbers)).select("status", *(CONDITION + key for key in telling))
+        for row in lost.iter_rows(named=True):
+            yield Unmatched(side, conditions_of(row), None, "out of memory" if row["status"] == "oom" else "failed")
 
 
 def _judged(pairs: list[Pair], tolerance: float) -> list[Pair]:
@@ -195,6 +191,6 @@ def _judged(pairs: list[Pair], tolerance: float) -> list[Pair]:
 
 def _notes(pairs: list[Pair]) -> Iterator[str]:
     for axis in dict.fromkeys(pair.axis for pair in pairs):
-        if axis.unfiltered:
-            keys, label = ", ".join(axis.unfiltered), axis.metric.label
+        if axis.selection.unfiltered:
+            keys, label = ", ".join(axis.selection.unfiltered), axis.metric.label
             yield f"The filter on {keys} leaves {label} alone: none of its trials state that."

@@ -11,7 +11,7 @@ from ..schemas.units import counted
 from .compare import Comparison, Pair
 from .load import Curve, curves
 from .pick import NOT_MEASURED, Pick
-from .points import Point, listed
+from .point_table import Point, listed
 from .verdicts import VERDICTS, Interval
 
 

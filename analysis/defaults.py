@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
-from ..schemas.conditions import as_number, is_system
+from ..schemas.conditions import is_system
 from ..schemas.metrics import DIVERSITY, METRICS, TIME_FAMILIES, metric
-from ..schemas.tables import Tables
+from ..schemas.tables import CONDITION, Tables, keys_of
 from .load import LOADS
-from .points import build
-from .repeats import varying
+from .points import splitting_keys
+from .repeats import Where, select, varying
+from .split import split, telling
 
 _RANK = {name: rank for rank, name in enumerate(METRICS)}
 LIKELIHOODS = ("nll", "perplexity", "word_perplexity", "bits_per_byte", "kl_divergence")
@@ -47,17 +48,23 @@ def cost_metrics(names: Collection[str]) -> list[str]:
 def partners(tables: Tables, name: str, candidates: Iterable[str]) -> list[str]:
     """The candidates that were measured on some of the same trials or systems as `name`."""
 
-    def systems(one: str) -> set[tuple[str, str]]:
-        return {
-            pair for trial in tables.trials_of[one] for pair in tables.conditions[trial].items() if is_system(pair[0])
-        }
-
-    mine = systems(name)
+    mine = tables.measuring(name)
     others = [other for other in candidates if other != name and other in tables.trials_of]
-    together = [other for other in others if tables.trials_of[name] & tables.trials_of[other]]
-    return together + [
-        o for o in others if o not in together and (not (theirs := systems(o)) or not mine or mine & theirs)
-    ]
+    together = [other for other in others if share_trials(tables, name, other)]
+
+    def related(other: str) -> bool:
+        ours, theirs = tables.trials.filter(mine), tables.trials.filter(tables.measuring(other))
+        keys = [set(filter(is_system, keys_of(side))) for side in (ours, theirs)]
+        columns = (CONDITION + key for key in keys[0] & keys[1])
+        return not all(keys) or any(ours[one].is_in(theirs[one].unique().implode()).any() for one in columns)
+
+    return together + [other for other in others if other not in together and related(other)]
+
+
+def share_trials(tables: Tables, *names: str) -> bool:
+    if not all(name in tables.trials_of for name in names):
+        return False
+    return pl.concat(tables.trials_of[name] for name in names).unique_counts().max() == len(names)
 
 
 def pair(tables: Tables) -> tuple[str, str] | None:
@@ -80,13 +87,13 @@ def pair(tables: Tables) -> tuple[str, str] | None:
 def third(tables: Tables, x: str, y: str) -> str | None:
     """What completes a pair: diversity beside a likelihood, or TTFT beside memory and quality."""
     both = {metric(x).family, metric(y).family} == {"memory", "quality"}
-    timed = both and tables.trials_of[x] & tables.trials_of[y] & tables.trials_of.get("ttft", set())
+    timed = both and share_trials(tables, x, y, "ttft")
     return diversity(tables, x, y) or ("ttft" if timed else None)
 
 
 def _spread(tables: Tables, name: str) -> str:
     """Whether a metric's values differ: `some`, `none` but for rounding, or `unknown` if there are not two."""
-    values = tables.measurements.filter(metric=name, stat="value")["value"].to_list()
+    values = tables.measurements(name).filter(stat="value")["value"].to_list() if name in tables.trials_of else []
     if len(values) < 2:
         return "unknown"
     return "none" if math.isclose(min(values), max(values), rel_tol=1e-4) else "some"
@@ -100,37 +107,43 @@ def diversity(tables: Tables, *shown: str) -> str | None:
 
 def numeric_conditions(tables: Tables, name: str) -> list[str]:
     """The conditions, workloads first, that a metric can be drawn against."""
-    stated = {key for trial in tables.trials_of[name] for key in tables.conditions[trial]}
+    keys = keys_of(tables.trials.filter(tables.measuring(name)))
     return [
         key
         for key, values in varying(tables, [name]).items()
-        if key in stated and sum(as_number(value) is not None for value in values) > 1
+        if key in keys and pl.Series(values).cast(pl.Float64, strict=False).is_finite().sum() > 1
     ]
+
+
+def splitting(tables: Tables, name: str, where: Where) -> list[str]:
+    """The conditions that split a metric's points."""
+    repeats = select(tables, name, where).repeats
+    return telling(split(repeats, splitting_keys(repeats)))
 
 
 def sweep(tables: Tables, name: str) -> str | None:
     """The numeric condition that the study was built to vary, if there is one."""
-    splitting = {key for point in build(tables, [name]).points for key in point.conditions}
-    return next((key for key in numeric_conditions(tables, name) if key in splitting), None)
+    keys = splitting(tables, name, {})
+    return next((key for key in numeric_conditions(tables, name) if key in keys), None)
 
 
 def gated(tables: Tables) -> list[str]:
     """What a comparison covers: each metric that has a direction, but not perplexity where NLL says the same."""
-    measured = tables.trials_of
-    twin = "perplexity" if measured.get("perplexity", set()) <= measured.get("nll", set()) else None
-    return [name for name in ordered(measured) if metric(name).better and name != twin]
+    own = tables.trials.filter(tables.measuring("perplexity"), ~tables.measuring("nll")).height
+    return [name for name in ordered(tables.trials_of) if metric(name).better and (own or name != "perplexity")]
 
 
 def compared_by(tables: Tables) -> list[str]:
     """The conditions that can tell a baseline from a candidate, the likeliest first."""
-    keys = [key for key, values in tables.condition_values.items() if len(values) > 1]
+    keys = [key for key, values in tables.values_of.items() if len(values) > 1]
     first = [key for key in ("study", "arm", "quant", "engine") if key in keys]
     return list(dict.fromkeys([*first, *filter(is_system, keys), *(key for key in keys if key == "source"), *keys]))
 
 
 def baselines(tables: Tables, key: str) -> list[str]:
     """A condition's values as they were stored, after any that calls itself the baseline."""
-    return sorted(tables.condition_values[key], key=lambda value: value.lower() not in ("baseline", "control"))
+    values = tables.trials[CONDITION + key].drop_nulls().unique(maintain_order=True)
+    return sorted(values, key=lambda value: value.lower() not in ("baseline", "control"))
 
 
 def example_limit(tables: Tables) -> str:
@@ -161,6 +174,6 @@ def headline(names: Collection[str], most: int = 4) -> list[str]:
 
 def stats_on_offer(tables: Tables, name: str) -> list[str]:
     """Those that the metric's samples can give, and those that its files state."""
-    sampled = ("median", "mean", "p90", "p95", "p99", "min", "max") if name in tables.samples["metric"] else ()
-    stated = tables.measurements.filter(pl.col("metric") == name)["stat"].unique().sort()
+    sampled = ("median", "mean", "p90", "p95", "p99", "min", "max") if name in tables.sampled else ()
+    stated = tables.measurements(name)["stat"].unique().sort()
     return list(dict.fromkeys([*sampled, *stated]))

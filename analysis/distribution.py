@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ..schemas.conditions import COARSER_LABEL, MODE_LABELS, as_number, in_order, tells_apart
+from ..schemas.conditions import COARSER_LABEL, MODE_LABELS, TEXT_LABELS, as_number, in_order, tells_apart
 from ..schemas.stats import NEAREST_RANK_P50
-from ..schemas.tables import LABEL, Tables, labels_of
-from .points import Point, View, build
+from ..schemas.tables import CONDITION, LABEL, SOURCE, Tables, among, labels_of
+from .defaults import splitting
+from .point_table import Point, Points
 from .repeats import Where
-from .summary import Axis, summarise
+from .summary import Axis, figures_of, runs_of
 
 PERCENTILES = {
     "Median": "median",
@@ -29,33 +30,43 @@ class TwoModes:
     """The samples form two clouds, far apart."""
 
     point: Point
-    lower: list[float]
-    upper: list[float]
+    count: int
+    noun: str
+    below: float  # the highest sample of the lower cloud
+    above: float
+    straddled: bool  # whether the median falls between the clouds, where no sample is
     label: str | None  # one that tells the clouds apart
     sides: str | None  # "6 with reuse=hit and 6 with reuse=miss"
-
-    @property
-    def straddled(self) -> bool:
-        """Whether the median falls between the clouds, where no sample is."""
-        return len(self.lower) == len(self.upper)
+    others: Points  # those that have two clouds too
 
 
-def sample_rows(view: View, axis: Axis) -> pl.DataFrame:
-    """Every sample on the axis, with the index of its point, its source, and its new prompt tokens."""
-    pairs = [
-        (index, row, repeat.conditions["source"])
-        for index, point in enumerate(view.having(axis))
-        for repeat in point.of(axis)
-        for row in repeat.rows
-    ]
-    owners = pl.DataFrame(pairs, schema={"point": pl.Int64, "row": pl.UInt32, "source": pl.String}, orient="row")
-    samples = view.tables.samples
-    rows = owners.hstack(samples[owners["row"]])
+def sample_rows(points: Points, axis: Axis) -> pl.DataFrame:
+    """Every sample on the axis with its point, its row and its source, sorted by point and value."""
+    order = points.samples(axis)
+    rows = axis.selection.samples[order["row"]]
+    return rows.with_columns(*order.select("point", "row"), axis.selection.repeats[SOURCE].gather(rows["repeat"]))
+
+
+def with_tokens(tables: Tables, rows: pl.DataFrame) -> pl.DataFrame:
+    """With each request's prompt tokens, and how many of them were new."""
     same_request = ["trial", "series", "position"]
     for name in ("input_tokens", "cached_tokens"):
-        counts = samples.filter(pl.col("metric") == name).select(*same_request, pl.col("value").alias(name))
+        counts = (tables.samples(name) if name in tables.sampled else rows.clear()).select(
+            *same_request, pl.col("value").alias(name)
+        )
         rows = rows.join(counts, on=same_request, how="left", maintain_order="left")
     return rows.with_columns((pl.col("input_tokens") - pl.col("cached_tokens")).alias(NEW_TOKENS))
+
+
+def texts(points: Points, axis: Axis) -> pl.DataFrame:
+    """The samples whose words were kept, the runs' answers to one prompt together."""
+    prompt, written = (LABEL + key for key in TEXT_LABELS)
+    if written not in axis.selection.samples or prompt not in axis.selection.samples:
+        return pl.DataFrame()
+    rows = sample_rows(points, axis).drop_nulls(written).join(points.frame.select("point", "name"), on="point")
+    columns = {"Run": "name", "Prompt": prompt, "Continuation": written, axis.titled(axis.metric.label): "value"}
+    rows = rows.sort("position", "point").cast({prompt: pl.String, written: pl.String})
+    return rows.select(pl.col(column).alias(title) for title, column in columns.items()).unique(maintain_order=True)
 
 
 def noun(rows: pl.DataFrame) -> str:
@@ -79,13 +90,13 @@ def covariates(rows: pl.DataFrame) -> dict[str, str]:
 
 def default_split(tables: Tables, name: str, where: Where) -> list[str]:
     """The conditions that split this metric's points, each replaced by its coarser label where samples have one."""
-    keys = {key for point in build(tables, [name], where).points for key in point.conditions}
-    samples = tables.samples.filter(pl.col("metric") == name)
-    labels = labels_of(samples)
+    keys = set(splitting(tables, name, where))
     for key, label in COARSER_LABEL.items():
-        if key in keys and label in labels:
-            labelled = set(samples.filter(pl.col(LABEL + label).is_not_null())["trial"])
-            if all(trial in labelled for trial in tables.trials_of[name] if key in tables.conditions[trial]):
+        if key in keys and label in labels_of(samples := tables.samples(name)):
+            labelled = among(samples.filter(pl.col(LABEL + label).is_not_null())["trial"].unique())
+            if tables.trials.filter(
+                tables.measuring(name), pl.col(CONDITION + key).is_not_null(), ~labelled
+            ).is_empty():
                 keys = keys - {key} | {label}
     return in_order(keys)
 
@@ -96,36 +107,55 @@ def mode_label(rows: pl.DataFrame) -> str | None:
     return next((key for key in MODE_LABELS if key in labels and rows[LABEL + key].drop_nulls().n_unique() > 1), None)
 
 
-def percentiles(point: Point, axis: Axis, titles: Iterable[str] = PERCENTILES) -> dict[str, float | None]:
-    """Each statistic that the point's repeats can give. One number a run has no percentiles."""
-    repeats = point.of(axis)
-    figures = {title: summarise(repeats, PERCENTILES[title]) for title in titles}
-    if "Mean" in figures and not any(repeat.samples or "mean" in repeat.measurements for repeat in repeats):
-        figures["Mean"] = None  # it would be the median of the runs again
-    return {title: figure.value if figure else None for title, figure in figures.items()}
-
-
-def two_modes(view: View, axis: Axis, rows: pl.DataFrame) -> list[TwoModes]:
-    """Where one gap spans over half the range, with a quarter of the samples or more on either side."""
-    points = view.having(axis)
-    found = []
-    for mine in rows.sort("point", "value").partition_by("point"):
-        values, count = mine["value"].to_list(), mine.height
-        if count < 6:
-            continue
-        least = -(-count // 4)
-        cut = max(range(least, count - least + 1), key=lambda cut: values[cut] - values[cut - 1])
-        below, gap = values[cut - 1], values[cut] - values[cut - 1]
-        spread = values[-1 - count // 20] - values[count // 20]  # among many samples, a few strays are no range
-        # A median inside a cloud still describes something, so the other cloud must be further away to matter.
-        if gap > max(0.5 * spread, (0.25 if 2 * cut == count else 1) * abs(below)):
-            found.append(TwoModes(points[mine["point"][0]], values[:cut], values[cut:], *_sides(mine, cut)))
+def percentiles(points: Points, axis: Axis, titles: Iterable[str] = PERCENTILES) -> pl.DataFrame:
+    """For each point, a column for each statistic that its repeats can give. One number a run has no percentiles."""
+    members, selection, found = points.members(), axis.selection, points.frame.select("point")
+    for title in titles:
+        stat = PERCENTILES[title]
+        if stat == axis.stat:
+            figures = points.frame.select("point", value=axis.col())
+        else:
+            figures = figures_of(runs_of(members, selection, stat))
+        if stat == "mean":  # else it would be the median of the runs again
+            stating = among(selection.measurements.filter(stat="mean")["repeat"], "repeat")
+            real = members.filter(pl.col("metric") == axis.metric.name, (pl.col("samples") > 0) | stating)
+            figures = figures.filter(among(real["point"], "point"))
+        found = found.join(
+            figures.select("point", pl.col("value").alias(title)), "point", "left", maintain_order="left"
+        )
     return found
+
+
+def two_modes(points: Points, axis: Axis) -> TwoModes | None:
+    """Where one gap spans over half the range, with a quarter of the samples or more on either side."""
+    rows = points.samples(axis)
+    values, count, cut = rows["value"], pl.col("count"), pl.col("cut")
+    sizes = rows["point"].rle().struct.unnest().select(point="value", count=pl.col("len").cast(pl.Int64))
+    sizes = sizes.with_columns(start=count.cum_sum() - count).filter(count >= 6)
+    least = (count + 3) // 4
+    cuts = sizes.with_columns(cut=pl.int_ranges(least, count - least + 1)).explode("cut").drop_nulls()
+
+    def at(offset: pl.Expr) -> pl.Expr:
+        return pl.lit(values).gather(pl.col("start") + offset)
+
+    widest = cuts.with_columns(gap=at(cut) - at(cut - 1)).group_by("point", "count", "start", maintain_order=True)
+    found = widest.agg(cut.get(pl.col("gap").arg_max()), pl.col("gap").max())
+    found = found.with_columns(below=at(cut - 1), above=at(cut), straddled=2 * cut == count)
+    spread = at(count - 1 - count // 20) - at(count // 20)  # among many samples, a few strays are no range
+    # A median inside a cloud still describes something, so the other cloud must be further away to matter.
+    distance = pl.when("straddled").then(0.25).otherwise(1) * pl.col("below").abs()
+    found = found.filter(pl.col("gap") > pl.max_horizontal(0.5 * spread, distance))
+    if found.is_empty():
+        return None
+    clouded = points.at(found.sort("straddled", descending=True, maintain_order=True)["point"])
+    first, mine = found.filter(point=clouded[0].index).row(0, named=True), sample_rows(clouded[:1], axis)
+    figures = first["count"], noun(mine), first["below"], first["above"], first["straddled"]
+    return TwoModes(clouded[0], *figures, *_sides(mine, first["cut"]), clouded[1:].sort(pl.col("point")))
 
 
 def _sides(ordered: pl.DataFrame, cut: int) -> tuple[str | None, str | None]:
     for key in sorted(filter(tells_apart, labels_of(ordered)), key=lambda key: key not in MODE_LABELS):
-        low, high = set(ordered[LABEL + key][:cut]), set(ordered[LABEL + key][cut:])
+        low, high = set(ordered[LABEL + key][:cut].unique()), set(ordered[LABEL + key][cut:].unique())
         if len(low) == len(high) == 1 and low != high and None not in low | high:
             return key, f"{cut} with {key}={low.pop()} and {ordered.height - cut} with {key}={high.pop()}"
     return None, None

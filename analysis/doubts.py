@@ -1,24 +1,27 @@
 """The caveats of a pick and of a comparison: those of their figures, and those of what was set side by side."""
 
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
-from ..schemas.conditions import in_order, is_workload
+from ..schemas.conditions import is_workload
+from ..schemas.metrics import DIVERSITY
+from ..schemas.tables import CONDITION
 from ..schemas.units import counted
 from . import caveats
 from .caveats import Caveat
 from .compare import Comparison, Pair
 from .decisions import highest_loads
-from .defaults import LIKELIHOODS
+from .defaults import LIKELIHOODS, PER_TOKEN
 from .findings import that_ran
 from .load import LOADS
 from .matching import SIDES, differences
 from .pick import Pick, agrees
-from .points import listed
+from .point_table import Points, listed
 from .serving import requests_behind
+from .summary import Axis
 
+MAX_PAIRS = 50  # that are examined one by one for a caveat that is told only once
 # Where and with what a run was made, as opposed to the settings that define an arm.
 _MACHINE = re.compile(r"(^|_)(device|driver|hardware|hostname|os)$|^(gpu|cpu)(_info|_name|_model)?$", re.IGNORECASE)
 _SOFTWARE = re.compile(r"^(engine|backends?|build.*|commit)$|(^|_)version$", re.IGNORECASE)
@@ -30,42 +33,49 @@ _IMPLIES = {"device": _MACHINE, "engine": _SOFTWARE, "model": _WEIGHTS, "quant":
 
 def of_pick(found: Pick) -> list[Caveat]:
     """Those that touch what it names: the winner and the runner-up or else the nearest miss, and the highest loads."""
-    miss = found.nearest_miss
-    view = replace(found.view, points=[miss.point] if miss and miss.point else found.passing[:2])
-    among = replace(found.view, points=found.passing)
-    named = dict.fromkeys([*view.points, *(point for _, point in highest_loads(found) if point)])
-    figures = caveats.of_figures(replace(view, points=list(named)), found.axes)
+    view, miss = found.view, found.nearest_miss
+    leading = view.points.at([miss.point.index]) if miss and miss.point else found.passing[:2]
+    named = leading + view.points.at(dict.fromkeys(point.index for _, point in highest_loads(found) if point))
     thin = list(_unproven(found))
     return [
         *_mixed_workloads(found),
-        *caveats.tokenizers(among, [found.goal]),
-        *(caveats.less_diverse(view, [found.goal]) if found.direction == "minimize" else ()),
+        *caveats.tokenizers(found.passing, [found.goal]),
+        *(caveats.less_diverse(view, leading, [found.goal]) if found.direction == "minimize" else ()),
         *_unreliable_winner(found),
         *thin,
-        *(one for one in figures if not (thin and one.kind == "few requests")),
+        *(
+            one
+            for one in caveats.of_figures(view.tables, named, found.axes)
+            if not (thin and one.kind == "few requests")
+        ),
     ]
 
 
 def of_comparison(found: Comparison) -> list[Caveat]:
     view = found.view
-    both = [(replace(view, points=[pair.baseline, pair.candidate]), pair) for pair in found.pairs]
-    tokenizers = (one for two, pair in both for one in caveats.tokenizers(two, [pair.axis]))
-    diversity = (one for two, pair in both if _likelier(pair) for one in caveats.less_diverse(two, [pair.axis]))
+
+    def sides(wanted: Callable[[Pair], object]) -> Iterator[tuple[Points, list[Axis]]]:
+        for pair in islice(filter(wanted, found.pairs), MAX_PAIRS):
+            yield view.points.at([pair.baseline.index, pair.candidate.index]), [pair.axis]
+
+    tokenizers = (one for two in sides(_retokenized) for one in caveats.tokenizers(*two))
+    varied = any(name in view.tables.trials_of for name in DIVERSITY)
+    repetitive = (one for two in sides(_likelier) if varied for one in caveats.less_diverse(view, *two))
     return [
         *_confounded(found),
         *_other_basis(found),
         *islice(tokenizers, 1),
         *_unfinished(found),
-        *islice(diversity, 1),
-        *caveats.of_figures(view, view.axes, each_run=True),
+        *islice(repetitive, 1),
+        *caveats.of_figures(view.tables, view.points, view.axes, each_run=True),
     ]
 
 
 def _mixed_workloads(found: Pick) -> Iterator[Caveat]:
     """Load is exempt: finding the best one is a fair question."""
     points = found.passing
-    keys = in_order(key for point in points for key in point.conditions if is_workload(key) and key not in LOADS)
-    if mixed := [key for key in keys if len({point.shared.get(key) for point in points}) > 1]:
+    keys = [key for key in points.keys if is_workload(key) and key not in LOADS]
+    if mixed := [key for key in keys if points.frame[CONDITION + key].n_unique() > 1]:
         finding = f"The candidates differ in workload ({', '.join(mixed)}), so the winner may only have had less to do."
         yield Caveat("sides differ", finding, f"Filter on one value of {mixed[0]}.")
 
@@ -73,15 +83,14 @@ def _mixed_workloads(found: Pick) -> Iterator[Caveat]:
 def _unreliable_winner(found: Pick) -> Iterator[Caveat]:
     if not (winner := found.winner):
         return
-    tables = found.view.tables
-    if winner not in that_ran(found.view, found.view.points):
+    if winner not in that_ran(found.view.tables, found.view.points):
         finding = "The winner was scored but, unlike the others, never timed or sized: it may be reference text."
         yield Caveat("reference", finding, "Add a limit on speed or memory.")
-    if lost := [one.words for one in found.view.failures if agrees(winner, tables.conditions[one.trial])]:
+    if lost := [one.words for one in found.view.failures() if agrees(winner, one.stated)]:
         finding = f"{counted(len(lost), 'other run')} of the winner did not finish ({listed(lost)})."
         yield Caveat("failed runs", finding, "Find the cause before you rely on it.")
     for limit, axis in found.limits.items():
-        each = winner.figures[axis].each
+        each = found.passing[:1].runs(axis)["each"]
         if misses := sum(not limit.allows(value) for value in each):
             finding = f"The winner breaks {limit.text} in {misses} of its {len(each)} runs."
             yield Caveat("repeats disagree", finding, "Leave more headroom.")
@@ -91,10 +100,15 @@ def _unproven(found: Pick) -> Iterator[Caveat]:
     if not found.winner:
         return
     for limit, axis in found.limits.items():
-        count = requests_behind(found.view.tables, found.winner.figures[axis])
+        count = int(requests_behind(found.passing[:1], axis)["requests"].sum())
         if count and count < (needed := caveats.requests_needed(axis.stat, to_show=True)):
             finding = f"The winner's {axis.label} rests on {counted(count, 'request')}: too few to show {limit.text}."
             yield Caveat("few requests", finding, f"That takes {needed:,} without a miss.")
+
+
+def _retokenized(pair: Pair) -> bool:
+    differ = pair.baseline.shared.get("tokenizer") != pair.candidate.shared.get("tokenizer")
+    return differ and pair.axis.metric.name in PER_TOKEN
 
 
 def _likelier(pair: Pair) -> bool:
@@ -118,7 +132,7 @@ def _confounded(found: Comparison) -> Iterator[Caveat]:
     apart = [item for pair in found.pairs for item in pair.differences.items() if _confounds(*item, chosen)]
     for axis in dict.fromkeys(one.axis for one in found.unmatched):  # another workload is why nothing matched
         ours, theirs = (
-            [repeat for one in found.unmatched if (one.axis, one.side) == (axis, side) for repeat in one.repeats]
+            [one.point for one in found.unmatched if one.point and (one.axis, one.side) == (axis, side)]
             for side in SIDES
         )
         if ours and theirs:

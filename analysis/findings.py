@@ -1,13 +1,18 @@
 """The computed sentence above each chart."""
 
+import polars as pl
+
 from ..schemas.conditions import as_number, describe, is_system
 from ..schemas.metrics import TIME_FAMILIES, metric
+from ..schemas.tables import Tables, among
 from .distribution import TwoModes
-from .frontier import Tradeoff, by_workload, cost
+from .frontier import Tradeoff, workloads
 from .load import Curve, curves
-from .points import Point, View
+from .point_table import Point, Points
+from .points import View
 from .summary import Axis
 
+MAX_SWEPT = 2000  # points among which load sweeps are looked for
 LESS_DIVERSE = 0.02  # a smaller fall is not worth a word
 
 
@@ -22,11 +27,11 @@ def frontier(found: Tradeoff) -> str:
     if not found.frontier:
         return f"{len(found.points):,} points have both {x.label} and {y.label}."
     workload, group = _fullest(found.points)
-    if len(group) == 1 and (sweeps := curves(found.points)):
+    if len(group) == 1 and (sweeps := curves(found.points[:MAX_SWEPT])):
         return under_load(max(sweeps, key=lambda curve: len(curve.points)), x, y)
     if len(group) == 1:
         return f"Each of the {len(found.points):,} points has a workload of its own, so none competes with another."
-    ends = sorted((point for point in group if point in found.frontier), key=lambda point: cost(point, y))
+    ends = group.where(found.frontier.holds).sort(y.cost)
     verb = "is" if len(found.frontier) == 1 else "are"
     count = f"{len(found.frontier):,} of {len(found.points):,} points {verb} on the frontier"
     count += f" of their workload. At {workload}, " if workload else ": "
@@ -35,17 +40,15 @@ def frontier(found: Tradeoff) -> str:
     return f"{count}it runs from {placed(ends[0])} to {placed(ends[-1])}."
 
 
-def diversity(view: View, quality: Axis, variety: Axis) -> str | None:
+def diversity(tables: Tables, points: Points, quality: Axis, variety: Axis) -> str | None:
     """What the best likelihood costs in diversity, if anything, beside the runner-up and any reference text."""
-    ranked = sorted(_fullest(view.having(quality))[1], key=lambda point: cost(point, quality))
-    runs = that_ran(view, ranked)
-    counted_as_runs = set(runs)
-    references = [point for point in ranked if point not in counted_as_runs]
-    others = [point for point in runs[1:2] + references[:1] if variety in point.figures]
+    ranked = _fullest(points.having(quality))[1].sort(quality.cost)
+    runs = that_ran(tables, ranked)
+    others = (runs[1:2] + ranked.where(~runs.holds)[:1]).having(variety)
     if not others or variety not in runs[0].figures:
         return None
-    best = runs[0]
-    falls = all(cost(best, variety) - cost(point, variety) > LESS_DIVERSE * abs(point[variety]) for point in others)
+    best, sign = runs[0], 1 if variety.metric.better == "lower" else -1
+    falls = all(sign * (best[variety] - point[variety]) > LESS_DIVERSE * abs(point[variety]) for point in others)
     if not falls or (runs[1:] and best[quality] == runs[1][quality]):
         return None
     against = " and ".join(f"{variety.show(point[variety])} for {_name(point)}" for point in others)
@@ -55,17 +58,17 @@ def diversity(view: View, quality: Axis, variety: Axis) -> str | None:
     )
 
 
-def that_ran(view: View, points: list[Point]) -> list[Point]:
+def that_ran(tables: Tables, points: Points) -> Points:
     """Without reference text, which is scored but never ran, and so has nothing but quality where others have more."""
-    ran = set().union(*(trials for name, trials in view.tables.trials_of.items() if metric(name).family != "quality"))
-    return [point for point in points if any(repeat.trial in ran for repeat in point.repeats)] or points
+    ran = tables.measuring(*(name for name in tables.trials_of if metric(name).family != "quality"))
+    return points.where(among(points.members().filter(ran)["point"], "point")) or points
 
 
-def best(points: list[Point], axis: Axis) -> str:
+def best(points: Points, axis: Axis) -> str:
     """The best and the worst of one workload."""
     workload, group = _fullest(points)
     mixed = len(group) == 1  # then nothing competes, and the range over the workloads is what there is to say
-    ranked = sorted(points if mixed else group, key=lambda point: cost(point, axis))
+    ranked = (points if mixed else group).sort(axis.cost)
     ends = [f"{axis.show(p[axis])} ({p.name if mixed else _name(p)})" for p in (ranked[0], ranked[-1])]
     if len(ranked) == 1:
         return f"{axis.label} is {ends[0]}."
@@ -78,8 +81,8 @@ def saving(view: View, memory: Axis, time: Axis) -> str | None:
     workload, group = _fullest(timed)
     if len(group) < 2:
         return None
-    least = min(group, key=lambda point: (point[memory], cost(point, time)))
-    fastest = min(group, key=lambda point: (cost(point, time), point[memory]))
+    least = group.sort(memory.col(), time.cost)[0]
+    fastest = group.sort(time.cost, memory.col())[0]
     place = f"At {workload}, " if workload else ""
     if least is fastest:
         among = " of those that were timed" * (len(timed) < len(view.having(memory)))
@@ -100,17 +103,16 @@ def saving(view: View, memory: Axis, time: Axis) -> str | None:
     )
 
 
-def two_modes(modes: TwoModes, axis: Axis, noun: str) -> str:
-    lower, upper = modes.lower, modes.upper
-    clouds = f"{len(lower) + len(upper):,} {noun}s form two clouds{f', {modes.sides}' if modes.sides else ''}"
-    below, above = axis.show(lower[-1]), axis.show(upper[0])
+def two_modes(modes: TwoModes, axis: Axis) -> str:
+    noun, below, above = modes.noun, axis.show(modes.below), axis.show(modes.above)
+    clouds = f"{modes.count:,} {noun}s form two clouds{f', {modes.sides}' if modes.sides else ''}"
     if not modes.straddled:
         return (
             f"For {modes.point.name}, {clouds}. {axis.metric.label} is at most {below} in one and at least {above} "
             f"in the other, so the {axis.stat} describes {'neither' if axis.stat == 'mean' else 'only one of them'}."
         )
     return (
-        f"For {modes.point.name}, the median is {axis.show((lower[-1] + upper[0]) / 2)} but the nearest-rank p50 "
+        f"For {modes.point.name}, the median is {axis.show((modes.below + modes.above) / 2)} but the nearest-rank p50 "
         f"is {below}. Its {clouds}. The median of {axis.metric.label} averages the two middle ones, {below} and "
         f"{above}, and so describes no {noun}."
     )
@@ -125,9 +127,13 @@ def under_load(curve: Curve, x: Axis, y: Axis) -> str:
     )
 
 
-def _fullest(points: list[Point]) -> tuple[str, list[Point]]:
+def _fullest(points: Points) -> tuple[str, Points]:
     """The workload with the most points; of several, the last, which is the largest where workloads are numbers."""
-    return max(reversed(by_workload(points).items()), key=lambda item: len(item[1]), default=("", []))
+    if not points:
+        return "", points
+    names = workloads(points)
+    fullest = names.to_frame().group_by("workload", maintain_order=True).len().sort("len", maintain_order=True)[-1, 0]
+    return fullest, points.where(pl.lit(names == fullest))
 
 
 def _name(point: Point) -> str:

@@ -1,12 +1,14 @@
 """The Pareto frontier of two metrics, within each workload."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..schemas.conditions import in_order
+import polars as pl
+
 from ..schemas.errors import ViewError
+from ..schemas.tables import keys_of
 from ..schemas.units import counted
-from .points import Point, View, listed
+from .point_table import WORKLOAD, Point, Points
+from .points import View
 from .summary import Axis
 
 MAX_REFERENCES = 3  # more lines than this would hide the points
@@ -17,42 +19,34 @@ class Tradeoff:
     view: View
     x: Axis
     y: Axis
-    points: list[Point]  # those with both metrics
-    frontier: set[Point]
+    points: Points  # those with both metrics
+    frontier: Points
     judged_on: tuple[Axis, Axis]  # the two that the frontier is of
-    lone: list[Point]  # those with only one
+    lone: Points  # those with only one
     notes: list[str]
 
     @property
-    def references(self) -> list[Point]:
-        return self.lone if len(self.lone) <= MAX_REFERENCES else []
+    def references(self) -> Points:
+        return self.lone if len(self.lone) <= MAX_REFERENCES else self.lone[:0]
 
     def beside(self, y: Axis) -> "Tradeoff":
         """The same runs with another metric upwards, this frontier's points still marked."""
         return replace(tradeoff(self.view, self.x, y), frontier=self.frontier, judged_on=self.judged_on)
 
 
-def undominated(costs: Sequence[tuple[float, float]]) -> list[int]:
-    """The indices of the pairs that no other beats, lower being better. Equal pairs stand or fall together."""
-    kept: list[int] = []
-    for index in sorted(range(len(costs)), key=costs.__getitem__):
-        if not kept or costs[index][1] < costs[kept[-1]][1] or costs[index] == costs[kept[-1]]:
-            kept.append(index)
-    return kept
+def undominated(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows that no other of their `workload` beats on `x` and `y`, lower being better. Equals stand together."""
+    best_so_far = pl.col("y").cum_min().shift().over("workload")
+    ordered = rows.sort("workload", "x", "y").with_columns(new=(pl.col("y") < best_so_far).fill_null(True))
+    return ordered.join(ordered.filter("new"), on=["workload", "x", "y"], how="semi")
 
 
-def cost(point: Point, axis: Axis) -> float:
-    return -point[axis] if axis.metric.better == "higher" else point[axis]
-
-
-def by_workload(points: Sequence[Point]) -> dict[str, list[Point]]:
-    """The points of each workload, under a name made of what differs. A sole workload's name is empty."""
-    stated = in_order(key for point in points for key in point.workload)
-    keys = [key for key in stated if len({point.workload.get(key) for point in points}) > 1]
-    groups: dict[str, list[Point]] = {}
-    for point in points:
-        groups.setdefault(" · ".join(f"{key}={point.workload.get(key, 'unstated')}" for key in keys), []).append(point)
-    return groups
+def workloads(points: Points) -> pl.Series:
+    """Each point's workload, under a name made of what differs. A sole workload's name is empty."""
+    columns = {key: points.frame[WORKLOAD + key] for key in keys_of(points.frame, WORKLOAD)}
+    parts = [f"{key}=" + column.fill_null("unstated") for key, column in columns.items() if column.n_unique() > 1]
+    nothing = pl.repeat(None, len(points), dtype=pl.String, eager=True)
+    return pl.select(workload=pl.concat_str([nothing, *parts], separator=" · ", ignore_nulls=True)).to_series()
 
 
 def tradeoff(view: View, x: Axis, y: Axis) -> Tradeoff:
@@ -62,16 +56,25 @@ def tradeoff(view: View, x: Axis, y: Axis) -> Tradeoff:
     if not points:
         cause = " ".join(view.notes) or "Their trials' conditions do not match."
         raise ViewError(f"No configuration has both {x.label} and {y.label}. {cause}")
-    lone = [point for point in view.points if (x in point.figures) != (y in point.figures)]
-    notes = list(view.notes)
-    for has, lacks in ((x, y), (y, x)):
-        if names := [f"{point.name} ({has.show(point[has])})" for point in lone if has in point.figures]:
-            notes.append(f"{counted(len(names), 'point')} with {has.label} but no {lacks.label}: {listed(names)}.")
+    lone = view.points.where(x.col().is_null() != y.col().is_null())
+    notes = [*view.notes, *_lacking(lone, x, y), *_lacking(lone, y, x)]
 
-    frontier: set[Point] = set()
+    frontier = points[:0]
     if undirected := [axis.metric.label for axis in (x, y) if axis.metric.better is None]:
         notes.append(f"There is no frontier, because neither more nor less {undirected[0]} is better.")
     else:
-        for group in by_workload(points).values():
-            frontier.update(group[index] for index in undominated([(cost(p, x), cost(p, y)) for p in group]))
+        costs = points.frame.select(
+            "point", workload=workloads(points).cast(pl.Categorical).to_physical(), x=x.cost, y=y.cost
+        )
+        frontier = points.at(undominated(costs)["point"].sort())
     return Tradeoff(view, x, y, points, frontier, (x, y), lone, notes)
+
+
+def _lacking(lone: Points, has: Axis, lacks: Axis) -> list[str]:
+    def words(point: Point) -> str:
+        return f"{point.name} ({has.show(point[has])})"
+
+    mine = lone.having(has)
+    return (
+        [f"{counted(len(mine), 'point')} with {has.label} but no {lacks.label}: {mine.listed(words)}."] if mine else []
+    )

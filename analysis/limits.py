@@ -5,11 +5,14 @@ import operator
 import re
 from dataclasses import dataclass
 
+import polars as pl
+
 from ..schemas import units
 from ..schemas.conditions import as_number
 from ..schemas.errors import UsageError
 from ..schemas.metrics import metric
 
+_ROUNDING = 1e-12  # converting 0.07 s gives a hair over 70 ms
 _SIGNS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 _LIMIT = re.compile(
     r"(?P<metric>[^<>=]+?)\s*(?P<sign>[<>]=?)\s*"
@@ -33,8 +36,14 @@ class Limit:
         return self.sign.startswith("<")
 
     def allows(self, value: float) -> bool:
-        on_it = math.isclose(value, self.bound, rel_tol=1e-12)  # converting 0.07 s gives a hair over 70 ms
+        on_it = math.isclose(value, self.bound, rel_tol=_ROUNDING)
         return bool(_SIGNS[self.sign](self.bound if on_it else value, self.bound))
+
+    def within(self, values: pl.Expr) -> pl.Expr:
+        """`allows`, for a column."""
+        on_it = values.is_close(self.bound, rel_tol=_ROUNDING)
+        allowed: pl.Expr = _SIGNS[self.sign](pl.when(on_it).then(self.bound).otherwise(values), self.bound)
+        return allowed
 
     def headroom(self, value: float) -> float:
         """How far inside the limit a value is; negative if outside."""

@@ -1,12 +1,11 @@
 """Load sweeps: the points of one system as concurrency or request rate rises."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from ..schemas.conditions import as_number, describe, in_order, tells_apart
-from .points import Point
-from .repeats import agreed_by
+from ..schemas.conditions import as_number, describe, tells_apart
+from .point_table import Point, Points
 
 LOADS = ("concurrency", "request_rate")
 _UNBOUNDED = ("unlimited", "inf", "infinity")
@@ -29,9 +28,9 @@ class Curve:
         return next((point for point in reversed(self.points) if point in among), None)
 
 
-def curves(points: Sequence[Point]) -> list[Curve]:
+def curves(points: Points) -> list[Curve]:
     """Along the load with more values, then along the other for any points left over."""
-    splitting = in_order(key for point in points for key in point.conditions)
+    splitting = points.keys
     loads = [key for key in LOADS if key in splitting]
     found: list[Curve] = []
     for key in sorted(loads, key=lambda key: -len({point.shared.get(key) for point in points})):
@@ -51,7 +50,8 @@ def curves(points: Sequence[Point]) -> list[Curve]:
 
 def _named(curve: Curve, among: list[Curve]) -> Curve:
     """A curve that was split off for lacking a condition is named by the first that it states differently."""
-    mine = agreed_by(repeat for point in curve.points for repeat in point.repeats)
+    first = curve.points[0].shared
+    mine = {key: first[key] for key in first if all(point.shared.get(key) == first[key] for point in curve.points)}
     others = [other.points[0].shared for other in among if other is not curve]
     apart = [key for key in mine if tells_apart(key) and any(other.get(key) != mine[key] for other in others)]
     return replace(curve, conditions={key: mine[key] for key in apart[:1]})

@@ -1,63 +1,64 @@
 """Matching: which of the baseline's repeats stand against which of the candidate's."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from ..schemas.conditions import PLACES, in_order, is_system, tells_apart, value_order
-from .repeats import Repeat, stated_by
-from .split import split
+import polars as pl
+
+from ..schemas.conditions import in_order, is_system, is_workload, tells_apart, value_order
+from ..schemas.tables import CONDITION, among, keys_of, stacked
+from .point_table import Point, Points, described, gathered
+from .split import SPLIT, divided, telling, unloaded
+from .summary import Axis
 
 SIDES = ("baseline", "candidate")
 
-
-@dataclass(frozen=True)
-class Match:
-    conditions: dict[str, str]  # those that split it off
-    baseline: list[Repeat]
-    candidate: list[Repeat]
-
-    @property
-    def sides(self) -> tuple[list[Repeat], list[Repeat]]:
-        return self.baseline, self.candidate
+Side = Mapping[str, str]  # the conditions that its trials state
 
 
-def match(baseline: list[Repeat], candidate: list[Repeat], chosen: Collection[str]) -> list[Match]:
-    """Split the sides together as if they were two metrics, ignoring the chosen conditions. A side may end empty."""
-    matches = [Match({}, baseline, candidate)]
-    for key in in_order(key for key in stated_by(baseline + candidate) if tells_apart(key) and key not in chosen):
-        matches = [part for whole in matches for part in _divide(whole, key)]
-    return matches
+def match(axes: Sequence[Axis], sides: Sequence[Side], candidates: pl.Series) -> tuple[Points, list[str]]:
+    """Split the sides together as if they were two metrics, ignoring the chosen conditions.
+
+    Match n has the points 2n and 2n + 1, of which one may be absent. Each is of the one `axis` whose place it names.
+    Also gives the conditions that tell matches apart.
+    """
+    if not axes:
+        nothing = pl.DataFrame(schema={"point": pl.UInt32, "axis": pl.Int32, "repeat": pl.UInt32, "name": pl.String})
+        return Points(nothing, nothing, {}), []
+    chosen, frames, matches = list(dict.fromkeys(key for side in sides for key in side)), [], 0
+    for place, axis in enumerate(axes):
+        repeats = unloaded(axis.selection.repeats).with_columns(side=among(candidates).cast(pl.UInt32), axis=place)
+        keys = [key for key in keys_of(repeats) if tells_apart(key) and key not in chosen]
+        members = divided(repeats, keys, "side", lenient=is_system)
+        frames.append(members.with_columns(match=pl.col("point").rank("dense") + matches))
+        matches += members["point"].n_unique()
+    members = stacked(frames).with_columns(point=2 * pl.col("match") + pl.col("side")).sort("point", "row")
+    flags = [column for column in members.columns if column.startswith(SPLIT)]
+    keys = [key for key in sorted(telling(members), key=is_workload) if key not in chosen]
+    agreed = {key: (pl.col(CONDITION + key).min() == pl.col(CONDITION + key).max()).over("match") for key in keys}
+    agreed |= {key: pl.col("side").is_in([i for i, side in enumerate(sides) if key in side]) for key in chosen}
+    members = members.drop(flags).with_columns(flag.alias(SPLIT + key) for key, flag in agreed.items())
+    frame = gathered(members)
+    names = described(frame, [key for key in (*chosen, *keys) if SPLIT + key in frame], SPLIT)
+    points = Points(
+        frame.with_columns(name=names, axis=members.filter(pl.col("point").is_first_distinct())["axis"]), members, {}
+    )
+    for place, axis in enumerate(axes):
+        points = points.measured(axis, members.filter(axis=place))
+    return points, keys
 
 
 def differences(
-    baseline: list[Repeat], candidate: list[Repeat], chosen: Collection[str]
+    baseline: Iterable[Point], candidate: Iterable[Point], chosen: Collection[str]
 ) -> dict[str, tuple[str | None, str | None]]:
     """Each other condition in which the sides differ, with its value on each; None where a side does not state it."""
-    ours, theirs = stated_by(baseline), stated_by(candidate)
+    values: dict[str, tuple[set[str], set[str]]] = {}
+    for side, points in enumerate((baseline, candidate)):
+        for point in points:
+            for key, value in point.shared.items():
+                values.setdefault(key, (set(), set()))[side].add(value)
 
-    def spelled(values: Collection[str]) -> str | None:
-        return " and ".join(sorted(values, key=value_order)) or None
+    def spelled(mine: set[str]) -> str | None:
+        return " and ".join(sorted(mine, key=value_order)) or None
 
-    return {
-        key: (spelled(ours.get(key, ())), spelled(theirs.get(key, ())))
-        for key in in_order([*ours, *theirs])
-        if tells_apart(key) and key not in chosen and ours.get(key) != theirs.get(key)
-    }
-
-
-def _divide(whole: Match, key: str) -> list[Match]:
-    values = [{repeat.conditions.get(key) for repeat in side} for side in whole.sides]
-    if len(values[0] | values[1]) < 2:
-        return [whole]
-    one_a_side = is_system(key) and all(len(side - {None}) <= 1 for side in values)
-    stand_ins: dict[Repeat, Repeat] = {}
-    for name, side in zip(SIDES, whole.sides, strict=True):
-        for repeat in side:
-            conditions = {other: repeat.conditions[other] for other in (*PLACES, key) if other in repeat.conditions}
-            if one_a_side and key in conditions:  # it is listed with the pair, so only silence about it can split
-                conditions[key] = ""
-            stand_ins[Repeat(repeat.trial, name, conditions)] = repeat
-    return [
-        Match(whole.conditions | label, *([stand_ins[one] for one in part if one.metric == name] for name in SIDES))
-        for label, part in split(list(stand_ins), [key])
-    ]
+    apart = (key for key, (ours, theirs) in values.items() if ours != theirs and tells_apart(key) and key not in chosen)
+    return {key: (spelled(values[key][0]), spelled(values[key][1])) for key in in_order(apart)}

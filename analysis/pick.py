@@ -1,6 +1,6 @@
 """The best configuration within some limits, and why each of the others is not it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -8,7 +8,8 @@ from typing import Literal
 from ..schemas.conditions import tells_apart
 from ..schemas.tables import Tables
 from .limits import Limit
-from .points import Point, View, build
+from .point_table import Point, Points
+from .points import View, build
 from .repeats import Where
 from .summary import Axis
 
@@ -39,16 +40,16 @@ class Pick:
         return list(dict.fromkeys([self.goal, *self.limits.values()]))
 
     @cached_property
-    def passing(self) -> list[Point]:
-        return [one.point for one in self.candidates if one.point and one.verdict == PASSES]
+    def passing(self) -> Points:
+        return self.view.points.at(one.point.index for one in self.candidates if one.point and one.verdict == PASSES)
 
-    @property
+    @cached_property
     def winner(self) -> Point | None:
-        return next(iter(self.passing), None)
+        return self.passing[0] if self.passing else None
 
     @property
     def runner_up(self) -> Point | None:
-        return next(iter(self.passing[1:]), None)
+        return self.passing[1] if len(self.passing) > 1 else None
 
     @property
     def nearest_miss(self) -> Candidate | None:
@@ -60,9 +61,33 @@ class Pick:
 
     def verdict_of(self, point: Point) -> str:
         """For a point of another view of the same study: the best verdict among the candidates that it could be."""
-        return next(
-            (one.verdict for one in self.candidates if one.point and agrees(point, one.conditions)), NOT_MEASURED
-        )
+        finished, index = self._finished
+        place = index.first(point.shared)
+        return NOT_MEASURED if place is None else finished[place].verdict
+
+    @cached_property
+    def _finished(self) -> tuple[list[Candidate], "_Index"]:
+        finished = [one for one in self.candidates if one.point]
+        return finished, _Index(one.conditions for one in finished)
+
+
+class _Index:
+    """Finds, among many sets of conditions, the first that another does not contradict."""
+
+    def __init__(self, entries: Iterable[Mapping[str, str]]) -> None:
+        self._shapes: dict[tuple[str, ...], list[tuple[int, Mapping[str, str]]]] = {}
+        self._places: dict[tuple[tuple[str, ...], ...], dict[tuple[str, ...], int]] = {}
+        for place, entry in enumerate(entries):
+            self._shapes.setdefault(tuple(filter(tells_apart, entry)), []).append((place, entry))
+
+    def first(self, conditions: Mapping[str, str]) -> int | None:
+        found = []
+        for shape, entries in self._shapes.items():
+            keys = tuple(key for key in shape if key in conditions)
+            if (shape, keys) not in self._places:
+                self._places[shape, keys] = {tuple(one[key] for key in keys): place for place, one in reversed(entries)}
+            found.append(self._places[shape, keys].get(tuple(conditions[key] for key in keys)))
+        return min((place for place in found if place is not None), default=None)
 
 
 def pick(
@@ -94,12 +119,13 @@ def pick(
             else one
             for one in ranked
         ]
+    finished = _Index(point.shared for point in view.points) if view.failed.height else _Index([])
     unfinished = {  # beside runs of the same configuration that finished, a failure is a caveat instead
         failure.name: Candidate(
             failure.name, failure.conditions, None, FAILS, [f"Did not finish: {failure.words}."], False
         )
-        for failure in view.failures
-        if not any(agrees(point, tables.conditions[failure.trial]) for point in view.points)
+        for failure in view.failures()
+        if finished.first(failure.stated) is None
     }
     return replace(found, candidates=sorted([*ranked, *unfinished.values()], key=lambda c: c.verdict == NOT_MEASURED))
 

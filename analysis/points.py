@@ -1,54 +1,27 @@
 """From trials to points: the one function that every chart starts from."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
-from ..schemas.conditions import PHASE, describe, in_order, is_system, is_workload, tells_apart, value_order
+import polars as pl
+
+from ..schemas.conditions import PHASE, in_order, is_system, is_workload, tells_apart
 from ..schemas.errors import ViewError
 from ..schemas.stats import is_stat
-from ..schemas.tables import Tables
+from ..schemas.tables import CONDITION, SOURCE, Tables, among, conditions_of, keys_of, stacked
 from ..schemas.units import counted
-from .repeats import Repeat, Selection, Where, agreed_by, basis_key, failures, is_basis_key, select, stated_by
-from .split import Group, split
-from .summary import Axis, Figure, axis_of, summarise
-
-
-@dataclass(frozen=True, eq=False)
-class Point:
-    name: str  # unique in its view
-    conditions: dict[str, str]  # those that split it from the others
-    workload: dict[str, str]  # all that its trials were asked, whether or not that split anything
-    repeats: list[Repeat]
-    figures: dict[Axis, Figure]
-
-    def __getitem__(self, axis: Axis) -> float:
-        return self.figures[axis].value
-
-    @cached_property
-    def shared(self) -> dict[str, str]:
-        return agreed_by(self.repeats)
-
-    @property
-    def system(self) -> dict[str, str]:
-        return {key: value for key, value in self.conditions.items() if not is_workload(key)}
-
-    @property
-    def runs(self) -> int:
-        """How often it was repeated. One tool's memory beside another's NLL is two trials, but one run of each."""
-        return max(len(figure.trials) for figure in self.figures.values())
-
-    def of(self, axis: Axis) -> list[Repeat]:
-        return [repeat for repeat in self.repeats if repeat.metric == axis.metric.name]
+from .point_table import WORKLOAD, Points, described, gathered, listed
+from .repeats import Selection, Where, basis_key, failures, is_basis_key, select
+from .split import SPLIT, split
+from .summary import Axis, axis_of
 
 
 @dataclass(frozen=True)
 class Failure:
-    trial: int
     status: str
     name: str
     conditions: dict[str, str]  # those in its name
+    stated: dict[str, str]  # all of them
 
     @property
     def words(self) -> str:
@@ -60,17 +33,21 @@ class View:
     tables: Tables
     where: Where
     axes: list[Axis]
-    points: list[Point]
-    failures: list[Failure]
+    points: Points
+    failed: pl.DataFrame  # trials, each with a name and a label as a point has
     notes: list[str]
 
-    def having(self, *axes: Axis) -> list[Point]:
-        return [point for point in self.points if all(axis in point.figures for axis in axes)]
+    def having(self, *axes: Axis) -> Points:
+        return self.points.having(*axes)
 
     def require(self, axis: Axis) -> None:
         if not self.having(axis):
             reason = f"No finished trial{' within the filters' * bool(self.where)} gives {axis.label}."
             raise ViewError(" ".join([reason, *self.notes]))
+
+    def failures(self, most: int | None = None) -> list[Failure]:
+        rows = self.failed.slice(0, most).iter_rows(named=True)
+        return [Failure(row["status"], row["name"], conditions_of(row, SPLIT), conditions_of(row)) for row in rows]
 
 
 def build(
@@ -90,22 +67,26 @@ def build(
     check_keys(tables, [*where, *(by or ())])
     selections = {name: select(tables, name, where, in_order([*(by or ()), PHASE])) for name, _ in wanted}
     axes = [axis_of(selections[name], stat) for name, stat in wanted]
-    repeats = [repeat for selection in selections.values() for repeat in selection.repeats]
-    stated = stated_by(repeats)
-    keys = filter(tells_apart, stated) if by is None else by
+    repeats = stacked(selection.repeats for selection in selections.values())
+    members = split(repeats, splitting_keys(repeats, by, also_by))
 
-    points = []
-    groups = split(repeats, in_order([*keys, *also_by, PHASE]))
-    for name, (conditions, members) in zip(_names(groups), groups, strict=True):
-        figures = {axis: summarise([r for r in members if r.metric == axis.metric.name], axis.stat) for axis in axes}
-        workload = workload_of([repeat for repeat in members if repeat.metric in dict(wanted[:2])])
-        points.append(Point(name, conditions, workload, members, {a: one for a, one in figures.items() if one}))
+    frame = gathered(members)
+    frame = frame.with_columns(name=_names(frame, members))
+    leading = members.filter(pl.col("metric").is_in([name for name, _ in wanted[:2]]))
+    points = Points(frame.join(_workloads(leading), "point", "left", maintain_order="left"), members, {})
+    for axis in dict.fromkeys(axes):
+        points = points.measured(axis, members)
 
-    failed = _failures(tables, where, stated)
+    failed = _failures(tables, where, repeats)
     notes = [note for selection in selections.values() for note in _selection_notes(selection)]
     notes += [note for axis in dict.fromkeys(axes) for note in _axis_notes(axis, points)]
-    notes += _pooling_notes(points) + _failure_notes(tables, failed, repeats)
-    return View(tables, where, axes, [point for point in points if point.figures], failed, notes)
+    notes += [*_pooling_notes(points), *_failure_notes(failed, repeats)]
+    points = points.where(pl.any_horizontal(axis.col().is_not_null() for axis in axes))
+    return View(tables, where, axes, points, failed, notes)
+
+
+def splitting_keys(repeats: pl.DataFrame, by: Sequence[str] | None = None, also_by: Sequence[str] = ()) -> list[str]:
+    return in_order([*(filter(tells_apart, keys_of(repeats)) if by is None else by), *also_by, PHASE])
 
 
 def parse_metric(tables: Tables, text: str) -> tuple[str, str | None]:
@@ -119,50 +100,57 @@ def parse_metric(tables: Tables, text: str) -> tuple[str, str | None]:
 
 def check_keys(tables: Tables, keys: Iterable[str]) -> None:
     for key in keys:
-        if key not in tables.values_of and not is_basis_key(key):
-            raise ViewError(f"No trial states {key}. Conditions and labels: {', '.join(in_order(tables.values_of))}.")
+        if key not in tables.values_of and not is_basis_key(key) and key not in tables.labels():
+            known = in_order([*tables.values_of, *tables.labels()])
+            raise ViewError(f"No trial states {key}. Conditions and labels: {', '.join(known)}.")
 
 
-def listed(names: Iterable[str], most: int = 4) -> str:
-    unique = list(dict.fromkeys(names))
-    return "; ".join(unique[:most]) + (f"; and {len(unique) - most:,} more" if len(unique) > most else "")
-
-
-def workload_of(repeats: list[Repeat]) -> dict[str, str]:
-    values = stated_by(repeats)
-    return {key: " and ".join(sorted(values[key], key=value_order)) for key in in_order(filter(is_workload, values))}
-
-
-def _names(groups: list[Group]) -> list[str]:
-    """What ran, then its workload. Where that would give two points one name, the keys and the files are added."""
-    short = []
-    for conditions, repeats in groups:
-        named = conditions or {
-            key: value for key, value in agreed_by(repeats).items() if key in ("model", "quant", "arm")
-        }
-        short.append(describe({key: named[key] for key in sorted(named, key=is_workload)}) or "all trials")
-    uses = Counter(short)
-    return [
-        name
-        if uses[name] == 1
-        else f"{name} ({', '.join(conditions) or repeats[0].metric}; {repeats[0].conditions['source']})"
-        for name, (conditions, repeats) in zip(short, groups, strict=True)
-    ]
-
-
-def _failures(tables: Tables, where: Where, finished: dict[str, set[str]]) -> list[Failure]:
-    """Failed trials, named by what sets them apart from the conditions of those that finished."""
-    found = []
-    for trial in failures(tables, where):
-        mine = tables.conditions[trial]
-        keys = sorted(in_order(filter(tells_apart, mine)), key=is_workload)
-        apart = [key for key in keys if finished.get(key, set()) - {mine[key]}]
-        named = {key: mine[key] for key in apart or keys}
-        found.append(Failure(trial, tables.status[trial], describe(named) or mine["source"], named))
+def _workloads(members: pl.DataFrame) -> pl.DataFrame:
+    """All that each point's trials were asked, whether or not that split anything."""
+    found = members.select(pl.col("point").unique())
+    for key in filter(is_workload, keys_of(members)):
+        asked = members.select("point", pl.col(CONDITION + key).alias(WORKLOAD + key)).drop_nulls().unique()
+        words = pl.col(WORKLOAD + key).cast(pl.String)
+        if asked["point"].is_duplicated().any():
+            asked = asked.sort(WORKLOAD + key).group_by("point").agg(words.str.join(" and "))
+        found = found.join(asked.select("point", words), "point", "left")
     return found
 
 
-def _selection_notes(selection: Selection) -> Iterable[str]:
+def _names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
+    """What ran, then its workload. Where that would give two points one name, the keys and the files are added."""
+    keys = keys_of(frame, SPLIT)
+    names = described(frame, sorted(keys, key=is_workload), SPLIT)
+    if (names == "").any():
+        telling = [key for key in keys_of(frame) if key in ("model", "quant", "arm")]
+        names = names.zip_with(names != "", described(frame, telling, CONDITION)).replace("", "all trials")
+    if not (twins := names.is_duplicated()).any():
+        return names
+    first = members.filter(pl.col("point").is_first_distinct())
+    used = [pl.when(pl.col(SPLIT + key).is_not_null()).then(pl.lit(key)) for key in keys]
+    told = pl.concat_str(pl.lit(None, pl.String), *used, separator=", ", ignore_nulls=True).replace("", None)
+    longer = pl.format("{} ({}; {})", names, told.fill_null(first["metric"]), first[SOURCE].cast(pl.String))
+    return frame.select(pl.when(twins).then(longer).otherwise(names)).to_series()
+
+
+def _failures(tables: Tables, where: Where, finished: pl.DataFrame) -> pl.DataFrame:
+    """Failed trials, named by what sets them apart from the conditions of those that finished."""
+    failed = failures(tables, where)
+    keys = sorted(filter(tells_apart, keys_of(failed)), key=is_workload)
+    apart = {}
+    for key in keys:
+        others = finished[CONDITION + key].drop_nulls().unique()
+        mine = pl.col(CONDITION + key).cast(pl.String)
+        apart[key] = (mine != others[0] if len(others) == 1 else mine.is_not_null() & (len(others) > 1)).fill_null(
+            False
+        )
+    alike = ~pl.any_horizontal(pl.lit(False), *apart.values())
+    failed = failed.with_columns(pl.when(apart[key] | alike).then(CONDITION + key).alias(SPLIT + key) for key in keys)
+    names = described(failed, keys, SPLIT)
+    return failed.with_columns(name=names.zip_with(names != "", failed[SOURCE].cast(pl.String)))
+
+
+def _selection_notes(selection: Selection) -> Iterator[str]:
     label = selection.metric.label
     if len(selection.bases) > 1:
         yield (
@@ -170,51 +158,49 @@ def _selection_notes(selection: Selection) -> Iterable[str]:
             f"out: {listed(repr(basis) for basis in selection.bases[1:])}. "
             f"To see one, filter on {basis_key(selection.metric.name)}."
         )
-    if selection.unfiltered and selection.repeats:
+    if selection.unfiltered and selection.repeats.height:
         yield f"The filter on {', '.join(selection.unfiltered)} leaves {label} alone: none of its trials state that."
 
 
-def _axis_notes(axis: Axis, points: list[Point]) -> Iterable[str]:
-    label = axis.metric.label
-    measured = {repeat.trial for point in points for repeat in point.of(axis)}
-    figures = [point.figures[axis] for point in points if axis in point.figures]
-    if silent := measured.difference(*(figure.trials for figure in figures)):
-        yield f"Left out: {counted(len(silent), 'trial')} that measured {label} but cannot give its {axis.stat}."
-    if axis.stat != "value" and any(len(figure.repeats) > 1 and not figure.samples for figure in figures):
+def _axis_notes(axis: Axis, points: Points) -> Iterator[str]:
+    label, members = axis.metric.label, points.all_members.filter(pl.col("metric") == axis.metric.name)
+    if silent := members.filter(~among(points.all_runs[axis]["trial"]))["trial"].n_unique():
+        yield f"Left out: {counted(silent, 'trial')} that measured {label} but cannot give its {axis.stat}."
+    if axis.stat != "value" and points.where(axis.col("repeats") > 1, axis.col("samples") == 0):
         yield f"Where a repeat has no samples, {label} is the median of each repeat's {axis.stat}, not a pooled one."
-    borrowed = in_order(
+    borrowed = [
         key
-        for point in points
-        if axis in point.figures
-        for key in point.conditions
-        if is_system(key) and not any(key in repeat.conditions for repeat in point.of(axis))
-    )
+        for key in points.keys
+        if is_system(key) and (column := members[CONDITION + key]).has_nulls()
+        if points.having(axis).where(
+            pl.col(SPLIT + key).is_not_null(), ~among(members["point"].filter(column.is_not_null()), "point")
+        )
+    ]
     if borrowed:
         yield f"Trials of {label} do not state {', '.join(borrowed)}, so one figure stands for each of its values."
 
 
-def _pooling_notes(points: list[Point]) -> list[str]:
-    differing: set[str] = set()
-    patchy: set[str] = set()
-    for point in points:
-        for key in filter(tells_apart, stated_by(point.repeats)):
-            stating = {repeat.metric for repeat in point.repeats if key in repeat.conditions}
-            if key not in point.shared:
-                differing.add(key)
-            elif any(key not in repeat.conditions and repeat.metric in stating for repeat in point.repeats):
-                patchy.add(key)
-    notes = [f"Pooled over {', '.join(in_order(differing))}."] if differing else []
+def _pooling_notes(points: Points) -> Iterator[str]:
+    members, differing, patchy = points.all_members, [], []
+    for key in filter(tells_apart, keys_of(members)):
+        has = members[CONDITION + key].is_not_null()
+        agreed = points.frame[CONDITION + key].is_not_null().gather(members["point"])
+        if (has & ~agreed).any():
+            differing.append(key)
+        if not has.all():
+            rows = members.select("point", "metric", has=has).filter(agreed).unique()
+            patchy += [key] * rows.drop("has").is_duplicated().any()
+    if differing:
+        yield f"Pooled over {', '.join(differing)}."
     if patchy:
-        pooled = f"Trials that state {', '.join(in_order(patchy))} are pooled with other files' trials that do not."
-        notes.append(f"{pooled} To keep them apart, give those a value too.")
-    return notes
+        pooled = f"Trials that state {', '.join(patchy)} are pooled with other files' trials that do not."
+        yield f"{pooled} To keep them apart, give those a value too."
 
 
-def _failure_notes(tables: Tables, failed: list[Failure], finished: list[Repeat]) -> list[str]:
-    notes = []
-    if failed:
-        names = listed(f"{failure.name} ({failure.words})" for failure in failed)
-        notes.append(f"Did not finish, and so in no figure: {names}.")
-    if partial := {repeat.trial for repeat in finished if tables.status[repeat.trial] == "partial"}:
-        notes.append(f"Included: {counted(len(partial), 'trial')} that finished only in part.")
-    return notes
+def _failure_notes(failed: pl.DataFrame, finished: pl.DataFrame) -> Iterator[str]:
+    if failed.height:
+        words = pl.when(pl.col("status") == "oom").then(pl.lit("out of memory")).otherwise(pl.lit("failed"))
+        names = failed.select(pl.format("{} ({})", "name", words)).to_series()
+        yield f"Did not finish, and so in no figure: {listed(names)}."
+    if partial := finished.filter(status="partial")["trial"].n_unique():
+        yield f"Included: {counted(partial, 'trial')} that finished only in part."

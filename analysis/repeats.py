@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import polars as pl
 
 from ..schemas import stats
-from ..schemas.conditions import PHASE, in_order, phase_of
+from ..schemas.conditions import PHASE, in_order, phase_of, value_order
 from ..schemas.metrics import METRICS, Metric, metric
-from ..schemas.records import Measurement
-from ..schemas.tables import LABEL, Tables, labels_of
+from ..schemas.tables import CONDITION, LABEL, Tables, among, keys_of, labels_of, ranked, stated
 
 Where = Mapping[str, Collection[str]]  # a condition or label, and the values allowed
 NO_BASIS = "unstated"
@@ -17,43 +17,41 @@ _STANDS_IN = {"median": ("median", "p50", "value"), "p50": ("p50", "median", "va
 
 
 @dataclass(frozen=True, eq=False)
-class Repeat:
-    trial: int
-    metric: str
-    conditions: Mapping[str, str]  # with study, source, and any label that its samples were divided by
-    measurements: dict[str, Measurement] = field(default_factory=dict)  # by stat
-    samples: list[float] = field(default_factory=list)
-    rows: list[int] = field(default_factory=list)  # where the samples stand in Tables.samples
-
-    def stated(self, stat: str) -> Measurement | None:
-        return next((self.measurements[s] for s in _STANDS_IN.get(stat, (stat,)) if s in self.measurements), None)
-
-    def gives(self, stat: str) -> float | None:
-        computed, stated = stats.compute(stat, self.samples), self.stated(stat)
-        return stated.value if computed is None and stated else computed
-
-
-@dataclass(frozen=True)
 class Selection:
+    """A repeat is what one trial says about the metric, or the part of that with one value of a dividing label."""
+
     metric: Metric
-    repeats: list[Repeat]
+    repeats: pl.DataFrame  # repeat (its row), metric, trial, samples (how many), and its conditions with those labels
+    measurements: pl.DataFrame  # with the repeat that each describes
+    samples: pl.DataFrame  # likewise
     bases: list[str]  # the one that was kept comes first
     unfiltered: list[str]  # keys of the filter that no trial of this metric states
+    _given: dict[str, pl.Series] = field(default_factory=dict)
+
+    def stating(self, stat: str) -> pl.DataFrame:
+        """For each repeat that has one, the measurement that states the statistic, or that stands in for it."""
+        order = _STANDS_IN.get(stat, (stat,))
+        rows = pl.concat(self.measurements.filter(pl.col("stat") == one) for one in order)
+        return rows.filter(pl.col("repeat").is_first_distinct())
+
+    def gives(self, stat: str) -> pl.Series:
+        """The statistic for each repeat: from its samples if they can give it, else as stated, else null."""
+        if stat not in self._given:
+            found = pl.repeat(None, self.repeats.height, dtype=pl.Float64, eager=True)
+            for rows in (self.stating(stat), computed(self.samples, stat, "repeat")):
+                found.scatter(rows["repeat"], rows["value"])
+            self._given[stat] = found
+        return self._given[stat]
 
 
-def stated_by(repeats: Iterable[Repeat]) -> dict[str, set[str]]:
-    """Each condition that some of the repeats state, with its values among them."""
-    values: dict[str, set[str]] = {}
-    for repeat in repeats:
-        for key, value in repeat.conditions.items():
-            values.setdefault(key, set()).add(value)
-    return values
-
-
-def agreed_by(repeats: Iterable[Repeat]) -> dict[str, str]:
-    """Every condition on which the repeats that state it agree."""
-    values = stated_by(repeats)
-    return {key: min(values[key]) for key in in_order(values) if len(values[key]) == 1}
+def computed(samples: pl.DataFrame, stat: str, by: str) -> pl.DataFrame:
+    """A statistic of each group's values, for the groups that can give it. Percentiles interpolate linearly."""
+    value, level = pl.col("value"), stats.level(stat)
+    named = {"mean": value.mean(), "std": value.std(), stats.NEAREST_RANK_P50: value.quantile(0.5, "lower")}
+    formula = named.get(stat) if level is None else value.quantile(level, "linear")
+    if formula is None:
+        return samples.clear().select(by, "value")
+    return samples.group_by(by).agg(formula).filter(value.is_finite())
 
 
 def basis_key(name: str) -> str:
@@ -65,85 +63,94 @@ def is_basis_key(key: str) -> bool:
     return key.endswith(basis_key(""))
 
 
-def select(tables: Tables, name: str, where: Where, divide_by: Sequence[str] = ()) -> Selection:
+def select(tables: Tables, name: str, where: Where, divide_by: Sequence[str] = (PHASE,)) -> Selection:
     """The finished trials that measured a metric, on one basis. Samples are divided by the labels in `divide_by`."""
-    mine = (pl.col("metric") == name) & ~pl.col("trial").is_in(tables.failed)
-    samples = tables.samples.with_row_index("row").filter(mine)
-    recomputed = (pl.col("origin") == "computed") & (pl.col("stat") != "value")
-    measurements = tables.measurements.filter(mine, ~(recomputed & pl.col("trial").is_in(samples["trial"].implode())))
-
-    trials, labels, unfiltered = tables.trials_of.get(name, set()), labels_of(samples), []
-    for key, allowed in where.items():
-        stating = [trial for trial in trials if key in tables.conditions[trial]]
-        if not stating and key not in labels:
-            unfiltered += [] if is_basis_key(key) else [key]
-            continue
-        keep = pl.col("trial").is_in([trial for trial in stating if tables.conditions[trial][key] in allowed])
-        measurements = measurements.filter(keep)  # after a filter on labels, only samples count
-        samples = samples.filter(keep | pl.col(LABEL + key).is_in(list(allowed)) if key in labels else keep)
-
-    bases, measurements, samples = _one_basis(name, measurements, samples, where.get(basis_key(name), ()))
-    unit = measurements["unit"][0] if measurements.height else ""
-    divide_by = [key for key in divide_by if key in labels]
-    return Selection(metric(name, unit), _repeats(tables, name, measurements, samples, divide_by), bases, unfiltered)
-
-
-def failures(tables: Tables, where: Where) -> list[int]:
-    """The failed trials that the filter does not rule out."""
-    return [
-        trial
-        for trial in tables.failed
-        if all(value in where[key] for key, value in tables.conditions[trial].items() if key in where)
+    filters = [
+        (key, tuple(allowed)) for key, allowed in where.items() if key == basis_key(name) or not is_basis_key(key)
     ]
+    labels = labels_of(tables.samples(name)) if name in tables.sampled else []
+    return _select(tables, name, tuple(filters), tuple(key for key in divide_by if key in labels))
+
+
+def failures(tables: Tables, where: Where) -> pl.DataFrame:
+    """The failed trials that the filter does not rule out."""
+    allowed = (stated(tables.failed, key).is_in(list(values)).fill_null(True) for key, values in where.items())
+    return tables.failed.filter(pl.lit(True), *allowed)
 
 
 def varying(tables: Tables, names: Iterable[str]) -> dict[str, list[str]]:
     """The conditions and labels that take several values where these metrics were measured, or where a run failed."""
     names = list(names)
-    found: dict[str, set[str]] = {}
-    for trial in set(tables.failed).union(*(tables.trials_of.get(name, ()) for name in names)):
-        for key, value in tables.conditions[trial].items():
-            found.setdefault(key, set()).add(value)
-    samples = tables.samples.filter(pl.col("metric").is_in(names))
-    for key in labels_of(samples):
-        found.setdefault(key, set()).update(samples[LABEL + key].drop_nulls().unique())
-    return {
-        key: [value for value in tables.values_of[key] if value in found[key]]
-        for key in in_order(found)
-        if len(found[key]) > 1
-    }
+    trials = tables.trials.filter(tables.measuring(*names) | among(tables.failed["trial"]))
+    found = {key: trials[CONDITION + key].drop_nulls().unique().sort().to_list() for key in keys_of(trials)}
+    for samples in (tables.samples(name) for name in names if name in tables.sampled):
+        for key in labels_of(samples):
+            found[key] = sorted({*found.get(key, ()), *samples[LABEL + key].drop_nulls().unique()}, key=value_order)
+    return {key: found[key] for key in in_order(found) if len(found[key]) > 1}
+
+
+@lru_cache(maxsize=12)  # a page asks for the same one several times
+def _select(
+    tables: Tables, name: str, filters: tuple[tuple[str, tuple[str, ...]], ...], divide_by: tuple[str, ...]
+) -> Selection:
+    finished = ~among(tables.failed["trial"])
+    samples = tables.samples(name if name in tables.sampled else "").filter(finished)
+    recomputed = (pl.col("origin") == "computed") & (pl.col("stat") != "value") & among(samples["trial"].unique())
+    measurements = tables.measurements(name).filter(finished, ~recomputed)
+
+    trials, labels, unfiltered = tables.trials.filter(tables.measuring(name)), labels_of(samples), []
+    known = [*keys_of(trials), *labels]
+    for key, allowed in filters:
+        if key not in known:
+            unfiltered += [] if is_basis_key(key) else [key]
+            continue
+        keep = among(trials.filter(stated(trials, key).is_in(allowed))["trial"])
+        measurements = measurements.filter(keep)  # after a filter on labels, only samples count
+        samples = samples.filter(keep | stated(samples, key, LABEL).is_in(allowed))
+
+    bases, measurements, samples = _one_basis(name, measurements, samples, dict(filters).get(basis_key(name), ()))
+    unit = measurements["unit"][0] if measurements.height else ""
+    phase = phase_of(measurements["basis"][0]) if measurements.height else None
+    repeats, measurements, samples = _repeats(trials, measurements, samples, divide_by, phase)
+    return Selection(
+        metric(name, unit), repeats.with_columns(metric=pl.lit(name)), measurements, samples, bases, unfiltered
+    )
 
 
 def _one_basis(
     name: str, measurements: pl.DataFrame, samples: pl.DataFrame, wanted: Collection[str]
 ) -> tuple[list[str], pl.DataFrame, pl.DataFrame]:
-    plain = pl.col("basis").fill_null(NO_BASIS)
-    stated = plain
+    plain = pl.col("basis").cast(pl.String).fill_null(NO_BASIS)
+    told = plain
     if name not in METRICS and measurements["unit"].n_unique() > 1:  # nothing can convert between them
-        stated = pl.concat_str(pl.col("basis"), pl.format("unit '{}'", "unit"), separator=", ", ignore_nulls=True)
-    cover = pl.concat([measurements.select("trial", basis=stated), samples.select("trial", basis=plain)])
+        told = pl.concat_str(pl.col("basis"), pl.format("unit '{}'", "unit"), separator=", ", ignore_nulls=True)
+    if told is plain and all(rows["basis"].null_count() == rows.height for rows in (measurements, samples)):
+        return [NO_BASIS] * bool(measurements.height + samples.height), measurements, samples
+    cover = pl.concat([measurements.select("trial", basis=told), samples.select("trial", basis=plain)])
     counts = cover.group_by("basis").agg(pl.col("trial").n_unique(), pl.len())
     counts = counts.sort("trial", "len", "basis", descending=[True, True, False])
     bases = sorted(counts["basis"], key=lambda basis: basis not in wanted)
-    if not bases:
-        return [], measurements, samples
-    return bases, measurements.filter(stated == bases[0]), samples.filter(plain == bases[0])
+    return bases, measurements.filter(told == bases[0]), samples.filter(plain == bases[0])
 
 
 def _repeats(
-    tables: Tables, name: str, measurements: pl.DataFrame, samples: pl.DataFrame, divide_by: list[str]
-) -> list[Repeat]:
-    stated: dict[int, dict[str, Measurement]] = {}
-    for trial, *fields in measurements.iter_rows():
-        measurement = Measurement(*fields)
-        stated.setdefault(trial, {})[measurement.stat] = measurement
-    repeats = []
-    parts = samples.group_by("trial", *(LABEL + key for key in divide_by), maintain_order=True).agg("value", "row")
-    for trial, *values, numbers, rows in parts.iter_rows():
-        labels = {key: value for key, value in zip(divide_by, values, strict=True) if value is not None}
-        whole = stated.pop(trial, {})  # describes all of the trial's samples, so not a part of them
-        repeats.append(Repeat(trial, name, tables.conditions[trial] | labels, {} if labels else whole, numbers, rows))
-    for trial, whole in stated.items():
-        phase = phase_of(next(iter(whole.values())).basis)
-        repeats.append(Repeat(trial, name, tables.conditions[trial] | ({PHASE: phase} if phase else {}), whole))
-    return sorted(repeats, key=lambda repeat: repeat.trial)
+    trials: pl.DataFrame, measurements: pl.DataFrame, samples: pl.DataFrame, divide_by: Sequence[str], phase: str | None
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The repeats, then the measurements and the samples, each with its repeat."""
+    parts = ["trial", *(LABEL + key for key in divide_by)]
+    sampled = samples.group_by(parts, maintain_order=True).agg(samples=pl.len())
+    bare = measurements.select(pl.col("trial").unique()).filter(~among(sampled["trial"]))
+    repeats = pl.concat([sampled, bare], how="diagonal").sort("trial", maintain_order=True).with_row_index("repeat")
+    samples = samples.join(repeats.select("repeat", *parts), on=parts, nulls_equal=True, maintain_order="left")
+    # What a trial states describes all of its samples, so not a part of them.
+    whole = repeats.filter(pl.lit(True), *(pl.col(part).is_null() for part in parts[1:]))
+    measurements = measurements.join(whole.select("trial", "repeat"), on="trial", maintain_order="left")
+
+    repeats = repeats.join(trials.drop("credit"), on="trial", maintain_order="left")
+    own = {key: stated(repeats, key, LABEL) for key in divide_by}
+    if phase:
+        own[PHASE] = pl.when(pl.col("samples").is_null()).then(pl.lit(phase)).otherwise(own.get(PHASE))
+    for key, value in own.items():
+        column = repeats.with_columns(_=pl.coalesce(value, stated(repeats, key)))["_"]
+        repeats = repeats.with_columns(ranked(column).alias(CONDITION + key))
+    return repeats.drop(parts[1:]).with_columns(pl.col("samples").fill_null(0)), measurements, samples

@@ -1,15 +1,15 @@
 """Metrics that depend on the question: goodput on the limits, cost on the price. They join the study's own."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import polars as pl
 
 from ..schemas.conditions import as_number, spell
 from ..schemas.metrics import metric
-from ..schemas.tables import Tables
+from ..schemas.tables import CONDITION, Tables, stated
 from .limits import Limit
-from .summary import Figure
+from .point_table import Points
+from .summary import Axis
 
 PRICE = "hourly_price"  # as a condition, it gives trials on different hardware their own prices
 PER_REQUEST = ("ttft", "ttft_visible", "tpot", "e2e")
@@ -18,10 +18,13 @@ GOODPUT, ATTAINMENT, COST = "goodput", "slo_attainment", "token_cost"
 
 def with_cost(tables: Tables, price: float | None) -> Tables:
     """Add the cost of a million output tokens, wherever there is a price and an output throughput."""
-    prices = {trial: as_number(stated.get(PRICE, "")) or price for trial, stated in tables.conditions.items()}
+    if not price and CONDITION + PRICE not in tables.trials:
+        return tables
+    own = tables.trials.with_columns(own=stated(tables.trials, PRICE).fill_null("")).select("trial", "own")
+    prices = {trial: as_number(text) or price for trial, text in own.iter_rows()}
     rows = [
         (trial, hourly / (rate * 3600) * 1e6, f"{spell(hourly)} an hour / ({pointer} × 3600) × 10^6", basis)
-        for trial, rate, pointer, basis in _figures(tables, "output_throughput")
+        for trial, rate, pointer, basis in rates(tables, "output_throughput").rows()
         if (hourly := prices[trial]) and min(hourly, rate) > 0
     ]
     return _adding(tables, COST, "", rows)
@@ -35,7 +38,7 @@ def with_goodput(tables: Tables, limits: Sequence[Limit]) -> Tables:
     if not shares:
         return tables
     basis = "each request has " + " and ".join(f"{name}{one.sign}{one.bound:g}ms" for name, one in loosest.items())
-    errors = {trial: rate for trial, rate, _, _ in _figures(tables, "error_rate")}
+    errors = {trial: rate for trial, rate, _, _ in rates(tables, "error_rate").rows()}
     attained = [
         (trial, good / finished * (1 - errors[trial]), f"{good} / {finished} finished × (1 − error_rate)", basis)
         if trial in errors
@@ -44,63 +47,66 @@ def with_goodput(tables: Tables, limits: Sequence[Limit]) -> Tables:
     ]
     goodput = [
         (trial, rate * good / finished, f"{pointer} × {good} / {finished} finished", basis)
-        for trial, rate, pointer, _ in _figures(tables, "request_throughput")
+        for trial, rate, pointer, _ in rates(tables, "request_throughput").rows()
         if trial in shares
         for good, finished, _ in [shares[trial]]
     ]
-    tables = replace(tables, measurements=tables.measurements.filter(pl.col("metric") != GOODPUT))
+    tables = tables.stating(GOODPUT, tables.measurements(GOODPUT).clear())
     return _adding(_adding(tables, GOODPUT, metric(GOODPUT).unit, goodput), ATTAINMENT, "ratio", attained)
 
 
-def requests_behind(tables: Tables, figure: Figure, *, each_run: bool = False) -> int | None:
-    """How many samples a statistic was taken over: all that were pooled, or else the fewest of any run."""
-    if figure.samples and not each_run:
-        return figure.samples
-    counts = (
-        len(repeat.samples) or int(as_number(tables.conditions[repeat.trial].get("num_prompts", "")) or 0)
-        for repeat in figure.repeats
-    )
-    return min(filter(None, counts), default=None)
+def requests_behind(points: Points, axis: Axis, *, each_run: bool = False) -> pl.DataFrame:
+    """How many `requests` each point's statistic was taken over: all that were pooled, or the fewest of any run."""
+    runs = points.runs(axis)
+    asked = stated(runs, "num_prompts").cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+    count = pl.when(pl.col("samples") > 0).then("samples").when(asked > 0).then(asked)
+    pooled = pl.col("pooled").first().is_not_null() & (not each_run)
+    requests = pl.when(pooled).then(pl.col("samples").sum()).otherwise(count.min())
+    return runs.group_by("point", maintain_order=True).agg(requests=requests).drop_nulls()
+
+
+def rates(tables: Tables, name: str) -> pl.DataFrame:
+    """Each trial's own figure for a rate: its trial, value, pointer and basis."""
+    order = pl.col("stat").replace_strict({"value": 0, "mean": 1, "median": 2}, default=None)
+    rows = tables.measurements(name).filter(order.is_not_null()).sort(order)
+    return rows.unique(["trial", "basis"], keep="first").select("trial", "value", "pointer", "basis").sort("trial")
 
 
 def _shares_within(tables: Tables, limits: dict[str, Limit]) -> dict[int, tuple[int, int, int]]:
     """For each trial that stores all the limited metrics: its requests within the limits, finished, and sent."""
-    samples = tables.samples.filter(pl.col("kind") == "request", pl.col("metric").is_in([*PER_REQUEST, "error_rate"]))
+    if not all(name in tables.sampled for name in limits):
+        return {}
+    names = [name for name in (*PER_REQUEST, "error_rate") if name in tables.sampled]
+    columns = "trial", "series", "position", "metric", "value"
+    samples = pl.concat(
+        tables.samples(name).filter(stated(tables.samples(name), "kind", "") == "request").select(columns)
+        for name in names
+    )
     apart = pl.col("series").n_unique().over("trial", "metric").max().over("trial") > 1
     batch = pl.when(apart).then("series").otherwise(0)  # else a file may have given each metric a series of its own
-    trials: dict[int, dict[tuple[int, int], dict[str, float]]] = {}
-    for trial, series, position, name, value in samples.select(
-        "trial", batch, "position", "metric", "value"
-    ).iter_rows():
-        trials.setdefault(trial, {}).setdefault((series, position), {})[name] = value
-    shares = {}
-    for trial, requests in trials.items():
-        finished = [one for one in requests.values() if not one.get("error_rate") and one.keys() & PER_REQUEST]
-        if all(any(name in one for one in finished) for name in limits):
-            good = sum(
-                # A reply of one token has no TPOT to break a limit with.
-                all(limit.allows(one[name]) if name in one else name == "tpot" for name, limit in limits.items())
-                for one in finished
-            )
-            sent = sum({series: position + 1 for series, position in sorted(requests)}.values())  # a gap is a miss
-            shares[trial] = good, len(finished), sent
-    return shares
-
-
-def _figures(tables: Tables, name: str) -> list[tuple[int, float, str, str | None]]:
-    """Each trial's own figure for a rate: its trial, value, pointer and basis."""
-    order = pl.col("stat").replace_strict({"value": 0, "mean": 1, "median": 2}, default=None)
-    rows = tables.measurements.filter(pl.col("metric") == name, order.is_not_null()).sort(order)
-    return rows.unique(["trial", "basis"], keep="first").select("trial", "value", "pointer", "basis").rows()
+    values = {name: pl.when(pl.col("metric") == name).then("value").max() for name in (*PER_REQUEST, "error_rate")}
+    requests = samples.with_columns(series=batch).group_by("trial", "series", "position").agg(**values)
+    finished = (pl.col("error_rate").fill_null(0) == 0) & pl.any_horizontal(pl.col(PER_REQUEST).is_not_null())
+    # A reply of one token has no TPOT to break a limit with.
+    within = (limit.within(pl.col(name)).fill_null(name == "tpot") for name, limit in limits.items())
+    counts = (
+        requests.filter(finished)
+        .group_by("trial")
+        .agg(good=pl.all_horizontal(within).sum(), finished=pl.len(), **{name: pl.col(name).count() for name in limits})
+    )
+    sent = requests.group_by("trial", "series").agg(sent=pl.col("position").max() + 1)  # a gap is a miss
+    counts = counts.filter(pl.col(name) > 0 for name in limits).join(
+        sent.group_by("trial").agg(pl.col("sent").sum()), on="trial"
+    )
+    return {row[0]: row[1:] for row in counts.select("trial", "good", "finished", "sent").sort("trial").iter_rows()}
 
 
 def _adding(tables: Tables, name: str, unit: str, rows: Sequence[tuple[int, float, str, str | None]]) -> Tables:
     if not rows:
         return tables
-    stated = tables.measurements
-    schema = {column: stated.schema[column] for column in ("trial", "value", "pointer", "basis")}
+    own = tables.measurements(name)
+    schema = {column: own.schema[column] for column in ("trial", "value", "pointer", "basis")}
     new = pl.DataFrame(rows, schema, orient="row").with_columns(
         metric=pl.lit(name), stat=pl.lit("value"), unit=pl.lit(unit), origin=pl.lit("derived")
     )
-    kept = stated.join(new, on=["trial", "metric"], how="anti", maintain_order="left")
-    return replace(tables, measurements=pl.concat([kept, new], how="diagonal"))
+    return tables.stating(name, pl.concat([own.join(new, on="trial", how="anti"), new], how="diagonal"))

@@ -1,95 +1,151 @@
-"""Splitting: which repeats, of which metrics, belong to the same point."""
+"""Splitting: which repeats, of which metrics, belong to the same point.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+A repeat may join several points, so the result has a row for each *member*: a repeat's columns, its `point`, and for
+each key that divided anything, whether that key is part of its point's label.
+"""
 
-from ..schemas.conditions import SYSTEM, is_system, is_workload, tells_apart, value_order
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import polars as pl
+
+from ..schemas.conditions import SYSTEM, is_system, is_workload, tells_apart
+from ..schemas.errors import ViewError
 from ..schemas.metrics import WORKLOAD_FREE
-from .repeats import Repeat, stated_by
+from ..schemas.tables import CONDITION, SOURCE, STUDY, keys_of
 
-Group = tuple[dict[str, str], list[Repeat]]  # the conditions that split it off, and its repeats
+SPLIT = "split:"
+MAX_JOINED = 2_000_000
+
+_POINT, _VALUE = pl.col("point"), pl.col("value")
 
 
-def split(repeats: list[Repeat], keys: Sequence[str]) -> list[Group]:
+def split(repeats: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     """Go through the keys, splitting a group wherever its trials state different values."""
-    repeats = [_unloaded(repeat) if repeat.metric in WORKLOAD_FREE else repeat for repeat in repeats]
-    groups: list[Group] = [({}, repeats)] if repeats else []
-    for key in keys:
-        groups = [part for group in groups for part in _divide(group, key)]
-    groups = _without_leftovers([part for group in groups for part in _related(group)])
+    repeats = unloaded(repeats)
+    members = _related(divided(repeats, keys, "metric"))
+    if members.height > repeats.height:
+        members = _without_leftovers(members)
+    members = members.with_columns(point=_POINT.rank("dense") - 1)
     # Two workloads with a model each are not split by model, but their labels must still name it.
-    used = {key for label, _ in groups for key in label}
-    used |= {key for key, values in stated_by(repeats).items() if key in SYSTEM and len(values) > 1}
-    return [_labelled(group, [key for key in keys if key in used]) for group in groups]
+    return members.with_columns(
+        pl.lit(True).alias(SPLIT + key) for key in telling(members) if key in SYSTEM and key in keys
+    )
 
 
-def _unloaded(repeat: Repeat) -> Repeat:
+def telling(members: pl.DataFrame) -> list[str]:
+    """The conditions that split something off, and those that say what ran if several did."""
+    return [
+        key
+        for key in keys_of(members)
+        if (SPLIT + key in members and (members[SPLIT + key] & members[CONDITION + key].is_not_null()).any())
+        or (key in SYSTEM and members[CONDITION + key].drop_nulls().n_unique() > 1)
+    ]
+
+
+def unloaded(repeats: pl.DataFrame) -> pl.DataFrame:
     """A model's size is no different in a prefill test, so it must not split a point or name its workload."""
-    return replace(repeat, conditions={key: value for key, value in repeat.conditions.items() if not is_workload(key)})
+    loaded = ~pl.col("metric").is_in(WORKLOAD_FREE)
+    return repeats.with_columns(pl.when(loaded).then(CONDITION + key) for key in keys_of(repeats) if is_workload(key))
 
 
-def _labelled(group: Group, keys: list[str]) -> Group:
-    label, repeats = group
-    values = stated_by(repeats)
-    named = (key for key in keys if key in label or (key in SYSTEM and len(values.get(key, ())) == 1))
-    return {key: min(values[key]) for key in named}, repeats
+def divided(
+    repeats: pl.DataFrame, keys: Sequence[str], party: str, lenient: Callable[[str], bool] = lambda _: False
+) -> pl.DataFrame:
+    """A repeat that lacks a key joins every part, unless others of its `party` state it.
+
+    A `lenient` key with one value for each party does not split a group, and only silence about it can.
+    """
+    members = repeats.select(
+        pl.col(party).rank("dense").alias("party"),
+        file=pl.col(STUDY).to_physical().cast(pl.UInt64) * 2**32 + pl.col(SOURCE).to_physical(),
+        row=pl.int_range(pl.len(), dtype=pl.UInt32),
+        point=pl.lit(0, pl.UInt32),
+    )[: repeats.height]
+    for key in keys:
+        if CONDITION + key in repeats and (codes := repeats[CONDITION + key].to_physical()).n_unique() > 1:
+            members = members.with_columns(value=codes.cast(pl.UInt32).gather(members["row"]))
+            if lenient(key):
+                alike = (_VALUE.min() == _VALUE.max()).over("point", "party").all().over("point")
+                members = members.with_columns(value=pl.when(alike).then(_VALUE * 0).otherwise(_VALUE))
+            members = _divide(members, key).drop("value")
+    members = members.sort("point", "row")
+    return repeats[members["row"]].hstack(members.drop("party", "file"))
 
 
-def _divide(group: Group, key: str) -> list[Group]:
-    label, repeats = group
-    parts: dict[str, list[Repeat]] = {}
-    lacking = []
-    for repeat in repeats:
-        if key in repeat.conditions:
-            parts.setdefault(repeat.conditions[key], []).append(repeat)
-        else:
-            lacking.append(repeat)
-    # Within one file, silence is a statement: a baseline beside its variant. Across files it may be a terser tool.
-    speaking = {_origin(repeat) for part in parts.values() for repeat in part}
-    if len(parts) < 2 and not any(_origin(repeat) in speaking for repeat in lacking):
-        return [group]
-    stating = {name for name, _, _ in speaking}
-    joining = [repeat for repeat in lacking if repeat.metric not in stating]  # one tool's speed, another's perplexity
-    apart = [repeat for repeat in lacking if repeat.metric in stating]
-    groups = [(label | {key: value}, parts[value] + joining) for value in sorted(parts, key=value_order)]
-    return [*groups, (label, apart + joining)] if apart else groups
+def _divide(members: pl.DataFrame, key: str) -> pl.DataFrame:
+    has, divides = _VALUE.is_not_null(), (_VALUE.min() != _VALUE.max()).over("point")
+    patchy = members["value"].has_nulls()
+    if patchy:
+        # Within one file, silence is a statement: a baseline beside its variant. Across files it may be a terser tool.
+        silent = (has.any() & ~has.all()).over("point", "party", "file")
+        divides = divides.fill_null(False) | silent.any().over("point")
+    members = members.with_columns(divides=divides)
+    if not members["divides"].any():
+        return members.drop("divides")
+    apart = 2**32 - 1
+    members = members.with_columns(part=pl.when("divides").then(_VALUE.fill_null(apart)).otherwise(apart))
+    if patchy:  # one tool's speed joins another's perplexity
+        members = members.with_columns(joins=pl.col("divides") & ~has.any().over("point", "party"))
+        joining, staying = members.filter("joins"), members.filter(~pl.col("joins"))
+        parts = staying.select("point", "part").unique()
+        if joining.join(parts.group_by("point").len(), on="point")["len"].cast(pl.Int64).sum() > MAX_JOINED:
+            raise ViewError(
+                f"Some trials do not state {key}, and joining them to each of its values would make over "
+                f"{MAX_JOINED:,} pairs. Filter, or name the conditions to split by."
+            )
+        members = pl.concat([staying, joining.drop("part").join(parts, on="point")], how="diagonal").drop("joins")
+    return members.with_columns(
+        (pl.col("part") != apart).alias(SPLIT + key),
+        point=(_POINT.cast(pl.UInt64) * 2**32 + pl.col("part")).rank("dense"),
+    ).drop("divides", "part")
 
 
-def _origin(repeat: Repeat) -> tuple[str, str, str]:
-    return repeat.metric, repeat.conditions["study"], repeat.conditions["source"]
-
-
-def _related(group: Group) -> Iterator[Group]:
+def _related(members: pl.DataFrame) -> pl.DataFrame:
     """Undo a join of strangers: metrics whose trials each say what ran, but have no condition in common."""
-    label, repeats = group
-    by_metric: dict[str, list[Repeat]] = {}
-    for repeat in repeats:
-        by_metric.setdefault(repeat.metric, []).append(repeat)
-    clusters: list[list[Repeat]] = []
-    for mine in by_metric.values():
-        if home := next((cluster for cluster in clusters if _may_join(cluster, mine)), None):
-            home += mine
-        else:
-            clusters.append(mine)
-    for cluster in clusters:
-        keys = stated_by(cluster)
-        yield {key: value for key, value in label.items() if key in keys}, cluster
+    keys = list(filter(tells_apart, keys_of(members)))
+    if not keys or members["metric"].n_unique() < 2 or not all(members[CONDITION + key].has_nulls() for key in keys):
+        return members
+
+    @cache
+    def clusters(masks: tuple[str, ...]) -> list[int]:
+        """Each metric's cluster, given which keys each states."""
+        found: list[set[str]] = []
+        homes = []
+        for mask in masks:
+            mine = {key for key, mark in zip(keys, mask, strict=True) if mark == "1"}
+            homes.append(next((i for i, theirs in enumerate(found) if _may_join(mine, theirs)), len(found)))
+            found += [set()] * (homes[-1] == len(found))
+            found[homes[-1]] |= mine
+        return homes
+
+    marks = (pl.col(CONDITION + key).is_not_null().any().cast(pl.UInt8) for key in keys)
+    said = members.group_by("point", "metric", maintain_order=True).agg(marks)
+    said = said.select("point", "metric", mask=pl.concat_str(CONDITION + key for key in keys))
+    masks = said.group_by("point", maintain_order=True).agg("mask")["mask"].to_list()
+    said = said.select("point", "metric", cluster=pl.Series([i for mine in masks for i in clusters(tuple(mine))]))
+    members = members.join(said, on=["point", "metric"], maintain_order="left")
+    point = _POINT.cast(pl.UInt64) * 2**32 + pl.col("cluster").cast(pl.UInt64)
+    return members.with_columns(point=point.rank("dense")).drop("cluster").sort("point", "row")
 
 
-def _may_join(first: list[Repeat], second: list[Repeat]) -> bool:
-    ours, theirs = stated_by(first).keys(), stated_by(second).keys()
-    anonymous = not any(map(is_system, ours)) or not any(map(is_system, theirs))
-    return anonymous or any(map(tells_apart, ours & theirs))
+def _may_join(ours: set[str], theirs: set[str]) -> bool:
+    return not any(map(is_system, ours)) or not any(map(is_system, theirs)) or bool(ours & theirs)
 
 
-def _without_leftovers(groups: list[Group]) -> list[Group]:
+def _without_leftovers(members: pl.DataFrame) -> pl.DataFrame:
     """A repeat that joined every part may be alone in some. Drop each group that a fuller one contains."""
-    homes: dict[Repeat, list[set[Repeat]]] = {}
-    kept = set()
-    for index in sorted(range(len(groups)), key=lambda index: -len(groups[index][1])):
-        members = set(groups[index][1])
-        if not any(members <= home for home in min((homes.get(repeat, []) for repeat in members), key=len)):
-            kept.add(index)
-            for repeat in members:
-                homes.setdefault(repeat, []).append(members)
-    return [group for index, group in enumerate(groups) if index in kept]
+    shared = members.select("point", "row").with_columns(shared=pl.col("row").is_duplicated())
+    if not shared.select(pl.col("shared").all().over("point").any()).item():
+        return members
+    groups = shared.group_by("point", maintain_order=True).agg(pl.col("row").filter("shared"), pl.len())
+    homes: dict[int, list[set[int]]] = {}
+    dropped = []
+    for point, rows, size in groups.sort("len", descending=True, maintain_order=True).iter_rows():
+        mine = set(rows)
+        if len(mine) == size and any(mine <= home for home in min((homes.get(row, []) for row in mine), key=len)):
+            dropped.append(point)
+        else:
+            for row in mine:
+                homes.setdefault(row, []).append(mine)
+    return members.filter(~_POINT.is_in(dropped))

@@ -1,12 +1,12 @@
 """Summarising: from a point's repeats to one figure, and how that figure is shown."""
 
-import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ..schemas import stats, units
+import polars as pl
+
+from ..schemas import units
 from ..schemas.metrics import Metric
-from .repeats import NO_BASIS, Repeat, Selection
+from .repeats import NO_BASIS, Selection, computed
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,9 @@ class Axis:
     metric: Metric
     stat: str
     bases: tuple[str, ...]  # the one shown, then the others on offer
-    unfiltered: tuple[str, ...]  # keys of the filter that leave it alone
     unit: str  # for people: MiB
     divisor: float  # from the registry's unit to that one
+    selection: Selection = field(compare=False, repr=False)
 
     @property
     def basis(self) -> str | None:
@@ -32,6 +32,18 @@ class Axis:
     def spelled(self) -> str:
         """As a command takes it."""
         return self.metric.name if self.stat == "value" else f"{self.metric.name}:{self.stat}"
+
+    @property
+    def cost(self) -> pl.Expr:
+        """In a table of points, the figure turned so that lower is better."""
+        return -self.col() if self.metric.better == "higher" else self.col()
+
+    def column(self, part: str = "value") -> str:
+        """In a table of points, the column that holds this part of the `Figure`."""
+        return f"{part} of {self.spelled} on {self.basis}"
+
+    def col(self, part: str = "value") -> pl.Expr:
+        return pl.col(self.column(part))
 
     def titled(self, label: str | None = None) -> str:
         return (label or self.label) + (f" ({self.unit})" if self.unit else "")
@@ -49,51 +61,68 @@ class Axis:
 @dataclass(frozen=True)
 class Figure:
     value: float
-    repeats: list[Repeat]
-    each: list[float]  # the same statistic for each repeat alone
+    low: float  # of the same statistic for each repeat alone
+    high: float
+    repeats: int
+    trials: int
     samples: int  # how many were pooled; 0 if the value is the median of the repeats
-
-    @property
-    def low(self) -> float:
-        return min(self.each)
-
-    @property
-    def high(self) -> float:
-        return max(self.each)
-
-    @property
-    def trials(self) -> set[int]:
-        return {repeat.trial for repeat in self.repeats}
 
 
 def axis_of(selection: Selection, stat: str | None) -> Axis:
     stat = stat or _default_stat(selection)
-    values = (value for repeat in selection.repeats if (value := repeat.gives(stat)) is not None)
+    largest = selection.gives(stat).abs().drop_nulls().top_k(1)
     return Axis(
-        selection.metric,
-        stat,
-        tuple(selection.bases),
-        tuple(selection.unfiltered),
-        *units.display_unit(selection.metric.unit, values),
+        selection.metric, stat, tuple(selection.bases), *units.display_unit(selection.metric.unit, largest), selection
     )
 
 
-def summarise(repeats: Sequence[Repeat], stat: str) -> Figure | None:
-    """Pool the samples if every repeat has them; else take the median of the repeats that can give the statistic."""
-    giving = {repeat: value for repeat in repeats if (value := repeat.gives(stat)) is not None}
-    pooled = [value for repeat in repeats for value in repeat.samples]
-    if all(repeat.samples for repeat in repeats) and (value := stats.compute(stat, pooled)) is not None:
-        if len(giving) < len(repeats):  # a standard deviation, of repeats with one sample each
-            giving = dict.fromkeys(repeats, value)
-        return Figure(value, list(giving), list(giving.values()), len(pooled))
-    return Figure(statistics.median(giving.values()), list(giving), list(giving.values()), 0) if giving else None
+def runs_of(members: pl.DataFrame, selection: Selection, stat: str) -> pl.DataFrame:
+    """The members behind their points' figures, with the statistic of `each`, and of their point's samples `pooled`.
+
+    Samples are pooled if every repeat has them. Otherwise a figure rests on the repeats that can give the statistic.
+    """
+    runs = members.filter(pl.col("metric") == selection.metric.name)
+    runs = runs.with_columns(each=selection.gives(stat).gather(runs["repeat"]), pooled=pl.lit(None, pl.Float64))
+    if selection.samples.height:
+        whole = runs.select("point", "repeat", "samples").filter(pl.col("samples").min().over("point") > 0)
+        pooled = computed(selection.samples.select("repeat", "value").join(whole, on="repeat"), stat, "point")
+        runs = runs.drop("pooled").join(pooled.rename({"value": "pooled"}), "point", "left", maintain_order="left")
+        # A standard deviation, of repeats with one sample each
+        alone = pl.col("pooled").is_not_null() & pl.col("each").is_null().any().over("point")
+        runs = runs.with_columns(each=pl.when(alone).then("pooled").otherwise("each"))
+    return runs.filter(pl.col("each").is_not_null())
+
+
+def figures_of(runs: pl.DataFrame) -> pl.DataFrame:
+    """A row for each point, with the fields of its `Figure`."""
+    each, trial = pl.col("each"), pl.col("trial")
+    # A point's members are in the order of their trials, so a change marks a new one.
+    new = ((trial != trial.shift()) | (pl.col("point") != pl.col("point").shift())).fill_null(True)
+    figures = (
+        runs.select("point", "each", "pooled", "samples", new=new)
+        .group_by("point")
+        .agg(
+            pl.col("pooled").first(),
+            pl.col("samples").sum(),
+            median=each.median(),
+            low=each.min(),
+            high=each.max(),
+            repeats=pl.len(),
+            trials=pl.col("new").sum(),
+        )
+    )
+    samples = pl.when(pl.col("pooled").is_null()).then(0).otherwise("samples").alias("samples")
+    return figures.select(
+        "point", pl.coalesce("pooled", "median").alias("value"), "low", "high", "repeats", "trials", samples
+    )
 
 
 def _default_stat(selection: Selection) -> str:
     def trials_giving(stat: str) -> int:
         sampled = stat == "mean" or (stat == "median" and not selection.metric.averaged)
-        return sum(bool(repeat.stated(stat) or (sampled and repeat.samples)) for repeat in selection.repeats)
+        giving = (selection.repeats["samples"] > 0) & sampled
+        return int(giving.scatter(selection.stating(stat)["repeat"], True).sum())
 
     best = max(("value", "median", "mean"), key=trials_giving)
-    others = sorted({stat for repeat in selection.repeats for stat in repeat.measurements})
-    return best if trials_giving(best) or not others else max(others, key=trials_giving)
+    others = selection.measurements["stat"].unique().sort().to_list()
+    return best if trials_giving(best) or not others else str(max(others, key=trials_giving))

@@ -1,73 +1,81 @@
 """From a point back to its files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import polars as pl
 
 from ..schemas import units
-from ..schemas.conditions import PLACES, in_order, spell
-from .points import Point, View
-from .repeats import Repeat
+from ..schemas.conditions import PLACES, spell
+from ..schemas.tables import CONDITION, POINTER, SOURCE, Tables, among, keys_of
+from .point_table import Points
 from .summary import Axis, Figure
+
+MAX_NUMBERS = 1000  # that are listed for a figure
 
 
 def method(axis: Axis, figure: Figure) -> str:
     """How the figure came from its repeats."""
-    trials = units.counted(len(figure.trials), "trial")
+    trials = units.counted(figure.trials, "trial")
     if figure.samples:
         how = f"the {axis.stat} of {units.counted(figure.samples, 'sample')} from {trials}"
     else:
-        how = f"the median of {trials}" if len(figure.repeats) > 1 else "from 1 trial"
-    spread = f", which range from {axis.number(figure.low)} to {axis.show(figure.high)}" * (len(figure.repeats) > 1)
+        how = f"the median of {trials}" if figure.repeats > 1 else "from 1 trial"
+    spread = f", which range from {axis.number(figure.low)} to {axis.show(figure.high)}" * (figure.repeats > 1)
     basis = f" Basis: {axis.basis}." if axis.basis else ""
-    return f"{axis.metric.label}: {axis.show(figure.value)}, {how}{spread}.{basis}"
+    cut = f" The first {MAX_NUMBERS:,} are listed." * (max(figure.samples, figure.repeats) > MAX_NUMBERS)
+    return f"{axis.metric.label}: {axis.show(figure.value)}, {how}{spread}.{basis}{cut}"
 
 
-def trials(view: View, point: Point) -> pl.DataFrame:
-    rows = []
-    for trial in sorted({repeat.trial for repeat in point.repeats}):
-        conditions = view.tables.conditions[trial]
-        stated = {key: conditions[key] for key in in_order(conditions) if key not in PLACES}
-        rows.append({"Trial": trial, "Status": view.tables.status[trial], "File": conditions["source"], **stated})
+def trials(tables: Tables, points: Points) -> pl.DataFrame:
+    mine = tables.trials.filter(among(points.members()["trial"]))
+    conditions = {key: pl.col(CONDITION + key).cast(pl.String) for key in keys_of(mine) if key not in PLACES}
+    columns = {
+        "Trial": pl.col("trial"),
+        "Status": pl.col("status"),
+        "File": pl.col(SOURCE).cast(pl.String),
+    } | conditions
+    return mine.select(column.alias(title) for title, column in columns.items())
+
+
+def numbers(points: Points) -> pl.DataFrame:
+    """Every number behind the points: its file, pointer, raw value and conversion."""
+    rows = [row for axis in points.all_runs for row in islice(_numbers(points, axis), MAX_NUMBERS)]
     return pl.DataFrame(rows, infer_schema_length=None)
 
 
-def numbers(view: View, point: Point) -> pl.DataFrame:
-    """Every number behind the point: its file, pointer, raw value and conversion."""
-    rows = [
-        {"Metric": axis.metric.label, "Trial": repeat.trial, "File": repeat.conditions["source"], **number}
-        for axis, figure in point.figures.items()
-        for repeat in figure.repeats
-        for number in _numbers(view, axis, repeat)
-    ]
-    return pl.DataFrame(rows, infer_schema_length=None)
+def credits(tables: Tables, points: Points) -> list[str]:
+    credited = tables.trials.select("trial", "credit").drop_nulls()
+    return sorted(credited.filter(among(points.members()["trial"]))["credit"].unique()) if credited.height else []
 
 
-def credits(view: View, points: Iterable[Point]) -> list[str]:
-    used = list({repeat.trial for point in points for repeat in point.repeats})
-    return sorted(view.tables.trials.filter(pl.col("trial").is_in(used))["credit"].drop_nulls().unique())
-
-
-def _numbers(view: View, axis: Axis, repeat: Repeat) -> Iterator[dict[str, Any]]:
-    def row(value: float, origin: str, pointer: str, raw: str | None, raw_unit: str | None) -> dict[str, Any]:
-        return {
+def _numbers(points: Points, axis: Axis) -> Iterator[dict[str, Any]]:
+    runs = points.runs(axis).head(MAX_NUMBERS).select("repeat", "samples", SOURCE)
+    stated = axis.selection.stating(axis.stat).join(runs, on="repeat")
+    stated = stated if axis.stat == "value" else stated.filter(samples=0)
+    samples = axis.selection.samples.join(
+        runs.filter(~among(stated["repeat"], "repeat")), on="repeat", maintain_order="left"
+    )
+    samples = samples.head(MAX_NUMBERS).with_columns(
+        POINTER, pl.col("raw_unit").cast(pl.String), origin=pl.lit("sample")
+    )
+    columns = "repeat", "trial", SOURCE, "value", "origin", "pointer", "raw_unit"
+    both = pl.concat([stated.select(*columns, "raw"), samples.select(columns)], how="diagonal")
+    for _, trial, file, value, origin, pointer, unit, raw in both.sort("repeat", maintain_order=True).iter_rows():
+        if origin == "sample":  # its text is not stored. Undoing a conversion is exact to 15 digits.
+            factor = units.factor(unit := unit or axis.metric.unit, axis.metric.unit)
+            raw = spell(value) if factor == 1 else f"{value / factor:.15g}" if factor else None
+        yield {
+            "Metric": axis.metric.label,
+            "Trial": trial,
+            "File": file,
             "Pointer": pointer,
-            "Raw value": raw and f"{raw} {raw_unit or ''}".strip(),
-            "Conversion": _conversion(axis, raw_unit),
+            "Raw value": raw and f"{raw} {unit or ''}".strip(),
+            "Conversion": _conversion(axis, unit),
             "Shown": axis.show(value),
             "Origin": origin,
         }
-
-    stated = repeat.stated(axis.stat)
-    if stated and (axis.stat == "value" or not repeat.samples):
-        yield row(stated.value, stated.origin, stated.pointer, stated.raw, stated.raw_unit)
-        return
-    for value, pointer, unit in view.tables.samples[repeat.rows].select("value", "pointer", "raw_unit").iter_rows():
-        factor = units.factor(unit or axis.metric.unit, axis.metric.unit)
-        # A sample's text is not stored. Undoing a conversion is exact to 15 digits.
-        raw = spell(value) if factor == 1 else f"{value / factor:.15g}" if factor else None
-        yield row(value, "sample", pointer, raw, unit or axis.metric.unit)
 
 
 def _conversion(axis: Axis, raw_unit: str | None) -> str:

@@ -5,10 +5,11 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import polars as pl
+
 from ..schemas.metrics import Better
-from ..schemas.tables import Tables
+from ..schemas.tables import Tables, stated
 from .defaults import LIKELIHOODS
-from .repeats import Repeat
 
 ALPHA = 0.05
 VERDICTS = ("worse", "better", "equivalent", "inconclusive", "unreplicated")
@@ -31,12 +32,11 @@ class Difference:
     p: float
 
 
-def is_exact(tables: Tables, repeat: Repeat) -> bool:
-    """Whether another run would give the same number."""
-    if repeat.metric in ("vram_increment", "vram_baseline"):  # torch's count, or a reading of nvidia-smi?
-        beside_torchs_peak = repeat.trial in tables.trials_of.get("vram_peak_allocated", ())
-        return beside_torchs_peak or repeat.conditions.get("engine") == "transformers"
-    return repeat.metric in _COUNTED or repeat.metric in LIKELIHOODS
+def is_exact(tables: Tables, name: str) -> pl.Expr:
+    """Whether another run would give the same number as a row's."""
+    if name in ("vram_increment", "vram_baseline"):  # torch's count, or a reading of nvidia-smi?
+        return tables.measuring("vram_peak_allocated") | stated(tables.trials, "engine").eq_missing("transformers")
+    return pl.lit(name in _COUNTED or name in LIKELIHOODS)
 
 
 def difference(before: Sequence[float], after: Sequence[float], *, paired: bool) -> Difference:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import altair as alt
@@ -10,13 +10,12 @@ import polars as pl
 
 from ..analysis import caveats, trace
 from ..analysis.caveats import Caveat
-from ..analysis.points import Point, View, listed
+from ..analysis.point_table import Points, listed
+from ..analysis.points import View
 from ..analysis.repeats import is_basis_key
 from ..analysis.summary import Axis
-from ..schemas.conditions import in_order
+from ..schemas.tables import SOURCE, STUDY
 from .theme import CONFIG, NARROW
-
-MAX_MARKS = 4000
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,13 @@ class Provenance:
 class Exhibit:
     title: str
     spec: dict[str, Any]  # Vega-Lite, with no title or width
-    table: pl.DataFrame
+    rows: pl.LazyFrame  # a page needs only the first of a million
     provenance: Provenance
     notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        return self.rows.collect()
 
     @property
     def caption(self) -> list[str]:
@@ -49,7 +52,7 @@ def exhibit(
     title: str,
     layers: Sequence[alt.Chart],
     height: float,
-    table: pl.DataFrame,
+    table: pl.LazyFrame,
     provenance: Provenance,
     notes: Iterable[str] = (),
     *,
@@ -69,54 +72,44 @@ def exhibit(
     return Exhibit(title, spec | {"config": config}, table, provenance, list(notes))
 
 
-def provenance(view: View, points: Sequence[Point], axes: Iterable[Axis]) -> Provenance:
+def provenance(view: View, points: Points, axes: Iterable[Axis]) -> Provenance:
     axes = list(dict.fromkeys(axes))
     told = " ".join(view.notes)  # where there are other bases, a note names this one
     lines = [f"Basis of {a.metric.label}: {a.basis}." for a in axes if a.basis and f"basis '{a.basis}'" not in told]
     for key, values in view.where.items():
-        if not is_basis_key(key) and (bound := [axis.metric.label for axis in axes if key not in axis.unfiltered]):
+        if not is_basis_key(key) and (
+            bound := [axis.metric.label for axis in axes if key not in axis.selection.unfiltered]
+        ):
             some = f", for {' and '.join(bound)}" * (len(bound) < len(axes))
             lines.append(f"Only {key}={' or '.join(values)}{some}.")
-    repeats = [repeat for point in points for repeat in point.repeats]
-    names, studies = (sorted({repeat.conditions[key] for repeat in repeats}) for key in ("source", "study"))
+    members = points.members()
+    names, studies = (members[column].unique().sort() for column in (SOURCE, STUDY))
     files = listed(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more files"
-    lines += [f"Source: {files} (study {listed(studies, 3)}).", *trace.credits(view, points)]
+    lines += [f"Source: {files} (study {listed(studies, 3)}).", *trace.credits(view.tables, points)]
     return Provenance(lines, view.notes, partial(caveats.of, view, axes, points))
 
 
-def point_table(points: Sequence[Point], columns: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
-    """A row for each point: its conditions, its own columns, and its files."""
-    keys = in_order(key for point in points for key in point.conditions)
-    rows = [
-        ({key: point.shared.get(key) for key in keys} or {"Point": point.name})
-        | dict(own)
-        | {"Source": "; ".join(sorted({repeat.conditions["source"] for repeat in point.repeats}))}
-        for point, own in zip(points, columns, strict=True)
-    ]
-    return pl.DataFrame(rows, infer_schema_length=None)
+def point_table(points: Points, columns: Mapping[str, pl.Expr | pl.Series], keys: Sequence[str] = ()) -> pl.LazyFrame:
+    """A row for each point: its conditions, these columns, and its files."""
+    named = {key: points.shared(key) for key in (*keys, *points.keys)} or {"Point": pl.col("name")}
+    titled = {title: column for title, column in {**named, **columns}.items() if title != "Source"}
+    table = points.frame.with_columns(column.alias(f"titled:{title}") for title, column in titled.items()).lazy()
+    table = table.join(sources_of(points.all_members, "point"), on="point", maintain_order="left")
+    return table.select(*(pl.col(f"titled:{title}").alias(title) for title in titled), "Source")
 
 
-def figure_table(points: Sequence[Point], axes: Iterable[Axis]) -> pl.DataFrame:
+def sources_of(members: pl.DataFrame, by: str) -> pl.LazyFrame:
+    files = members.lazy().select(by, SOURCE).unique().sort(SOURCE)
+    return files.group_by(by).agg(Source=pl.col(SOURCE).cast(pl.String).str.join("; "))
+
+
+def figure_columns(points: Points, axes: Iterable[Axis]) -> dict[str, pl.Expr]:
     """Each point's figures, with n and the range wherever a point has repeats."""
-    columns: list[dict[str, Any]] = [{} for _ in points]
-    for axis in dict.fromkeys(axes):
-        figures = [point.figures.get(axis) for point in points]
-        repeated = any(figure and len(figure.repeats) > 1 for figure in figures)
-        for row, figure in zip(columns, figures, strict=True):
-            row[axis.titled()] = figure and axis.scaled(figure.value)
-            if repeated:
-                row[axis.titled(f"{axis.label}, lowest repeat")] = figure and axis.scaled(figure.low)
-                row[axis.titled(f"{axis.label}, highest repeat")] = figure and axis.scaled(figure.high)
-                row[f"{axis.label}, trials"] = figure and len(figure.trials)
-    return point_table(points, columns)
-
-
-def thinned(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """Samples few enough for a browser: evenly spaced ranks of each point, with its extremes."""
-    if rows.height <= MAX_MARKS:
-        return rows, []
-    stride = -(-rows.height // MAX_MARKS)
-    rank = pl.col("value").rank("ordinal").over("point")
-    kept = rows.filter(((rank - 1) % stride == 0) | (rank == pl.len().over("point")))
-    note = f"The chart draws {kept.height:,} of {rows.height:,} samples, evenly spaced by rank with the extremes kept."
-    return kept, [f"{note} Statistics and the table use them all."]
+    columns = {}
+    for axis in axes:
+        columns[axis.titled()] = axis.col() / axis.divisor
+        if points.where(axis.col("repeats") > 1):
+            columns[axis.titled(f"{axis.label}, lowest repeat")] = axis.col("low") / axis.divisor
+            columns[axis.titled(f"{axis.label}, highest repeat")] = axis.col("high") / axis.divisor
+            columns[f"{axis.label}, trials"] = axis.col("trials").cast(pl.Int64)
+    return columns

@@ -10,9 +10,10 @@ import polars as pl
 from ..analysis import decisions, doubts
 from ..analysis.compare import Comparison, Pair
 from ..analysis.verdicts import VERDICTS
-from .exhibit import Exhibit, exhibit, provenance
-from .rows import MAX_ROWS, row_axis
+from .exhibit import Exhibit, exhibit, provenance, sources_of
+from .rows import row_axis
 from .theme import ALARM, GREY, INK, PALETTE, Row, Span, marks, tooltips
+from .thinning import MAX_ROWS
 
 _COLOURS = dict(zip(VERDICTS, [ALARM, PALETTE[2], PALETTE[0], PALETTE[1], GREY], strict=True))
 _SHAPES = dict(zip(VERDICTS, ["cross", "diamond", "square", "triangle-up", "circle"], strict=True))
@@ -86,7 +87,7 @@ def _names(pairs: list[Pair]) -> list[str]:
     return names
 
 
-def _table(found: Comparison) -> pl.DataFrame:
+def _table(found: Comparison) -> pl.LazyFrame:
     """Unrounded, for export."""
     rows = [
         {"Metric": pair.axis.titled(), "Conditions": "; ".join(f"{k}={v}" for k, v in pair.conditions.items())}
@@ -95,12 +96,10 @@ def _table(found: Comparison) -> pl.DataFrame:
         | {"Change of": "perplexity" if pair.axis.metric.name == "nll" else pair.axis.metric.name}
         | {"Low (%)": low and 100 * low, "High (%)": high and 100 * high, "Verdict": pair.verdict}
         | {"Baseline runs": pair.runs[0], "Candidate runs": pair.runs[1], "Method": pair.change.method}
-        | {
-            "Source": "; ".join(
-                sorted({r.conditions["source"] for r in pair.baseline.repeats + pair.candidate.repeats})
-            )
-        }
+        | {"match": pair.baseline.index // 2}
         for pair in found.pairs
         for low, high in [pair.change.effect_interval or (None, None)]
     ]
-    return pl.DataFrame(rows, infer_schema_length=None)
+    table = pl.LazyFrame(rows, schema_overrides={"match": pl.UInt32}, infer_schema_length=None)
+    members = found.view.points.all_members.with_columns(match=pl.col("point") // 2)
+    return table.join(sources_of(members, "match"), on="match", maintain_order="left").drop("match")

@@ -8,46 +8,42 @@ import polars as pl
 
 from ..analysis import distribution
 from ..analysis.breakdown import Breakdown
-from ..analysis.points import Point, View
+from ..analysis.point_table import Point, Points
+from ..analysis.points import View
 from ..analysis.summary import Axis
-from ..schemas.tables import LABEL
-from .exhibit import Exhibit, exhibit, figure_table, point_table, provenance, thinned
+from ..schemas.tables import LABEL, POINTER, SOURCE, stated
+from . import thinning
+from .exhibit import Exhibit, exhibit, figure_columns, point_table, provenance
 from .samples import sample_table
 from .theme import ALARM, GREY, INK, PALETTE, UNSTATED, Row, Span, axis_title, colour, marks, span, style, tooltips
 
-MAX_ROWS = 60
 _TICK = "M0,-1L0,1"
 _MARKERS = {"Median": _TICK, "Mean": _TICK, "Nearest-rank p50": "diamond", "p90": "triangle-right", "p99": "square"}
 
 
-def repeats_chart(view: View, points: list[Point], axis: Axis) -> Exhibit:
+def repeats_chart(view: View, points: Points, axis: Axis) -> Exhibit:
     """A dot for each trial, first to last from the top of its row, with the summary as a tick."""
-    points = [point for point in points if axis in point.figures]
-    drawn, notes = _limited(points)
-    look = style(view.tables, drawn)
+    points = points.having(axis)
+    drawn, notes = thinning.rows(points)
+    look, named = style(view.tables, drawn), {point.index: point for point in drawn}
+    runs = drawn.runs(axis).select("point", "each", SOURCE, order=pl.int_range(pl.len()).over("point"))
+    runs, thinned = thinning.values(runs.sort("point", "each"), "trial")
     dots: list[Row] = [
-        look.fields(point)
-        | {"x": axis.scaled(value), "shown": axis.show(value), "file": repeat.conditions["source"]}
-        | {"order": f"{index + 1} of {len(figure.each)}", "shift": (index + 0.5) / len(figure.each)}
-        for point in drawn
-        for figure in [point.figures[axis]]
-        for index, (repeat, value) in enumerate(zip(figure.repeats, figure.each, strict=True))
+        look.fields(named[index])
+        | {"x": axis.scaled(value), "shown": axis.show(value), "file": file}
+        | {"order": f"{order + 1} of {count}", "shift": (order + 0.5) / count}
+        for index, value, file, order in runs.sort("point", "order").iter_rows()
+        for count in [named[index].figures[axis].repeats]
     ]
+    repeated = drawn.where(axis.col("repeats") > 1)
     ranges = [
-        {"name": point.name, "x": axis.scaled(figure.low), "high": axis.scaled(figure.high)}
-        for point in drawn
-        if len((figure := point.figures[axis]).each) > 1
+        {"name": point.name, "x": axis.scaled(point.figures[axis].low), "high": axis.scaled(point.figures[axis].high)}
+        for point in repeated
     ]
     summary = "Mean" if axis.stat == "mean" and all(point.figures[axis].samples for point in drawn) else "Median"
-    markers = [_marker(p, axis, summary, p[axis]) for p in drawn if len(p.figures[axis].each) > 1]
-    markers += [
-        _marker(point, axis, title, value)
-        for point in drawn
-        if not point.figures[axis].samples
-        for title, value in distribution.percentiles(point, axis, ("p90", "p99")).items()
-        if value is not None
-    ]
-    failed: list[Row] = [{"name": failure.name, "words": failure.words} for failure in view.failures[:MAX_ROWS]]
+    markers = [_marker(point, axis, summary, point[axis]) for point in repeated]
+    markers += _percentiles(drawn.where(axis.col("samples") == 0), axis, ("p90", "p99"))
+    failed: list[Row] = [{"name": one.name, "words": one.words} for one in view.failures(thinning.MAX_ROWS)]
     names = [row["name"] for row in dots + failed]
     x = alt.X(
         "x:Q",
@@ -65,34 +61,28 @@ def repeats_chart(view: View, points: list[Point], axis: Axis) -> Exhibit:
         layers.append(words.encode(y, text="words:N"))
     if ranges:
         notes.append("Each dot is a trial; within a row they stand in the order stored, from the top.")
-    table = figure_table(points, [axis])
-    return exhibit(
-        f"{axis.label} of each trial", layers, _height(names), table, provenance(view, points, [axis]), notes
-    )
+    table, lines = point_table(points, figure_columns(points, [axis])), provenance(view, points, [axis])
+    return exhibit(f"{axis.label} of each trial", layers, _height(names), table, lines, notes + thinned)
 
 
 def strip_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str | None, *, rank: bool) -> Exhibit:
     """A dot for each sample, with the median and, if `rank`, the nearest-rank p50."""
-    points = view.having(axis)
-    sampled = samples["point"].unique().sort().to_list()
-    drawn, notes = _limited([points[index] for index in sampled])
-    rows, thinning = thinned(samples.filter(pl.col("point").is_in(sampled[:MAX_ROWS])))
+    drawn, notes = thinning.rows(view.points.at(samples["point"].unique().sort()))
+    named = {point.index: point.name for point in drawn}
+    rows, thinned = thinning.values(samples.filter(drawn.holds))
+    rows, key = rows.sort("point", "row"), colour_by or ""
+    repeats = axis.selection.repeats[rows["repeat"]]
+    shade = pl.coalesce(
+        stated(rows, key, LABEL), repeats.with_columns(key=stated(repeats, key))["key"], pl.lit(UNSTATED)
+    )
     dots: list[Row] = [
-        {"name": points[row["point"]].name, "x": axis.scaled(row["value"]), "shown": axis.show(row["value"])}
-        | {"file": row["source"], "pointer": row["pointer"], "shift": index * 0.618034 % 1}  # an even scatter
-        | {
-            "colour": row.get(f"{LABEL}{colour_by}")
-            or view.tables.conditions[row["trial"]].get(colour_by or "", UNSTATED)
-        }
-        for index, row in enumerate(rows.iter_rows(named=True))
+        {"name": named[point], "x": axis.scaled(value), "shown": axis.show(value), "colour": fill}
+        | {"file": file, "pointer": pointer, "shift": index * 0.618034 % 1}  # an even scatter
+        for index, (point, value, file, pointer, fill) in enumerate(
+            rows.select("point", "value", SOURCE, POINTER, shade).rows()
+        )
     ]
-    middles = ("Median", "Nearest-rank p50") if rank else ("Median",)
-    markers = [
-        _marker(point, axis, title, value)
-        for point in drawn
-        for title, value in distribution.percentiles(point, axis, middles).items()
-        if value is not None
-    ]
+    markers = _percentiles(drawn, axis, ("Median", "Nearest-rank p50") if rank else ("Median",))
     names = [point.name for point in drawn]
     across = span((row["x"] for row in dots + markers), zero=False, pad=0.04)
     x, y = alt.X("x:Q", **across.encoding(axis_title(axis, axis.metric.label))), row_axis(names)
@@ -102,17 +92,17 @@ def strip_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str | 
     layers = [cloud.encode(x, y, _shift(), color=fill, tooltip=tooltip), *_markers(markers, x, y)]
     title = f"{axis.metric.label} of every {distribution.noun(samples)}"
     table = sample_table(view, axis, samples)
-    return exhibit(title, layers, _height(names), table, provenance(view, drawn, [axis]), notes + thinning)
+    return exhibit(title, layers, _height(names), table, provenance(view, drawn, [axis]), notes + thinned)
 
 
 def breakdown_chart(found: Breakdown, capacities: Sequence[float] = ()) -> Exhibit:
-    axis, points = found.total, list(found.stacks)
-    drawn, notes = _limited(points)
+    axis, points = found.total, found.points
+    drawn, notes = thinning.rows(points)
     bars: list[Row] = []
     totals: list[Row] = []
-    for point in drawn:
+    for point, stack in zip(drawn, found.stacks.iter_rows(named=True), strict=False):
         start = 0.0
-        for part, value in found.stacks[point].items():
+        for part, value in (item for item in stack.items() if item[1] is not None):
             end = start + axis.scaled(max(value, 0))
             bars.append({"name": point.name, "part": part, "x": start, "end": end, "shown": axis.show(value)})
             start = end
@@ -134,18 +124,10 @@ def breakdown_chart(found: Breakdown, capacities: Sequence[float] = ()) -> Exhib
         side: Literal["left", "right"] = "right" if across.share(limit["x"]) > 0.5 else "left"
         words = marks([limit]).mark_text(align=side, y=-8 - 14 * index, color=ALARM, fontSize=12)
         layers.append(words.encode(x, text="shown:N"))
-    columns = [
-        {axis.titled(part): axis.scaled(value) for part, value in found.stacks[point].items()}
-        | {axis.titled(): axis.scaled(point[axis])}
-        for point in points
-    ]
+    columns = {axis.titled(part.name): part / axis.divisor for part in found.stacks}
+    table = point_table(points, {**columns, axis.titled(): axis.col() / axis.divisor})
     lines = provenance(found.view, points, [axis])
-    return exhibit(found.title, layers, 28 * len(names) + 12, point_table(points, columns), lines, found.notes + notes)
-
-
-def _limited(points: list[Point]) -> tuple[list[Point], list[str]]:
-    note = f"The chart has the first {MAX_ROWS} of {len(points):,} rows. Filter to see others; the table has them all."
-    return points[:MAX_ROWS], [note] if len(points) > MAX_ROWS else []
+    return exhibit(found.title, layers, 28 * len(names) + 12, table, lines, found.notes + notes)
 
 
 def _height(names: list[str]) -> int:
@@ -168,6 +150,15 @@ def _shift() -> alt.YOffset:
 
 def _marker(point: Point, axis: Axis, title: str, value: float) -> Row:
     return {"name": point.name, "stat": title, "x": axis.scaled(value), "shown": axis.show(value)}
+
+
+def _percentiles(points: Points, axis: Axis, titles: Sequence[str]) -> list[Row]:
+    return [
+        _marker(point, axis, title, row[title])
+        for point, row in zip(points, distribution.percentiles(points, axis, titles).to_dicts(), strict=True)
+        for title in titles
+        if row[title] is not None
+    ]
 
 
 def _markers(rows: list[Row], x: alt.X, y: alt.Y) -> list[alt.Chart]:

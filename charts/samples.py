@@ -6,21 +6,18 @@ import polars as pl
 from ..analysis import distribution
 from ..analysis.points import View
 from ..analysis.summary import Axis
-from ..schemas.conditions import in_order
-from ..schemas.tables import LABEL, labels_of
-from .exhibit import Exhibit, exhibit, point_table, provenance, thinned
+from ..schemas.tables import CONDITION, LABEL, POINTER, SOURCE, labels_of
+from . import thinning
+from .exhibit import Exhibit, exhibit, point_table, provenance
 from .theme import Row, axis_title, marks, span, style
 
 
 def ecdf_chart(view: View, axis: Axis, samples: pl.DataFrame) -> Exhibit:
-    points, noun = view.having(axis), distribution.noun(samples)
-    share = f"Share of {noun}s at or below"
-    samples = samples.sort("point", "value").with_columns(
-        (pl.col("value").rank("max") / pl.len()).over("point").alias("share")
-    )
-    drawn = [points[index] for index in samples["point"].unique().sort()]
-    look = style(view.tables, drawn)
-    kept, notes = thinned(samples)
+    share = f"Share of {distribution.noun(samples)}s at or below"
+    samples = samples.with_columns(share=(pl.col("value").rank("max") / pl.len()).over("point"))
+    drawn, notes = thinning.rows(view.points.at(samples["point"].unique().sort()))
+    look, points = style(view.tables, drawn), {point.index: point for point in drawn}
+    kept, thinned = thinning.values(samples.filter(drawn.holds))
     starts = kept.unique("point", keep="first").with_columns(share=0.0)
     steps = pl.concat([starts, kept]).select("point", "value", "share").iter_rows()
     rows: list[Row] = [look.fields(points[index]) | {"x": axis.scaled(value), "y": y} for index, value, y in steps]
@@ -39,20 +36,21 @@ def ecdf_chart(view: View, axis: Axis, samples: pl.DataFrame) -> Exhibit:
     )
     table = sample_table(view, axis, samples, {"share": share})
     title = f"Cumulative distribution (ECDF) of {axis.metric.label}"
-    return exhibit(title, [line], 300, table, provenance(view, drawn, [axis]), notes)
+    return exhibit(title, [line], 300, table, provenance(view, drawn, [axis]), notes + thinned)
 
 
 def trend_chart(view: View, axis: Axis, samples: pl.DataFrame, column: str, title: str) -> Exhibit:
-    points = view.having(axis)
-    placed = samples.with_columns(against=pl.col(column).cast(pl.Float64)).drop_nulls("against")
-    drawn = [points[index] for index in placed["point"].unique().sort()]
-    look = style(view.tables, drawn)
-    kept, notes = thinned(placed)
+    number = pl.col(column).cast(pl.String) if column.startswith(LABEL) else pl.col(column)
+    placed = samples.with_columns(against=number.cast(pl.Float64, strict=False)).drop_nulls("against")
+    drawn, notes = thinning.rows(view.points.at(placed["point"].unique().sort()))
+    look, points = style(view.tables, drawn), {point.index: point for point in drawn}
+    kept, thinned = thinning.values(placed.filter(drawn.holds))
+    notes += thinned
     if placed.height < samples.height:
         notes.append(f"Not drawn: {samples.height - placed.height:,} of {samples.height:,} without {title.lower()}.")
     rows: list[Row] = [
         look.fields(points[index]) | {"x": x, "y": axis.scaled(value), "shown": axis.show(value), "pointer": pointer}
-        for index, x, value, pointer in kept.select("point", "against", "value", "pointer").iter_rows()
+        for index, x, value, pointer in kept.select("point", "against", "value", POINTER).iter_rows()
     ]
     places = sorted({row["x"] for row in rows})
     across = span(places, zero=column == distribution.POSITION)
@@ -63,7 +61,12 @@ def trend_chart(view: View, axis: Axis, samples: pl.DataFrame, column: str, titl
     tips = [alt.Tooltip(field, title=name) for field, name in tooltip.items()]
     layers = [dots.encode(x, y, tooltip=tips, **look.colour(), **look.shape())]
     if column.startswith(LABEL) and len(places) <= 30:  # at a few whole numbers, dots pile up
-        medians = placed.group_by("point", "against").agg(pl.col("value").median()).sort("point", "against")
+        medians = (
+            placed.filter(drawn.holds)
+            .group_by("point", "against")
+            .agg(pl.col("value").median())
+            .sort("point", "against")
+        )
         rows = [look.fields(points[index]) | {"x": at, "y": axis.scaled(value)} for index, at, value in medians.rows()]
         layers.insert(
             0, marks(rows).mark_line(strokeWidth=1, opacity=0.6).encode(x, y, detail="name:N", **look.colour())
@@ -77,17 +80,12 @@ def trend_chart(view: View, axis: Axis, samples: pl.DataFrame, column: str, titl
 def percentile_table(view: View, axis: Axis, noun: str) -> Exhibit:
     """An exhibit that is only its table."""
     points = view.having(axis)
-    counts = [point.figures[axis].samples or None for point in points]
-    columns = [
-        {"n": count, "Trials": len(point.figures[axis].trials)}
-        | {
-            axis.titled(title): value and axis.scaled(value)
-            for title, value in distribution.percentiles(point, axis).items()
-        }
-        for point, count in zip(points, counts, strict=True)
-    ]
-    table = point_table(points, columns)
-    table = table.select(column for column in table if column.null_count() < table.height)
+    counts = points.frame[axis.column("samples")]
+    columns = {"n": counts.replace(0, None), "Trials": points.frame[axis.column("trials")]}
+    columns |= {
+        axis.titled(one.name): one / axis.divisor for one in distribution.percentiles(points, axis).drop("point")
+    }
+    table = point_table(points, {title: column for title, column in columns.items() if column.count()})
     notes = []
     if any(counts):
         notes.append(
@@ -103,15 +101,15 @@ def percentile_table(view: View, axis: Axis, noun: str) -> Exhibit:
     return Exhibit(f"Percentiles of {axis.metric.label}", {}, table, provenance(view, points, [axis]), notes)
 
 
-def sample_table(view: View, axis: Axis, samples: pl.DataFrame, extra: dict[str, str] | None = None) -> pl.DataFrame:
+def sample_table(view: View, axis: Axis, samples: pl.DataFrame, extra: dict[str, str] | None = None) -> pl.LazyFrame:
     """A row for each sample: its point's conditions, its labels, its value and its place in the file."""
     points, labels = view.having(axis), labels_of(samples)
-    keys = in_order(key for point in points for key in point.conditions if key not in labels)
-    columns: dict[str, pl.Series] = {
-        key: pl.Series([point.shared.get(key) for point in points], dtype=pl.String).gather(samples["point"])
-        for key in keys
-    }
-    columns |= {key: samples[LABEL + key] for key in labels}
-    columns[axis.titled(axis.metric.label)] = samples["value"] / axis.divisor
-    columns |= {title: samples[column] for column, title in (extra or {}).items() if not column.startswith(LABEL)}
-    return pl.DataFrame(columns | {"Source": samples["source"], "Pointer": samples["pointer"]})
+    keys = [key for key in points.keys if key not in labels]
+    columns = {key: pl.col(f"point {CONDITION}{key}").cast(pl.String) for key in keys}
+    columns |= {key: pl.col(LABEL + key).cast(pl.String) for key in labels}
+    columns[axis.titled(axis.metric.label)] = pl.col("value") / axis.divisor
+    columns |= {title: pl.col(column) for column, title in (extra or {}).items() if not column.startswith(LABEL)}
+    columns |= {"Source": pl.col(SOURCE).cast(pl.String), "Pointer": POINTER}
+    said = points.frame.select("point", pl.col([CONDITION + key for key in keys]).name.prefix("point "))
+    rows = samples.lazy().sort("point", "row").join(said.lazy(), "point", "left", maintain_order="left")
+    return rows.select(column.alias(title) for title, column in columns.items())

@@ -3,30 +3,31 @@
 import altair as alt
 import polars as pl
 
-from ..analysis.points import Point, View, listed
+from ..analysis.point_table import Points, listed
+from ..analysis.points import View
 from ..analysis.summary import Axis
 from ..schemas.conditions import as_number, describe
 from ..schemas.errors import ViewError
-from . import labels
-from .exhibit import Exhibit, exhibit, figure_table, provenance
+from . import labels, thinning
+from .exhibit import Exhibit, exhibit, figure_columns, point_table, provenance
 from .theme import ALARM, NARROW, Row, Span, axis_title, marks, span, style, tooltips
 
 _CROSS, _TOP = "M-1,-1L1,1M-1,1L1,-1", 12
 
 
-def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibit:
-    measured = [point for point in points if axis in point.figures]
-    places = {point: place for point in measured if (place := as_number(point.shared.get(key, ""))) is not None}
-    if not places:
+def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Exhibit:
+    measured = points.having(axis)
+    placed = measured.where(measured.shared(key).cast(pl.Float64, strict=False).is_finite())
+    if not placed:
         raise ViewError(f"No finished trial has both {axis.label} and a number for {key}.")
-    drawn = list(places)
+    drawn, notes = thinning.points(placed, [axis])
     look = style(view.tables, drawn, without=key)
     rows: list[Row] = [
         look.fields(point)
-        | {"x": x, "y": axis.scaled(point[axis]), "shown": axis.show(point[axis])}
+        | {"x": float(point.shared[key]), "y": axis.scaled(point[axis]), "shown": axis.show(point[axis])}
         | {"low": axis.scaled(point.figures[axis].low), "high": axis.scaled(point.figures[axis].high)}
         | {"line": describe({other: value for other, value in point.conditions.items() if other != key})}
-        for point, x in places.items()
+        for point in drawn
     ]
     colours = list(dict.fromkeys(row.get("colour") for row in reversed(rows)))
     for row in rows:  # series that nearly coincide would hide each other, so the dots beneath are larger
@@ -34,8 +35,8 @@ def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibi
     failed: list[Row] = [
         {"x": place, "name": failure.name, "words": failure.words}
         | {"series": describe({other: value for other, value in failure.conditions.items() if other != key})}
-        for failure in view.failures
-        if (place := as_number(view.tables.conditions[failure.trial].get(key, ""))) is not None
+        for failure in view.failures(thinning.MAX_MARKS)
+        if (place := as_number(failure.stated.get(key, ""))) is not None
     ]
     ticks = sorted({row["x"] for row in rows + failed})
     x = alt.X("x:Q", **span(ticks).encoding(key, ticks if len(ticks) <= 12 else None))
@@ -44,8 +45,9 @@ def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibi
     tooltip = tooltips(name="Point", shown=axis.label)
 
     base = marks(rows).encode(x, y, **look.colour())
+    line = base.mark_line(strokeWidth=2, opacity=0.8).encode(detail="line:N")
     layers = [
-        base.mark_line(strokeWidth=2, opacity=0.8).encode(detail="line:N"),
+        *([] if notes else [line]),  # through some of a series' points, it would pass where none is
         base.mark_rule(opacity=0.6).encode(y=alt.Y("low:Q", **up.encoding(axis_title(axis))), y2="high:Q"),
         base.mark_point(filled=True, opacity=1).encode(
             size=alt.Size("area:Q", scale=None), tooltip=tooltip, **look.shape()
@@ -53,15 +55,11 @@ def sweep_chart(view: View, points: list[Point], axis: Axis, key: str) -> Exhibi
     ]
     if failed:
         layers += _failures(failed, x, span(ticks))
-    notes = []
-    if unplaced := [point.name for point in measured if point not in places]:
-        notes.append(f"Not drawn, for want of a number for {key}: {listed(unplaced)}.")
-    table = figure_table(drawn, [axis])
-    if key not in table.columns:
-        table.insert_column(0, pl.Series(key, [point.shared[key] for point in drawn]))
-    return exhibit(
-        f"{axis.label} against {key}", layers, 320, table, provenance(view, drawn, [axis]), notes, narrow=True
-    )
+    if unplaced := measured.where(~placed.holds):
+        notes.append(f"Not drawn, for want of a number for {key}: {unplaced.listed()}.")
+    table = point_table(placed, figure_columns(placed, [axis]), [] if key in placed.keys else [key])
+    lines = provenance(view, placed, [axis])
+    return exhibit(f"{axis.label} against {key}", layers, 320, table, lines, notes, narrow=True)
 
 
 def _failures(failed: list[Row], x: alt.X, across: Span) -> list[alt.Chart]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import altair as alt
 
-from ..analysis.points import Point
+from ..analysis.point_table import Point, Points
 from ..analysis.summary import Axis
-from ..schemas.conditions import in_order, is_workload, value_order
+from ..schemas.conditions import is_workload, value_order
 from ..schemas.tables import Tables
 
 Row = dict[str, Any]  # one mark's data
@@ -97,7 +97,10 @@ def tooltips(**titles: str) -> list[alt.Tooltip]:
 def colour(tables: Tables, key: str, shown: Iterable[str], *, lines: bool = False) -> alt.Color:
     """A value's place among all of the study's gives its colour, which so holds across pages and filters."""
     domain = sorted(set(shown), key=value_order)
-    everything = {value: rank for rank, value in enumerate(tables.values_of.get(key, []))}
+    known = tables.values_of.get(key) or tables.labels().get(key, [])
+    everything = {
+        value: rank for rank, value in enumerate(dict.fromkeys([*known, *(one for one in domain if one != UNSTATED)]))
+    }
     ranks = {value: everything[value] % len(PALETTE) for value in domain if value in everything}
     if len(set(ranks.values())) < len(ranks):
         ranks = {value: rank % len(PALETTE) for rank, value in enumerate(ranks)}
@@ -117,7 +120,7 @@ class Style:
     """Which condition is told by colour, and which by shape or dash."""
 
     tables: Tables
-    points: Sequence[Point]
+    points: Points
     first: str | None
     second: str | None
 
@@ -144,9 +147,9 @@ class Style:
         return {"title": self.second, "scale": alt.Scale(domain=domain, range=choices[: len(domain)])}
 
 
-def style(tables: Tables, points: Sequence[Point], *, without: str | None = None, coloured: bool = True) -> Style:
+def style(tables: Tables, points: Points, *, without: str | None = None, coloured: bool = True) -> Style:
     """Colour goes to the first system condition that splits the points, shape to the next if it has few values."""
-    keys = sorted(in_order(key for point in points for key in point.conditions if key != without), key=is_workload)
+    keys = sorted((key for key in points.keys if key != without), key=is_workload)
     values = {key: {point.shared.get(key, UNSTATED) for point in points} for key in keys}
     keys = [key for key in keys if len(values[key]) > 1]
     first = next((key for key in keys if coloured and len(values[key]) <= len(PALETTE)), None)

@@ -7,7 +7,8 @@ from typing import TypeVar
 import typer
 
 from ..analysis.limits import Limit
-from ..analysis.points import check_keys, listed
+from ..analysis.point_table import listed
+from ..analysis.points import check_keys
 from ..analysis.repeats import Where, basis_key, is_basis_key, select
 from ..analysis.serving import COST, GOODPUT, with_cost, with_goodput
 from ..schemas.errors import InferdeckError, ViewError
@@ -31,7 +32,7 @@ def load(
             raise ViewError(f"No trial has {name}. It is computed from {_NEEDS[name]}.")
     check_keys(tables, where)
     for key, values in where.items():
-        on_offer = tables.values_of.get(key, [])
+        on_offer = tables.choices(key)
         if is_basis_key(key):
             on_offer = select(tables, key.removesuffix(basis_key("")), where).bases
         if unknown := [value for value in values if value not in on_offer]:

@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import polars as pl
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
 from ..ingest import pipeline
 from ..ingest.document import fold
@@ -18,7 +16,10 @@ from ..schemas.errors import InferdeckError
 from ..schemas.result import as_document
 from ..schemas.units import counted
 from ..store import reads, writes
-from .terminal import say, say_json, say_table
+from .terminal import say, say_json, say_table, tracked
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def inspect(path: Path, conditions: dict[str, str], pattern: str, mapping: dict[str, str], *, as_json: bool) -> None:
@@ -44,11 +45,8 @@ def ingest(
 ) -> bool:
     """Whether every file is now in the store."""
     files = pipeline.find(paths, study)
-    both_on_screen = sys.stdout.isatty()  # otherwise the bar would take the lines from a pipe
-    with Progress(
-        console=Console(stderr=True), transient=True, redirect_stdout=both_on_screen, disable=not sys.stderr.isatty()
-    ) as progress:
-        outcomes = pipeline.ingest(progress.track(files, description="Reading"), conditions, pattern, mapping)
+    with tracked(files, "Reading") as each:
+        outcomes = pipeline.ingest(each, conditions, pattern, mapping)
         return _report(outcomes, ("added", "already there", "refused"), mapping)
 
 
@@ -72,7 +70,7 @@ def remove(studies: list[str], names: list[str], *, ask: bool) -> None:
     say(f"Removed {what} from {', '.join(studies)}.")
 
 
-def _chosen(studies: list[str], names: list[str]) -> pl.DataFrame:
+def _chosen(studies: list[str], names: list[str]) -> "pl.DataFrame":
     reads.require(studies)
     sources = reads.sources(studies)
     held, chosen = set(sources["name"]), set()
@@ -80,7 +78,7 @@ def _chosen(studies: list[str], names: list[str]) -> pl.DataFrame:
         if not (found := {name} & held or {one for one in held if fnmatchcase(one, name)}):
             raise InferdeckError(f"No file is named {name}. Some that are there: {', '.join(sorted(held)[:5])}.")
         chosen |= found
-    return sources.filter(pl.col("name").is_in(list(chosen))) if names else sources
+    return sources.filter(sources["name"].is_in(list(chosen))) if names else sources
 
 
 def _report(outcomes: Iterable[pipeline.Outcome], statuses: tuple[str, ...], mapping: dict[str, str]) -> bool:

@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from ..analysis import caveats, defaults, findings
 from ..analysis.frontier import Tradeoff, tradeoff
-from ..analysis.points import Point, build
+from ..analysis.point_table import Points
+from ..analysis.points import build
 from ..schemas.tables import Tables
 from .asking import format_of, write
 from .terminal import say, say_json, say_remarks, say_table
@@ -24,19 +27,23 @@ def show(
     view = build(tables, [x, y], where, by)
     found = tradeoff(view, *view.axes)
     warnings = caveats.of(view, points=found.points + found.references)
+    best = set(found.frontier)
     if output:
         _export(found, [x, y], by, output)
     if as_json:
-        points = [_entry(found, point) | {"frontier": point in found.frontier} for point in found.points]
-        answer = {"points": points, "incomplete": [_entry(found, point) for point in found.lone]}
+        entries = zip(found.points, _entries(found, found.points), strict=True)
+        answer = {
+            "points": [entry | {"frontier": point in best} for point, entry in entries],
+            "incomplete": _entries(found, found.lone),
+        }
         say_json(answer | {"caveats": [vars(caveat) for caveat in warnings], "notes": found.notes})
         return
     say(findings.frontier(found) + "\n")
     say_table(
         ["Point", found.x.titled(), found.y.titled(), "Repeats", "Frontier"],
         (
-            [p.name, found.x.number(p[found.x]), found.y.number(p[found.y]), p.runs, "yes" * (p in found.frontier)]
-            for p in sorted(found.points, key=lambda point: (point not in found.frontier, point[found.x]))
+            [p.name, found.x.number(p[found.x]), found.y.number(p[found.y]), p.runs, "yes" * (p in best)]
+            for p in found.points.sort(~found.frontier.holds, found.x.col())
         ),
     )
     say_remarks(warnings, found.notes)
@@ -44,13 +51,16 @@ def show(
         say(f"Wrote {output}")
 
 
-def _trials(point: Point) -> int:
-    return len({trial for figure in point.figures.values() for trial in figure.trials})
-
-
-def _entry(found: Tradeoff, point: Point) -> dict[str, Any]:
-    x, y = (point[axis] if axis in point.figures else None for axis in (found.x, found.y))
-    return {"conditions": point.conditions, "x": x, "y": y, "n": _trials(point)}
+def _entries(found: Tradeoff, points: Points) -> list[dict[str, Any]]:
+    axes = {"x": found.x, "y": found.y}
+    trials = pl.concat(points.runs(axis).select("point", "trial") for axis in axes.values())
+    counts = dict(trials.unique().group_by("point").len().rows())
+    return [
+        {"conditions": point.conditions}
+        | {field: point[axis] if axis in point.figures else None for field, axis in axes.items()}
+        | {"n": counts[point.index]}
+        for point in points
+    ]
 
 
 def _export(found: Tradeoff, metrics: list[str], by: list[str] | None, output: Path) -> None:

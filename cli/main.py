@@ -25,11 +25,14 @@ def serve(
         typer.Option("--read-only/--allow-writes", help="Default: read-only unless the host is loopback."),
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    names: Annotated[
+        list[str] | None, typer.Option("--allow-host", metavar="NAME", help="A host name to answer to. Repeats.")
+    ] = None,
 ) -> None:
     """Open the dashboard."""
     from .server import run
 
-    run(host, port, read_only=read_only, browser=not no_browser)
+    run(host, port, names or [], read_only=read_only, browser=not no_browser)
 
 
 for group in (files, answers, runs):

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..analysis import decisions, doubts
 from ..analysis.pick import Pick
-from ..analysis.points import Point
+from ..analysis.point_table import Point
 from .terminal import say, say_frame, say_json, say_remarks
 
 

@@ -13,7 +13,7 @@ from ..schemas.errors import InferdeckError
 CONFIG = Path(__file__).resolve().parent.parent / ".streamlit" / "config.toml"
 
 
-def run(host: str, port: int | None, *, read_only: bool | None, browser: bool) -> None:
+def run(host: str, port: int | None, names: list[str], *, read_only: bool | None, browser: bool) -> None:
     try:
         family, *_, address = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0]
         socket.create_server(address, family=family).close()
@@ -22,8 +22,9 @@ def run(host: str, port: int | None, *, read_only: bool | None, browser: bool) -
 
     options = dict(_flattened(tomllib.loads(CONFIG.read_text(encoding="utf-8"))))
     options["server.address"] = host
-    # On other addresses, visitors come by names that we cannot know.
-    options["server.allowedHosts"] = [*options["server.allowedHosts"], host] if access.is_loopback(host) else ["*"]
+    # On other addresses, visitors come by names that only the user can know.
+    known = [*options["server.allowedHosts"], host, *names]
+    options["server.allowedHosts"] = known if names or access.is_loopback(host) else ["*"]
     if port:
         options["server.port"] = port
     if not browser:

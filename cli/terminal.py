@@ -4,19 +4,19 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
-
-from rich.console import Console
-from rich.table import Table
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..schemas.units import rounded
 
 if TYPE_CHECKING:
     import polars as pl
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+Item = TypeVar("Item")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last ones reverse text
 
 
 def say(text: str, *, error: bool = False) -> None:
@@ -28,6 +28,9 @@ def say_json(value: Any) -> None:
 
 
 def say_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False)
     for column in columns:
         table.add_column(_plain(column), overflow="fold")
@@ -45,6 +48,20 @@ def say_frame(frame: "pl.DataFrame") -> None:
 def say_remarks(caveats: Iterable[object], notes: Iterable[str]) -> None:
     if lines := [*(f"Caveat: {caveat}" for caveat in caveats), *(f"Note: {note}" for note in notes)]:
         say("\n".join(["", *lines]))
+
+
+@contextmanager
+def tracked(items: Sequence[Item], doing: str) -> Iterator[Iterable[Item]]:
+    """The items, with a progress bar if someone is watching."""
+    if not sys.stderr.isatty():
+        yield items
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    both_on_screen = sys.stdout.isatty()  # otherwise the bar would take the lines from a pipe
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=both_on_screen) as progress:
+        yield progress.track(items, description=doing)
 
 
 def _plain(text: str) -> str:

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 import unicodedata
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ..schemas.errors import RefusedError
@@ -25,6 +25,7 @@ _WIDE = re.compile("[\\u00a0\\uff0e\\uff10-\\uff19\\uff21-\\uff3a\\uff41-\\uff5a
 _SEPARATED = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)+(?![\w.,]*\d)")
 
 
+@lru_cache(maxsize=4096)
 def fold(key: str) -> str:
     """A key or a column's name, whatever its case and spacing."""
     return key.strip().lower().replace(" ", "_")
@@ -37,9 +38,13 @@ class Document:
         self.notes: list[str] = []
         self.credit: str | None = None
         text = self._decode(archives.unpacked(content, self.note))
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
-        self.text = _ANSI.sub("", text).strip("\x1a\0")
-        if self.text.count("\0") > len(self.text) // 500 + 1:  # a crash or a log rotation leaves a few in real text
+        if "\r" in text:
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        text = text.replace("\ufeff", "")
+        self.text = (_ANSI.sub("", text) if "\x1b" in text else text).strip("\x1a\0")
+        if (
+            "\0" in self.text and self.text.count("\0") > len(self.text) // 500 + 1
+        ):  # a crash or a log rotation leaves a few in real text
             raise RefusedError("It is binary, not text.")
         self.text = self.text.replace("\0", "\ufffd")
         if not self.text.isascii():

@@ -21,7 +21,7 @@ Columns = Mapping[str, tuple[str, str]]  # field: (metric, unit)
 _FOOTER = re.compile(r"((grand )?totals?|sum|average|avg|mean):?", re.I)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Field:
     """A value with its pointer. A missing key gives an empty field; a wrong type is refused, naming the place."""
 
@@ -31,7 +31,7 @@ class Field:
 
     def __getitem__(self, key: str) -> "Field":
         """A member, whatever its letter case."""
-        members = self._as(dict, "an object")
+        members = self.value if type(self.value) is dict else self._as(dict, "an object")
         key = key if key in members else self._folded.get(fold(key), key)
         value = members.get(key)
         return value if isinstance(value, Field) else Field(value, self._place(key), self.document)
@@ -59,7 +59,10 @@ class Field:
         return int(self.pointer[5:].partition(",")[0]) if self.pointer.startswith("line ") else 0
 
     def members(self) -> dict[str, "Field"]:
-        return {key: self[key] for key in self._as(dict, "an object")}
+        return {key: self[key] for key in self.names()}
+
+    def names(self) -> list[str]:
+        return list(self._as(dict, "an object"))
 
     def required(self) -> "Field":
         if self.value is None:
@@ -110,8 +113,11 @@ class Field:
     def amounts(self, name: str, unit: str) -> list[float | None]:
         """A list of numbers, in the metric's own unit."""
         values, factor = self._as(list, "a list"), units.factor(unit, metric(name, unit).unit)
-        if factor and metric(name).unit != "ratio" and all(type(v) in (int, float) and 0 <= v < 1e99 for v in values):
-            return [value * float(factor) for value in values]
+        # The usual case, checked without a step of Python for each. A NaN or an infinity shows in the sum.
+        usual = factor and values and {int, float}.issuperset(map(type, values)) and min(values) >= 0
+        if usual and max(values) <= (1 / (factor or 1) if metric(name).unit == "ratio" else 1e99) and sum(values) >= 0:
+            scale = float(factor or 1)
+            return [value * scale for value in values]
         return [row.amount(name, unit) for row in self.rows()]
 
     def statistics(self, name: str, unit: str, basis: str | None = None) -> list[Measurement]:
@@ -216,8 +222,9 @@ def holds(document: Document, *keys: str) -> bool:
 def settings(record: Field, skip: str = "$^") -> dict[str, str]:
     """A record's plain members as conditions under their own names, except those that match `skip`."""
     found = {}
-    for key, field in record.members().items() if isinstance(record.value, dict) else ():
-        if key and not isinstance(field.value, dict | list) and not re.fullmatch(skip, fold(key)):
+    skipped = re.compile(skip).fullmatch
+    for key in record.value if isinstance(record.value, dict) else ():
+        if key and not skipped(fold(key)) and not isinstance((field := record[key]).value, dict | list):
             found[fold(key)] = setting(field)
     return stated(**found)
 

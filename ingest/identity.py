@@ -38,14 +38,11 @@ def parse_pattern(pattern: str) -> str:
 
 def named_by(pattern: str, path: str) -> dict[str, str]:
     """The conditions in a path. The pattern sees as many of its last parts as it has itself, without the extension."""
+    if not pattern:
+        return {}
     parts = _FIELD.split(pattern)
     tail = _EXTENSION.sub("", "/".join(path.split("/")[-1 - pattern.count("/") :]), count=1)
-    if (
-        not pattern
-        or not tail.startswith(parts[0])
-        or not tail.endswith(parts[-1])
-        or tail.count("/") != pattern.count("/")
-    ):
+    if not tail.startswith(parts[0]) or not tail.endswith(parts[-1]) or tail.count("/") != pattern.count("/"):
         return {}
     # From the right, each field takes as little as it can, which leaves earlier ones as much as they can.
     rest, values = tail[len(parts[0]) : len(tail) - len(parts[-1])], []

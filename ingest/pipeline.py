@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import NoReturn
-
-import polars as pl
+from typing import TYPE_CHECKING, NoReturn
 
 from ..schemas.errors import RefusedError, StoreError
 from ..schemas.records import Options, Reading, Source
@@ -20,11 +18,14 @@ from .archives import MAX_BYTES
 from .inference import Recall
 from .reading import read
 
+if TYPE_CHECKING:
+    import polars as pl
+
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 FIRST_EXAMPLE = "quantization"  # it has memory, latency and quality
 NONE: Mapping[str, str] = MappingProxyType({})
 MATCHED = "/"  # the path of a stored file: no pattern matches it, so it keeps what its real path gave
-BATCH_FILES, BATCH_BYTES = 500, 32 * 2**20  # a transaction for each file would be ten times slower
+BATCH_FILES, BATCH_BYTES = 2000, 32 * 2**20  # a transaction for each file would be ten times slower
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ def read_file(
     return Source(whole.study, whole.name, b"", Reading(readers, 1, trials, notes))
 
 
-def preview(path: Path) -> pl.DataFrame:
+def preview(path: Path) -> "pl.DataFrame":
     return reads.results_of(read_file(path, {}))
 
 
@@ -170,10 +171,10 @@ def stored(study: str, name: str, sha256: str, options: Options) -> Source:
 
 
 def reread(
-    sources: pl.DataFrame, conditions: Mapping[str, str] = NONE, pattern: str = "", mapping: Mapping[str, str] = NONE
+    sources: "pl.DataFrame", conditions: Mapping[str, str] = NONE, pattern: str = "", mapping: Mapping[str, str] = NONE
 ) -> Iterator[Outcome]:
     """Read stored sources again, adding these options to their own. One that is refused stays as it was."""
-    batches = sources.with_columns(batch=pl.col("size").cum_sum() // BATCH_BYTES)
+    batches = sources.with_columns(batch=sources["size"].cum_sum() // BATCH_BYTES)
     for batch in batches.partition_by("batch"):
         contents, options_of = reads.originals(batch["sha256"].to_list()), {}
         for study, name, sha256, text in batch.select("study", "name", "sha256", "options").iter_rows():

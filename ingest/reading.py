@@ -1,9 +1,9 @@
 """Bytes to a reading: find the reader, run it, and apply the rules that hold for every format."""
 
 import re
+import statistics
 from dataclasses import replace
 
-from ..schemas import stats
 from ..schemas.conditions import PHASE, PLACES, is_secret, phase_basis
 from ..schemas.errors import RefusedError
 from ..schemas.metrics import metric
@@ -70,7 +70,7 @@ def _finish(trial: Trial, document: Document) -> Trial:
             conditions[key] = value
     series = []
     for one in trial.series:
-        values = {name: column for name, column in one.values.items() if column.count(None) < len(column)}
+        values = {name: column for name, column in one.values.items() if any(v is not None for v in column)}
         series += [replace(one, values=values)] if values else []
     given: dict[tuple[str, str, str | None], Measurement] = {}
     for figure in trial.measurements:  # some tools state a figure twice, as `median` and `p50`
@@ -83,12 +83,14 @@ def _summaries(series: list[Series]) -> list[Measurement]:
     """The mean and median of each sampled metric, for each phase apart, so that `results` holds every metric."""
     pools: dict[tuple[str, str | None], tuple[list[float], dict[str, None]]] = {}
     for one in series:
+        phases = one.labels.get(PHASE)
         for name, column in one.values.items():
-            for value, phase in zip(column, one.labels.get(PHASE) or [None] * len(column), strict=True):
-                if value is not None:
+            for phase in dict.fromkeys(phases or [None]):
+                mine = [value for value, its in zip(column, phases, strict=True) if its == phase] if phases else column
+                if present := [value for value in mine if value is not None]:
                     basis = phase_basis(phase, one.kind, one.basis) if phase else one.basis
                     values, pointers = pools.setdefault((name, basis), ([], {}))
-                    values.append(value)
+                    values += present
                     pointers[one.pointers.get(name, one.pointer)] = None
     written = {name: unit for one in series for name, unit in one.raw_units.items()}
     return [
@@ -96,8 +98,16 @@ def _summaries(series: list[Series]) -> list[Measurement]:
         for (name, basis), (values, pointers) in pools.items()
         for unit, places in [(metric(name, written.get(name, "")).unit, _some(list(pointers)))]
         for stat in (("mean",) if metric(name).averaged else ("mean", "median"))
-        if (value := stats.compute(stat, values)) is not None
+        for value in [statistics.fmean(values) if stat == "mean" else _median(values)]
     ]
+
+
+def _median(values: list[float]) -> float:
+    if len(values) < 200_000:  # sorting these is quicker than importing Polars
+        return statistics.median(values)
+    import polars as pl
+
+    return float(pl.select(pl.lit(pl.Series(values, dtype=pl.Float64)).median()).item())
 
 
 def _some(pointers: list[str]) -> str:

@@ -20,10 +20,10 @@ def load(field: Field) -> str:
 def prefixed(record: Field, table: Columns) -> list[Measurement]:
     """Statistics that stand before a name, as in `p99_ttft_ms`."""
     found = []
-    for key, field in record.members().items():
+    for key in record.names():
         word, _, rest = key.lower().partition("_")
         if rest in table and (stat := stats.spelled(word)):
-            found.append(field.measure(*table[rest], stat))
+            found.append(record[key].measure(*table[rest], stat))
     return measured(*found)
 
 

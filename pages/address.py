@@ -13,6 +13,7 @@ from ..schemas.metrics import metric
 from .text import literal, metric_label
 
 NONE = "none"
+MAX_OPTIONS = 500  # that are sent to the browser; any other can be typed
 
 
 def choose(
@@ -35,7 +36,11 @@ def choose(
 
     st.session_state[_key(name)] = value
     hint = literal(about(value)) if about else None
-    st.selectbox(literal(label), options, format_func=show, key=_key(name), on_change=changed, help=hint)
+    offered, many = list(dict.fromkeys([*options[:MAX_OPTIONS], value])), len(options) > MAX_OPTIONS
+    hint = _more(options) or hint
+    st.selectbox(
+        literal(label), offered, format_func=show, key=_key(name), on_change=changed, help=hint, accept_new_options=many
+    )
     if wanted not in (None, value):
         st.warning(literal(f"The link asks for {wanted}, which is not on offer here."))
     return value
@@ -71,8 +76,17 @@ def choose_many(
             st.query_params.pop(name, None)
 
     st.session_state[_key(name)] = values
-    offered = list(dict.fromkeys([*options, *values]))
-    st.multiselect(literal(label), offered, key=_key(name), on_change=changed, placeholder=placeholder, wrap=True)
+    offered = list(dict.fromkeys([*options[:MAX_OPTIONS], *values]))
+    st.multiselect(
+        literal(label),
+        offered,
+        key=_key(name),
+        on_change=changed,
+        placeholder=placeholder,
+        wrap=True,
+        help=_more(options),
+        accept_new_options=len(options) > MAX_OPTIONS,
+    )
     return values
 
 
@@ -110,6 +124,10 @@ def line(label: str, name: str, placeholder: str, hint: str) -> str:
 def chosen(name: str) -> str:
     """What a widget holds now, which the address may not yet."""
     return str(st.session_state[_key(name)])
+
+
+def _more(options: Sequence[str]) -> str | None:
+    return f"The first {MAX_OPTIONS} of {len(options):,} are listed. Type any other." if options[MAX_OPTIONS:] else None
 
 
 def _key(name: str) -> str:

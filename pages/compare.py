@@ -8,7 +8,7 @@ from ..charts import report
 from ..charts.forest import forest_chart
 from ..schemas.conditions import spell
 from ..schemas.errors import ViewError
-from ..schemas.tables import Tables
+from ..schemas.tables import Tables, stated
 from ..store import reads
 from . import address, display, scope, text
 
@@ -30,7 +30,7 @@ def show() -> None:
     with columns[3]:
         percent = address.number("Tolerance (%)", "tolerance", spell(TOLERANCE * 100))
     metrics = address.choose_many("Metrics", "metric", _on_offer(tables), placeholder="All that have a direction")
-    sides = tables.only([trial for trial, mine in tables.conditions.items() if mine.get(key) in (baseline, candidate)])
+    sides = tables.only(stated(tables.trials, key).is_in([baseline, candidate]))
     where = scope.filters(sides, list(sides.trials_of), without=key, bases=False)
 
     found = compare(tables, {key: baseline}, {key: candidate}, metrics, where, percent / 100 if percent else TOLERANCE)

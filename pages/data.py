@@ -11,7 +11,7 @@ from ..ingest import inference, pipeline
 from ..schemas.errors import StoreError
 from ..schemas.records import Options
 from ..schemas.units import counted
-from ..store import reads, writes
+from ..store import reads, recent, writes
 from . import access, address, editing, links, scope, sql, text
 
 PAGE_SIZE = 25
@@ -19,7 +19,7 @@ PAGE_SIZE = 25
 
 def show() -> None:
     st.title("Data", anchor=False)
-    studies = reads.studies()
+    studies = recent.studies()
     if studies.is_empty():
         scope.empty_store()
     files, queries = st.tabs(["Files", "SQL"])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal
 
+import polars as pl
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -62,8 +63,9 @@ def table(exhibit: Exhibit, key: str) -> None:
 
 
 def _rows(exhibit: Exhibit) -> None:
-    rows = exhibit.table
-    text.table(rows.drop("Source") if rows["Source"].n_unique() == 1 else rows)  # the caption names a lone source
+    rows, count = pl.collect_all([exhibit.rows.head(text.MAX_ROWS), exhibit.rows.select(pl.len())])
+    lone = count.item() == rows.height and rows["Source"].n_unique() == 1  # the caption names it
+    text.table(rows.drop("Source") if lone else rows, count.item())
 
 
 def _heading(exhibit: Exhibit, key: str, formats: Iterable[str]) -> None:

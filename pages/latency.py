@@ -7,10 +7,12 @@ from ..analysis import breakdown, caveats, defaults, distribution, findings
 from ..analysis.points import View, build
 from ..analysis.repeats import varying
 from ..analysis.summary import Axis
+from ..charts import thinning
+from ..charts.panels import of_latency
 from ..charts.rows import breakdown_chart, repeats_chart, strip_chart
 from ..charts.samples import ecdf_chart, percentile_table, trend_chart
 from ..charts.theme import PALETTE, style
-from . import address, display, scope, text
+from . import address, display, panels, scope, text
 from .address import NONE
 
 
@@ -33,8 +35,8 @@ def show() -> None:
     axis = view.axes[0]
     view.require(axis)
     points = view.having(axis)
-    samples = distribution.sample_rows(view, axis)
-    modes = distribution.two_modes(view, axis, samples)
+    samples = distribution.sample_rows(points, axis)
+    modes = distribution.two_modes(points, axis)
     noun = distribution.noun(samples)
     text.finding(findings.best(points, axis))
     text.caveats(caveats.of(view))
@@ -42,24 +44,27 @@ def show() -> None:
     if samples.height:
         with columns[2]:
             few = [NONE, *(key for key, values in keys.items() if len(values) <= len(PALETTE))]
-            usual_colour = distribution.mode_label(samples) or style(tables, points).first
+            usual_colour = distribution.mode_label(samples) or style(tables, thinning.rows(points)[0]).first
             colour = address.choose("Colour by", "colour", few, usual_colour if usual_colour in few else NONE)
         display.show(strip_chart(view, axis, samples, None if colour == NONE else colour, rank=bool(modes)), "strip")
-    if summaries := [point for point in points if not point.figures[axis].samples]:
+    if summaries := points.where(axis.col("samples") == 0):
         display.show(repeats_chart(view, summaries, axis), "summaries")
     text.notes(view.notes)
+    panels.left_out(tables, where, points, of_latency)
 
     display.table(percentile_table(view, axis, noun), "percentiles")
     if samples.height:
         _shape(view, axis, samples)
-    if name.startswith("step_"):
-        for parts in breakdown.steps(tables, where, by, axis.bases[0]):
-            display.show(breakdown_chart(parts), parts.title)
+    for parts in (
+        breakdown.steps(tables, where, by, axis.bases[0]) if name == "step_time" else breakdown.steps(tables, where)
+    ):
+        display.show(breakdown_chart(parts), parts.title)
     scope.file_notes(points)
 
 
 def _shape(view: View, axis: Axis, samples: pl.DataFrame) -> None:
     display.show(ecdf_chart(view, axis, samples), "ecdf")
+    samples = distribution.with_tokens(view.tables, samples)
     titles = distribution.covariates(samples)
     with st.columns(3)[0]:
         against = address.choose("Against", "against", list(titles), show=titles.__getitem__)

@@ -7,6 +7,7 @@ import streamlit as st
 
 from ..analysis import defaults
 from ..live.presets import RERUNS
+from ..store import recent
 from . import access
 from .text import literal
 
@@ -28,7 +29,22 @@ def to_best_view(study: Mapping[str, Any]) -> None:
 
 def to_reruns(study: Mapping[str, Any]) -> None:
     """The presets that repeat a study's experiments on this machine."""
-    origins = [study["study"].removeprefix("example-")] if study["example"] else sorted(study["readers"])
-    found = [] if access.read_only() else [RERUNS[origin] for origin in origins if origin in RERUNS]
+    found = [] if access.read_only() else _reruns(study)
     for preset in found:
         to("live", "Run this here" if len(found) == 1 else f"Run {preset} here", preset=preset)
+
+
+def to_origins(name: str, presets: set[str]) -> None:
+    """A run's study beside the latest one whose experiment it repeats."""
+    for study in [row for row in recent.studies().to_dicts() if presets.intersection(_reruns(row))][:1]:
+        to(
+            defaults.best_page(study["metrics"], study["sampled"]),
+            f"Beside {study['study']}",
+            study=name,
+            also=study["study"],
+        )
+
+
+def _reruns(study: Mapping[str, Any]) -> list[str]:
+    origins = [study["study"].removeprefix("example-")] if study["example"] else sorted(study["readers"])
+    return [RERUNS[origin] for origin in origins if origin in RERUNS]

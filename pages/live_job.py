@@ -1,5 +1,7 @@
 """One job: its progress, the points so far, its log and its spec."""
 
+import tomllib
+
 import streamlit as st
 
 from ..charts.export import file_name
@@ -8,7 +10,7 @@ from ..live.jobs import Event, Job
 from ..schemas.errors import RefusedError
 from ..schemas.records import Options
 from ..store import reads
-from . import access, featured, links, text
+from . import access, links, panels, text
 
 POLL_S = 1.5
 _LOOKS = {
@@ -73,6 +75,7 @@ def _study(job: Job, status: Event, study: str | None) -> None:
     if study:
         links.to("trade-offs", "Open in Trade-offs", study=study)
         links.to("compare", "Compare the arms", study=study)
+        links.to_origins(study, {job.title, tomllib.loads(job.spec_file.read_text(encoding="utf-8"))["experiment"]})
     elif status.done and not access.read_only() and st.button("Add its trials as a study"):
         runs.store(job.result_file, job.name)
         st.rerun()
@@ -87,7 +90,7 @@ def _result(job: Job, status: Event, study: str | None) -> None:
     except RefusedError as error:
         st.error(text.literal(f"The job's result cannot be read. {error}"))
         return
-    if not featured.show(reads.tables_of(source)):
+    if not panels.featured(reads.tables_of(source)):
         st.info("No trial has given two metrics to chart.")
     text.notes(source.reading.notes)
 

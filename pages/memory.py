@@ -4,10 +4,11 @@ import streamlit as st
 
 from ..analysis import breakdown, caveats, defaults, findings
 from ..analysis.points import build
+from ..charts.panels import of_memory
 from ..charts.rows import breakdown_chart, repeats_chart
 from ..charts.sweep import sweep_chart
 from ..schemas.conditions import REPLICATE
-from . import address, display, scope, text
+from . import address, display, panels, scope, text
 from .address import NONE
 
 
@@ -40,7 +41,7 @@ def show() -> None:
     if against in REPLICATE:  # only now, or the finding would rank one repetition above another
         view = build(tables, metrics, where, also_by=[against])
         points = view.having(view.axes[0])
-    axes = [axis for axis in view.axes if any(axis in point.figures for point in points)]
+    axes = [axis for axis in view.axes if points.having(axis)]
     if against == NONE:
         for axis in axes:
             display.show(repeats_chart(view, points, axis), axis.metric.name)
@@ -49,6 +50,7 @@ def show() -> None:
             with column:
                 display.show(sweep_chart(view, points, axis, against), axis.metric.name)
     text.notes(view.notes)
+    panels.left_out(tables, where, points, of_memory)
 
     if parts := breakdown.memory(tables, where, name):
         with columns[3]:

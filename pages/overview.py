@@ -7,8 +7,8 @@ import streamlit as st
 from ..analysis import defaults
 from ..charts import report
 from ..schemas.units import counted
-from ..store import reads
-from . import display, featured, links, scope, text
+from ..store import reads, recent
+from . import display, links, panels, scope, text
 
 MAX_CARDS = 30
 
@@ -16,12 +16,13 @@ MAX_CARDS = 30
 def show() -> None:
     st.title("Inferdeck", anchor=False)
     st.caption("Memory, latency and quality of LLM inference, with every number traced to its file.")
-    studies = reads.studies().to_dicts()
+    studies = recent.studies().to_dicts()
+    scope.watch([study["study"] for study in studies])
     if not studies:
         scope.empty_store()
     first, cards = st.columns([2, 1], gap="large")
     with first:
-        if not any(featured.show(reads.tables([study["study"]]), study["study"]) for study in studies[:3]):
+        if not any(panels.featured(recent.tables([study["study"]]), study["study"]) for study in studies[:3]):
             st.info("A chart appears here when a recent study has two metrics for the same configuration.")
     with cards:
         for study in studies[:MAX_CARDS]:

@@ -2,13 +2,16 @@
 
 import streamlit as st
 
-from ..analysis import caveats, defaults, findings
+from ..analysis import caveats, defaults, distribution, findings, refill
 from ..analysis.frontier import tradeoff
-from ..analysis.points import build
+from ..analysis.point_table import Points
+from ..analysis.points import View, build
+from ..charts.panels import of_quality
+from ..charts.refill import refill_chart
 from ..charts.rows import repeats_chart
 from ..charts.tradeoff import tradeoff_chart
 from ..schemas.metrics import DIVERSITY
-from . import address, display, scope, text
+from . import address, display, panels, scope, text
 from .address import NONE
 
 
@@ -41,7 +44,7 @@ def show() -> None:
         for axis in shown:
             display.show(repeats_chart(view, points, axis), axis.metric.name)
         text.notes(view.notes)
-        scope.file_notes(points)
+        _more(view, points)
         return
 
     found = tradeoff(view, view.axes[1], quality)
@@ -53,4 +56,17 @@ def show() -> None:
             chart = tradeoff_chart(beside, narrow=len(shown) > 1)
             display.show(chart, axis.metric.name)
     text.notes(found.notes)
-    scope.file_notes(found.points)
+    _more(view, found.points)
+
+
+def _more(view: View, points: Points) -> None:
+    tables, quality = view.tables, view.axes[0]
+    panels.left_out(tables, view.where, points, of_quality)
+    if pairs := refill.pairing(tables, quality.metric.name, view.where):
+        st.subheader("Refill at equal calls", anchor=False)
+        text.finding(pairs.finding)
+        display.show(refill_chart(pairs), "refill")
+    if (texts := distribution.texts(view.having(quality), quality)).height:
+        st.subheader("What they wrote", anchor=False)
+        text.sentences(texts)
+    scope.file_notes(points)

@@ -1,27 +1,33 @@
 """The sidebar of a chart page: which studies, and which of their trials."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
+import polars as pl
 import streamlit as st
 
 from ..analysis import repeats
-from ..analysis.points import Point, listed
+from ..analysis.point_table import Points, listed
 from ..analysis.serving import with_cost
 from ..schemas.conditions import REPLICATE
-from ..schemas.tables import Tables
-from ..store import reads
+from ..schemas.errors import StoreError
+from ..schemas.tables import SOURCE, STUDY, Tables
+from ..store import recent
 from . import address, links
 from .text import literal, notes
 
 FILTER = "where."
 OPEN_FILTERS = 7
 MAX_FILE_NOTES = 10
+WATCH_S = 5
 
 
 def studies(page: str, needs: str, suits: Callable[[Collection[str]], object]) -> Tables:
     """The chosen studies' tables. If they lack what the page `needs`, say which study has it, and stop."""
-    catalogue = {row["study"]: row for row in reads.studies().iter_rows(named=True)}
+    catalogue = {row["study"]: row for row in recent.studies().iter_rows(named=True)}
     if not catalogue:
+        watch([])
         empty_store()
     names = list(catalogue)
     fitting = [name for name in names if suits(catalogue[name]["metrics"])]
@@ -36,10 +42,29 @@ def studies(page: str, needs: str, suits: Callable[[Collection[str]], object]) -
         also = address.choose_many("Together with", "also", others, placeholder="No other study") if others else []
         links.to_reruns(catalogue[study])
     remember(study)
-    tables = reads.tables([study, *also])
+    watch([study, *also])
+    tables = recent.tables([study, *also])
     if not suits(tables.trials_of):
         _stop(f"{listed([study, *also])} did not measure {needs}.", page, fitting)
     return tables
+
+
+def watch(names: Sequence[str]) -> None:
+    """Draw the page again when one of these studies changes, or when a study comes or goes."""
+
+    def state() -> object:
+        return recent.revision(names), set(recent.studies()["study"])
+
+    drawn, since = state(), time.monotonic()
+
+    @st.fragment(run_every=WATCH_S)
+    def look() -> None:
+        with suppress(StoreError):  # the next click will say why
+            if time.monotonic() > since + 1 and state() != drawn:
+                st.rerun()
+
+    with st.container(key="watch"):
+        look()
 
 
 def remember(study: str) -> None:
@@ -63,7 +88,7 @@ def filters(
     """A filter for each condition and label that varies for `metrics`, and a basis for each metric that has several."""
     options = {key: values for key, values in repeats.varying(tables, metrics).items() if key != without}
     linked = [name.removeprefix(FILTER) for name in st.query_params if name.startswith(FILTER)]
-    options |= {key: tables.values_of.get(key, []) for key in linked if key not in options}
+    options |= {key: tables.choices(key) for key in linked if key not in options}
     where = {}
     with st.sidebar:
         if options:
@@ -84,11 +109,15 @@ def filters(
     return where
 
 
-def file_notes(points: Iterable[Point]) -> None:
+def file_notes(points: Points) -> None:
     """What the readers noted about the files behind these points."""
-    used = {(repeat.conditions["study"], repeat.conditions["source"]) for point in points for repeat in point.repeats}
-    sources = reads.sources(list({study for study, _ in used})).select("study", "name", "notes").iter_rows()
-    if lines := list(dict.fromkeys(note for study, name, found in sources if (study, name) in used for note in found)):
+    if not points:
+        return
+    used = points.members().select(study=STUDY, name=SOURCE).unique().cast(pl.String)
+    found = recent.notes(used["study"].unique().sort().to_list()).join(
+        used, on=["study", "name"], how="semi", maintain_order="left"
+    )
+    if lines := found["note"].unique(maintain_order=True).to_list():
         st.markdown("**About the files**")
         more = [f"The Data page has {len(lines) - MAX_FILE_NOTES:,} more notes."] if lines[MAX_FILE_NOTES:] else []
         notes(lines[:MAX_FILE_NOTES] + more)

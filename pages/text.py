@@ -10,7 +10,7 @@ from ..analysis.caveats import Caveat
 from ..charts.document import cell
 from ..schemas.metrics import metric
 
-MAX_ROWS = 5000
+MAX_ROWS, MAX_CELL = 1000, 300
 MAX_WRAPPED = 60
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
@@ -37,19 +37,20 @@ def notes(lines: Iterable[str]) -> None:
         st.caption("  \n".join(map(literal, unique)))
 
 
-def table(frame: pl.DataFrame) -> None:
-    """Figures to as many places as the column's smallest needs; exports keep every digit."""
+def table(frame: pl.DataFrame, rows: int = 0) -> None:
+    """Figures to as many places as the column's smallest needs; exports keep every digit. `rows`: of the whole."""
+    rows, words = rows or frame.height, pl.col(pl.String)
+    short = pl.when(words.str.len_chars() <= MAX_CELL).then(words).otherwise(words.str.head(MAX_CELL) + "…")
+    frame = frame.head(MAX_ROWS).with_columns(short)
     formats = {}
     for column in frame.select(pl.col(pl.Float64)):
         smallest = min(filter(None, column.abs()), default=1000)
         places = 0 if (column == column.round()).all() else 1 if smallest >= 100 else 2 if smallest >= 10 else 4
         formats[column.name] = st.column_config.NumberColumn(format=f"%,.{places}f" if smallest >= 1e-3 else "%.3g")
     height = min(frame.height, 15) * 30 + 36
-    st.dataframe(
-        frame.head(MAX_ROWS), hide_index=True, column_config=formats, placeholder="", row_height=30, height=height
-    )
-    if frame.height > MAX_ROWS:
-        st.caption(f"The first {MAX_ROWS:,} of {frame.height:,} rows.")
+    st.dataframe(frame, hide_index=True, column_config=formats, placeholder="", row_height=30, height=height)
+    if rows > MAX_ROWS:
+        st.caption(f"The first {MAX_ROWS:,} of {rows:,} rows.")
 
 
 def sentences(frame: pl.DataFrame) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import polars as pl
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -11,11 +12,12 @@ from ..analysis.points import build
 from ..analysis.repeats import varying
 from ..analysis.serving import with_goodput
 from ..charts import report
+from ..charts.panels import of_tradeoff
 from ..charts.tradeoff import tradeoff_chart
 from ..schemas.conditions import PHASE
 from ..schemas.tables import Tables
 from ..store import reads
-from . import address, display, pick, scope, text
+from . import address, display, panels, pick, scope, text
 from .address import NONE
 
 
@@ -72,6 +74,7 @@ def show() -> None:
         said = {one.kind for one in doubts.of_pick(chosen)}
         text.caveats(one for one in warnings if one.kind not in said)
         pick.details(chosen, by or None, found.notes)
+    panels.left_out(tables, where, found.points, of_tradeoff)
     _trace(found)
     scope.file_notes(found.points)
 
@@ -94,14 +97,15 @@ def _pick(name: str) -> None:
 
 def _trace(found: Tradeoff) -> None:
     st.subheader("Trace a point", anchor=False)
-    points = {point.name: point for point in found.points + found.lone}
-    if st.query_params.get("point", NONE) not in (NONE, *points):  # a filter has taken it away
+    points, tables = found.points + found.lone, found.view.tables
+    names = [NONE, *points.frame["name"]]
+    if st.query_params.get("point", NONE) not in names:  # a filter has taken it away
         del st.query_params["point"]
-    name = address.choose("Click a point on the chart, or choose one", "point", [NONE, *points])
-    if point := points.get(name):
-        st.text("\n".join(trace.method(axis, figure) for axis, figure in point.figures.items()))
-        text.table(trace.numbers(found.view, point))
-        if credits := trace.credits(found.view, [point]):
+    name = address.choose("Click a point on the chart, or choose one", "point", names)
+    if one := points.where(pl.col("name") == name):
+        st.text("\n".join(trace.method(axis, figure) for axis, figure in one[0].figures.items()))
+        text.table(trace.numbers(one))
+        if credits := trace.credits(tables, one):
             text.notes([*credits, "In a converted file, pointers refer to the original, which the Data page names."])
         st.markdown("**Its trials**")
-        text.table(trace.trials(found.view, point))
+        text.table(trace.trials(tables, one))

@@ -25,6 +25,8 @@ PHASE = "phase"  # the label whose values, prefill and decode, never share a sta
 MODE_LABELS = ("reuse", "thermal")  # labels known to divide requests into clouds
 TEXT_LABELS = ("prompt_text", "generated_text")  # a sample's words: to be read, never to filter or split by
 COARSER_LABEL = {"pass": "visit"}  # a label that groups a condition's values; distributions split by it instead
+NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
+SPEECHLESS = ("true", "false", "none", "on", "off", "yes", "no", "auto", "unlimited")  # they say nothing without a key
 
 _ORDER = {key: rank for rank, key in enumerate((*WORKLOAD, PHASE, *SYSTEM))}
 _SECRET = re.compile(
@@ -91,9 +93,8 @@ def value_order(value: str) -> tuple[bool, float, str]:
 
 def describe(conditions: Mapping[str, str]) -> str:
     """A short name such as `refill · K=12`: a word stands alone, a number or a switch needs its key."""
-    speechless = ("true", "false", "none", "on", "off", "yes", "no", "auto", "unlimited")
     parts = (
-        f"{key}={value}" if as_number(value) is not None or value.lower() in speechless else value
+        f"{key}={value}" if NUMBER.fullmatch(value) or value.lower() in SPEECHLESS else value
         for key, value in conditions.items()
     )
     return " · ".join(dict.fromkeys(parts))  # an arm may be named after its quantisation

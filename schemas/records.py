@@ -1,7 +1,7 @@
 """What a reader makes of a file."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 STATUSES = ("ok", "partial", "failed", "oom")
 FAILURES = ("failed", "oom")
@@ -96,8 +96,8 @@ class Options:
     edits: list[Edit] = field(default_factory=list)
 
     def as_json(self) -> str:
-        stated = {key: value for key, value in asdict(self).items() if value and key != "conditions"}
-        return json.dumps({"set": self.conditions, **stated}, sort_keys=True)
+        stated = {key: value for key, value in vars(self).items() if value and key != "conditions"}
+        return json.dumps({"set": self.conditions, **stated}, sort_keys=True, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> "Options":

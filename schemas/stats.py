@@ -1,9 +1,7 @@
-"""The names of statistics, and how we compute them from samples."""
+"""The names of statistics."""
 
-import math
 import re
-import statistics
-from collections.abc import Sequence
+from functools import lru_cache
 
 NEAREST_RANK_P50 = "p50_nearest_rank"
 _PERCENTILE = re.compile(r"p(100|\d{1,2}(?:\.\d+)?)")
@@ -17,6 +15,7 @@ _SPELLINGS = {
 }
 
 
+@lru_cache(maxsize=1024)
 def spelled(word: str) -> str | None:
     """Our name for a statistic that a tool calls `avg`, `P50`, `p05`, `p99.90` or `p999`; None if it is none."""
     word = word.lower()
@@ -30,20 +29,7 @@ def is_stat(name: str) -> bool:
     return name in _NAMED or bool(_PERCENTILE.fullmatch(name))
 
 
-def compute(stat: str, samples: Sequence[float]) -> float | None:
-    """One statistic of the samples, or None if they cannot give it. Percentiles interpolate linearly."""
-    if not samples:
-        return None
-    if stat == "mean":
-        return statistics.fmean(samples)
-    if stat == "std":
-        return statistics.stdev(samples) if len(samples) > 1 else None
-    if stat == NEAREST_RANK_P50:
-        return statistics.median_low(samples)
-    percentile = _PERCENTILE.fullmatch({"min": "p0", "median": "p50", "max": "p100"}.get(stat, stat))
-    if not percentile:
-        return None
-    ordered = sorted(samples)
-    rank = float(percentile[1]) / 100 * (len(ordered) - 1)
-    below, above = ordered[math.floor(rank)], ordered[math.ceil(rank)]
-    return below + (above - below) * (rank % 1)
+def level(stat: str) -> float | None:
+    """A percentile's level, from 0 to 1; None for any other statistic."""
+    found = _PERCENTILE.fullmatch({"min": "p0", "median": "p50", "max": "p100"}.get(stat, stat))
+    return float(found[1]) / 100 if found else None

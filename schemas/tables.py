@@ -1,74 +1,128 @@
 """The frames that the store hands to analysis."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
 
 import polars as pl
 
-from .conditions import TEXT_LABELS, in_order, value_order
+from .conditions import TEXT_LABELS, in_order
 from .records import FAILURES
 
-LABEL = "label:"  # prefix of the columns of `samples` that hold labels
+# Prefixes of columns, so that no name of a user's can be taken for one of ours.
+CONDITION, LABEL = "condition:", "label:"
+STUDY, SOURCE = CONDITION + "study", CONDITION + "source"
+POINTER = pl.coalesce(
+    pl.format("line {}", "line"),
+    pl.col("pointer").cast(pl.String).str.split("*").list.join(pl.col("position").cast(pl.String)),
+).alias("pointer")  # a sample's own place, from its series' pattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tables:
-    """Everything measured in some studies."""
+    """Everything measured in some studies. A metric's numbers are fetched when they are first asked for."""
 
-    trials: pl.DataFrame  # trial, study, source, credit, status, conditions (a map)
-    measurements: pl.DataFrame  # trial, and the fields of a Measurement
-    samples: pl.DataFrame  # trial, series, kind, position, metric, value, pointer, raw_unit, basis, and labels
-
-    @cached_property
-    def conditions(self) -> dict[int, dict[str, str]]:
-        """Each trial's conditions, with its study and source among them."""
-        rows = self.trials.select("trial", "conditions", "study", "source").iter_rows()
-        return {trial: {**stated, "study": study, "source": source} for trial, stated, study, source in rows}
-
-    @cached_property
-    def status(self) -> dict[int, str]:
-        return dict(self.trials.select("trial", "status").iter_rows())
-
-    @cached_property
-    def failed(self) -> list[int]:
-        return [trial for trial, status in self.status.items() if status in FAILURES]
-
-    @cached_property
-    def trials_of(self) -> dict[str, set[int]]:
-        """For each metric, the trials that measured it."""
-        both = pl.concat(frame.select("metric", "trial").unique() for frame in (self.measurements, self.samples))
-        return {name: set(trials) for name, trials in both.group_by("metric").agg("trial").iter_rows()}
+    trials: pl.DataFrame  # trial, credit, status, and a column for each condition, study and source among them
+    trials_of: Mapping[str, pl.Series]  # for each metric, the trials that measured it
+    sampled: Collection[str]  # the metrics that have samples
+    measurements: Callable[[str], pl.DataFrame]  # trial, and the fields of a Measurement
+    samples: Callable[
+        [str], pl.DataFrame
+    ]  # trial, series, kind, position, value, line, pointer, raw_unit, basis, labels
+    labels: Callable[[], dict[str, list[str]]]  # for each label, its values
 
     @cached_property
     def values_of(self) -> dict[str, list[str]]:
-        """For each condition and label, its values in order."""
-        found = {
-            column.removeprefix(LABEL): set(self.samples[column].drop_nulls().unique())
-            for column in self.samples.columns
-            if column.startswith(LABEL)
-        }
-        for conditions in self.conditions.values():
-            for key, value in conditions.items():
-                found.setdefault(key, set()).add(value)
-        return {key: sorted(values, key=value_order) for key, values in found.items()}
+        """For each condition, its values in order."""
+        columns = {key: self.trials[CONDITION + key] for key in keys_of(self.trials)}
+        return {key: found for key, one in columns.items() if (found := one.drop_nulls().unique().sort().to_list())}
 
     @cached_property
-    def condition_values(self) -> dict[str, list[str]]:
-        """For each condition, its values as they were stored: a run's first arm comes first."""
-        found: dict[str, dict[str, None]] = {}
-        for conditions in self.conditions.values():
-            for key, value in conditions.items():
-                found.setdefault(key, {})[value] = None
-        return {key: list(found[key]) for key in in_order(found)}
+    def failed(self) -> pl.DataFrame:
+        return self.trials.filter(pl.col("status").is_in(FAILURES))
 
-    def only(self, trials: Collection[int]) -> "Tables":
-        mine = pl.col("trial").is_in(list(trials))
-        return Tables(self.trials.filter(mine), self.measurements.filter(mine), self.samples.filter(mine))
+    def choices(self, key: str) -> list[str]:
+        """The values of a condition or a label."""
+        return list(dict.fromkeys([*self.values_of.get(key, ()), *self.labels().get(key, ())]))
+
+    def measuring(self, *names: str) -> pl.Expr:
+        """Whether a row's trial measured any of these metrics."""
+        found = [self.trials_of[name] for name in names if name in self.trials_of]
+        return among(pl.concat(found)) if found else pl.lit(False)
+
+    def only(self, wanted: pl.Expr) -> "Tables":
+        trials = self.trials.filter(wanted)
+        mine = among(trials["trial"])
+        trials_of = {
+            name: found.filter(found.is_in(trials["trial"].implode())) for name, found in self.trials_of.items()
+        }
+        return replace(
+            self,
+            trials=trials,
+            trials_of={name: found for name, found in trials_of.items() if len(found)},
+            measurements=cache(lambda name: self.measurements(name).filter(mine)),
+            samples=cache(lambda name: self.samples(name).filter(mine)),
+        )
+
+    def stating(self, name: str, measurements: pl.DataFrame) -> "Tables":
+        """With these measurements of a metric in the place of its own."""
+        others = {other: found for other, found in self.trials_of.items() if other != name}
+        return replace(
+            self,
+            trials_of=others | ({name: measurements["trial"].unique()} if measurements.height else {}),
+            measurements=lambda one: measurements if one == name else self.measurements(one),
+        )
+
+
+def among(values: pl.Series, column: str = "trial") -> pl.Expr:
+    return pl.col(column).is_in(values.implode())
+
+
+def keys_of(frame: pl.DataFrame, prefix: str = CONDITION) -> list[str]:
+    """The conditions that at least one row states, in their order."""
+    columns = (column for column in frame if column.name.startswith(prefix) and column.null_count() < frame.height)
+    return in_order(column.name.removeprefix(prefix) for column in columns)
 
 
 def labels_of(samples: pl.DataFrame) -> list[str]:
     """The labels that at least one of these samples has."""
-    columns = (column for column in samples.columns if column.startswith(LABEL))
-    found = (column.removeprefix(LABEL) for column in columns if samples[column].null_count() < samples.height)
-    return [label for label in found if label not in TEXT_LABELS]
+    return sorted(label for label in keys_of(samples, LABEL) if label not in TEXT_LABELS)
+
+
+def stated(frame: pl.DataFrame, key: str, prefix: str = CONDITION) -> pl.Expr:
+    """A condition's column as text. Where the frame has none, no row states it."""
+    return pl.col(prefix + key).cast(pl.String) if prefix + key in frame else pl.lit(None, pl.String)
+
+
+def conditions_of(row: Mapping[str, Any], prefix: str = CONDITION) -> dict[str, str]:
+    return {name[len(prefix) :]: value for name, value in row.items() if value is not None and name.startswith(prefix)}
+
+
+def ranked(values: pl.Series) -> pl.Series:
+    """The texts as an Enum, which groups quickly, and sorts 64 before 1024 and numbers before words."""
+    values = values.cast(pl.String)
+    number = pl.col("text").cast(pl.Float64, strict=False)
+    order = (
+        values.drop_nulls()
+        .unique()
+        .to_frame("text")
+        .sort(pl.when(number.is_finite()).then(number), "text", nulls_last=True)
+    )
+    return values.cast(pl.Enum(order["text"]))
+
+
+def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The frames end to end. A condition whose values differ between them is ranked anew."""
+    frames = list(frames)
+    kinds: dict[str, Any] = {}
+    mixed = {
+        column.name
+        for frame in frames
+        for column in frame
+        if kinds.setdefault(column.name, column.dtype) != column.dtype
+    }
+    whole = pl.concat(
+        [frame.cast({name: pl.String for name in mixed if name in frame}) for frame in frames], how="diagonal"
+    )
+    return whole.with_columns(ranked(whole[name]) for name in mixed)

@@ -53,8 +53,8 @@ def pending(db: duckdb.DuckDBPyConnection) -> list[str]:
         version = 0
     if version > len(STEPS):
         raise StoreError(
-            f"The store has schema version {version}, and this Inferdeck knows up to {len(STEPS)}. "
-            "Upgrade Inferdeck; the store was not changed."
+            f"The file has schema version {version}, and this Inferdeck knows up to {len(STEPS)}. "
+            "Upgrade Inferdeck; nothing was changed."
         )
     return STEPS[version:]
 

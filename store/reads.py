@@ -1,16 +1,21 @@
 """Reads that return Polars frames."""
 
+from __future__ import annotations
+
 import json
 import zlib
 from collections.abc import Sequence
-
-import polars as pl
+from typing import TYPE_CHECKING
 
 from ..schemas.errors import StoreError
 from ..schemas.records import Source
-from ..schemas.tables import LABEL, Tables
 from .connection import Connection, frame, reading, scratch
 from .writes import insert
+
+if TYPE_CHECKING:  # Polars is imported late, since an ingest needs none of it
+    import polars as pl
+
+    from ..schemas.tables import Tables
 
 _TRIALS = "core.trials JOIN core.sources USING (source)"
 _IN_STUDIES = "study IN (SELECT unnest($studies::VARCHAR[]))"
@@ -24,7 +29,10 @@ def results_of(source: Source) -> pl.DataFrame:
 
 
 def studies() -> pl.DataFrame:
-    """A row for each study, newest first, with the metrics it measured and those it has samples of."""
+    """A row for each study, newest first, with the metrics it measured and those it has samples of.
+
+    Its `revision` changes whenever its trials do.
+    """
     sql = f"""
         WITH numbers AS (
             SELECT trial, metric, false AS sampled FROM core.measurements
@@ -34,11 +42,12 @@ def studies() -> pl.DataFrame:
             FROM {_TRIALS} JOIN numbers USING (trial) GROUP BY study
         ), sizes AS (
             SELECT study, count(DISTINCT source) AS sources, count(*) AS trials, max(source) AS newest,
+                   concat_ws(' ', count(*), max(trial), max(added_utc)) AS revision,
                    count(*) FILTER (status IN ('failed', 'oom')) AS failures, bool_and(example) AS example,
                    list(DISTINCT reader) AS readers, list(DISTINCT credit) FILTER (credit IS NOT NULL) AS credits
             FROM {_TRIALS} GROUP BY study
         )
-        SELECT study, sources, trials, failures, example, readers, coalesce(credits, []) AS credits,
+        SELECT study, sources, trials, failures, example, readers, revision, coalesce(credits, []) AS credits,
                coalesce(metrics, []) AS metrics, coalesce(sampled, []) AS sampled
         FROM sizes LEFT JOIN measured USING (study) ORDER BY newest DESC
     """
@@ -55,6 +64,13 @@ def sources(names: Sequence[str]) -> pl.DataFrame:
     """
     with reading() as db:
         return frame(db, sql, studies=list(names))
+
+
+def notes(names: Sequence[str]) -> pl.DataFrame:
+    """Each note on a source of these studies."""
+    sql = f"SELECT study, name, unnest(notes) AS note FROM core.sources WHERE {_IN_STUDIES} AND len(notes) > 0"
+    with reading() as db:
+        return frame(db, sql, studies=list(names)).sort("name", maintain_order=True)
 
 
 def mappings() -> dict[str, dict[str, str]]:
@@ -84,16 +100,20 @@ def originals(hashes: Sequence[str]) -> dict[str, bytes]:
 
 def tables(names: Sequence[str]) -> Tables:
     """Everything measured in these studies."""
+    from . import frames
+
     with reading() as db:
         _require(db, names)
-        return _tables(db, names)
+        return frames.tables(db, names)
 
 
 def tables_of(source: Source) -> Tables:
     """The tables of a source that is not stored."""
+    from . import frames
+
     with scratch() as db:
         insert(db, [source])
-        return _tables(db, [source.study])
+        return frames.tables(db, [source.study], whole=True)
 
 
 def study_of(name: str) -> str | None:
@@ -101,19 +121,6 @@ def study_of(name: str) -> str | None:
     with reading() as db:
         [(study,)] = db.execute("SELECT arg_max(study, source) FROM core.sources WHERE name = ?", [name]).fetchall()
     return study and str(study)
-
-
-def _tables(db: Connection, names: Sequence[str]) -> Tables:
-    chosen = f"trial IN (SELECT trial FROM {_TRIALS} WHERE {_IN_STUDIES})"
-    queries = (
-        f"SELECT trial, study, name AS source, credit, status, conditions FROM {_TRIALS} WHERE {chosen} ORDER BY 1",
-        f"SELECT * FROM core.measurements WHERE {chosen} ORDER BY trial",
-        f"SELECT * FROM core.traced_samples WHERE {chosen} ORDER BY trial, series, position",
-    )
-    trials, measurements, samples = (frame(db, sql, studies=list(names)) for sql in queries)
-    keys = samples["labels"].map.keys().explode().drop_nulls().unique().sort()
-    labels = [pl.col("labels").map.get(key).alias(LABEL + key) for key in keys]
-    return Tables(trials, measurements, samples.with_columns(labels).drop("labels"))
 
 
 def _require(db: Connection, names: Sequence[str]) -> None:

@@ -81,6 +81,39 @@ def remove(
     files.remove(studies, names or [], ask=not yes)
 
 
+@app.command()
+def backup(
+    file: Path,
+    studies: Annotated[list[str] | None, typer.Option("--study", help="Default: the whole store. Repeats.")] = None,
+) -> None:
+    """Write the store, or some studies, as one file, with the originals and all edits."""
+    from ...schemas.units import counted
+    from ...store import backups
+    from ..terminal import say
+
+    saved = backups.save(file, studies or [])
+    say(f"Wrote {counted(saved.sources, 'file')} to {file}, from {', '.join(saved.studies)}.")
+
+
+@app.command()
+def restore(
+    file: Path,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Where both hold a file, take the backup's conditions and edits.")
+    ] = False,
+) -> None:
+    """Add a backup's studies to the store. Nothing that the store holds is removed."""
+    from ...schemas.units import counted
+    from ...store import backups
+    from ..terminal import say
+
+    found = backups.restore(file, overwrite=overwrite)
+    say(f"{found.sources:,} restored, {found.already:,} already there. Studies: {', '.join(found.studies)}")
+    if found.differing:
+        some = f"{counted(len(found.differing), 'file')}, such as {found.differing[0]}"
+        say(f"The store keeps its own edits of {some}. --overwrite takes the backup's.")
+
+
 def _options(
     pairs: list[str] | None, pattern: str, mapping: list[str] | None
 ) -> tuple[dict[str, str], str, dict[str, str]]:

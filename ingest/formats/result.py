@@ -74,8 +74,8 @@ def _measurement(row: Field) -> Measurement | None:
 def _series(series: Field) -> Series:
     _note_unknown(series, Series)
     columns = series["values"].required().members()
-    values = {name: [row.amount(name, metric(name).unit) for row in column.rows()] for name, column in columns.items()}
-    labels = {key: [row.text() for row in column.rows()] for key, column in series["labels"].members().items()}
+    values = {name: column.amounts(name, metric(name).unit) for name, column in columns.items()}
+    labels = {key: _texts(column) for key, column in series["labels"].members().items()}
     lines = [_line(row) for row in series["lines"].rows()]
     lengths = {name: len(column) for name, column in values.items()} | {key: len(labels[key]) for key in labels}
     lengths |= {"lines": len(lines)} if lines else {}
@@ -96,6 +96,12 @@ def _series(series: Field) -> Series:
         lines or None,
         stated(**series["raw_units"].members()),
     )
+
+
+def _texts(column: Field) -> list[str | None]:
+    if isinstance(column.value, list) and {str}.issuperset(map(type, column.value)):
+        return [text.strip() or None for text in column.value]
+    return [row.text() for row in column.rows()]
 
 
 def _line(row: Field) -> int:

@@ -2,17 +2,17 @@
 
 import math
 import random
+import statistics
+from dataclasses import replace
 
+import polars as pl
 import pytest
 from scipy import stats
 
 from inferdeck.analysis import doubts, verdicts
-from inferdeck.analysis.change import change
+from inferdeck.analysis.change import Runs, change
 from inferdeck.analysis.compare import compare
-from inferdeck.analysis.repeats import Repeat
-from inferdeck.analysis.summary import Axis, summarise
 from inferdeck.schemas.errors import ViewError
-from inferdeck.schemas.metrics import metric
 
 A, B = {"arm": "a"}, {"arm": "b"}
 
@@ -97,12 +97,7 @@ def test_nll_is_paired_chunk_by_chunk(study):
     chunks = [2.0, 6.0, 3.0, 5.0]
     tables = study((A, {"nll": chunks}), (B, {"nll": [2.11, 6.09, 3.1, 5.1]}))
     assert only_pair(tables).change.interval is None  # requests are not known to be the same text
-    tables = type(tables)(
-        tables.trials,
-        tables.measurements,
-        tables.samples.with_columns(kind=tables.samples["kind"].replace("request", "chunk")),
-    )
-    pair = only_pair(tables)
+    pair = only_pair(replace(tables, samples=lambda name: tables.samples(name).with_columns(kind=pl.lit("chunk"))))
     assert (pair.verdict, pair.change.relative) == ("worse", pytest.approx(0.025))
     assert pair.change.effect_interval == pytest.approx([math.expm1(0.087), math.expm1(0.113)], abs=1e-4)
 
@@ -112,22 +107,13 @@ def test_nll_is_paired_chunk_by_chunk(study):
 def test_simulated_false_alarms_and_power(rounds, slowdown, tolerance):
     """Five runs a side of 20 requests, with 3% noise between runs and within. No tolerance hides an alarm."""
     draw, trials = random.Random(5), 1000
-    axis = Axis(metric("ttft"), "median", (), (), "ms", 1)
 
     def side(scale):
         levels = [scale * draw.lognormvariate(0, 0.03) for _ in range(5)]
-        repeats = [
-            Repeat(
-                run,
-                "ttft",
-                {"round": str(run)} if rounds else {},
-                samples=[level * draw.lognormvariate(0, 0.03) for _ in range(20)],
-            )
-            for run, level in enumerate(levels)
-        ]
-        return summarise(repeats, "median")
+        each = [statistics.median(level * draw.lognormvariate(0, 0.03) for _ in range(20)) for level in levels]
+        return Runs(each, rounds=[(str(run),) for run in range(5)] * rounds)
 
-    changes = [change(None, axis, side(100), side(100 * slowdown)) for _ in range(trials)]
+    changes = [change("ttft", side(100), side(100 * slowdown)) for _ in range(trials)]
     found = [verdicts.verdict(one.effect, one.effect_interval, one.p, tolerance, "lower")[0] for one in changes]
     if slowdown == 1:
         assert (found.count("worse") + found.count("better")) / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
@@ -145,7 +131,7 @@ def test_simulated_gates_from_stored_trials(study):
                 numbers = {name: [level * draw.lognormvariate(0, 0.03) for _ in range(8)] for name in ("ttft", "e2e")}
                 trials.append(({"cohort": cohort, "arm": arm, "round": run}, numbers))
     tables = study(*trials)
-    cohorts = [tables.only(range(15 * index + 1, 15 * index + 16)) for index in range(40)]
+    cohorts = [tables.only(pl.col("condition:cohort") == str(index)) for index in range(40)]
     alike = [compare(one, A, B) for one in cohorts]
     assert sum(bool(one.tally["worse"] + one.tally["better"]) for one in alike) <= 2
     assert sum(bool(compare(one, A, {"arm": "slow"}).tally["worse"]) for one in cohorts) >= 38

@@ -3,45 +3,51 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 from inferdeck.analysis.frontier import tradeoff
-from inferdeck.analysis.points import Point, View
-from inferdeck.analysis.summary import Axis, Figure
+from inferdeck.analysis.points import build
 from inferdeck.schemas.errors import ViewError
-from inferdeck.schemas.metrics import metric
+from inferdeck.schemas.records import Measurement, Reading, Source, Trial
+from inferdeck.store import reads
 
 VALUE = some.none() | some.integers(-2, 3)  # few values, so that ties are common
 
 
+def frontier(tables, *metrics):
+    view = build(tables, metrics)
+    return tradeoff(view, *view.axes)
+
+
 @given(
-    some.lists(some.tuples(VALUE, VALUE, some.sampled_from("ab")), max_size=14),
+    some.lists(some.tuples(VALUE, VALUE, some.sampled_from("ab")), min_size=1, max_size=14),
     some.sampled_from(["ttft", "decode_throughput"]),
     some.sampled_from(["nll", "accuracy"]),
 )
 def test_the_frontier_equals_a_brute_force_one_with_ties_gaps_and_both_directions(rows, x, y):
-    axes = [Axis(metric(name), "value", (), (), "", 1) for name in (x, y)]
-    points = [
-        Point(
-            str(index),
-            {},
-            {"cohort": cohort},
-            [],
-            {a: Figure(v, [], [v], 0) for a, v in zip(axes, values, strict=True) if v is not None},
+    trials = [
+        Trial(
+            {"arm": str(index), "cohort": cohort},
+            "ok",
+            [
+                Measurement(name, "value", v, "", "stated", "")
+                for name, v in zip((x, y), values, strict=True)
+                if v is not None
+            ],
         )
         for index, (*values, cohort) in enumerate(rows)
     ]
-    view = View(None, {}, axes, points, [], [])
+    tables = reads.tables_of(Source("s", "f", b"", Reading("inferdeck", 1, trials, [])))
     signs = [1 if name in ("ttft", "nll") else -1 for name in (x, y)]
     whole = {
         str(i): (a * signs[0], b * signs[1], cohort) for i, (a, b, cohort) in enumerate(rows) if None not in (a, b)
     }
     if not whole:
         with pytest.raises(ViewError):
-            tradeoff(view, *axes)
+            frontier(tables, x, y)
         return
 
     def beats(one, other):
         return one[2] == other[2] and one[0] <= other[0] and one[1] <= other[1] and one != other
 
-    found = tradeoff(view, *axes)
+    found = frontier(tables, x, y)
     unbeaten = {name for name, mine in whole.items() if not any(beats(other, mine) for other in whole.values())}
-    assert {point.name for point in found.frontier} == unbeaten
+    assert {point.shared["arm"] for point in found.frontier} == unbeaten
     assert len(found.lone) == sum((a is None) != (b is None) for a, b, _ in rows)

@@ -1,9 +1,7 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as some
 
 from inferdeck.analysis import breakdown, defaults, findings, trace
-from inferdeck.analysis.frontier import tradeoff, undominated
+from inferdeck.analysis.frontier import tradeoff
 from inferdeck.analysis.points import build
 from inferdeck.ingest import pipeline
 from inferdeck.schemas.errors import ViewError
@@ -18,7 +16,7 @@ def test_replicates_are_repeats_summed_up_by_their_median(study):
     tables = study(*(({"model": "a", "seed": seed}, {"ttft": value}) for seed, value in enumerate([10, 90, 20])))
     [point] = (view := build(tables, ["ttft"])).points
     figure = point.figures[view.axes[0]]
-    assert (figure.value, figure.low, figure.high, len(figure.trials)) == (20, 10, 90, 3)
+    assert (figure.value, figure.low, figure.high, figure.trials) == (20, 10, 90, 3)
 
 
 def test_one_tools_quality_joins_anothers_speed(study):
@@ -76,14 +74,16 @@ def test_findings_claim_nothing_for_a_run_that_was_not_measured(study):
         *(({"arm": a}, {"nll": n, "distinct_2": 1 / n, "ram_peak": n, "ttft": n}) for a, n in (("y", 2), ("z", 3))),
     )
     view = build(tables, ["nll", "distinct_2"])
-    assert findings.diversity(view, *view.axes) is None
+    assert findings.diversity(tables, view.points, *view.axes) is None
     view = build(tables, ["ram_peak", "ttft"])
     assert "least memory of those that were timed" in findings.saving(view, *view.axes)
 
 
 def test_real_text_is_not_the_best_run(example):
     view = build(example("diffusion-bench"), ["nll", "distinct_2"])
-    assert "best NLL, refill · K=12 · p=0.2 · R=4, is less diverse" in findings.diversity(view, *view.axes)
+    assert "best NLL, refill · K=12 · p=0.2 · R=4, is less diverse" in findings.diversity(
+        view.tables, view.points, *view.axes
+    )
 
 
 def test_a_basis_that_empties_the_chart_is_named_as_the_cause(example):
@@ -184,8 +184,8 @@ def test_failures_are_listed_and_never_counted(study):
     )
     view = build(tables, ["ram_peak"])
     assert figures(view) == {"a": (5,)}
-    assert [(failure.name, failure.status) for failure in view.failures] == [("depth=9", "oom")]
-    assert not build(tables, ["ram_peak"], {"depth": ["1"]}).failures
+    assert [(failure.name, failure.status) for failure in view.failures()] == [("depth=9", "oom")]
+    assert not build(tables, ["ram_peak"], {"depth": ["1"]}).failures()
 
 
 def test_prefill_and_decode_stay_apart_even_when_asked_to_pool(fixtures):
@@ -196,15 +196,9 @@ def test_prefill_and_decode_stay_apart_even_when_asked_to_pool(fixtures):
     both = build(tables, ["step_time", "cache_hit_rate"])  # the rate is of decode steps, and graph mode is apart
     assert [figures(both)[point.name] for point in both.having(*both.axes)] == [(90, 465 / 480)]
     decode, _ = breakdown.steps(tables, {}, [], "eager mode")
-    assert list(decode.stacks.values()) == [
+    assert decode.stacks.to_dicts() == [
         {"Attention": 20, "Engram": 2, "Routing": 4, "Expert fetch": 40, "Expert compute": 14, "Other": 10}
     ]
-
-
-@given(some.lists(some.tuples(some.integers(0, 5), some.integers(0, 5))))
-def test_the_frontier_equals_a_brute_force_one(costs):
-    beaten = [any(o[0] <= c[0] and o[1] <= c[1] and o != c for o in costs) for c in costs]
-    assert sorted(undominated(costs)) == [index for index, lost in enumerate(beaten) if not lost]
 
 
 def test_a_frontier_follows_direction_and_stays_within_a_workload(study):
@@ -225,7 +219,7 @@ def test_a_saving_in_throughput_is_not_called_longer(study):
 def test_a_trace_gives_file_pointer_raw_value_and_conversion(fixtures):
     list(pipeline.ingest(pipeline.find([fixtures / "planner.txt"]), {}))
     view = build(reads.tables(["planner"]), ["e2e", "vram_increment"])
-    rows = trace.numbers(view, view.points[0]).select("File", "Pointer", "Raw value", "Conversion", "Shown").rows()
+    rows = trace.numbers(view.points[:1]).select("File", "Pointer", "Raw value", "Conversion", "Shown").rows()
     assert rows == [
         ("planner.txt", "/results/0/runtime_seconds", "0.25 s", "× 1,000 to ms", "250 ms"),
         (
@@ -240,7 +234,7 @@ def test_a_trace_gives_file_pointer_raw_value_and_conversion(fixtures):
 
 def test_a_samples_raw_value_keeps_every_digit(study):
     view = build(study(({}, {"ttft": [436.73079204559326, 7]})), ["ttft"])
-    assert trace.numbers(view, view.points[0])["Raw value"].to_list() == ["436.73079204559326 ms", "7 ms"]
+    assert trace.numbers(view.points)["Raw value"].to_list() == ["436.73079204559326 ms", "7 ms"]
 
 
 def test_the_default_pair_is_one_that_shares_configurations(example):

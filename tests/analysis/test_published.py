@@ -34,7 +34,7 @@ def test_recomputing_saves_memory_and_costs_time(tables):
 
 def test_the_breakdown_adds_up_to_the_peak(tables):
     found = breakdown.memory(tables("planner-cache"), {"prompt_len": ["1024"], "arm": ["kv_only"]}, "vram_increment")
-    assert list(found.stacks.values()) == [{"Baseline": 2849172992, "KV cache": 202702848, "The rest": 105857024}]
+    assert found.stacks.to_dicts() == [{"Baseline": 2849172992, "KV cache": 202702848, "The rest": 105857024}]
     assert found.capacities == [3950575616]
 
 
@@ -42,12 +42,11 @@ def test_the_expanded_arms_revisits_have_two_modes(tables):
     found = tables("host-cache")
     view = build(found, ["ttft_visible"], by=distribution.default_split(found, "ttft_visible", {}))
     [axis] = view.axes
-    middles = {
-        point.name: [round(distribution.percentiles(point, axis)[title]) for title in ("Median", "Nearest-rank p50")]
-        for point in view.points
-    }
+    rows = distribution.percentiles(view.points, axis, ("Median", "Nearest-rank p50")).rows()
+    middles = {point.name: list(map(round, row[1:])) for point, row in zip(view.points, rows, strict=True)}
     assert (middles["expanded · revisit"], middles["control · revisit"]) == ([5353, 1753], [9100, 8967])
-    [modes] = distribution.two_modes(view, axis, distribution.sample_rows(view, axis))
+    modes = distribution.two_modes(view.points, axis)
+    assert not modes.others
     assert (modes.point.name, modes.sides) == ("expanded · revisit", "6 with reuse=hit and 6 with reuse=miss")
 
 
@@ -57,7 +56,9 @@ def test_the_diffusion_frontier(tables):
     found = tradeoff(view, x, y)
     assert (len(found.frontier), len(found.points)) == (14, 46)
     assert [(point.name, point[y]) for point in found.references] == [("real text", 0.9623)]
-    assert "0.4162, against 0.5169 for ar and 0.5253 for real text" in findings.diversity(view, y, variety)
+    assert "0.4162, against 0.5169 for ar and 0.5253 for real text" in findings.diversity(
+        view.tables, view.points, y, variety
+    )
 
 
 def test_nominal_turns_give_the_published_phone_figures(tables):
@@ -75,7 +76,10 @@ def test_nominal_turns_give_the_published_phone_figures(tables):
 
 def test_qwen3s_memory_follows_run_order(tables):
     view = build(tables("phone-chat"), ["ram_peak"], {"model": ["qwen3-1.7b"], "thermal": ["nominal"]})
-    each = {point.name: [round(value / MIB) for value in point.figures[view.axes[0]].each] for point in view.points}
+    each = {
+        point.name: [round(value / MIB) for value in view.points.runs(view.axes[0]).filter(point=point.index)["each"]]
+        for point in view.points
+    }
     assert each == {"llama.cpp CPU": [1778, 453, 1778], "llama.cpp Metal": [386, 1778, 386]}
 
 
@@ -84,5 +88,4 @@ def test_unrelated_studies_lend_each_other_nothing(example):
     names = ["vram_increment", "ram_peak", "ttft", "ttft_visible", "e2e", "nll", "accuracy", "output_throughput"]
     for index, x in enumerate(names):
         for y in names[:index]:
-            for point in build(everything, [x, y]).points:
-                assert len({repeat.conditions["study"] for repeat in point.repeats}) == 1, (x, y, point.name)
+            assert all("study" in point.shared for point in build(everything, [x, y]).points), (x, y)

@@ -13,10 +13,10 @@ from inferdeck.analysis import breakdown, distribution
 from inferdeck.analysis.frontier import tradeoff
 from inferdeck.analysis.points import build
 from inferdeck.charts import labels, rows, samples
-from inferdeck.charts.exhibit import MAX_MARKS
 from inferdeck.charts.export import FORMATS, standalone
 from inferdeck.charts.sweep import sweep_chart
 from inferdeck.charts.theme import colour, span
+from inferdeck.charts.thinning import MAX_MARKS
 from inferdeck.charts.tradeoff import tradeoff_chart
 
 
@@ -32,7 +32,7 @@ def texts(exhibit):
 def test_every_kind_of_chart_is_valid_and_exports_with_title_units_and_source(example):
     tables = example()
     memory, chat = build(tables, ["vram_increment"]), build(tables, ["ttft"])
-    requests = distribution.sample_rows(chat, chat.axes[0])
+    requests = distribution.sample_rows(chat.points, chat.axes[0])
     charts = [
         (scatter(tables, "output_throughput", "nll", "distinct_2"), "tokens/s"),
         (scatter(tables, "ram_peak", "ttft", "decode_throughput", channel="size"), "MiB"),
@@ -100,7 +100,9 @@ def test_a_series_keeps_its_colour_under_a_filter(example):
 
 def test_many_samples_are_thinned_but_keep_their_extremes_and_their_table(study):
     view = build(study(({}, {"ttft": [float(value) for value in range(1, 20_001)]})), ["ttft"])
-    exhibit = rows.strip_chart(view, view.axes[0], distribution.sample_rows(view, view.axes[0]), None, rank=False)
+    exhibit = rows.strip_chart(
+        view, view.axes[0], distribution.sample_rows(view.points, view.axes[0]), None, rank=False
+    )
     dots = [row["x"] for row in max(exhibit.spec["datasets"].values(), key=len)]
     assert len(dots) <= MAX_MARKS + 1
     assert (min(dots), max(dots), exhibit.table.height) == (1, 20_000, 20_000)

@@ -9,7 +9,7 @@ from inferdeck.analysis.pick import pick
 from inferdeck.analysis.points import build
 from inferdeck.charts.export import FORMATS, standalone
 from inferdeck.charts.forest import forest_chart
-from inferdeck.charts.rows import MAX_ROWS
+from inferdeck.charts.thinning import MAX_ROWS
 from inferdeck.charts.tradeoff import tradeoff_chart
 
 

@@ -15,6 +15,7 @@ from inferdeck.ingest import archives, identity, pipeline
 from inferdeck.ingest.formats import llama_bench
 from inferdeck.schemas.errors import InferdeckError, RefusedError
 from inferdeck.schemas.records import Options
+from inferdeck.schemas.tables import conditions_of
 from inferdeck.store import connection, migrations, reads
 
 ROOT = Path(__file__).parents[2]
@@ -117,7 +118,7 @@ def test_edits_follow_their_trial_through_a_better_reader(cli, monkeypatch):
     monkeypatch.setattr(llama_bench, "read", lambda document: old(document)[::-1])
     monkeypatch.setattr(llama_bench, "VERSION", 2)
     assert cli("reread")[0] == 0
-    first, second = (mine for mine in reads.tables(["s"]).conditions.values())
+    first, second = map(conditions_of, reads.tables(["s"]).trials.to_dicts())
     assert (first.get("note"), second["note"], second["prompt_len"], second["arm"]) == (None, "slow", "512", "tiny-1b")
     assert "device" not in first | second
     assert reads.sources(["s"])["reader_version"].to_list() == [2]

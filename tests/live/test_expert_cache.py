@@ -129,9 +129,10 @@ def test_a_run_has_an_atlas_logs_names_and_a_quarter_of_the_slots_halves_memory(
     [outcome] = pipeline.ingest([pipeline.Incoming("s", "s.json", lambda: content)], {})
     assert outcome.status == "added", outcome.detail
     phases = breakdown.steps(reads.tables(["s"]), {}, None, "eager mode")
-    stacks = [stack for phase in phases for stack in phase.stacks.values()]
+    stacks = [stack for phase in phases for stack in phase.stacks.rows()]
+    stacks = [[time for time in stack if time is not None] for stack in stacks]
     assert [len(stack) for stack in stacks] == [5, 4, 5, 4]  # with Other; the control fetches nothing
-    assert all(time > 0 for stack in stacks for time in stack.values())
+    assert all(time > 0 for stack in stacks for time in stack)
 
 
 def test_the_timed_pass_has_no_timers_and_the_same_misses_as_the_recorded_one(subject, settings, monkeypatch):

@@ -1,15 +1,24 @@
+import statistics
+
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
-from inferdeck.schemas import conditions, stats, units
+from inferdeck.analysis.repeats import computed
+from inferdeck.schemas import conditions, units
 
 
-@given(some.lists(some.floats(0, 1e9), min_size=1), some.sampled_from([0.1, 50, 90, 99, 99.9, 100]))
+def compute(stat, values):
+    return next(
+        iter(computed(pl.DataFrame({"value": values, "by": 0}).cast({"value": float}), stat, "by")["value"]), None
+    )
+
+
+@given(some.lists(some.floats(0, 1e9), min_size=2), some.sampled_from([0.1, 50, 90, 99, 99.9]))
 def test_percentiles_interpolate_linearly(values, percent):
-    expected = pl.Series(values).quantile(percent / 100, "linear")
-    assert stats.compute(f"p{percent}", values) == pytest.approx(expected)
+    expected = statistics.quantiles(values, n=1000, method="inclusive")[round(percent * 10) - 1]
+    assert compute(f"p{percent}", values) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -17,7 +26,7 @@ def test_percentiles_interpolate_linearly(values, percent):
     [("median", 5), ("p50_nearest_rank", 2), ("mean", 5), ("min", 1), ("max", 9), ("value", None)],
 )
 def test_named_statistics(stat, expected):
-    assert stats.compute(stat, [9, 1, 8, 2]) == expected
+    assert compute(stat, [9, 1, 8, 2]) == expected
 
 
 @pytest.mark.parametrize(

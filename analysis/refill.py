@@ -1,0 +1,52 @@
+"""Diffusion with refill rounds against plain diffusion that calls the model equally often."""
+
+from dataclasses import dataclass
+
+from ..schemas.conditions import tells_apart
+from ..schemas.tables import Tables
+from . import defaults
+from .point_table import Point
+from .points import View, build
+from .repeats import Where
+from .summary import Axis
+
+_SCHEDULE = ("arm", "K", "p", "R", "remask")  # all else must be alike
+
+
+@dataclass(frozen=True)
+class Pairing:
+    view: View
+    quality: Axis
+    calls: Axis
+    variety: Axis | None
+    pairs: list[tuple[Point, Point]]  # a refill run, and its plain one
+    unpaired: int
+
+    @property
+    def finding(self) -> str:
+        sign = 1 if self.quality.metric.better == "lower" else -1
+        wins = [(one, plain) for one, plain in self.pairs if sign * (one[self.quality] - plain[self.quality]) < 0]
+        words = f"At equal calls, refill has the better {self.quality.label} in {len(wins):,} of {len(self.pairs):,}."
+        if self.variety and (both := [two for two in wins if all(self.variety in one.figures for one in two)]):
+            sign = 1 if self.variety.metric.better == "lower" else -1
+            duller = sum(sign * (one[self.variety] - plain[self.variety]) > 0 for one, plain in both)
+            words += f" {duller:,} of those wins come with a worse {self.variety.label}."
+        return words + f" {self.unpaired:,} more have no plain run of equal calls." * bool(self.unpaired)
+
+
+def pairing(tables: Tables, name: str, where: Where) -> Pairing | None:
+    if "refill" not in tables.values_of.get("arm", ()) or "model_calls" not in tables.trials_of:
+        return None
+    view = build(tables, [name, "model_calls", *filter(None, [defaults.diversity(tables, name)])], where)
+    quality, calls, *variety = view.axes
+    points = view.having(quality, calls)
+
+    def setting(point: Point) -> tuple[object, ...]:
+        return point[calls], *(
+            item for item in point.shared.items() if tells_apart(item[0]) and item[0] not in _SCHEDULE
+        )
+
+    plain = {setting(point): point for point in points.where(points.shared("arm") == "diffusion")}
+    refills = points.where(points.shared("arm") == "refill").sort(calls.col())
+    pairs = [(point, plain[setting(point)]) for point in refills if setting(point) in plain]
+    return Pairing(view, quality, calls, next(iter(variety), None), pairs, len(refills) - len(pairs)) if pairs else None

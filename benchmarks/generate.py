@@ -1,0 +1,126 @@
+"""Seeded data for the benchmarks. None of it was measured."""
+
+import json
+import random
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from inferdeck.schemas.records import Measurement, Reading, Series, Source, Trial
+from inferdeck.store import writes
+
+QUANTS = ("f16", "q8", "q6", "q5", "q4")
+
+
+def summary(index: int, requests: int = 200) -> dict[str, Any]:
+    """What `vllm bench serve --save-result` writes."""
+    draw = random.Random(index)
+    seconds = draw.uniform(20, 60)
+    record = {
+        "date": f"2025{index % 12 + 1:02}{index % 28 + 1:02}-{index:06}",
+        **{"backend": "vllm", "model_id": f"model-{index % 8}", "tokenizer_id": f"model-{index % 8}"},
+        **{"num_prompts": requests, "request_rate": "inf", "burstiness": 1.0, "max_concurrency": 2 ** (index % 7)},
+        **{"duration": seconds, "completed": requests, "failed": 0},
+        **{"total_input_tokens": 512 * requests, "total_output_tokens": 128 * requests},
+        **{"request_throughput": requests / seconds, "request_goodput": None},
+        **{"output_throughput": 128 * requests / seconds, "total_token_throughput": 640 * requests / seconds},
+    }
+    for name, level in (("ttft", 120), ("tpot", 14), ("itl", 14)):
+        for stat, share in (("mean", 1), ("median", 0.9), ("std", 0.2), ("p99", 2)):
+            record[f"{stat}_{name}_ms"] = level * share * draw.uniform(0.9, 1.1)
+    return record
+
+
+def summaries(folder: Path, count: int) -> Path:
+    folder.mkdir()
+    for index in range(count):
+        (folder / f"run-{index:05}.json").write_text(json.dumps(summary(index)))
+    return folder
+
+
+def detailed(file: Path, requests: int = 34_500) -> Path:
+    """With `--save-detailed`: each request's lengths, TTFT and 127 gaps between tokens. About 100 MB."""
+    draw = random.Random(0)
+    record: dict[str, Any] = summary(0, requests) | {
+        "input_lens": [512] * requests,
+        "output_lens": [128] * requests,
+        "ttfts": [draw.lognormvariate(-2.1, 0.3) for _ in range(requests)],
+        "itls": [[draw.lognormvariate(-4.3, 0.2) for _ in range(127)] for _ in range(requests)],
+        "generated_texts": ["lorem ipsum " * 9] * requests,
+        "errors": [""] * requests,
+    }
+    record["mean_tpot_ms"] = sum(map(sum, record["itls"])) / (127 * requests) * 1000
+    file.write_text(json.dumps(record))
+    return file
+
+
+def nightly() -> None:
+    """100,000 files of one trial: 200 configurations on 500 nights, with 50 requests each."""
+    draw = random.Random(1)
+
+    def trials() -> Iterator[Trial]:
+        for index in range(100_000):
+            night, model, quant, load = index // 200, index % 8, index // 8 % 5, index // 40 % 5
+            conditions = {"model": f"model-{model}", "quant": QUANTS[quant], "concurrency": str(4**load)}
+            size = (model + 2) * (6 - quant)
+            requests = Series("request", {"ttft": [size * (load + 1) * draw.lognormvariate(1, 0.3) for _ in range(50)]})
+            yield Trial(conditions | {"date": f"night {night:03}"}, "ok", _figures(size, quant, load, draw), [requests])
+
+    _store("nightly", trials(), 1)
+
+
+def grid() -> None:
+    """100 files of 1,000 trials, every one a configuration of its own."""
+    draw = random.Random(2)
+
+    def trials() -> Iterator[Trial]:
+        for index in range(100_000):
+            model, quant, load = index % 100, index // 100 % 5, index // 500 % 5
+            conditions = {"model": f"model-{model}", "quant": QUANTS[quant], "batch_size": str(4**load)}
+            size = (model / 10 + 2) * (6 - quant) * draw.uniform(0.9, 1.1)
+            figures = [*_figures(size, quant, load, draw), _figure("ttft", size * (load + 1), "ms", draw)]
+            yield Trial(conditions | {"threads": str(index // 2500 + 1)}, "ok", figures)
+
+    _store("grid", trials(), 1000)
+
+
+def requests() -> None:
+    """A million requests: two engines at five loads."""
+    draw = random.Random(3)
+
+    def trials() -> Iterator[Trial]:
+        for index in range(10):
+            values: dict[str, list[float | None]] = {
+                name: [level * (1 + index) * draw.lognormvariate(0, 0.4) for _ in range(100_000)]
+                for name, level in (("ttft", 40), ("tpot", 5), ("e2e", 700))
+            }
+            series = Series("request", values, pointers={name: f"/{name}/*" for name in values})
+            yield Trial({"engine": "ab"[index % 2], "concurrency": str(4 ** (index // 2))}, "ok", [], [series])
+
+    _store("requests", trials(), 1)
+
+
+def _figures(size: float, quant: int, load: int, draw: random.Random) -> list[Measurement]:
+    return [
+        _figure("vram_increment", size * 2**28, "bytes", draw),
+        _figure("nll", 2 + 6 / size + quant**2 / 100, "nats/token", draw),
+        _figure("output_throughput", 4000 * (load + 1) / size, "tokens/s", draw),
+        *(
+            _figure(name, size * share, "ms", draw, stat)
+            for name in ("tpot", "e2e")
+            for stat, share in (("mean", 1.1), ("median", 1), ("p99", 2))
+        ),
+    ]
+
+
+def _figure(name: str, level: float, unit: str, draw: random.Random, stat: str = "value") -> Measurement:
+    value = level * draw.lognormvariate(0, 0.02)
+    return Measurement(name, stat, value, unit, "stated", f"/{stat}_{name}", str(value), unit)
+
+
+def _store(study: str, trials: Iterator[Trial], to_a_file: int) -> None:
+    files = enumerate(iter(lambda: list(islice(trials, to_a_file)), []))
+    sources = (Source(study, f"{i:06}.json", b"%d" % i, Reading("inferdeck", 1, some, [])) for i, some in files)
+    while batch := list(islice(sources, 10_000)):
+        writes.add(batch)

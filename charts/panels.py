@@ -1,0 +1,70 @@
+"""What each chart page opens on, for a report or for a study that cannot share another's axes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..analysis import defaults, distribution, findings
+from ..analysis.frontier import tradeoff
+from ..analysis.pick import Pick
+from ..analysis.points import View, build
+from ..analysis.repeats import Where
+from ..schemas.errors import ViewError
+from ..schemas.tables import Tables
+from .exhibit import Exhibit
+from .rows import repeats_chart, strip_chart
+from .samples import percentile_table
+from .sweep import sweep_chart
+from .tradeoff import tradeoff_chart
+
+
+@dataclass(frozen=True)
+class Panel:
+    view: View
+    finding: str
+    chart: Exhibit
+    notes: list[str]
+    summary: Callable[[], Exhibit] | None = None  # for a report, in place of a row for each sample
+
+
+def of_tradeoff(tables: Tables, where: Where, picked: Pick | None = None) -> Panel:
+    if not (pair := defaults.pair(tables)):
+        raise ViewError("No configuration has two metrics.")
+    view = build(tables, [*pair, *filter(None, [defaults.third(tables, *pair)])], where)
+    found = tradeoff(view, *view.axes[:2])
+    chart = tradeoff_chart(found, next(iter(view.axes[2:]), None), chosen=picked)
+    return Panel(view, findings.frontier(found), chart, found.notes)
+
+
+def of_memory(tables: Tables, where: Where) -> Panel:
+    name = _first(defaults.memory_metrics(tables.trials_of))
+    view = build(tables, [name, *defaults.partners(tables, name, defaults.time_metrics(tables.trials_of))[:1]], where)
+    view.require(axis := view.axes[0])
+    points, key = view.having(axis), defaults.sweep(tables, name)
+    chart = sweep_chart(view, points, axis, key) if key else repeats_chart(view, points, axis)
+    saving = findings.saving(view, *view.axes) if view.axes[1:] else None
+    return Panel(view, saving or findings.best(points, axis), chart, view.notes)
+
+
+def of_latency(tables: Tables, where: Where) -> Panel:
+    name = _first(defaults.time_metrics(tables.trials_of))
+    view = build(tables, [name], where, distribution.default_split(tables, name, where))
+    view.require(axis := view.axes[0])
+    samples = distribution.sample_rows(view.points, axis)
+    if view.points.where(axis.col("samples") == 0):
+        chart = repeats_chart(view, view.points, axis)
+    else:
+        chart = strip_chart(view, axis, samples, distribution.mode_label(samples), rank=False)
+    noun = distribution.noun(samples)
+    return Panel(view, findings.best(view.points, axis), chart, view.notes, lambda: percentile_table(view, axis, noun))
+
+
+def of_quality(tables: Tables, where: Where) -> Panel:
+    view = build(tables, [_first(defaults.quality_metrics(tables.trials_of))], where)
+    view.require(axis := view.axes[0])
+    return Panel(view, findings.best(view.points, axis), repeats_chart(view, view.points, axis), view.notes)
+
+
+def _first(names: list[str]) -> str:
+    if not names:
+        raise ViewError("It measured nothing of this kind.")
+    return names[0]
