@@ -1,5 +1,6 @@
 """The dashboard: `streamlit run app.py`, or `inferdeck`."""
 
+import gc
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -55,6 +56,7 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
         load_examples()
     except InferdeckError as error:
         print(f"The examples were not loaded. {error}", file=sys.stderr)
+    gc.freeze()  # or every collection would walk all that was imported
     yield
 
 

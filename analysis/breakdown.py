@@ -65,7 +65,9 @@ def steps(tables: Tables, where: Where, by: list[str] | None = None, basis: str 
     view = replace(view, notes=build(tables, ["step_time:mean"], where, by).notes)  # once, not for every part
     total = view.axes[0]
     parts = {one.metric.label.removesuffix(" time"): one.col() for one in view.axes[1:] if one.basis == total.basis}
-    timed = view.having(total).where(pl.any_horizontal(pl.lit(False), *(one.is_not_null() for one in parts.values())))
+    if not parts:
+        return []
+    timed = view.having(total).where(pl.any_horizontal(one.is_not_null() for one in parts.values()))
     found = []
     for phase in dict.fromkeys(timed.frame.with_columns(phase=timed.shared(PHASE))["phase"]):
         points = timed.where(timed.shared(PHASE).eq_missing(phase))

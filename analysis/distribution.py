@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import polars as pl
 
@@ -42,7 +43,7 @@ class TwoModes:
 
 def sample_rows(points: Points, axis: Axis) -> pl.DataFrame:
     """Every sample on the axis with its point, its row and its source, sorted by point and value."""
-    order = points.samples(axis)
+    order = points.samples(axis).sort("point", "value", maintain_order=True)
     rows = axis.selection.samples[order["row"]]
     return rows.with_columns(*order.select("point", "row"), axis.selection.repeats[SOURCE].gather(rows["repeat"]))
 
@@ -128,20 +129,24 @@ def percentiles(points: Points, axis: Axis, titles: Iterable[str] = PERCENTILES)
 
 def two_modes(points: Points, axis: Axis) -> TwoModes | None:
     """Where one gap spans over half the range, with a quarter of the samples or more on either side."""
-    rows = points.samples(axis)
-    values, count, cut = rows["value"], pl.col("count"), pl.col("cut")
-    sizes = rows["point"].rle().struct.unnest().select(point="value", count=pl.col("len").cast(pl.Int64))
+    lists = points.samples(axis).group_by("point").agg(pl.col("value").sort()).sort("point")
+    values, count, cut = lists["value"].explode(), pl.col("count"), pl.col("cut")
+    sizes = lists.select("point", count=pl.col("value").list.len().cast(pl.Int64))
     sizes = sizes.with_columns(start=count.cum_sum() - count).filter(count >= 6)
-    least = (count + 3) // 4
-    cuts = sizes.with_columns(cut=pl.int_ranges(least, count - least + 1)).explode("cut").drop_nulls()
 
     def at(offset: pl.Expr) -> pl.Expr:
         return pl.lit(values).gather(pl.col("start") + offset)
 
+    least = (count + 3) // 4
+    spread = at(count - 1 - count // 20) - at(count // 20)  # among many samples, a few strays are no range
+    # Such a gap lies within a quarter of the middle half, which rules out most points at once.
+    marks = [least - 1 + (count - 2 * least + 1) * step // 4 for step in range(5)]
+    sizes = sizes.filter(pl.any_horizontal(at(end) - at(start) > 0.5 * spread for start, end in pairwise(marks)))
+    cuts = sizes.with_columns(cut=pl.int_ranges(least, count - least + 1)).explode("cut").drop_nulls()
+
     widest = cuts.with_columns(gap=at(cut) - at(cut - 1)).group_by("point", "count", "start", maintain_order=True)
     found = widest.agg(cut.get(pl.col("gap").arg_max()), pl.col("gap").max())
     found = found.with_columns(below=at(cut - 1), above=at(cut), straddled=2 * cut == count)
-    spread = at(count - 1 - count // 20) - at(count // 20)  # among many samples, a few strays are no range
     # A median inside a cloud still describes something, so the other cloud must be further away to matter.
     distance = pl.when("straddled").then(0.25).otherwise(1) * pl.col("below").abs()
     found = found.filter(pl.col("gap") > pl.max_horizontal(0.5 * spread, distance))

@@ -9,7 +9,7 @@ import polars as pl
 from ..schemas.conditions import NUMBER, SPEECHLESS, is_workload
 from ..schemas.tables import CONDITION, among, keys_of, stated
 from .split import SPLIT
-from .summary import Axis, Figure, figures_of, runs_of
+from .summary import Axis, Figure, figures_of, owned, runs_of
 
 WORKLOAD = "workload:"
 _PARTS = [part.name for part in fields(Figure)]
@@ -44,7 +44,6 @@ class Points(Sequence[Point]):
     all_members: pl.DataFrame
     all_runs: dict[Axis, pl.DataFrame]
     _made: dict[int, Point] = field(default_factory=dict)
-    _sorted: dict[Axis, pl.DataFrame] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -109,15 +108,9 @@ class Points(Sequence[Point]):
         return self.all_runs[axis].filter(self.holds)
 
     def samples(self, axis: Axis) -> pl.DataFrame:
-        """The point and the value of each sample, sorted by both, with its `row` in the axis's selection."""
-        if axis not in self._sorted:
-            samples = axis.selection.samples.select("repeat", "value").with_row_index("row")
-            owners = self.all_members.filter(pl.col("metric") == axis.metric.name)
-            owners = owners.filter(among(self.all_runs[axis]["point"], "point")).select("point", "repeat")
-            self._sorted[axis] = samples.join(owners, on="repeat", maintain_order="left").sort(
-                "point", "value", maintain_order=True
-            )
-        return self._sorted[axis].filter(self.holds)
+        """The point and the value of each sample, with its `row` in the axis's selection."""
+        owners = self.having(axis).members().filter(pl.col("metric") == axis.metric.name)
+        return owned(owners, axis.selection)
 
     def measured(self, axis: Axis, members: pl.DataFrame) -> "Points":
         """The same points with a figure on one more axis, from these members."""

@@ -9,7 +9,7 @@ import polars as pl
 from ..schemas import stats
 from ..schemas.conditions import PHASE, in_order, phase_of, value_order
 from ..schemas.metrics import METRICS, Metric, metric
-from ..schemas.tables import CONDITION, LABEL, Tables, among, keys_of, labels_of, ranked, stated
+from ..schemas.tables import CONDITION, LABEL, NO_SAMPLES, Tables, among, keys_of, labels_of, ranked, stated
 
 Where = Mapping[str, Collection[str]]  # a condition or label, and the values allowed
 NO_BASIS = "unstated"
@@ -31,8 +31,10 @@ class Selection:
     def stating(self, stat: str) -> pl.DataFrame:
         """For each repeat that has one, the measurement that states the statistic, or that stands in for it."""
         order = _STANDS_IN.get(stat, (stat,))
-        rows = pl.concat(self.measurements.filter(pl.col("stat") == one) for one in order)
-        return rows.filter(pl.col("repeat").is_first_distinct())
+        frames = [rows for one in order if (rows := self.measurements.filter(stat=one)).height]
+        if len(frames) < 2:
+            return frames[0] if frames else self.measurements.clear()
+        return pl.concat(frames).filter(pl.col("repeat").is_first_distinct())
 
     def gives(self, stat: str) -> pl.Series:
         """The statistic for each repeat: from its samples if they can give it, else as stated, else null."""
@@ -94,7 +96,8 @@ def _select(
     tables: Tables, name: str, filters: tuple[tuple[str, tuple[str, ...]], ...], divide_by: tuple[str, ...]
 ) -> Selection:
     finished = ~among(tables.failed["trial"])
-    samples = tables.samples(name if name in tables.sampled else "").filter(finished)
+    samples = tables.samples(name) if name in tables.sampled else NO_SAMPLES
+    samples = samples.filter(finished) if tables.failed.height else samples
     recomputed = (pl.col("origin") == "computed") & (pl.col("stat") != "value") & among(samples["trial"].unique())
     measurements = tables.measurements(name).filter(finished, ~recomputed)
 
@@ -138,10 +141,15 @@ def _repeats(
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """The repeats, then the measurements and the samples, each with its repeat."""
     parts = ["trial", *(LABEL + key for key in divide_by)]
-    sampled = samples.group_by(parts, maintain_order=True).agg(samples=pl.len())
+    # A million samples are a few runs of like ones, and those are quicker to group and to join.
+    starts = samples.select(pl.any_horizontal(pl.col(parts).ne_missing(pl.col(parts).shift()))).to_series()
+    stretch = starts.cum_sum() - 1
+    stretches = samples.select(parts).filter(starts).with_columns(samples=stretch.rle().struct.field("len"))
+    sampled = stretches.group_by(parts, maintain_order=True).agg(pl.col("samples").sum())
     bare = measurements.select(pl.col("trial").unique()).filter(~among(sampled["trial"]))
     repeats = pl.concat([sampled, bare], how="diagonal").sort("trial", maintain_order=True).with_row_index("repeat")
-    samples = samples.join(repeats.select("repeat", *parts), on=parts, nulls_equal=True, maintain_order="left")
+    owners = stretches.join(repeats.select("repeat", *parts), on=parts, nulls_equal=True, maintain_order="left")
+    samples = samples.with_columns(owners["repeat"].gather(stretch))
     # What a trial states describes all of its samples, so not a part of them.
     whole = repeats.filter(pl.lit(True), *(pl.col(part).is_null() for part in parts[1:]))
     measurements = measurements.join(whole.select("trial", "repeat"), on="trial", maintain_order="left")

@@ -77,7 +77,7 @@ def _shares_within(tables: Tables, limits: dict[str, Limit]) -> dict[int, tuple[
     if not all(name in tables.sampled for name in limits):
         return {}
     names = [name for name in (*PER_REQUEST, "error_rate") if name in tables.sampled]
-    columns = "trial", "series", "position", "metric", "value"
+    columns = "trial", "series", "position", pl.col("metric").cast(pl.String), "value"
     samples = pl.concat(
         tables.samples(name).filter(stated(tables.samples(name), "kind", "") == "request").select(columns)
         for name in names

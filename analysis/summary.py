@@ -20,6 +20,9 @@ class Axis:
     divisor: float  # from the registry's unit to that one
     selection: Selection = field(compare=False, repr=False)
 
+    def __hash__(self) -> int:
+        return hash((self.metric.name, self.stat))
+
     @property
     def basis(self) -> str | None:
         return self.bases[0] if self.bases and self.bases[0] != NO_BASIS else None
@@ -85,12 +88,25 @@ def runs_of(members: pl.DataFrame, selection: Selection, stat: str) -> pl.DataFr
     runs = runs.with_columns(each=selection.gives(stat).gather(runs["repeat"]), pooled=pl.lit(None, pl.Float64))
     if selection.samples.height:
         whole = runs.select("point", "repeat", "samples").filter(pl.col("samples").min().over("point") > 0)
-        pooled = computed(selection.samples.select("repeat", "value").join(whole, on="repeat"), stat, "point")
+        pooled = computed(owned(whole, selection), stat, "point")
         runs = runs.drop("pooled").join(pooled.rename({"value": "pooled"}), "point", "left", maintain_order="left")
         # A standard deviation, of repeats with one sample each
         alone = pl.col("pooled").is_not_null() & pl.col("each").is_null().any().over("point")
         runs = runs.with_columns(each=pl.when(alone).then("pooled").otherwise("each"))
     return runs.filter(pl.col("each").is_not_null())
+
+
+def owned(members: pl.DataFrame, selection: Selection) -> pl.DataFrame:
+    """The point, value and row of each of the members' samples."""
+    samples, members = (
+        selection.samples.select("repeat", "value").with_row_index("row"),
+        members.select("point", "repeat"),
+    )
+    if not members["repeat"].is_unique().all():
+        return samples.join(members, on="repeat", maintain_order="left")
+    points = pl.repeat(None, selection.repeats.height, dtype=pl.UInt32, eager=True)
+    samples = samples.with_columns(point=points.scatter(members["repeat"], members["point"]).gather(samples["repeat"]))
+    return samples.drop_nulls("point")
 
 
 def figures_of(runs: pl.DataFrame) -> pl.DataFrame:

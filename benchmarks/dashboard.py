@@ -20,7 +20,8 @@ from inferdeck.ingest import pipeline
 from . import generate
 from .commands import INFERDECK, tell
 
-MARK, IDLE = ".role-mark path", "[data-test-script-state=notRunning]"
+MARK = ".role-mark path, [data-testid=stVegaLiteChart] canvas[width]:not([width='0'])"  # a crowded chart is a canvas
+IDLE = "[data-test-script-state=notRunning]"
 SMALL = "/trade-offs?study=example-diffusion-bench"
 LARGE = {
     "100,000 trials of 200 configurations": "/trade-offs?study=nightly",
@@ -52,9 +53,10 @@ def opening(browser: Browser, address: str, sign: str) -> float:
         page = context.new_page()
         start = time.perf_counter()
         page.goto(address, wait_until="commit")
-        page.wait_for_function("sign => document.querySelector(sign)", arg=sign, polling=10, timeout=300_000)
+        page.wait_for_function("sign => document.querySelector(sign)", arg=sign, polling=10, timeout=60_000)
+        page.evaluate("new Promise(requestAnimationFrame)")
         seconds = time.perf_counter() - start
-        page.wait_for_selector(IDLE, timeout=300_000)
+        page.wait_for_selector(IDLE, timeout=60_000)
     return seconds
 
 

@@ -1,9 +1,10 @@
 """A chart together with what makes it citable: its title, its table and its sources."""
 
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import altair as alt
 import polars as pl
@@ -15,7 +16,7 @@ from ..analysis.points import View
 from ..analysis.repeats import is_basis_key
 from ..analysis.summary import Axis
 from ..schemas.tables import SOURCE, STUDY
-from .theme import CONFIG, NARROW
+from .theme import CONFIG, NARROW, Row
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,16 @@ def exhibit(
     narrow: bool = False,
 ) -> Exhibit:
     """A `narrow` chart shares its row on the page, so its legends go beneath it."""
-    # Validation would walk every row of data, so the tests do it instead.
-    spec = alt.layer(*layers).properties(height=height).to_dict(validate=False)
+    # Altair would walk every row of data, so it gets only their names. The tests validate whole charts.
+    datasets, named = {}, [layer.copy(deep=False) for layer in layers]
+    for layer in named:
+        rows = cast(dict[str, list[Row]], layer.data)["values"]
+        datasets[name := f"data-{zlib.crc32(repr(rows).encode()):x}-{len(datasets)}"] = rows
+        layer.data = alt.NamedData(name)
+    spec = alt.layer(*named).properties(height=height).to_dict(validate=False) | {"datasets": datasets}
     config = CONFIG
     if narrow:
-        rows = [row for data in spec["datasets"].values() for row in data]
+        rows = [row for data in datasets.values() for row in data]
         longest = (max(len(row.get(key, "")) for row in rows) for key in ("colour", "shape"))
         column = sum(7 * length + 35 for length in longest if length)  # pixels for one column of each legend
         config = CONFIG | {

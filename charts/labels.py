@@ -66,14 +66,14 @@ def _attempt(
     chosen: list[Side | None] = [None] * len(names)
     everyone = range(len(names))
     for sides, indices in ((SIDES, first), (LED, first), (SIDES, everyone), (LED, everyone if leaders else ())):
-        for index in indices:
+        for index in (index for index in indices if not chosen[index]):
             name, x, y = names[index]
             reach = 110 + len(name) * _CHARACTER
             near = [mark for mark in marks if abs(mark[0] - x) < reach and abs(mark[1] - y) < 110]
             dots = [_square(*mark, _MARK) for mark in near]
             others = [mark for mark in near if mark != (x, y)]
             apart = [_square(*mark, _MARK) for mark in near if math.dist(mark, (x, y)) > 2 * _MARK]
-            for side in () if chosen[index] else sides:
+            for side in sides:
                 box, end = text_box(name, x, y, side), (x + side.dx, y + side.dy)
                 inside = box[0] >= 0 and box[1] >= 0 and box[2] <= size[0] and box[3] <= size[1]
                 if not inside or any(overlap(box, other) for other in (*lines, *written, *dots)):

@@ -13,7 +13,6 @@ MAX_LED = 200  # among more points, leader lines would only add to the crowd
 def references(plot: Plot) -> tuple[list[alt.Chart], list[labels.Box]]:
     layers: list[alt.Chart] = []
     obstacles: list[labels.Box] = []
-    dots = [plot.pixel(plot.at(point)) for point in plot.points]
     for point in plot.found.references:
         at = plot.at(point)
         axis, channel = (plot.found.y, plot.y) if "y" in at else (plot.found.x, plot.x)
@@ -24,7 +23,7 @@ def references(plot: Plot) -> tuple[list[alt.Chart], list[labels.Box]]:
         obstacles.append((0, py - 1, plot.width, py + 1) if "y" in at else (px - 1, 0, px + 1, HEIGHT))
         for edge in ({"x": plot.across.low, "y": plot.up.high}, {"x": plot.across.high, "y": plot.up.low}):
             where = plot.pixel(edge | at)
-            if side := labels.place([(text, *where)], dots, obstacles, (plot.width, HEIGHT))[0]:
+            if side := labels.place([(text, *where)], plot.dots, obstacles, (plot.width, HEIGHT))[0]:
                 obstacles.append(labels.text_box(text, *where, side))
                 layers.append(_text(plot, [edge | at | {"name": text}], side))
                 break
@@ -42,10 +41,10 @@ def names(plot: Plot, obstacles: list[labels.Box]) -> tuple[list[alt.Chart], int
     short = {point: curve.load(point) for curve in plot.curves for point in curve.points}
     if len(plot.curves) > len(PALETTE) or any(len(curve.conditions) > 2 for curve in plot.curves):
         short = {}
-    rows = [plot.at(point) | {"name": short.get(point, point.name)} for point in list(dict.fromkeys(named))[:MAX_NAMES]]
-    dots = [plot.pixel(plot.at(point)) for point in plot.points]
+    most = MAX_NAMES if len(plot.points) <= MAX_LED else MAX_NAMES // 4
+    rows = [plot.at(point) | {"name": short.get(point, point.name)} for point in list(dict.fromkeys(named))[:most]]
     spots = [(row["name"], *plot.pixel(row)) for row in rows]
-    sides = labels.place(spots, dots, obstacles, (plot.width, HEIGHT), leaders=len(dots) <= MAX_LED)
+    sides = labels.place(spots, plot.dots, obstacles, (plot.width, HEIGHT), leaders=len(plot.dots) <= MAX_LED)
     placed: dict[labels.Side, list[Row]] = {}
     leaders: list[Row] = []
     for row, (_, x, y), side in zip(rows, spots, sides, strict=True):

@@ -46,6 +46,10 @@ class Plot:
         winner = self.chosen and self.chosen.winner
         return [point for point in self.points if agrees(point, winner.conditions)] if winner else []
 
+    @cached_property
+    def dots(self) -> list[tuple[float, float]]:
+        return [self.pixel(self.at(point)) for point in self.points]
+
     def verdict(self, point: Point) -> str:
         return self.chosen.verdict_of(point) if self.chosen and self.chosen.limits else PASSES
 

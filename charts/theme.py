@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import altair as alt
+from altair.utils import schemapi
 
 from ..analysis.point_table import Point, Points
 from ..analysis.summary import Axis
 from ..schemas.conditions import is_workload, value_order
 from ..schemas.tables import Tables
+
+schemapi.disable_debug_mode()  # or Altair checks each part as it is made. The tests check whole charts.
 
 Row = dict[str, Any]  # one mark's data
 

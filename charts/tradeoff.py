@@ -133,7 +133,7 @@ def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
     ]
     best = alt.datum.frontier == "yes"
     encoding: dict[str, Any] = look.colour() | look.shape()
-    encoding["size"] = alt.condition(best, alt.value(130), alt.value(70))
+    encoding["size"] = alt.condition(best, *map(alt.value, (130, 70) if len(rows) < 500 else (45, 20)))
     if third and channel == "colour":
         scale = alt.Scale(scheme=alt.SchemeParams("viridis", extent=[0.22, 0.95]), zero=False)
         gradient = alt.Color(

@@ -1,5 +1,6 @@
 """`inspect`, `ingest`, `reread` and `remove`."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Iterable
@@ -44,6 +45,8 @@ def ingest(
     paths: list[Path], study: str | None, conditions: dict[str, str], pattern: str, mapping: dict[str, str]
 ) -> bool:
     """Whether every file is now in the store."""
+    gc.freeze()  # or a collection would walk all that was imported, again and again
+    gc.set_threshold(50_000)
     files = pipeline.find(paths, study)
     with tracked(files, "Reading") as each:
         outcomes = pipeline.ingest(each, conditions, pattern, mapping)

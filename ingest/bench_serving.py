@@ -66,7 +66,7 @@ def results(document: Document) -> list[Field]:
 
 
 def is_sglang(record: Field) -> bool:
-    return any(record.has(key) for key in ("total_output_tokens_retokenized", "median_e2e_latency_ms"))
+    return record.has("total_output_tokens_retokenized") or record.has("median_e2e_latency_ms")
 
 
 def trial(record: Field) -> Trial:

@@ -2,9 +2,11 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ..schemas import stats, units
@@ -18,6 +20,7 @@ from .tables import Table
 
 Columns = Mapping[str, tuple[str, str]]  # field: (metric, unit)
 
+_LARGEST = sys.float_info.max
 _FOOTER = re.compile(r"((grand )?totals?|sum|average|avg|mean):?", re.I)
 
 
@@ -76,6 +79,8 @@ class Field:
 
     def number(self) -> float | None:
         """The value as a number. Infinity and NaN are missing, with a note."""
+        if type(self.value) is float and math.isfinite(self.value):
+            return self.value
         if self.value is None or (isinstance(self.value, str) and self.value.strip().lower() in numbers.BLANK):
             return None
         if isinstance(self.value, bool):
@@ -91,33 +96,27 @@ class Field:
 
     def amount(self, name: str, unit: str) -> float | None:
         """The number, written in `unit`, in the metric's own unit."""
-        entry = metric(name, unit)
-        factor = units.factor(unit, entry.unit)
+        own, factor, low, high = _scale(name, unit)
         if factor is None:
-            known = ", ".join(filter(None, units.spellings(entry.unit))) or "none"
+            known = ", ".join(filter(None, units.spellings(own))) or "none"
             raise RefusedError(f"{self.pointer}: {unit!r} is not a unit of {name}. Its units: {known}.")
-        number = self.number()
-        if number is None:
+        if (number := self.number()) is None:
             return None
-        number *= factor
-        # Tools write -1 for "not measured". A memory increment can truly be negative.
-        unsigned = entry.family in (*TIME_FAMILIES, "throughput", "memory") and not name.endswith("_increment")
-        if math.isinf(number) or (unsigned and number < 0) or (entry.unit == "ratio" and not 0 <= number <= 1):
-            limits = " (0 to 1)" if entry.unit == "ratio" else ""
-            self.document.note(
-                f"{self.pointer} is {self.value}, which {name}{limits} cannot be, so it counts as missing."
-            )
+        if not low <= number * factor <= high:
+            cannot = f"{name}{' (0 to 1)' * (own == 'ratio')} cannot be"
+            self.document.note(f"{self.pointer} is {self.value}, which {cannot}, so it counts as missing.")
             return None
-        return number
+        return number * factor
 
     def amounts(self, name: str, unit: str) -> list[float | None]:
         """A list of numbers, in the metric's own unit."""
-        values, factor = self._as(list, "a list"), units.factor(unit, metric(name, unit).unit)
-        # The usual case, checked without a step of Python for each. A NaN or an infinity shows in the sum.
-        usual = factor and values and {int, float}.issuperset(map(type, values)) and min(values) >= 0
-        if usual and max(values) <= (1 / (factor or 1) if metric(name).unit == "ratio" else 1e99) and sum(values) >= 0:
-            scale = float(factor or 1)
-            return [value * scale for value in values]
+        values, (_, factor, low, high) = self._as(list, "a list"), _scale(name, unit)
+        if factor and values and {int, float}.issuperset(map(type, values)):
+            with suppress(OverflowError):
+                scale = float(factor)
+                found = [value * scale for value in values]
+                if low <= min(found) and max(found) <= high and math.isfinite(sum(found)):  # a NaN shows in the sum
+                    return found
         return [row.amount(name, unit) for row in self.rows()]
 
     def statistics(self, name: str, unit: str, basis: str | None = None) -> list[Measurement]:
@@ -133,8 +132,9 @@ class Field:
         value = self.amount(name, unit)
         if value is None:
             return None
-        own_unit = metric(name, unit).unit
-        return Measurement(name, stat, value, own_unit, "stated", self.pointer, str(self.value), unit, basis)
+        return Measurement(
+            name, stat, value, _scale(name, unit)[0], "stated", self.pointer, str(self.value), unit, basis
+        )
 
     def wrong(self, expected: str) -> RefusedError:
         found = repr(self.value)
@@ -149,17 +149,34 @@ class Field:
         return (numbers.quantity(text) and numbers.plain(text, mark)) or text.replace("∞", "inf")
 
     def _place(self, key: str) -> str:
-        step = key.replace("~", "~0").replace("/", "~1")
-        return f"{self.pointer}{', ' * ('/' not in self.pointer and bool(self.pointer))}/{step}"
+        step = key.replace("~", "~0").replace("/", "~1") if "/" in key or "~" in key else key
+        if not self.pointer:
+            return "/" + step
+        return f"{self.pointer}{', ' * ('/' not in self.pointer)}/{step}"
 
     @cached_property
     def _folded(self) -> dict[str, str]:
-        return {fold(key): key for key in self.value or ()}
+        return _spellings(tuple(self.value or ()))
 
     def _as(self, kind: type, expected: str) -> Any:
         if self.value is not None and not isinstance(self.value, kind):
             raise self.wrong(expected)
         return self.value or kind()
+
+
+@lru_cache(maxsize=64)  # records of one kind have the same keys
+def _spellings(keys: tuple[str, ...]) -> dict[str, str]:
+    return {fold(key): key for key in keys}
+
+
+@lru_cache(maxsize=1024)
+def _scale(name: str, unit: str) -> tuple[str, float | None, float, float]:
+    """A metric's own unit, the factor from `unit` to it, and the lowest and the highest value that it can have."""
+    entry = metric(name, unit)
+    # Tools write -1 for "not measured". A memory increment can truly be negative.
+    unsigned = entry.family in (*TIME_FAMILIES, "throughput", "memory") and not name.endswith("_increment")
+    low, high = (0, 1) if entry.unit == "ratio" else (0 if unsigned else -_LARGEST, _LARGEST)
+    return entry.unit, units.factor(unit, entry.unit), low, high
 
 
 def root(document: Document) -> Field:
@@ -222,15 +239,21 @@ def holds(document: Document, *keys: str) -> bool:
 def settings(record: Field, skip: str = "$^") -> dict[str, str]:
     """A record's plain members as conditions under their own names, except those that match `skip`."""
     found = {}
-    skipped = re.compile(skip).fullmatch
-    for key in record.value if isinstance(record.value, dict) else ():
-        if key and not skipped(fold(key)) and not isinstance((field := record[key]).value, dict | list):
+    for key in _unskipped(tuple(record.value), skip) if isinstance(record.value, dict) else ():
+        if not isinstance((field := record[key]).value, dict | list):
             found[fold(key)] = setting(field)
     return stated(**found)
 
 
+@lru_cache(maxsize=64)
+def _unskipped(keys: tuple[str, ...], skip: str) -> list[str]:
+    return [key for key in keys if key and not re.fullmatch(skip, fold(key))]
+
+
 def setting(field: Field) -> str | None:
     """A value with one spelling, whether it stood in JSON, a table or a log: `8.0` is `8`, and `True` is `true`."""
+    if type(field.value) is int:
+        return str(field.value)
     text = None if isinstance(field.value, dict | list) else field.text()
     if text is None or (text.lower() in numbers.BLANK and text != "none"):
         return None

@@ -64,7 +64,8 @@ def applied(reading: Reading, options: Options) -> Reading:
     trials = []
     for position, trial in enumerate(reading.trials):
         conditions = trial.conditions | options.named | options.conditions | edited.get(position, {})
-        trials.append(replace(trial, conditions={key: value for key, value in conditions.items() if value}))
+        conditions = {key: value for key, value in conditions.items() if value}
+        trials.append(trial if conditions == trial.conditions else replace(trial, conditions=conditions))
     notes = [
         note
         for note in reading.notes

@@ -42,7 +42,8 @@ def scan(text: str) -> Scan:
             found.faults.append((line, "Its JSON is nested too deeply, or holds a number too long to read."))
             return found
         if value is not None:
-            if _SURROGATE.search(text, start, position):  # half a surrogate pair is legal JSON but cannot be stored
+            if text.find("\\", start, position) >= 0 and _SURROGATE.search(text, start, position):
+                # Half a surrogate pair is legal JSON but cannot be stored.
                 value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
             found.values.append((line, value))
     if failures == MAX_FAULTS:

@@ -65,7 +65,8 @@ def load(path: Path) -> bytes:
         if path.is_dir():
             raise RefusedError("It is a folder, not a file." if any(path.iterdir()) else "The folder is empty.")
         with path.open("rb") as file:
-            content = b"" if (large := path.stat().st_size > MAX_BYTES) else file.read(MAX_BYTES + 1)
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            content = b"" if (large := size > MAX_BYTES) else file.read() if size else file.read(MAX_BYTES + 1)
     except OSError as error:
         raise RefusedError(f"It cannot be opened: {error.strerror}.") from error
     if large or len(content) > MAX_BYTES:
@@ -83,9 +84,10 @@ def opened(files: Iterable[Incoming]) -> Iterator[Incoming]:
             yield replace(file, load=partial(_refuse, error))
             continue
         if inside is None:
-            yield replace(file, load=partial(bytes, content))
+            yield Incoming(file.study, file.name, partial(bytes, content), file.path)
+            continue
         folder = re.sub(r"(\.tar)?\.(zip|t?gz|tar)$", "", file.path or file.name)
-        for name, member in inside or ():
+        for name, member in inside:
             yield Incoming(file.study, _printable(f"{file.name}/{name}"), member, _printable(f"{folder}/{name}"))
 
 
@@ -104,14 +106,16 @@ def remembered() -> Recall:
 
 def prepare(file: Incoming, options: Options, recall: Recall | None = None, *, example: bool = False) -> Source:
     content = file.load()
-    options = replace(options, named=identity.named_by(options.pattern, file.path or file.name) or options.named)
+    if named := identity.named_by(options.pattern, file.path or file.name):
+        options = replace(options, named=named)
     try:
         reading = read(content, options, recall)
     except RefusedError:
         raise
     except Exception as error:  # a fault of ours in one file must not stop the others
         raise RefusedError(f"Its reader failed, which is a bug in Inferdeck: {error!r}.") from error
-    options = replace(options, mapping=reading.layout.mapping if reading.layout else {})
+    if reading.layout or options.mapping:
+        options = replace(options, mapping=reading.layout.mapping if reading.layout else {})
     return Source(file.study, file.name, content, reading, options, example)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal
 
-import polars as pl
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -51,7 +50,15 @@ def show(exhibit: Exhibit, key: str, on_pick: Callable[[str], None] | None = Non
         st.vega_lite_chart(spec=spec, width="stretch", key=key, alt=exhibit.title)
     text.notes([*exhibit.notes, " ".join(exhibit.provenance.lines)])
     if table:
-        with st.expander("Table", icon=":material/table:"):
+        _folded(exhibit, key)
+
+
+@st.fragment
+def _folded(exhibit: Exhibit, key: str) -> None:
+    """Made only when it is opened: a table costs the browser as much as its chart."""
+    fold = st.expander("Table", icon=":material/table:", key=f"{key}:table", on_change="rerun")
+    if fold.open:
+        with fold:
             _rows(exhibit)
 
 
@@ -63,9 +70,9 @@ def table(exhibit: Exhibit, key: str) -> None:
 
 
 def _rows(exhibit: Exhibit) -> None:
-    rows, count = pl.collect_all([exhibit.rows.head(text.MAX_ROWS), exhibit.rows.select(pl.len())])
-    lone = count.item() == rows.height and rows["Source"].n_unique() == 1  # the caption names it
-    text.table(rows.drop("Source") if lone else rows, count.item())
+    rows = exhibit.rows.head(text.MAX_ROWS + 1).collect()
+    lone = rows.height <= text.MAX_ROWS and rows["Source"].n_unique() == 1  # the caption names it
+    text.table(rows.drop("Source") if lone else rows, "Export has them all.")
 
 
 def _heading(exhibit: Exhibit, key: str, formats: Iterable[str]) -> None:

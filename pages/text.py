@@ -37,9 +37,9 @@ def notes(lines: Iterable[str]) -> None:
         st.caption("  \n".join(map(literal, unique)))
 
 
-def table(frame: pl.DataFrame, rows: int = 0) -> None:
-    """Figures to as many places as the column's smallest needs; exports keep every digit. `rows`: of the whole."""
-    rows, words = rows or frame.height, pl.col(pl.String)
+def table(frame: pl.DataFrame, rest: str = "") -> None:
+    """Figures to as many places as the column's smallest needs; exports keep every digit."""
+    rows, words = frame.height, pl.col(pl.String)
     short = pl.when(words.str.len_chars() <= MAX_CELL).then(words).otherwise(words.str.head(MAX_CELL) + "…")
     frame = frame.head(MAX_ROWS).with_columns(short)
     formats = {}
@@ -50,7 +50,7 @@ def table(frame: pl.DataFrame, rows: int = 0) -> None:
     height = min(frame.height, 15) * 30 + 36
     st.dataframe(frame, hide_index=True, column_config=formats, placeholder="", row_height=30, height=height)
     if rows > MAX_ROWS:
-        st.caption(f"The first {MAX_ROWS:,} of {rows:,} rows.")
+        st.caption(f"The first {MAX_ROWS:,} rows. {rest}")
 
 
 def sentences(frame: pl.DataFrame) -> None:

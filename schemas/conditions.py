@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 WORKLOAD = (
     "cohort",
@@ -59,6 +60,7 @@ def phase_of(basis: str | None) -> str | None:
     return found[1] if found else None
 
 
+@lru_cache(maxsize=1024)
 def is_secret(key: str) -> bool:
     return bool(_SECRET.search(key))
 

@@ -17,6 +17,10 @@ POINTER = pl.coalesce(
     pl.format("line {}", "line"),
     pl.col("pointer").cast(pl.String).str.split("*").list.join(pl.col("position").cast(pl.String)),
 ).alias("pointer")  # a sample's own place, from its series' pattern
+NO_SAMPLES = pl.DataFrame(
+    schema={"trial": pl.Int64, "series": pl.Int32, "position": pl.Int32, "value": pl.Float64, "line": pl.Int32}
+    | dict.fromkeys(("metric", "kind", "pointer", "raw_unit", "basis"), pl.String)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +31,7 @@ class Tables:
     trials_of: Mapping[str, pl.Series]  # for each metric, the trials that measured it
     sampled: Collection[str]  # the metrics that have samples
     measurements: Callable[[str], pl.DataFrame]  # trial, and the fields of a Measurement
-    samples: Callable[
-        [str], pl.DataFrame
-    ]  # trial, series, kind, position, value, line, pointer, raw_unit, basis, labels
+    samples: Callable[[str], pl.DataFrame]  # the columns of NO_SAMPLES, and one for each label
     labels: Callable[[], dict[str, list[str]]]  # for each label, its values
 
     @cached_property
@@ -49,7 +51,7 @@ class Tables:
     def measuring(self, *names: str) -> pl.Expr:
         """Whether a row's trial measured any of these metrics."""
         found = [self.trials_of[name] for name in names if name in self.trials_of]
-        return among(pl.concat(found)) if found else pl.lit(False)
+        return among(pl.concat(found)) if found else pl.repeat(False, pl.len())
 
     def only(self, wanted: pl.Expr) -> "Tables":
         trials = self.trials.filter(wanted)
@@ -92,7 +94,8 @@ def labels_of(samples: pl.DataFrame) -> list[str]:
 
 def stated(frame: pl.DataFrame, key: str, prefix: str = CONDITION) -> pl.Expr:
     """A condition's column as text. Where the frame has none, no row states it."""
-    return pl.col(prefix + key).cast(pl.String) if prefix + key in frame else pl.lit(None, pl.String)
+    nothing = pl.repeat(None, pl.len(), dtype=pl.String)  # Polars cannot filter a long frame on literals alone
+    return pl.col(prefix + key).cast(pl.String) if prefix + key in frame else nothing
 
 
 def conditions_of(row: Mapping[str, Any], prefix: str = CONDITION) -> dict[str, str]:

@@ -73,14 +73,11 @@ def writing() -> Iterator[Connection]:
     """One transaction. An exception, or the end of the process, leaves the store as it was."""
     with _mutex, explained(f"Cannot write to the store at {path()}"):
         path().parent.mkdir(parents=True, exist_ok=True)
-        with _lock(), _presence(shared=False):
-            if not path().exists():
-                _create()
-            with _connect(read_only=False) as db:
-                migrate(db)
-                db.begin()
-                yield db
-                db.commit()
+        with _lock(), _presence(shared=False), _connect(read_only=False) if path().exists() else _created() as db:
+            migrate(db)
+            db.begin()
+            yield db
+            db.commit()
 
 
 @contextmanager
@@ -121,13 +118,14 @@ def explained(failure: str) -> Iterator[None]:
         raise StoreError(f"{failure}. {cause}({error})") from error
 
 
-def _create() -> None:
+@contextmanager
+def _created() -> Iterator[Connection]:
     """Under another name until it is whole: DuckDB cannot open a file that it had only begun."""
     new = path().with_name(f"{FILE_NAME}.new")
     for leftover in (new, new.with_name(f"{new.name}.wal")):
         leftover.unlink(missing_ok=True)
     with opened(new) as db:
-        migrate(db)
+        yield db
         db.execute("CHECKPOINT")
     new.replace(path())
 

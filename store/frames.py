@@ -73,11 +73,26 @@ def _measurements(visit: Visit, metric: str | None) -> pl.DataFrame:
 
 
 def _samples(visit: Visit, metric: str | None) -> pl.DataFrame:
+    """Each of a million rows holds only numbers: its texts are codes, gathered from its series."""
+    keys = ["trial", "series", *(["metric"] if metric is None else [])]
     with visit() as db:
         series = frame(db, f"FROM core.series WHERE {_CHOSEN}", metric=metric)
-        samples = frame(db, f"FROM core.samples WHERE {_CHOSEN} ORDER BY trial, series, position", metric=metric)
-    series = series.with_columns(ranked(series[column]) for column in ("kind", "raw_unit", "basis"))
-    return _spread(samples, "labels", LABEL).join(series, on=["trial", "series", "metric"], maintain_order="left")
+        labelled = f"SELECT 1 FROM core.samples WHERE {_CHOSEN} AND cardinality(labels) > 0 LIMIT 1"
+        more = ["labels"] * bool(db.execute(labelled, {"metric": metric}).fetchall())
+        columns = ", ".join([*keys, "position", "value", "line", *more])
+        samples = frame(db, f"SELECT {columns} FROM core.samples WHERE {_CHOSEN}", metric=metric).rechunk()
+    # Rows come in stretches that are in order. Sorting those is far quicker than sorting the rows.
+    leap = pl.col("position").diff() != 1
+    starts = samples.select(pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift()), leap)).to_series()
+    heads = samples.select(*keys, "position").with_row_index("start").filter(starts)
+    heads = heads.with_columns(end=pl.col("start").shift(-1, fill_value=samples.height)).sort(*keys, "position")
+    stretch = pl.int_range(pl.len(), dtype=pl.UInt32).repeat_by(pl.col("end") - pl.col("start")).explode().drop_nulls()
+    if not heads["start"].is_sorted():
+        samples = samples[heads.select(pl.int_ranges("start", "end", dtype=pl.UInt32).explode()).to_series()]
+    series = heads.select(keys).join(series, on=keys, maintain_order="left").drop(keys)
+    series = series.with_columns(ranked(column) for column in series)
+    samples = samples.hstack(series[heads.select(stretch).to_series()])
+    return _spread(samples, "labels", LABEL) if more else samples
 
 
 def _labels(visit: Visit) -> dict[str, list[str]]:

@@ -13,29 +13,18 @@ from typing import Any
 from ..schemas.records import Series, Source
 from .connection import Connection
 
-_INT, _TEXT = "BIGINT", "VARCHAR"
-_TYPES = {  # in the schema's order
-    "sources": [
-        _INT,
-        _TEXT,
-        _TEXT,
-        _TEXT,
-        _INT,
-        "BLOB",
-        _TEXT,
-        _INT,
-        _TEXT,
-        "VARCHAR[]",
-        _TEXT,
-        "BOOLEAN",
-        "TIMESTAMP",
-    ],
-    "trials": [_INT, _INT, "MAP(VARCHAR, VARCHAR)", _TEXT],
-    "measurements": [_INT, _TEXT, _TEXT, "DOUBLE", *[_TEXT] * 6],
-    "series": [_INT, _INT, *[_TEXT] * 5],
+_COLUMNS = {  # a source's bytes go apart
+    "sources": "source study name sha256 size reader reader_version options notes credit example added_utc",
+    "trials": "trial source conditions status",
+    "measurements": "trial metric stat value unit origin pointer raw raw_unit basis",
+    "series": "trial series metric kind pointer raw_unit basis",
+}
+_TYPES = {  # of those that are not text
+    **dict.fromkeys(("source", "size", "reader_version", "trial", "series"), "BIGINT"),
+    **{"value": "DOUBLE", "example": "BOOLEAN", "notes": "VARCHAR[]", "conditions": "MAP(VARCHAR, VARCHAR)"},
 }
 _LARGE = 16 * 2**20  # from here on, a file is mostly digits, and looking for repeats in them costs more than it saves
-_SAMPLES_AT_ONCE = 1_000_000
+_SAMPLES_AT_ONCE = 500_000
 
 _Column = tuple[int, int, str, Series]  # a trial, its series' number, a metric, and the series
 
@@ -43,12 +32,14 @@ _Column = tuple[int, int, str, Series]  # a trial, its series' number, a metric,
 @dataclass
 class Rows:
     trial: int  # the last number given
-    tables: dict[str, list[tuple[Any, ...]]] = field(default_factory=lambda: {table: [] for table in _TYPES})
+    tables: dict[str, list[tuple[Any, ...]]] = field(default_factory=lambda: {table: [] for table in _COLUMNS})
+    contents: list[bytes] = field(default_factory=list)
     columns: dict[tuple[str, ...], list[_Column]] = field(default_factory=dict)  # by the labels that they have
 
     def add(self, source: Source, number: int, sha256: str, added: datetime) -> None:
         reading = source.reading
-        stored = (source.study, source.name, sha256, len(source.content), source.content)
+        stored = (source.study, source.name, sha256, len(source.content))
+        self.contents.append(source.content)
         read = (reading.reader, reading.version, source.options.as_json(), reading.notes, reading.credit)
         self.tables["sources"].append((number, *stored, *read, source.example, added.isoformat()))
         for trial in reading.trials:
@@ -63,7 +54,7 @@ class Rows:
 
     def insert(self, db: Connection) -> None:
         with ThreadPoolExecutor(1) as beside:
-            packed = beside.submit(lambda: [_packed(row[5]) for row in self.tables["sources"]])
+            packed = beside.submit(lambda: list(map(_packed, self.contents)))
             for labels, columns in self.columns.items():
                 start = count = 0
                 for end, (_, _, name, series) in enumerate(columns, 1):
@@ -72,11 +63,8 @@ class Rows:
                         _insert_samples(db, labels, columns[start:end])
                         start, count = end, 0
         for table, rows in self.tables.items():
-            if rows:  # as JSON, which for a small file is quicker than importing Polars and Arrow
-                typed = list(zip(_TYPES[table], zip(*rows, strict=True), strict=True))
-                lists = ", ".join(f"unnest(?{'::JSON' * (kind != 'BLOB')}::{kind}[])" for kind, _ in typed)
-                values = [packed.result() if kind == "BLOB" else json.dumps(column) for kind, column in typed]
-                db.execute(f"INSERT INTO core.{table} SELECT {lists}", values)
+            if rows:
+                _insert(db, table, rows, packed.result() if table == "sources" else [])
 
 
 def digest(source: Source) -> str:
@@ -86,6 +74,22 @@ def digest(source: Source) -> str:
 def _packed(content: bytes) -> bytes:
     packer = zlib.compressobj(1, strategy=zlib.Z_HUFFMAN_ONLY if len(content) > _LARGE else zlib.Z_DEFAULT_STRATEGY)
     return packer.compress(content) + packer.flush()
+
+
+def _insert(db: Connection, table: str, rows: list[tuple[Any, ...]], contents: list[bytes]) -> None:
+    """Columns travel as JSON, which is quicker than importing Polars, but for large files' bytes."""
+    lists = [f"unnest(?::JSON::{_TYPES.get(name, 'VARCHAR')}[]) AS {name}" for name in _COLUMNS[table].split()]
+    values, beside = list(map(json.dumps, zip(*rows, strict=True))), ""
+    if sum(map(len, contents)) > _LARGE // 8:
+        import polars as pl
+
+        db.register("contents", pl.DataFrame({"content_zlib": contents}).__arrow_c_stream__())
+        contents.clear()
+        beside = "POSITIONAL JOIN contents"
+    elif contents:
+        lists.append("from_hex(unnest(?::JSON::VARCHAR[])) AS content_zlib")
+        values.append(json.dumps([content.hex() for content in contents]))
+    db.execute(f"INSERT INTO core.{table} BY NAME FROM (SELECT {', '.join(lists)}) {beside}", values)
 
 
 def _insert_samples(db: Connection, labels: Sequence[str], columns: list[_Column]) -> None:
@@ -103,11 +107,11 @@ def _insert_samples(db: Connection, labels: Sequence[str], columns: list[_Column
         value=pl.Series(list(chain.from_iterable(one.values[name] for _, _, name, one in columns)), dtype=pl.Float64),
         line=pl.Series(list(chain.from_iterable(lines)), dtype=pl.Int32)
         if any(one.lines for *_, one in columns)
-        else None,
+        else pl.lit(None, pl.Int32),
     )
     pairs = ", ".join(f"(${i + 1}::VARCHAR, label{i})" for i in range(len(labels)))
     stated = f"map_from_entries(list_filter([{pairs}], lambda pair: pair[2] != ''))" if labels else "MAP {}"
-    db.register("incoming", rows.drop_nulls("value").to_arrow())
+    db.register("incoming", rows.drop_nulls("value").__arrow_c_stream__())
     db.execute(
         f"INSERT INTO core.samples SELECT trial, series, metric, position, value, line, {stated} FROM incoming", labels
     )
