@@ -31,7 +31,7 @@ class Pairing:
             sign = 1 if self.variety.metric.better == "lower" else -1
             duller = sum(sign * (one[self.variety] - plain[self.variety]) > 0 for one, plain in both)
             words += f" {duller:,} of those wins come with a worse {self.variety.label}."
-        return words + f" {self.unpaired:,} more have no plain run of equal calls." * bool(self.unpaired)
+        return words + f" {self.unpaired:,} more with no plain run of equal calls." * bool(self.unpaired)
 
 
 def pairing(tables: Tables, name: str, where: Where) -> Pairing | None:

@@ -1,4 +1,4 @@
-"""Whole commands beside their yardsticks, taking turns: ingest of many files and of a large one, and --help."""
+"""Whole commands beside their yardsticks, taking turns: ingest of many files and of a large one, long lines, --help."""
 
 import os
 import shutil
@@ -17,6 +17,12 @@ import json, sys, pathlib, duckdb, polars
 rows = polars.DataFrame([json.load(open(file)) for file in pathlib.Path(sys.argv[1]).iterdir()])
 with duckdb.connect(sys.argv[2]) as db:
     db.execute("CREATE TABLE runs AS FROM rows")
+"""
+READ = """
+import contextlib, pathlib, sys, inferdeck.ingest.reading
+for file in pathlib.Path(sys.argv[1]).iterdir():
+    with contextlib.suppress(inferdeck.InferdeckError):
+        inferdeck.ingest.reading.read(file.read_bytes())
 """
 LOADS = "import json, sys; json.loads(open(sys.argv[1], 'rb').read())"
 
@@ -61,6 +67,10 @@ def main() -> None:
         (ours, peak), (loads, _) = turns(work, 5, [*INFERDECK, "ingest", large], [*python, LOADS, large])
         tell("ingest of one large file", ours, "json.loads", loads, 4)
         tell("its peak memory", peak / 1e6, "its size", large.stat().st_size / 1e6, 10, "MB")
+
+        lengths = (generate.stretched(work / f"lines-{length}", length) for length in (200_000, 800_000))
+        (short, _), (long, _) = turns(work, 3, *([*python, READ, folder] for folder in lengths))
+        tell("lines of 800,000 characters", long, "of 200,000", short, 5)
 
         (ours, _), (polars, _) = turns(work, 15, [*INFERDECK, "--help"], [*python, "import polars"])
         tell("--help", ours, "import polars", polars, 1)

@@ -55,6 +55,17 @@ def detailed(file: Path, requests: int = 34_500) -> Path:
     return file
 
 
+def stretched(folder: Path, length: int) -> Path:
+    """The tests' sample of each tool's format, with one long run of characters in its middle."""
+    folder.mkdir()
+    for sample in (Path(__file__).parents[1] / "tests" / "ingest" / "tools").iterdir():
+        content = sample.read_bytes()
+        for index, unit in enumerate((b"  ", b"11", b"1,", b"a=")):
+            middle = len(content) // 2
+            (folder / f"{index}-{sample.name}").write_bytes(content[:middle] + unit * (length // 2) + content[middle:])
+    return folder
+
+
 def nightly() -> None:
     """100,000 files of one trial: 200 configurations on 500 nights, with 50 requests each."""
     draw = random.Random(1)

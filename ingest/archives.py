@@ -11,17 +11,14 @@ from functools import partial
 from typing import NoReturn
 
 from ..schemas.errors import RefusedError
-
-MAX_BYTES = 500 * 2**20  # of a file, and of all that an archive holds
-MAX_MEMBERS = 10_000
-MAX_DEPTH = 3
+from .limits import MAX_BYTES, MAX_PACKINGS, MEMBERS
 
 Member = tuple[str, Callable[[], bytes]]
 
 
 def unpacked(content: bytes, note: Callable[[str], None]) -> bytes:
     """The one file inside a `.gz` or an archive; any other content as it is."""
-    for _ in range(MAX_DEPTH):
+    for _ in range(MAX_PACKINGS):
         if content.startswith(b"\x1f\x8b"):
             content = _gunzip(content, note)
         elif (inside := members(content)) is None:
@@ -94,8 +91,7 @@ def _untar(content: bytes) -> Iterator[Member]:
 def _within_limits(files: int, size: int) -> None:
     if size > MAX_BYTES:
         raise RefusedError(f"Unpacked, it is larger than the limit of {MAX_BYTES // 2**20} MiB.")
-    if files > MAX_MEMBERS:
-        raise RefusedError(f"It holds more than {MAX_MEMBERS:,} files. Unpack it and add the folder.")
+    MEMBERS.check(files)
 
 
 def _refuse(cause: str) -> NoReturn:

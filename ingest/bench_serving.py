@@ -6,7 +6,7 @@ import statistics
 from dataclasses import replace
 
 from ..schemas.records import Measurement, Series, Trial
-from . import fields, serving
+from . import fields, limits, serving
 from .document import Document, fold
 from .fields import Field, at_line, derived, measure_all, measured, setting, settings, stated
 
@@ -62,6 +62,7 @@ _PREFIX = re.compile(r"^.*(?:\] |\dZ |\| )")
 def results(document: Document) -> list[Field]:
     """Each run's record, under the JSON's keys even if it was printed."""
     saved = fields.records(document, "completed", "duration", "total_input_tokens")
+    limits.TRIALS.check(len(saved))
     return saved + (_blocks(document) if document.mentions("serving benchmark result") else [])
 
 

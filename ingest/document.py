@@ -9,9 +9,7 @@ from typing import Any
 
 from ..schemas.errors import RefusedError
 from ..schemas.units import counted
-from . import archives, jsons, numbers, tables
-
-MAX_CELLS = 5_000_000  # of a Parquet file, which may be thousands of times smaller than its contents
+from . import archives, jsons, limits, numbers, tables
 
 _MARKS = (  # UTF-32's mark begins with UTF-16's, so it goes first
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -47,6 +45,9 @@ class Document:
         ):  # a crash or a log rotation leaves a few in real text
             raise RefusedError("It is binary, not text.")
         self.text = self.text.replace("\0", "\ufffd")
+        if len(self.text) > limits.LINES.most:  # counted in the text, before they take any memory
+            limits.LINES.check(self.text.count("\n"))
+            limits.VALUES.check(self.text.count(","))
         if not self.text.isascii():
             self.text = unicodedata.normalize(
                 "NFC", _WIDE.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), self.text)
@@ -63,7 +64,16 @@ class Document:
 
     @cached_property
     def lines(self) -> list[str]:
-        return self.text.split("\n")
+        lines = self.text.split("\n")
+        if len(self.text) > limits.MAX_LINE:
+            parsed = {line for line, _ in self.scan.values}
+            for index in (index for index, line in enumerate(lines) if len(line) > limits.MAX_LINE):
+                lines[index] = ""
+                if index + 1 not in parsed and not self.scan.pure:
+                    self.note(
+                        f"Line {index + 1} is over the limit of {limits.MAX_LINE:,} characters, so it was skipped."
+                    )
+        return lines
 
     @cached_property
     def scan(self) -> jsons.Scan:
@@ -128,14 +138,22 @@ class Document:
 
 def _parquet_as_json(content: bytes) -> str:
     import polars as pl
+    import pyarrow.parquet as pq
 
     try:
         file = pl.scan_parquet(io.BytesIO(content)).select(pl.exclude(pl.Binary))
-        if file.select(pl.len()).collect().item() * len(file.collect_schema()) > MAX_CELLS:
-            raise RefusedError(f"It has more than {MAX_CELLS:,} cells. Save fewer rows or columns.")
-        frame = file.collect()
-        if frame.estimated_size() > archives.MAX_BYTES:
-            raise RefusedError(f"Unpacked, it is larger than the limit of {archives.MAX_BYTES // 2**20} MiB.")
+        # It may be thousands of times smaller than its contents.
+        limits.CELLS.check(file.select(pl.len()).collect().item() * len(file.collect_schema()))
+        footer = pq.ParquetFile(io.BytesIO(content)).metadata
+        groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+        limits.VALUES.check(
+            sum(group.column(index).num_values for group in groups for index in range(group.num_columns))
+        )
+        if (
+            sum(group.total_byte_size for group in groups) > limits.MAX_BYTES
+            or (frame := file.collect()).estimated_size() > limits.MAX_BYTES
+        ):
+            raise RefusedError(f"Unpacked, it is larger than the limit of {limits.MAX_BYTES // 2**20} MiB.")
         return frame.write_json()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
         raise RefusedError(f"The Parquet file is damaged or cut off: {error}") from error

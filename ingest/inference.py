@@ -10,7 +10,7 @@ from ..schemas import units
 from ..schemas.errors import RefusedError
 from ..schemas.metrics import METRICS, TIME_FAMILIES, metric
 from ..schemas.records import Layout, Measurement, Series, Trial, Use
-from . import names, numbers, serving, shapes, uses
+from . import limits, names, numbers, serving, shapes, uses
 from .document import Document, fold
 from .fields import Field, derived, located, measured, setting, stated
 from .shapes import Record
@@ -39,6 +39,7 @@ def read(document: Document, mapping: Mapping[str, str], recall: Recall | None) 
         groups.setdefault(record.group, []).append(record)
         for name, cell in record.cells.items():
             columns.setdefault(name, []).append(cell.value)
+    limits.NAMES.check(len(columns))
     shape = hashlib.sha256("\n".join(sorted(map(fold, columns))).encode()).hexdigest()[:16]
     remembered = recall(shape) if recall and columns else {}
     asked = {fold(field): target for field, target in (*remembered.items(), *mapping.items())}
@@ -101,9 +102,11 @@ def _trials(groups: dict[str, list[Record]], found: dict[str, Use]) -> list[Tria
         for record, mine in zip(records, conditions, strict=True):
             by_conditions.setdefault(tuple(mine.items()), []).append(record)
         if _are_requests(records, found, len(by_conditions)):
+            limits.CELLS.check(len(records) * len({name for record in records for name in record.cells}))
             records[0].place.document.note("Rows that share their conditions were taken as the requests of one trial.")
             sampled += [_of_requests(dict(mine), rows, found) for mine, rows in by_conditions.items()]
         else:
+            limits.TRIALS.check(len(single) + len(records))
             single += [_of_record(mine, record, found) for record, mine in zip(records, conditions, strict=True)]
     if len(sampled) == 1 and len(single) == 1 and single[0].conditions.items() <= sampled[0].conditions.items():
         summary, requests = single[0], sampled[0]  # a run's summary, beside its requests

@@ -1,9 +1,12 @@
 """The JSON in a text: one value, one on each line, values among a log's lines, or the complete rows of a cut one."""
 
 import json
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any
+
+from . import limits
 
 MAX_FAULTS = 200  # each costs a pass over the text before it
 
@@ -28,6 +31,8 @@ def scan(text: str) -> Scan:
     found = Scan(leads=bool(_FIRST.match(text)))
     found.pure = found.leads
     position = counted = failures = 0
+    if len(text) > limits.CONTAINERS.most and _START.search(text):
+        limits.CONTAINERS.check(text.count("{") + text.count("[") * found.leads)  # a log's lines may open with [
     line = 1
     while failures < MAX_FAULTS and (match := _START.search(text, position)):
         start = match.end() - len(match[0].lstrip())
@@ -38,10 +43,13 @@ def scan(text: str) -> Scan:
         except json.JSONDecodeError as error:
             failures += 1
             value, position = _recover(text, start, line, error, found)
-        except (RecursionError, ValueError):
-            found.faults.append((line, "Its JSON is nested too deeply, or holds a number too long to read."))
+        except RecursionError:
+            limits.NESTING.check(math.inf)
+        except ValueError:
+            found.faults.append((line, "Its JSON holds a number too long to read."))
             return found
         if value is not None:
+            limits.NESTING.check(_depth(value) if position - start > 2 * limits.NESTING.most else 0)
             if text.find("\\", start, position) >= 0 and _SURROGATE.search(text, start, position):
                 # Half a surrogate pair is legal JSON but cannot be stored.
                 value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
@@ -50,6 +58,19 @@ def scan(text: str) -> Scan:
         found.faults.append((line, f"Too much of its JSON is broken, so none after line {line} was read."))
     found.pure = found.pure and _SPACE.fullmatch(text, position) is not None
     return found
+
+
+def _depth(value: Any) -> int:
+    """A list that starts with a number is taken to hold nothing else: a million would take long to look through."""
+    depth, level = 0, [value]
+    while level and depth <= limits.NESTING.most:
+        inside = (
+            one.values() if type(one) is dict else one
+            for one in level
+            if one and (type(one) is dict or type(one[0]) not in (int, float))
+        )
+        depth, level = depth + 1, [item for items in inside for item in items if type(item) in (dict, list)]
+    return depth
 
 
 def _recover(text: str, start: int, line: int, error: json.JSONDecodeError, found: Scan) -> tuple[Any, int]:

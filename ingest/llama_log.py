@@ -16,14 +16,14 @@ _SIZES = {"Small": "S", "Medium": "M", "Large": "L"}
 _STARTS = re.compile(
     r"build ?[:=] \d+ \(|(?:cuda_init|vulkan): found|loaded meta data|loading model '|tokenizing", re.I
 )
-_ENDS = re.compile(r"final estimate|eval time =|same top p:|\| *t/s *\||S_TG t/s|generation: .* t/s", re.I)
-_FILE = re.compile(r"(?:tensors from|loading model) '?(.+?\.gguf)", re.I)
+_ENDS = re.compile(r"final estimate|eval time =|same top p:|\| *t/s *\||S_TG t/s|generation: .{1,30} t/s", re.I)
+_FILE = re.compile(r"(?:tensors from|loading model) '?(.{1,1000}?\.gguf)", re.I)
 _TYPE = re.compile(r"(?:file type|model ftype) += (.+)", re.I)
 _SIZE = re.compile(rf"(?:file|model) size += +({NUMBER}) ([GM]iB)", re.I)
 _KV = re.compile(rf"(?:KV self size|llama_kv_cache\w*: size) += +({NUMBER}) Mi?B", re.I)
-_KV_TYPES = re.compile(r"\bK \((\w+)\):.*?\bV \((\w+)\):", re.I)
+_KV_TYPES = re.compile(r"\bK \((\w+)\):.{0,100}?\bV \((\w+)\):", re.I)
 _LOAD = re.compile(rf"\bload time = +({NUMBER}) ms", re.I)
-_DEVICE = re.compile(r"\bDevice (\d+): (.+?), (?:compute cap|gfx)|ggml_vulkan: (\d+) = (.+?) \|", re.I)
+_DEVICE = re.compile(r"\bDevice (\d+): (.{1,200}?), (?:compute cap|gfx)|ggml_vulkan: (\d+) = (.{1,200}?) \|", re.I)
 _METAL = re.compile(r"ggml_metal\w*: (?:GPU name: +(?:MTL\d+ \()?|picking default device: )(Apple[^)]+)", re.I)
 _SETTING = re.compile(r": (n_ctx|n_batch|n_ubatch|flash_attn) += (\w+)\s*$|offloaded (\d+)/\d+ layers", re.I)
 

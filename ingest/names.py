@@ -108,6 +108,7 @@ TEXT = re.compile(
 )
 STATUS = re.compile(r"(http.)?status(.code)?|(error|err|exception)(.(code|msg|message))?|success|ok|failed|oom", re.I)
 
+MAX_NAME = 300  # characters that are searched for a meaning
 _RESULT = re.compile(r"ttft|tpot|latenc|throughput|perplexity|ppl\b|vram|(peak|delta|baseline).(mem|[mg]i?b)", re.I)
 _WORD = re.compile(r"p\d+(?:\.\d+)?(?![a-z])|%|/|[^\W_]+")
 _COMPILED = [(re.compile(pattern), name, assumed) for pattern, name, assumed in _METRICS]
@@ -181,7 +182,9 @@ def condition_of(field: str) -> str | None:
 
 def _words(field: str) -> list[str]:
     text = re.sub(
-        r"(?<=[a-z])(?<![KMGT]i)(?=[A-Z])(?!B\b)|(?<=\d)(?=[A-Z][a-z])|(?<=[A-Z]{3})(?=[A-Z][a-z])", " ", field
+        r"(?<=[a-z])(?<![KMGT]i)(?=[A-Z])(?!B\b)|(?<=\d)(?=[A-Z][a-z])|(?<=[A-Z]{3})(?=[A-Z][a-z])",
+        " ",
+        field[-MAX_NAME:],
     ).lower()
     text = re.sub(r"(\d+(?:\.\d+)?)(?:th|st)?[ _]percentile", r"p\1", text)
     return _WORD.findall(re.sub(r"std[ _]dev", "std", re.sub(r"p99_(9+)", r"p99.\1", text)))

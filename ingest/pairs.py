@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..schemas import units
-from . import names
+from . import limits, names
 from .document import Document
 from .fields import Field, at_line
 from .numbers import NUMBER
@@ -32,7 +32,10 @@ def records(document: Document) -> list[tuple[Field, Cells]]:
     tidy = all(pairs for _, pairs in parsed)
     found: list[tuple[Field, Cells]] = []
     block: Cells = {}
+    count = 0
     for number, pairs in parsed:
+        limits.NAMES.check(len(block))
+        limits.CELLS.check(count := count + len(pairs) + len(block) * bool(pairs))
         cells = {key: at_line(document, number, value) for key, value in pairs.items()}
         measures = [key for key in cells if _measures(key, cells[key], tidy)]
         if len(cells) > 1 and measures:

@@ -14,8 +14,8 @@ from ..schemas.records import Options, Reading, Source
 from ..schemas.units import counted
 from ..store import connection, reads, writes
 from . import archives, identity
-from .archives import MAX_BYTES
 from .inference import Recall
+from .limits import MAX_BYTES
 from .reading import read
 
 if TYPE_CHECKING:
@@ -112,6 +112,8 @@ def prepare(file: Incoming, options: Options, recall: Recall | None = None, *, e
         reading = read(content, options, recall)
     except RefusedError:
         raise
+    except MemoryError:
+        raise RefusedError("There is not enough memory to read it. Split it into several files.") from None
     except Exception as error:  # a fault of ours in one file must not stop the others
         raise RefusedError(f"Its reader failed, which is a bug in Inferdeck: {error!r}.") from error
     if reading.layout or options.mapping:

@@ -8,7 +8,7 @@ from ..schemas.conditions import PHASE, PLACES, is_secret, phase_basis
 from ..schemas.errors import RefusedError
 from ..schemas.metrics import metric
 from ..schemas.records import FAILURES, Measurement, Options, Reading, Series, Trial
-from . import identity, inference, tables
+from . import identity, inference, limits, tables
 from .document import Document
 from .formats import READERS, TOOLS, WHOLE
 
@@ -30,6 +30,8 @@ def read(content: bytes, options: Options | None = None, recall: inference.Recal
         raise RefusedError(_why_unread(document))
     if document.scan.leads or document.scan.values:
         document.note_broken_json()
+    limits.TRIALS.check(len(trials))
+    limits.NAMES.check(len({name for trial in trials for name in _names(trial)}))
     trials = [_finish(trial, document) for trial in trials]
     notes = list(dict.fromkeys(document.notes))
     if not any(trial.measurements or trial.series or trial.status in FAILURES for trial in trials):
@@ -46,6 +48,8 @@ def _why_unread(document: Document) -> str:
         return "It is empty, so it holds no measurements."
     if document.scan.faults and (document.scan.leads or document.scan.faults[0][0] < 50):
         return document.scan.faults[0][1]
+    if skipped := [note for note in document.notes if "over the limit" in note]:
+        return f"{skipped[0]} The rest holds no measurements."
     if not document.scan.leads and tables.lacks_header(document.lines):
         return (
             "It is a table with no header. Add a first line that names its columns, such as: quant, model_size_bytes."
@@ -56,6 +60,11 @@ def _why_unread(document: Document) -> str:
     if document.json is None and len(_FIGURE.findall(document.text)) <= min(5, len(document.text) // 2000):
         return f"It holds no measurements: it is text with hardly a figure in it, like prose or code. {formats}"
     return f"It is in no known format, so no measurements were found in it. {formats}"
+
+
+def _names(trial: Trial) -> list[str]:
+    sampled = (name for series in trial.series for name in (*series.values, *series.labels))
+    return [*trial.conditions, *(one.metric for one in trial.measurements), *sampled]
 
 
 def _finish(trial: Trial, document: Document) -> Trial:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..schemas import stats
-from . import fields, names, pairs
+from . import fields, limits, names, pairs
 from .document import Document, fold
 from .fields import Field
 from .pairs import Cells
@@ -38,7 +38,10 @@ def find(document: Document) -> list[Record]:
     if objects and all(one.has("metric", "value") for one in objects):
         found = _long("", objects)
     else:
-        found = [record for one in objects for record in _nested(one, {}, "")]
+        found, count = [], 0
+        for record in (record for one in objects for record in _nested(one, {}, "")):
+            limits.CELLS.check(count := count + len(record.cells))  # each repeats the settings above it
+            found.append(record)
     if document.scan.leads and (document.scan.pure or document.scan.faults):
         return found
     lines = [line for line in _FENCED.sub("", document.text[:200_000]).split("\n") if line.strip()]
@@ -149,6 +152,7 @@ def _settings(cells: Cells) -> Cells:
 
 
 def _flatten(node: Field, path: str, cells: Cells, children: list[tuple[str, Field, Cells]], depth: int) -> None:
+    limits.NAMES.check(len(cells))
     members = node.members()
     if path and isinstance(unit := node["unit"].value, str):
         members = {f"{key} {unit}": field for key, field in members.items() if key == "value" or stats.spelled(key)}

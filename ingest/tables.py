@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from ..schemas import units
-from . import numbers
+from . import limits, numbers
 
 FAILURE = re.compile(
     r"(?P<oom>.*(?:\boom\b|out ?of ?memory).*)|fail(?:ed|ure)?|error|crash(?:ed)?|time[d ]*out|traceback\b.*",
@@ -71,6 +71,7 @@ def _scan(lines: Sequence[str], delimiter: str) -> list[Table]:
     tables: list[Table] = []
     heading: Table | None = None  # it becomes a table once a row, or Markdown's rule, follows
     previous: tuple[int, list[str]] = (0, [])
+    count = 0
     for number, cells, whole in _split(lines, delimiter):
         last = tables[-1] if tables else None
         if all(cell in ("", "-") for cell in cells) and (delimiter != "|" or (last and last.rows and not heading)):
@@ -96,6 +97,7 @@ def _scan(lines: Sequence[str], delimiter: str) -> list[Table]:
             heading = None
         elif last and (row := _fit(cells, last, whole)):
             last.rows.append((number, row))
+            limits.CELLS.check(count := count + len(row))
             heading = None
         elif (home := last or heading) and (not whole or 2 * len(cells) >= len(home.header)):
             home.skipped.append(number)

@@ -13,11 +13,13 @@ from ..schemas.metrics import metric
 MAX_ROWS, MAX_CELL = 1000, 300
 MAX_WRAPPED = 60
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
+# No backslash stops these from becoming a link, an emoji or an arrow. An invisible joiner after them does.
+_LIVE = re.compile(r"(?i):(?=//|[\w+-]{1,60}:)|\bwww(?=\.)|@(?=[\w-]+\.)|(?<!\S)[-<>~](?=[-=>]{1,2}(?!\S))")
 
 
 def literal(text: str) -> str:
     """Markdown that shows the text as it is."""
-    return _PUNCTUATION.sub(r"\\\g<0>", " ".join(text.split()))
+    return _PUNCTUATION.sub(r"\\\g<0>", _LIVE.sub("\\g<0>\u2060", " ".join(text.split())))
 
 
 def finding(*sentences: str | None) -> None:

@@ -81,7 +81,7 @@ def _copy(
     } | {table: f"SELECT * REPLACE ({trial}) FROM core.{table} t WHERE t.trial IN ({theirs})" for table in _NUMBERS}
     for table, sql in queries.items():
         target.register(
-            "copied", origin.execute(sql, [sources]).to_arrow_reader(100 if table == "sources" else 100_000)
+            "copied", origin.sql(sql, params=[sources]).to_arrow_reader(100 if table == "sources" else 100_000)
         )
         target.execute(f"INSERT INTO core.{table} BY NAME FROM copied")
     for table, sql in (("mappings", ""), ("meta", "WHERE key = 'examples_loaded'")) if settings else ():

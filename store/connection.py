@@ -127,6 +127,8 @@ def _created() -> Iterator[Connection]:
     with opened(new) as db:
         yield db
         db.execute("CHECKPOINT")
+    if (log := path().with_name(f"{FILE_NAME}.wal")).exists():  # of a store that was moved aside, so not this one's
+        log.replace(path().with_name(f"{FILE_NAME}.old.wal"))
     new.replace(path())
 
 

@@ -31,6 +31,7 @@ NOT_SETTINGS = r"build_commit|model(_\w+)?|n_(prompt|gen|depth)|(avg|stddev|samp
 
 _TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: *@ *d(\d+))?", re.I)
 _TYPE = re.compile(r"(.*?) ((?:mostly |all )?(?:[IT]?Q\d|B?F16|F32|MXFP|NVFP).*)", re.I)
+_SPREAD = re.compile(r"\s{0,20}(?:±|\+/-|[^\d\s.,\w-]+)\s*")
 _BUILD = re.compile(r"build: \w+ \((\d+)\)", re.I)
 
 
@@ -71,7 +72,7 @@ def _markdown(document: Document, table: Table, run: llama_log.Run, after: str) 
     context = stated(device=run.conditions().get("device"), build=build and build[1])
     trials, skipped = [], []
     for row in fields.rows(document, table):
-        test, speed = _TEST.fullmatch(row["test"].value), re.split(r"\s*(?:±|\+/-|[^\d\s.,\w-]+)\s*", row["t/s"].value)
+        test, speed = _TEST.fullmatch(row["test"].value), _SPREAD.split(row["t/s"].value)
         if not test or not (test[1] or test[2]):
             skipped.append(row.line)
             continue
@@ -93,7 +94,7 @@ def _markdown(document: Document, table: Table, run: llama_log.Run, after: str) 
 
 
 def _conditions(record: Field, path: str | None, kind: str | None, lengths: list[str | None]) -> dict[str, str]:
-    parts = _TYPE.fullmatch(kind or "")
+    parts = _TYPE.fullmatch((kind or "")[:200])
     model, quant = llama_log.identity(path, parts[2] if parts else None)
     prompt, output, depth = (None if length == "0" else length for length in lengths)
     own = {NAMES.get(key, key): value for key, value in settings(record, NOT_SETTINGS).items()}

@@ -18,10 +18,10 @@ _RUN = re.compile(
     r"calculating perplexity over \d|final estimate: ppl[^\n]{0,50}= *[\din]|= kl div|kl_divergence: \S+ sec", re.I
 )
 _PERPLEXITY = re.compile(
-    rf"(?:Final estimate: PPL(?: over .*?n_ctx=\d+)? =|Mean PPL\(Q\) *:) *({NUMBER}) *[^\d\s.,]", re.I
+    rf"(?:Final estimate: PPL(?: over .{{0,100}}?n_ctx=\d+)? =|Mean PPL\(Q\) *:) *({NUMBER}) *[^\d\s.,]", re.I
 )
-_KL = re.compile(rf"\b(Mean|Average|Median|Maximum|Minimum|[\d.,]+%) +KLD: *({NUMBER})", re.I)
-_CHUNKS = re.compile(r"over (\d+) chunks|(\d+) chunk\(s\) will", re.I)
+_KL = re.compile(rf"\b(Mean|Average|Median|Maximum|Minimum|[\d.,]{{1,20}}%) +KLD: *({NUMBER})", re.I)
+_CHUNKS = re.compile(r"over (\d+) chunks|\b(\d+) chunk\(s\) will", re.I)
 _KL_ROW = re.compile(r"^ *(\d+) +\S+ ± .{1,60} ± .{1,120}%", re.M)
 _WINDOW = re.compile(r"\bn_ctx=(\d+)", re.I)
 _BATCH = re.compile(r"\bbatch_size=(\d+)", re.I)

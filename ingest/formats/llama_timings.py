@@ -22,7 +22,9 @@ REQUEST = {  # under the names of the server's `timings` object
 }
 SETTINGS = ("n_ctx", "n_batch", "n_ubatch", "flash_attn", "gpu_layers", "type_k", "type_v")
 
-_EVAL = re.compile(rf"(prompt )?eval time = +({NUMBER}) ms / +(\d+) \w+ .*?({NUMBER}) tokens per second", re.I)
+_EVAL = re.compile(
+    rf"(prompt )?eval time = +({NUMBER}) ms / +(\d+) \w+ .{{0,100}}?(?<![\d.,])({NUMBER}) tokens per second", re.I
+)
 _TOTAL = re.compile(rf"total time = +({NUMBER}) ms", re.I)
 _BRIEF = re.compile(rf"\[ Prompt: ({NUMBER}) t/s \| Generation: ({NUMBER}) t/s \]", re.I)
 _PROGRAM = re.compile(r"llama_(print_timings|perf_)", re.I)

@@ -21,7 +21,7 @@ SCORES = {
 LOADERS = ("load_in_4bit", "load_in_8bit", "autogptq", "gptqmodel")
 NOT_SETTINGS = r"pretrained|model|tokenizer|trust_remote_code|revision|cache_dir|base_url|device|quantization|.*_path"
 
-_HEADING = re.compile(r"([\w-]+) \((.*?)\), (?:gen_kwargs|limit)")
+_HEADING = re.compile(r"(?<![\w-])([\w-]+) \((.{0,5000}?)\), (?:gen_kwargs|limit)")
 
 
 def recognises(document: Document) -> bool:

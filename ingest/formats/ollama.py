@@ -75,7 +75,7 @@ def _printed(document: Document) -> list[Field]:
 
 def _nanoseconds(field: Field) -> float | None:
     """A Go duration, such as 736.1ms or 1m23.5s."""
-    parts = _GO_DURATION.findall(field.value)
+    parts = _GO_DURATION.findall(field.value[:100])
     if not field.value.lower().endswith("s") or not parts:
         return None
     sizes = {"h": 3.6e6, "m": 6e4}

@@ -8,6 +8,7 @@ from ...schemas.metrics import metric
 from ...schemas.records import KINDS, ORIGINS, STATUSES, Measurement, Series, Trial
 from ...schemas.result import FORMAT
 from ...schemas.stats import is_stat
+from .. import limits
 from ..document import Document
 from ..fields import Field, measured, root, stated
 
@@ -27,7 +28,8 @@ def read(document: Document) -> list[Trial]:
         document.note(note)
     if (reader := file["reader"].text()) not in (None, NAME):
         document.note(f"Converted from a {reader} file: the pointers refer to that original.")
-    return [_trial(trial) for trial in file["trials"].required().rows()]
+    limits.TRIALS.check(len(trials := file["trials"].required().rows()))
+    return list(map(_trial, trials))
 
 
 def _trial(trial: Field) -> Trial:

@@ -25,7 +25,7 @@ _THROUGHPUT = re.compile(
     rf"(?:, (?P<output_tokens_per_second>{NUMBER}) output tokens/s)?",
     re.I,
 )
-_LATENCY = re.compile(rf"(?:Avg|(\d+)% percentile) latency: ({NUMBER}) seconds", re.I)
+_LATENCY = re.compile(rf"(?:Avg|\b(\d+)% percentile) latency: ({NUMBER}) seconds", re.I)
 
 
 def recognises(document: Document) -> bool:

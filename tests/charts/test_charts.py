@@ -1,5 +1,6 @@
 import io
 import json
+import random
 import re
 from itertools import combinations
 
@@ -105,8 +106,20 @@ def test_many_samples_are_thinned_but_keep_their_extremes_and_their_table(study)
     )
     dots = [row["x"] for row in max(exhibit.spec["datasets"].values(), key=len)]
     assert len(dots) <= MAX_MARKS + 1
+    assert set(dots) >= set(range(19_981, 20_001))
     assert (min(dots), max(dots), exhibit.table.height) == (1, 20_000, 20_000)
     assert "of 20,000 samples" in exhibit.notes[0]
+
+
+def test_many_points_are_thinned_but_keep_their_frontier_their_ends_and_their_table(study):
+    draw = random.Random(0)
+    costs = [(draw.uniform(1, 9), draw.uniform(1, 9)) for _ in range(3 * MAX_MARKS)]
+    exhibit = scatter(study(*(({"k": i}, {"ttft": x, "nll": y}) for i, (x, y) in enumerate(costs))), "ttft", "nll")
+    dots = {(row["x"], row["y"]) for row in max(exhibit.spec["datasets"].values(), key=len)}
+    best = exhibit.table.filter("On the frontier").select("TTFT (ms)", "NLL (nats/token)").rows()
+    assert dots >= {*best, max(costs), max(costs, key=lambda cost: cost[1])}
+    assert (len(dots) < 1.1 * MAX_MARKS, len(best) > 1, exhibit.table.height) == (True, True, len(costs))
+    assert "of 6,000 points: the whole frontier" in exhibit.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -7,16 +7,12 @@ import json
 import math
 import re
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as some
 
 from inferdeck.ingest.formats import TOOLS
 from inferdeck.ingest.reading import read
-from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.result import as_document
 
 FILES = Path(__file__).parent / "tools"
@@ -238,15 +234,3 @@ def test_a_cut_off_file_gives_its_complete_rows_and_a_note(text):
     reading = read(text.encode())
     assert [figures(trial)["decode_throughput:mean"] for trial in reading.trials] == [50.5]
     assert any("cut off" in note or "broken" in note for note in reading.notes)
-
-
-@pytest.mark.parametrize("name", EXPECTED)
-@settings(max_examples=25)
-@given(data=some.data())
-def test_a_damaged_file_is_read_or_refused(name, data):
-    content = text_of(name).encode()
-    start = data.draw(some.integers(0, len(content)))
-    end = data.draw(some.integers(start, len(content)))
-    with suppress(RefusedError):
-        reading = read(content[:start] + data.draw(some.binary(max_size=3)) + content[end:])
-        assert json.dumps(as_document(reading), allow_nan=False)

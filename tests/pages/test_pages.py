@@ -19,7 +19,8 @@ def test_an_empty_store_says_what_to_do(page):
         ("overview", {}, "it runs from fp32", 1),
         ("trade-offs", {"study": "example-diffusion-bench"}, "14 of 46 points are on the frontier", 1),
         ("trade-offs", {"study": "example-diffusion-bench"}, "is less diverse", 1),
-        ("quality", {"study": "example-diffusion-bench"}, "Distinct-2 of 0.4162", 2),
+        ("quality", {"study": "example-diffusion-bench"}, "Distinct-2 of 0.4162", 3),
+        ("quality", {"study": "example-diffusion-bench"}, "refill has the better NLL in 16 of 20", 3),
         ("memory", {"study": "example-planner-cache"}, "needs 103.5 MiB against 294.3 MiB", 3),
         (
             "memory",
@@ -70,6 +71,33 @@ def test_a_steps_parts_are_stacked_for_each_phase(fixtures):
     shown = words(visit("latency"))
     assert "Where a decode step's time goes" in shown
     assert "Where a prefill step's time goes" in shown
+
+
+@pytest.mark.parametrize(
+    ("page", "other", "numbers"),
+    [
+        ("memory", "example-planner-cache", {"tensor_increment": 5}),
+        ("latency", "example-host-cache", {"ttft": [5, 6]}),
+        ("quality", "example-diffusion-bench", {"nll@another judge": 5}),
+        ("trade-offs", "example-diffusion-bench", {"nll@another judge": 5, "output_throughput": 9}),
+    ],
+)
+def test_another_metric_or_basis_gets_a_panel_of_its_own(example, study, page, other, numbers):
+    study(({"arm": "mine"}, numbers))
+    assert words(visit(page, study="s", also=other)).count("so it has its own") == 1
+    assert "so it has its own" not in words(visit(page, study="s", also=other, **{"where.study": "s"}))
+
+
+def test_refill_is_paired_only_with_a_like_run_and_its_texts_can_be_read(study):
+    plain, labels = {"arm": "diffusion", "K": 8}, {"prompt_text": ["Light", None], "generated_text": ["is *odd*", None]}
+    study(
+        (plain | {"temperature": 0.7}, {"nll": [1, 1], "model_calls": 8}),
+        (plain | {"temperature": 1}, {"nll": [3, 3], "model_calls": 8}, {"labels": labels}),
+        *(({"arm": "refill", "K": 4, "R": r, "temperature": 1}, {"nll": [2, 2], "model_calls": 4 + r}) for r in (4, 5)),
+    )
+    app = visit("quality")
+    assert "better NLL mean in 1 of 1. 1 more with no plain run" in words(app)
+    assert app.table[0].value["Continuation"].to_list() == [r"is \*odd\*"]
 
 
 def test_choices_go_to_the_address_and_come_back_from_it(example):

@@ -11,11 +11,6 @@ from inferdeck.schemas.errors import StoreError
 from inferdeck.store import connection, migrations, reads, writes
 
 
-@pytest.fixture
-def stored(fixtures):
-    list(pipeline.ingest(pipeline.find([fixtures]), {}))
-
-
 def test_the_views_have_their_contracted_columns_even_before_a_store_exists(home):
     where = ["study", "source", "trial", "conditions"]
     numbers = ["status", "metric", "stat", "value", "unit", "origin", "pointer", "raw", "raw_unit", "basis"]
@@ -106,13 +101,6 @@ def test_a_newer_store_is_refused_unchanged(stored):
         with pytest.raises(StoreError, match="Upgrade Inferdeck"):
             use()
     assert connection.path().read_bytes() == before
-
-
-def test_a_damaged_store_is_named(home):
-    home.mkdir()
-    connection.path().write_bytes(b"not a database" * 1000)
-    with pytest.raises(StoreError, match=r"inferdeck\.duckdb"):
-        reads.studies()
 
 
 def test_a_store_held_by_a_notebook_is_explained(stored, monkeypatch):

@@ -1,0 +1,32 @@
+import gzip
+from pathlib import Path
+
+import pytest
+
+import inferdeck
+from inferdeck.ingest import pipeline
+from inferdeck.store import connection
+
+
+@pytest.fixture
+def stored(fixtures):
+    list(pipeline.ingest(pipeline.find([fixtures]), {}))
+
+
+@pytest.fixture
+def released(home):
+    """released(1) puts the store that schema 1 wrote in the place of the test's."""
+
+    def place(version):
+        home.mkdir(exist_ok=True)
+        packed = Path(__file__).parent / "released" / f"schema-{version}.duckdb.gz"
+        connection.path().write_bytes(gzip.decompress(packed.read_bytes()))
+
+    return place
+
+
+@pytest.fixture
+def contents():
+    """contents() is every row of every table, but for the store's own bookkeeping."""
+    tables = ("sources", "trials", "measurements", "series", "samples", "mappings")
+    return lambda: {table: inferdeck.query(f"FROM core.{table} ORDER BY ALL").rows() for table in tables}

@@ -1,0 +1,121 @@
+import gzip
+import json
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import inferdeck
+from inferdeck.analysis.points import build
+from inferdeck.ingest import pipeline
+from inferdeck.schemas.records import Edit, Options
+from inferdeck.store import connection, reads
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture
+def edited(cli, stored, tmp_path):
+    """A store with examples, a mapping, a name pattern, a typed condition and an edit of one trial."""
+    (tmp_path / "tiny-q4.log").write_text("delta=512\n")
+    assert (
+        cli(
+            "ingest", tmp_path / "tiny-q4.log", "--map", "delta=vram_increment:MiB", "--name-pattern", "{model}-{quant}"
+        )[0]
+        == 0
+    )
+    sha256 = reads.sources(["fixtures"]).filter(name="diffusion.txt")["sha256"].item()
+    source = pipeline.stored("fixtures", "diffusion.txt", sha256, Options())
+    edit = Edit(1, source.reading.trials[1].measurements[0].pointer, {"note": "slow"})
+    pipeline.renew([pipeline.stored("fixtures", "diffusion.txt", sha256, Options({"site": "lab"}, edits=[edit]))])
+
+
+def elsewhere(monkeypatch, tmp_path):
+    monkeypatch.setenv("INFERDECK_HOME", str(tmp_path / "elsewhere"))
+
+
+def test_everything_comes_back_and_edits_survive_reading_again(cli, edited, contents, monkeypatch, tmp_path):
+    before = contents()
+    assert cli("backup", tmp_path / "all")[0] == 0
+    elsewhere(monkeypatch, tmp_path)
+    assert "7 restored, 0 already there" in cli("restore", tmp_path / "all")[1]
+    assert "0 restored, 7 already there" in cli("restore", tmp_path / "all")[1]
+    assert contents() == before
+    assert cli("reread")[0] == 0
+    assert reads.tables(["fixtures"]).values_of["note"] == ["slow"]
+
+
+def test_one_study_joins_a_colleagues_store_and_takes_nothing_else_along(cli, edited, study, monkeypatch, tmp_path):
+    sql = "SELECT * EXCLUDE trial FROM {} WHERE study = 'fixtures' ORDER BY ALL"
+    sent = [inferdeck.query(sql.format(view)).rows() for view in ("results", "samples")]
+    assert cli("backup", tmp_path / "one", "--study", "fixtures")[0] == 0
+    assert b"tiny-q4" not in (tmp_path / "one").read_bytes()
+    elsewhere(monkeypatch, tmp_path)
+    study(({}, {"ttft": [1, 2]}))
+    assert cli("restore", tmp_path / "one")[0] == 0
+    assert [inferdeck.query(sql.format(view)).rows() for view in ("results", "samples")] == sent
+    assert inferdeck.query("SELECT value FROM samples WHERE study = 's' ORDER BY 1").rows() == [(1,), (2,)]
+    assert (reads.mappings(), set(reads.studies()["study"])) == ({}, {"s", "fixtures"})
+
+
+def test_later_edits_stay_unless_the_backups_are_asked_for(cli, edited, tmp_path):
+    cli("backup", tmp_path / "all")
+    cli("reread", "--study", "fixtures", "--source", "diffusion.txt", "--set", "site=home")
+    assert "keeps its own edits of 1 file, such as fixtures/diffusion.txt" in cli("restore", tmp_path / "all")[1]
+    assert reads.tables(["fixtures"]).values_of["site"] == ["home"]
+    cli("restore", tmp_path / "all", "--overwrite")
+    assert reads.tables(["fixtures"]).values_of["site"] == ["lab"]
+    assert reads.studies()["sources"].sum() == 7
+
+
+def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
+    before = contents()
+    (tmp_path / "notes").write_text("mine")
+    assert [cli("backup", tmp_path / "b")[0] for _ in range(2)] == [0, 0]
+    for file, cause in (
+        (tmp_path / "notes", "not a backup"),
+        (connection.path(), "not a backup"),
+        (tmp_path / "no" / "b", "Cannot write"),
+    ):
+        code, _, error = cli("backup", file)
+        assert (code, cause in error) == (1, True)
+    assert ((tmp_path / "notes").read_text(), contents()) == ("mine", before)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["b", "home", "notes"]
+
+
+@pytest.mark.parametrize(
+    "cause", ["no file", "damaged", "Cannot read", "no Inferdeck backup", "Upgrade Inferdeck", "itself"]
+)
+def test_a_bad_backup_is_refused_and_changes_nothing(cli, stored, study, contents, cause, tmp_path):
+    file = tmp_path / "b.csv"
+    cli("backup", file)
+    cli("remove", "--study", "fixtures")
+    study(({}, {"nll": 1}))
+    if cause == "damaged":
+        file.write_text("a,b\n1,2\n")
+    elif cause == "Cannot read":
+        file.write_bytes(file.read_bytes()[:20_000])
+    elif cause in ("no Inferdeck backup", "Upgrade Inferdeck"):
+        with duckdb.connect(file.rename(tmp_path / "b.duckdb")) as db:
+            db.execute("UPDATE core.meta SET value = '99'" if "Upgrade" in cause else "DROP SCHEMA core CASCADE")
+        file = tmp_path / "b.duckdb"
+    else:
+        file = connection.path() if cause == "itself" else tmp_path / "absent"
+    before = contents()
+    code, _, error = cli("restore", file)
+    assert (code, cause in error, contents()) == (1, True, before), error
+
+
+@pytest.mark.parametrize("restored", [False, True])
+@pytest.mark.parametrize("rows", sorted(RELEASED.glob("*.json.gz")), ids=lambda path: path.name)
+def test_a_released_store_opens_whole(cli, released, rows, restored, fixtures, tmp_path):
+    released(rows.name.removeprefix("schema-").partition(".")[0])
+    if restored:
+        old = connection.path().rename(tmp_path / "old.duckdb")
+        before = old.read_bytes()
+        assert (cli("restore", old)[0], old.read_bytes()) == (0, before)
+    for view, expected in json.loads(gzip.decompress(rows.read_bytes())).items():
+        assert inferdeck.query(f"FROM {view} ORDER BY ALL").select(list(expected[0])).to_dicts() == expected
+    assert reads.original(reads.sources(["second"])["sha256"].item()) == (fixtures / "own.txt").read_bytes()
+    assert cli("reread")[0] == 0
+    assert {point.shared["device"] for point in build(reads.tables(["second"]), ["nll"]).points} == {"RTX 4090"}

@@ -1,0 +1,152 @@
+"""Real processes, killed or in trouble. The store stays whole, and the user is told why."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+
+import inferdeck
+from inferdeck.schemas.errors import StoreError
+from inferdeck.store import connection, frames, reads, recent, writes
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX processes")
+
+SIZES = """
+    SELECT name, count(DISTINCT trial), sum(measurements), sum(series), sum(samples)
+    FROM core.sources FULL JOIN core.trials USING (source)
+    FULL JOIN (SELECT trial, count(*) AS measurements FROM core.measurements GROUP BY 1) USING (trial)
+    FULL JOIN (SELECT trial, count(*) AS series FROM core.series GROUP BY 1) USING (trial)
+    FULL JOIN (SELECT trial, count(*) AS samples FROM core.samples GROUP BY 1) USING (trial)
+    GROUP BY source, name
+"""
+
+
+@pytest.fixture
+def runs(tmp_path):
+    (tmp_path / "runs").mkdir()
+    draw = random.Random(0)
+    for index in range(15):
+        trials = [{"series": [{"values": {"ttft": [draw.random() for _ in range(1500)]}}]} for _ in range(2)]
+        (tmp_path / "runs" / f"{index}.json").write_text(json.dumps({"format": "inferdeck.result/1", "trials": trials}))
+    return tmp_path / "runs"
+
+
+def command(*arguments, before=""):
+    script = f"from inferdeck.cli import files, main; {before}main.main()"
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, timeout=60)
+    assert "Traceback" not in done.stderr
+    return done.returncode, done.stderr
+
+
+@pytest.mark.parametrize("work", ["ingest", "removal", "migration"])
+def test_killed_at_fifty_moments(cli, home, runs, released, tmp_path, work):
+    arguments = {
+        "ingest": ["ingest", str(runs)],
+        "removal": ["remove", "--study", "runs"],
+        "migration": ["sql", "FROM results LIMIT 0"],
+    }[work]
+    home.mkdir()
+    if work == "migration":
+        released(1)
+    elif work == "removal":
+        cli("ingest", runs)
+    start = shutil.copytree(home, tmp_path / "start")
+    if work == "ingest":
+        cli("ingest", runs)
+    whole, draw, killed = set(inferdeck.query(SIZES).rows()), random.Random(1), 0
+
+    script = [sys.executable, Path(__file__).parent / "victim.py"]
+    with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as victim:
+
+        def run(delay):
+            shutil.rmtree(home)
+            shutil.copytree(start, home)
+            print(json.dumps([delay, "inferdeck", *arguments]), file=victim.stdin, flush=True)
+            return json.loads(victim.stdout.readline())
+
+        seconds = min(run(None)[0] for _ in range(2))
+        while killed < 50:
+            killed += run(draw.uniform(0, seconds))[1]
+            found = inferdeck.query(SIZES).rows()
+            assert set(found) <= whole
+            assert len(found) in {"ingest": (0, 5, 10, 15), "removal": (0, 15), "migration": (7,)}[work]
+            if killed % 10 == 0:  # and it can be written to
+                assert cli("ingest", runs / "0.json")[0] == 0
+
+
+@pytest.mark.parametrize("work", ["ingest", "backup"])
+def test_a_full_disk(stored, contents, runs, tmp_path, work):
+    before = contents()
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)); "
+    code, error = command(work, runs if work == "ingest" else tmp_path / "copy", before=limit)
+    assert (code, "The disk is full" in error, contents()) == (1, True, before), error
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["home", "runs"]
+
+
+def test_a_read_only_folder_can_be_read_but_not_changed(cli, fixtures, monkeypatch):
+    with tempfile.TemporaryDirectory() as name:  # pytest's own folders are closed to other users
+        monkeypatch.setenv("INFERDECK_HOME", name)
+        cli("ingest", fixtures)
+        before = connection.path().read_bytes()
+        for path in (*Path(name).iterdir(), Path(name)):
+            path.chmod(0o555)
+        # Root may write anywhere. Python's own files may be closed to others, so all is imported first.
+        warm = "import inferdeck, os, typer._adapters, rich.table; inferdeck.query('FROM results'); "
+        unprivileged = f"{warm}os.geteuid() or os.seteuid(65534); "
+        code, error = command("remove", "--study", "fixtures", before=unprivileged)
+        assert (code, "Check its permissions" in error, connection.path().read_bytes()) == (1, True, before), error
+        assert command("sql", "FROM results", "--json", before=unprivileged) == (0, "")
+
+
+@pytest.mark.parametrize("damage", ["emptied", "cut", "overwritten", "scrambled"])
+def test_a_damaged_store_is_named_and_left_alone(cli, stored, fixtures, damage):
+    whole = connection.path().read_bytes()
+    noise = random.Random(0).randbytes(len(whole))
+    content = {"emptied": b"", "cut": whole[:20_000], "overwritten": noise, "scrambled": whole[:12_288] + noise}[damage]
+    connection.path().write_bytes(content)
+    for arguments in (["ingest", fixtures / "own.txt"], ["sql", "FROM results"]):
+        code, _, error = cli(*arguments)
+        assert (code, "restore a backup" in error, connection.path().read_bytes()) == (1, True, content), error
+
+
+def test_a_writer_outwaits_a_long_read_of_our_own(stored, fixtures):
+    quick = "from inferdeck.store import connection; connection.HOLDER_WAIT_S = 0.01; "
+    outcome = []
+    writer = threading.Thread(target=lambda: outcome.append(command("ingest", fixtures / "own.txt", before=quick)))
+    with connection.reading():
+        writer.start()
+        writer.join(4)
+    writer.join()
+    assert outcome == [(0, "")]
+
+
+def test_a_large_study_is_fetched_in_parts_that_always_fit_together(stored, study, monkeypatch):
+    whole = reads.tables(["fixtures"])
+    monkeypatch.setattr(frames, "SMALL", (0, 0))
+    parts = reads.tables(["fixtures"])
+    study(({}, {"ttft": [1, 2]}))
+    assert parts.labels() == whole.labels()
+    for name in ("ttft", "step_time"):
+        assert parts.measurements(name).equals(whole.measurements(name))
+        assert parts.samples(name).to_dicts() == whole.samples(name).select(parts.samples(name).columns).to_dicts()
+    parts = reads.tables(["s"])
+    writes.remove(reads.sources(["s"]).select("study", "name", "sha256").rows())
+    study(({}, {"ttft": [7, 8]}))
+    with pytest.raises(StoreError, match="changed the study"):
+        parts.samples("ttft")
+
+
+def test_what_pages_remember_follows_the_store(stored, study, monkeypatch):
+    monkeypatch.setattr(recent, "SETTLE_S", 0)
+    study(({}, {"nll": 1}))
+    other, first = recent.tables(["fixtures"]), recent.tables(["s"])
+    study(({}, {"nll": 2}))
+    assert (first.trials.height, recent.tables(["s"]).trials.height) == (1, 2)
+    assert recent.tables(["fixtures"]) is other
