@@ -14,6 +14,7 @@ from .repeats import Where, select, varying
 from .split import split, telling
 
 _RANK = {name: rank for rank, name in enumerate(METRICS)}
+_SLOWS = {"cache_slots": "decode_throughput", "kv_cache": "e2e"}
 LIKELIHOODS = ("nll", "perplexity", "word_perplexity", "bits_per_byte", "kl_divergence")
 PEAKS = ("vram_peak_allocated", "tensor_peak")
 PER_TOKEN = ("nll", "perplexity", "kl_divergence")  # meaningless across tokenizers
@@ -40,9 +41,17 @@ def quality_metrics(names: Collection[str]) -> list[str]:
 
 
 def cost_metrics(names: Collection[str]) -> list[str]:
-    """What quality is paid for with: memory, speed or calls."""
-    calls = ["model_calls"] if "model_calls" in names else []
-    return memory_metrics(names) + in_families(names, "throughput", *TIME_FAMILIES) + calls
+    """What quality is paid for with: memory or speed. Where calls are counted, the study is about speed."""
+    memory, speed = memory_metrics(names), in_families(names, "throughput", *TIME_FAMILIES)
+    return [*speed, "model_calls", *memory] if "model_calls" in names else memory + speed
+
+
+def times_beside_memory(tables: Tables) -> list[str]:
+    """A smaller cache costs time after the first token, so where one varies, TTFT would show nothing."""
+    first = [
+        name for key, name in _SLOWS.items() if len(tables.values_of.get(key, ())) > 1 and name in tables.trials_of
+    ]
+    return list(dict.fromkeys(first + time_metrics(tables.trials_of)))
 
 
 def partners(tables: Tables, name: str, candidates: Iterable[str]) -> list[str]:
@@ -76,11 +85,16 @@ def pair(tables: Tables) -> tuple[str, str] | None:
                 return found[0], y
     likelihoods = [name for name in LIKELIHOODS if name in names and _spread(tables, name) != "none"]
     # An increment leaves out the weights, so where they differ, the peak tells more.
-    peaks = [name for name in PEAKS if name in names and _spread(tables, "model_bytes") == "some"]
+    peaks = [
+        name
+        for name in PEAKS
+        if name in names and "model_calls" not in names and _spread(tables, "model_bytes") == "some"
+    ]
     for xs in (peaks + cost_metrics(names), ordered(names)):
-        for y in (*likelihoods, *time_metrics(names), *ordered(names)):
+        for y in (*likelihoods, *times_beside_memory(tables), *ordered(names)):
             if found := partners(tables, y, xs):
-                return found[0], y
+                telling = (x for x in found if metric(x).family != "memory" or _spread(tables, x, 0.01) != "none")
+                return next((x for x in telling if metric(x).family == metric(found[0]).family), found[0]), y
     return None
 
 
@@ -91,12 +105,12 @@ def third(tables: Tables, x: str, y: str) -> str | None:
     return diversity(tables, x, y) or ("ttft" if timed else None)
 
 
-def _spread(tables: Tables, name: str) -> str:
-    """Whether a metric's values differ: `some`, `none` but for rounding, or `unknown` if there are not two."""
+def _spread(tables: Tables, name: str, within: float = 1e-4) -> str:
+    """Whether a metric's values differ: `some`, `none` beyond this share, or `unknown` if there are not two."""
     values = tables.measurements(name).filter(stat="value")["value"].to_list() if name in tables.trials_of else []
     if len(values) < 2:
         return "unknown"
-    return "none" if math.isclose(min(values), max(values), rel_tol=1e-4) else "some"
+    return "none" if math.isclose(min(values), max(values), rel_tol=within) else "some"
 
 
 def diversity(tables: Tables, *shown: str) -> str | None:

@@ -8,7 +8,7 @@ import polars as pl
 
 from ..schemas.conditions import COARSER_LABEL, MODE_LABELS, TEXT_LABELS, as_number, in_order, tells_apart
 from ..schemas.stats import NEAREST_RANK_P50
-from ..schemas.tables import CONDITION, LABEL, SOURCE, Tables, among, labels_of
+from ..schemas.tables import CONDITION, LABEL, SOURCE, Tables, among, labels_of, stated
 from .defaults import splitting
 from .point_table import Point, Points
 from .repeats import Where
@@ -61,13 +61,14 @@ def with_tokens(tables: Tables, rows: pl.DataFrame) -> pl.DataFrame:
 
 def texts(points: Points, axis: Axis) -> pl.DataFrame:
     """The samples whose words were kept, the runs' answers to one prompt together."""
-    prompt, written = (LABEL + key for key in TEXT_LABELS)
-    if written not in axis.selection.samples or prompt not in axis.selection.samples:
+    prompt, written = TEXT_LABELS
+    if LABEL + written not in axis.selection.samples:
         return pl.DataFrame()
-    rows = sample_rows(points, axis).drop_nulls(written).join(points.frame.select("point", "name"), on="point")
-    columns = {"Run": "name", "Prompt": prompt, "Continuation": written, axis.titled(axis.metric.label): "value"}
-    rows = rows.sort("position", "point").cast({prompt: pl.String, written: pl.String})
-    return rows.select(pl.col(column).alias(title) for title, column in columns.items()).unique(maintain_order=True)
+    rows = sample_rows(points, axis).drop_nulls(LABEL + written).join(points.frame.select("point", "name"), on="point")
+    columns = {"Run": pl.col("name"), "Turn": stated(rows, "turn", LABEL), "Prompt": stated(rows, prompt, LABEL)}
+    columns |= {"Text": stated(rows, written, LABEL), axis.titled(axis.metric.label): pl.col("value")}
+    table = rows.sort("position", "point").select(column.alias(title) for title, column in columns.items())
+    return table.select(column for column in table if column.count()).unique(maintain_order=True)
 
 
 def noun(rows: pl.DataFrame) -> str:

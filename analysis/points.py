@@ -8,7 +8,7 @@ import polars as pl
 from ..schemas.conditions import PHASE, in_order, is_system, is_workload, tells_apart
 from ..schemas.errors import ViewError
 from ..schemas.stats import is_stat
-from ..schemas.tables import CONDITION, SOURCE, Tables, among, conditions_of, keys_of, stacked
+from ..schemas.tables import CONDITION, SOURCE, STUDY, Tables, among, conditions_of, keys_of, stacked
 from ..schemas.units import counted
 from .point_table import WORKLOAD, Points, described, gathered, listed
 from .repeats import Selection, Where, basis_key, failures, is_basis_key, select
@@ -68,7 +68,8 @@ def build(
     selections = {name: select(tables, name, where, in_order([*(by or ()), PHASE])) for name, _ in wanted}
     axes = [axis_of(selections[name], stat) for name, stat in wanted]
     repeats = stacked(selection.repeats for selection in selections.values())
-    members = split(repeats, splitting_keys(repeats, by, also_by))
+    apart = _unnamed_rivals(tables) if len(selections) > 1 else []
+    members = split(repeats, splitting_keys(repeats, by, also_by), apart)
 
     frame = gathered(members)
     frame = frame.with_columns(name=_names(frame, members))
@@ -103,6 +104,19 @@ def check_keys(tables: Tables, keys: Iterable[str]) -> None:
         if key not in tables.values_of and not is_basis_key(key) and key not in tables.labels():
             known = in_order([*tables.values_of, *tables.labels()])
             raise ViewError(f"No trial states {key}. Conditions and labels: {', '.join(known)}.")
+
+
+def _unnamed_rivals(tables: Tables) -> list[str]:
+    """Studies that name no model, beside one that does and that measured some of the same.
+
+    They are another experiment, not another tool's view of the same one, so neither may lend the other a figure.
+    """
+    if len(tables.values_of["study"]) < 2 or "model" not in tables.values_of:
+        return []
+    trials = tables.trials.with_columns(named=pl.col(CONDITION + "model").is_not_null().any().over(STUDY))
+    named, others = trials.filter("named")["trial"].implode(), trials.filter(~pl.col("named"))
+    shared = [name for name, found in tables.trials_of.items() if others.height and found.is_in(named).any()]
+    return others.filter(tables.measuring(*shared))[STUDY].unique().to_list()
 
 
 def _workloads(members: pl.DataFrame) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..schemas.conditions import tells_apart
 from ..schemas.tables import Tables
+from ..schemas.units import counted
 from . import defaults
 from .point_table import Point
 from .points import View, build
@@ -26,12 +27,15 @@ class Pairing:
     def finding(self) -> str:
         sign = 1 if self.quality.metric.better == "lower" else -1
         wins = [(one, plain) for one, plain in self.pairs if sign * (one[self.quality] - plain[self.quality]) < 0]
-        words = f"At equal calls, refill has the better {self.quality.label} in {len(wins):,} of {len(self.pairs):,}."
+        share = f"{len(wins):,} of {counted(len(self.pairs), 'pair')}"
+        words = f"At equal calls, refill has the better {self.quality.label} in {share}."
         if self.variety and (both := [two for two in wins if all(self.variety in one.figures for one in two)]):
             sign = 1 if self.variety.metric.better == "lower" else -1
             duller = sum(sign * (one[self.variety] - plain[self.variety]) > 0 for one, plain in both)
-            words += f" {duller:,} of those wins come with a worse {self.variety.label}."
-        return words + f" {self.unpaired:,} more with no plain run of equal calls." * bool(self.unpaired)
+            words += f" Its {self.variety.label} is worse in {duller:,} of those."
+        return words + f" Left out: {counted(self.unpaired, 'run')} with no plain one of equal calls." * bool(
+            self.unpaired
+        )
 
 
 def pairing(tables: Tables, name: str, where: Where) -> Pairing | None:

@@ -20,10 +20,13 @@ MAX_JOINED = 2_000_000
 _POINT, _VALUE = pl.col("point"), pl.col("value")
 
 
-def split(repeats: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """Go through the keys, splitting a group wherever its trials state different values."""
+def split(repeats: pl.DataFrame, keys: Sequence[str], apart: Sequence[str] = ()) -> pl.DataFrame:
+    """Go through the keys, splitting a group wherever its trials state different values.
+
+    The studies in `apart` start as a group of their own.
+    """
     repeats = unloaded(repeats)
-    members = _related(divided(repeats, keys, "metric"))
+    members = _related(divided(repeats, keys, "metric", apart))
     if members.height > repeats.height:
         members = _without_leftovers(members)
     members = members.with_columns(point=_POINT.rank("dense") - 1)
@@ -50,7 +53,11 @@ def unloaded(repeats: pl.DataFrame) -> pl.DataFrame:
 
 
 def divided(
-    repeats: pl.DataFrame, keys: Sequence[str], party: str, lenient: Callable[[str], bool] = lambda _: False
+    repeats: pl.DataFrame,
+    keys: Sequence[str],
+    party: str,
+    apart: Sequence[str] = (),
+    lenient: Callable[[str], bool] = lambda _: False,
 ) -> pl.DataFrame:
     """A repeat that lacks a key joins every part, unless others of its `party` state it.
 
@@ -60,8 +67,8 @@ def divided(
         pl.col(party).rank("dense").alias("party"),
         file=pl.col(STUDY).to_physical().cast(pl.UInt64) * 2**32 + pl.col(SOURCE).to_physical(),
         row=pl.int_range(pl.len(), dtype=pl.UInt32),
-        point=pl.lit(0, pl.UInt32),
-    )[: repeats.height]
+        point=pl.col(STUDY).cast(pl.String).is_in(list(apart)).cast(pl.UInt32),
+    )
     for key in keys:
         if CONDITION + key in repeats and (codes := repeats[CONDITION + key].to_physical()).n_unique() > 1:
             members = members.with_columns(value=codes.cast(pl.UInt32).gather(members["row"]))

@@ -37,7 +37,7 @@ def of_tradeoff(tables: Tables, where: Where, picked: Pick | None = None) -> Pan
 
 def of_memory(tables: Tables, where: Where) -> Panel:
     name = _first(defaults.memory_metrics(tables.trials_of))
-    view = build(tables, [name, *defaults.partners(tables, name, defaults.time_metrics(tables.trials_of))[:1]], where)
+    view = build(tables, [name, *defaults.partners(tables, name, defaults.times_beside_memory(tables))[:1]], where)
     view.require(axis := view.axes[0])
     points, key = view.having(axis), defaults.sweep(tables, name)
     chart = sweep_chart(view, points, axis, key) if key else repeats_chart(view, points, axis)

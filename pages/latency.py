@@ -52,13 +52,16 @@ def show() -> None:
     text.notes(view.notes)
     panels.left_out(tables, where, points, of_latency)
 
-    display.table(percentile_table(view, axis, noun), "percentiles")
-    if samples.height:
-        _shape(view, axis, samples)
-    for parts in (
-        breakdown.steps(tables, where, by, axis.bases[0]) if name == "step_time" else breakdown.steps(tables, where)
-    ):
+    steps = (
+        breakdown.steps(tables, where, by, axis.bases[0])
+        if name.startswith("step_")
+        else breakdown.steps(tables, where)
+    )
+    for parts in steps:
         display.show(breakdown_chart(parts), parts.title)
+    display.table(percentile_table(view, axis, noun), "percentiles")
+    if samples["point"].is_duplicated().any():  # one sample each has no shape
+        _shape(view, axis, samples)
     scope.file_notes(points)
 
 

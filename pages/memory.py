@@ -25,7 +25,7 @@ def show() -> None:
         keys = [NONE, *defaults.numeric_conditions(tables, name)]
         against = address.choose("Against", "against", keys, defaults.sweep(tables, name) or NONE)
     with columns[2]:
-        times = defaults.partners(tables, name, defaults.time_metrics(tables.trials_of))
+        times = defaults.partners(tables, name, defaults.times_beside_memory(tables))
         time = address.choose("Time beside it", "time", [*times, NONE], show=text.metric_label)
     metrics = [name] if time == NONE else [name, time]
     where = scope.filters(tables, [name], metrics)

@@ -100,6 +100,12 @@ def test_strangers_are_not_joined_but_an_anonymous_trial_is(study):
     assert figures(build(tables, ["ttft", "ram_peak"])) == {"a": (1, 3)}
 
 
+def test_another_experiment_that_names_no_model_lends_nothing(example, study):
+    study(({"model": "mine", "arm": "diffusion", "K": 2}, {"tensor_peak": 5, "nll@my judge": 4}))
+    view = build(reads.tables(["s", "example-diffusion-bench"]), ["tensor_peak", "nll"])
+    assert [pair for pair in figures(view).values() if pair[0]] == [(5, None)]
+
+
 def test_a_figure_lent_to_several_systems_is_noted(study):
     tables = study(({"model": "a"}, {"ttft": 1}), ({"model": "b"}, {"ttft": 2}), ({}, {"nll": 3}))
     assert "NLL do not state model" in build(tables, ["ttft", "nll"]).notes[0]
@@ -240,6 +246,18 @@ def test_a_samples_raw_value_keeps_every_digit(study):
 def test_the_default_pair_is_one_that_shares_configurations(example):
     assert defaults.pair(example()) == ("output_throughput", "nll")
     assert defaults.pair(example("planner-cache")) == ("vram_increment", "e2e")
+
+
+@pytest.mark.parametrize(
+    ("key", "more", "pair"),
+    [
+        ("cache_slots", {}, ("tensor_peak", "decode_throughput")),
+        ("K", {"model_calls": 2}, ("decode_throughput", "nll")),
+    ],
+)
+def test_the_default_pair_suits_the_experiment(study, key, more, pair):
+    numbers = ("tensor_peak", "model_bytes", "ttft", "decode_throughput", *["nll"] * bool(more))
+    assert defaults.pair(study(*(({key: i}, dict.fromkeys(numbers, i) | more) for i in (1, 2)))) == pair
 
 
 def test_the_default_view_shows_what_the_arms_changed(example, study):

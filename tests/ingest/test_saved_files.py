@@ -1,6 +1,5 @@
 """The same file, saved another way, reads the same or is refused with the cause."""
 
-
 import pytest
 
 from inferdeck.ingest.reading import read

@@ -20,7 +20,7 @@ def test_an_empty_store_says_what_to_do(page):
         ("trade-offs", {"study": "example-diffusion-bench"}, "14 of 46 points are on the frontier", 1),
         ("trade-offs", {"study": "example-diffusion-bench"}, "is less diverse", 1),
         ("quality", {"study": "example-diffusion-bench"}, "Distinct-2 of 0.4162", 3),
-        ("quality", {"study": "example-diffusion-bench"}, "refill has the better NLL in 16 of 20", 3),
+        ("quality", {"study": "example-diffusion-bench"}, "refill has the better NLL in 16 of 20 pairs", 3),
         ("memory", {"study": "example-planner-cache"}, "needs 103.5 MiB against 294.3 MiB", 3),
         (
             "memory",
@@ -96,8 +96,8 @@ def test_refill_is_paired_only_with_a_like_run_and_its_texts_can_be_read(study):
         *(({"arm": "refill", "K": 4, "R": r, "temperature": 1}, {"nll": [2, 2], "model_calls": 4 + r}) for r in (4, 5)),
     )
     app = visit("quality")
-    assert "better NLL mean in 1 of 1. 1 more with no plain run" in words(app)
-    assert app.table[0].value["Continuation"].to_list() == [r"is \*odd\*"]
+    assert "better NLL mean in 1 of 1 pair. Left out: 1 run with no plain one" in words(app)
+    assert app.table[0].value["Text"].to_list() == [r"is \*odd\*"]
 
 
 def test_choices_go_to_the_address_and_come_back_from_it(example):

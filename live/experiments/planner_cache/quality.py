@@ -20,7 +20,7 @@ from .table import Fact, Table, code
 
 PROSE = 256  # tokens of unrelated text
 ROWS = 128  # at a time, which bounds the router's scores and the logits
-GIVEN, HIDDEN = "name given", "name from the hidden state"
+GIVEN, HIDDEN = "name given", "name guessed from the hidden state"
 
 
 @dataclass(frozen=True)
