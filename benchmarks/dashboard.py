@@ -93,15 +93,16 @@ def main() -> None:
         ours = [*INFERDECK, "--no-browser", "--port"]
         browser = playwright.chromium.launch(executable_path=shutil.which(os.environ.get("CHROMIUM", "chromium")))
 
-        times: dict[str, list[float]] = {title: [] for title in ("empty", *LARGE)}
+        times: dict[str, list[float]] = {title: [] for title in ("empty", "small", *LARGE)}
         with serving(streamlit, work) as empty:
             opening(browser, empty, "h1")
             for _ in range(given.turns):
                 with serving(ours, work / "large") as large:  # anew, so that it has read none of these studies
                     opening(browser, large + SMALL, MARK)
-                    for title, path in LARGE.items():
+                    for title, path in {"small": SMALL, **LARGE}.items():
                         times["empty"].append(opening(browser, empty, "h1"))
                         times[title].append(opening(browser, large + path, MARK))
+        print(f"first chart of an example: {statistics.median(times['small']):.3g} s")
         for title in LARGE:
             seconds = statistics.median(times[title]), statistics.median(times["empty"])
             tell(f"first chart of {title}", seconds[0], "an empty page", seconds[1], 4)
