@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import generate
@@ -27,7 +28,7 @@ for file in pathlib.Path(sys.argv[1]).iterdir():
 LOADS = "import json, sys; json.loads(open(sys.argv[1], 'rb').read())"
 
 
-def turns(work: Path, count: int, *commands: list[str | Path]) -> list[tuple[float, int]]:
+def turns(work: Path, count: int, *commands: Sequence[object]) -> list[tuple[float, int]]:
     """Each command's median seconds and highest memory in bytes, on a new store each time."""
     found: list[list[tuple[float, int]]] = [[] for _ in commands]
     for _ in range(count):
@@ -36,7 +37,7 @@ def turns(work: Path, count: int, *commands: list[str | Path]) -> list[tuple[flo
             (work / "home").mkdir()
             start = time.perf_counter()
             environment = os.environ | {"INFERDECK_HOME": str(work / "home")}
-            process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+            process = subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 sys.exit(f"This failed: {command}")
@@ -53,7 +54,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         work, python = Path(name), [sys.executable, "-c"]
         few, many = (generate.summaries(work / str(count), count) for count in (1000, 10_000))
-        bare: list[str | Path] = [*python, BARE, few, work / "home" / "bare.duckdb"]
+        bare = [*python, BARE, few, work / "home" / "bare.duckdb"]
         (small, _), (plain, _), (big, _) = turns(
             work, 7, [*INFERDECK, "ingest", few], bare, [*INFERDECK, "ingest", many]
         )

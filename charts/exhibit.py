@@ -61,7 +61,8 @@ def exhibit(
 ) -> Exhibit:
     """A `narrow` chart shares its row on the page, so its legends go beneath it."""
     # Altair would walk every row of data, so it gets only their names. The tests validate whole charts.
-    datasets, named = {}, [layer.copy(deep=False) for layer in layers]
+    datasets: dict[str, list[Row]] = {}
+    named = [layer.copy(deep=False) for layer in layers]
     for layer in named:
         rows = cast(dict[str, list[Row]], layer.data)["values"]
         datasets[name := f"data-{zlib.crc32(repr(rows).encode()):x}-{len(datasets)}"] = rows

@@ -35,7 +35,10 @@ def tables(db: Connection, names: Sequence[str], *, whole: bool = False) -> Tabl
     sampled = set(lists.filter("sampled")["metric"])
     count = f"SELECT count(*) FROM core.samples WHERE {_MINE}"
     if whole or (trials.height <= SMALL[0] and db.execute(count).fetchall()[0][0] <= SMALL[1]):
-        here: Visit = partial(nullcontext[Connection], db)
+
+        def here() -> AbstractContextManager[Connection]:
+            return nullcontext(db)
+
         measurements, samples, labels = _measurements(here, None), _samples(here, None), _labels(here)
         return Tables(trials, trials_of, sampled, _of(measurements), _of(samples), lambda: labels)
     later: Visit = partial(_again, mine)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from ..schemas.records import Series, Source
@@ -98,7 +98,7 @@ def _insert_samples(db: Connection, labels: Sequence[str], columns: list[_Column
     lengths = [len(series.values[name]) for _, _, name, series in columns]
     heads = pl.DataFrame([column[:3] for column in columns], ["trial", "series", "metric"], orient="row")
     rows = heads.with_columns(position=pl.int_ranges(0, pl.Series(lengths), dtype=pl.Int32)).explode("position")
-    lines = (one.lines or [None] * length for (*_, one), length in zip(columns, lengths, strict=True))
+    lines = (one.lines or repeat(None, length) for (*_, one), length in zip(columns, lengths, strict=True))
     rows = rows.drop_nulls("position").with_columns(
         *(
             pl.Series(f"label{i}", list(chain.from_iterable(one.labels[key] for *_, one in columns)), pl.String)
