@@ -27,7 +27,20 @@ def test_every_command_and_option_is_documented():
     manual = "\n## ".join(page(path.name) for path in sorted(DOCS.glob("*.md")))
     for name, command in typer.main.get_command(app).commands.items():
         section = manual.split(f"\n## {name}\n")[1].split("\n## ")[0]
-        assert [flag for one in command.params for flag in one.opts if flag[0] == "-" and flag not in section] == []
+        flags = [flag for one in command.params if not getattr(one, "hidden", False) for flag in one.opts]
+        assert [flag for flag in flags if flag[0] == "-" and flag not in section] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for file in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", file.read_text(encoding="utf-8")):
+            target = file.parent / path if path else file
+            assert target.exists(), (file.name, path)
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (
+                file.name,
+                anchor,
+            )
 
 
 def test_every_format_has_a_section_and_its_example_is_read():

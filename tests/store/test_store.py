@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ import pytest
 import inferdeck
 from inferdeck.ingest import pipeline
 from inferdeck.schemas.errors import StoreError
+from inferdeck.schemas.records import Reading, Source, Trial
 from inferdeck.store import connection, migrations, reads, writes
 
 
@@ -53,6 +55,15 @@ def test_a_query_changes_nothing(stored, sql, tmp_path):
 def test_the_original_comes_back_byte_for_byte(stored, fixtures):
     for name, sha256 in reads.sources(["fixtures"]).select("name", "sha256").rows():
         assert reads.original(sha256) == (fixtures / name).read_bytes()
+
+
+def test_many_large_originals_stay_with_their_names():
+    draw, reading = random.Random(0), Reading("inferdeck", 1, [Trial({}, "oom")], [])
+    contents = {str(index): draw.randbytes(17 * 2**20 if index == 7 else 500) for index in range(5000)}
+    writes.add([Source("s", name, content, reading) for name, content in contents.items()])
+    hashes = dict(reads.sources(["s"]).select("name", "sha256").rows())
+    found = reads.originals(list(hashes.values()))
+    assert [name for name, content in contents.items() if found[hashes[name]] != content] == []
 
 
 def test_removing_a_source_takes_all_its_rows_and_no_others(stored):
