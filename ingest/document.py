@@ -45,9 +45,8 @@ class Document:
         ):  # a crash or a log rotation leaves a few in real text
             raise RefusedError("It is binary, not text.")
         self.text = self.text.replace("\0", "\ufffd")
-        if len(self.text) > limits.LINES.most:  # counted in the text, before they take any memory
-            limits.LINES.check(self.text.count("\n"))
-            limits.VALUES.check(self.text.count(","))
+        limits.LINES.check(self.text.count("\n"))
+        limits.VALUES.check_marks(self.text, ",")
         if not self.text.isascii():
             self.text = unicodedata.normalize(
                 "NFC", _WIDE.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), self.text)

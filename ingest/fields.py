@@ -21,6 +21,8 @@ from .tables import Table
 Columns = Mapping[str, tuple[str, str]]  # field: (metric, unit)
 
 _LARGEST = sys.float_info.max
+_PERPLEXITIES = ("perplexity", "word_perplexity")
+_STATISTIC = re.compile(r"(median|std(.?dev)?|min(imum)?|max(imum)?|count|p\d\d(\.\d+)?):?", re.I)
 _FOOTER = re.compile(r"((grand )?totals?|sum|average|avg|mean):?", re.I)
 
 
@@ -175,7 +177,9 @@ def _scale(name: str, unit: str) -> tuple[str, float | None, float, float]:
     entry = metric(name, unit)
     # Tools write -1 for "not measured". A memory increment can truly be negative.
     unsigned = entry.family in (*TIME_FAMILIES, "throughput", "memory") and not name.endswith("_increment")
-    low, high = (0, 1) if entry.unit == "ratio" else (0 if unsigned else -_LARGEST, _LARGEST)
+    low, high = (
+        (0, 1) if entry.unit == "ratio" else (1 if name in _PERPLEXITIES else 0 if unsigned else -_LARGEST, _LARGEST)
+    )
     return entry.unit, units.factor(unit, entry.unit), low, high
 
 
@@ -218,8 +222,12 @@ def rows(document: Document, table: Table) -> list[Field]:
     for index, name in enumerate(table.header):
         names[f"{name} (column {index + 1})" if name in names else name] = index
     found: list[Field] = []
+    first = next(filter(None, table.rows[0][1]), "") if table.rows else ""
+    numbered = first.isdecimal()  # among names, `max` may be a setting and P40 a card
+    of_statistics = _FOOTER.fullmatch(first) or _STATISTIC.fullmatch(first)
     for line, cells in table.rows:
-        if found and _FOOTER.fullmatch(label := next(filter(None, cells), "")):
+        label = next(filter(None, cells), "")
+        if not of_statistics and (_FOOTER.fullmatch(label) or (numbered and _STATISTIC.fullmatch(label))):
             document.note(f"Left out line {line}: {label!r} sums up the rows above it.")
         else:
             found.append(Row({name: cells[index] for name, index in names.items()}, f"line {line}", document))

@@ -10,7 +10,7 @@ from ..schemas import units
 from ..schemas.errors import RefusedError
 from ..schemas.metrics import METRICS, TIME_FAMILIES, metric
 from ..schemas.records import Layout, Measurement, Series, Trial, Use
-from . import limits, names, numbers, serving, shapes, uses
+from . import limits, names, numbers, serving, shapes, statuses, uses
 from .document import Document, fold
 from .fields import Field, derived, located, measured, setting, stated
 from .shapes import Record
@@ -33,10 +33,9 @@ class UnmappedError(RefusedError):
 
 def read(document: Document, mapping: Mapping[str, str], recall: Recall | None) -> tuple[list[Trial], Layout] | None:
     """None if the file has no records with a number in them."""
-    groups: dict[str, list[Record]] = {}
+    groups = shapes.find(document)
     columns: dict[str, list[object]] = {}
-    for record in shapes.find(document):
-        groups.setdefault(record.group, []).append(record)
+    for record in (record for records in groups.values() for record in records):
         for name, cell in record.cells.items():
             columns.setdefault(name, []).append(cell.value)
     limits.NAMES.check(len(columns))
@@ -47,7 +46,7 @@ def read(document: Document, mapping: Mapping[str, str], recall: Recall | None) 
     if kept := [f"{name}={chosen[name]}" for name in chosen if fold(name) not in map(fold, mapping)]:
         document.note(f"Used the mapping remembered for files with these fields: {', '.join(kept)}.")
 
-    found = {name: uses.guess(name, values) for name, values in columns.items()}
+    found = uses.in_context({name: uses.guess(name, values) for name, values in columns.items()})
     guessed = Layout(shape, list(found.values()), {})
     try:
         found |= {name: uses.mapped(found[name], target) for name, target in chosen.items()}
@@ -71,6 +70,12 @@ def read(document: Document, mapping: Mapping[str, str], recall: Recall | None) 
 def _holds_results(layout: Layout, rows: int) -> bool:
     """A lone object may be a program's settings, so one of its names must say that it is a result. Rows need not."""
     figures = [use for use in layout.uses if use.role == "measurement"]
+    if (
+        rows <= 1
+        and not layout.mapping
+        and all(use.field.lower().startswith("max") and use.name == "e2e" for use in figures)
+    ):
+        return False  # a limit, such as max_latency_ms
     named = (
         use.name in METRICS or use.unit or names.MEASURED.search(use.field) or use.field in layout.mapping
         for use in figures
@@ -142,17 +147,23 @@ def _of_record(conditions: dict[str, str], record: Record, found: dict[str, Use]
         values = [_value(one, use) for one in cell.rows()]
         places, raw_units = {use.name: f"{cell.pointer}/*"}, {use.name: use.unit}
         series.append(Series("request", {use.name: values}, {}, cell.pointer, pointers=places, raw_units=raw_units))
-    if not (failure := _failure(record, found)):
+    if not (failure := statuses.failure(record, found)):
         return Trial(conditions, "ok", measurements + _nll(measurements), series)
-    if measurements and not any(found[name].role == "status" and _fails(name, c) for name, c in record.cells.items()):
+    if measurements and not any(
+        found[name].role == "status" and statuses.fails(name, c) for name, c in record.cells.items()
+    ):
         return Trial(conditions, "partial", measurements, series)  # one cell says OOM, and the others have figures
+    if measurements or series:
+        record.place.document.note(
+            f"The run at {record.place.pointer or 'the top'} is marked as failed, so its figures are not read."
+        )
     return Trial(conditions, failure)
 
 
 def _of_requests(conditions: dict[str, str], rows: list[Record], found: dict[str, Use]) -> Trial:
     mine = [found[name] for name in dict.fromkeys(name for row in rows for name in row.cells)]
     figures = [use for use in mine if use.role == "measurement"]
-    failed = [bool(_failure(row, found)) for row in rows]
+    failed = [bool(statuses.failure(row, found)) for row in rows]
     for use in (use for use in figures if use.name == "ttft"):
         zeros = [use.field in row.cells and setting(row.cells[use.field]) == "0" for row in rows]
         if not all(zeros) and any(zero and not bad for zero, bad in zip(zeros, failed, strict=True)):
@@ -187,14 +198,19 @@ def _value(cell: Field | None, use: Use) -> float | None:
     if cell is None:
         return None
     own = metric(use.name, use.unit).unit
-    if own != "ratio" and _PLAIN.fullmatch(text := str(cell.value)) and (number := float(text)):
+    if (
+        own not in ("ratio", "")
+        and not uses.unit_of(use.example)
+        and _PLAIN.fullmatch(text := str(cell.value))
+        and (number := float(text))
+    ):
         return number * (units.factor(use.unit, own) or 1)
     return next((one.value for one in _measure(cell, use)), None)
 
 
 def _measure(cell: Field, use: Use) -> list[Measurement]:
     """The cell's figure, and the spread if it has a ± after it."""
-    unit, spread = use.unit, None
+    unit, spread, bare = use.unit, None, not uses.unit_of(cell.value)
     if isinstance(cell.value, bool | list) or (isinstance(cell.value, str) and FAILURE.fullmatch(cell.value)):
         return []
     if isinstance(cell.value, str) and not numbers.NOT_FINITE.fullmatch(text := cell.value.strip()):
@@ -206,6 +222,11 @@ def _measure(cell: Field, use: Use) -> list[Measurement]:
         if (own := uses.unit_of(text)) not in (None, uses.unit_of(use.example)):
             unit = own or unit
         cell, spread = cell.part(parts.number), cell.part(parts.spread)
+    if bare and cell.number() and (written := uses.unit_of(use.example)):
+        cell.document.note(
+            f"{cell.pointer} has no unit, where {use.field} has {written} elsewhere, so it counts as missing."
+        )
+        return []
     if units.base(unit) != units.base(use.unit):
         cell.document.note(f"{cell.pointer} is in {unit}, unlike the rest of {use.field}, so it counts as missing.")
         return []
@@ -219,7 +240,8 @@ def _measure(cell: Field, use: Use) -> list[Measurement]:
         )
     if found and unit != use.unit and use.name not in METRICS:
         scale = (units.factor(unit, units.base(unit)) or 1) / (units.factor(use.unit, units.base(unit)) or 1)
-        return [replace(found[0], value=found[0].value * scale, unit=use.unit)]
+        value = found[0].value * scale
+        return [replace(found[0], value=value, unit=use.unit)] if math.isfinite(value) else []
     return found
 
 
@@ -228,24 +250,3 @@ def _nll(measurements: list[Measurement]) -> list[Measurement]:
     if "nll" in given or "perplexity" not in given or given["perplexity"].value <= 0:
         return []
     return measured(derived("nll", math.log(given["perplexity"].value), f"ln({given['perplexity'].pointer})"))
-
-
-def _failure(record: Record, found: dict[str, Use]) -> str | None:
-    """`oom` or `failed`, if a status says so or a word stands in the place of a figure."""
-    for name, cell in record.cells.items():
-        role = found[name].role
-        word = (
-            FAILURE.fullmatch(cell.value) if role in ("status", "measurement") and isinstance(cell.value, str) else None
-        )
-        if word or (role == "status" and _fails(name, cell)):
-            return "oom" if (word and word["oom"]) or name.lower() == "oom" else "failed"
-    return None
-
-
-def _fails(name: str, cell: Field) -> bool:
-    text, kind = (setting(cell) or "").lower(), fold(name.rpartition(".")[2])
-    if kind in ("success", "ok"):
-        return text in ("false", "0", "no")
-    if "status" in kind:
-        return bool(FAILURE.match(text) or re.fullmatch(r"[45]\d\d|false|cancel\w*|abort\w*", text))
-    return text not in ("", "none", "false", "0", "no", "nan")

@@ -31,8 +31,8 @@ def scan(text: str) -> Scan:
     found = Scan(leads=bool(_FIRST.match(text)))
     found.pure = found.leads
     position = counted = failures = 0
-    if len(text) > limits.CONTAINERS.most and _START.search(text):
-        limits.CONTAINERS.check(text.count("{") + text.count("[") * found.leads)  # a log's lines may open with [
+    if _START.search(text):
+        limits.CONTAINERS.check_marks(text, "{[" if found.leads else "{")  # a log's lines may open with [
     line = 1
     while failures < MAX_FAULTS and (match := _START.search(text, position)):
         start = match.end() - len(match[0].lstrip())

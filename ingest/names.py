@@ -16,8 +16,8 @@ _METRICS = [
     (r"ttfts?( latency| time)?|(time to )?(first|1st) token( latency| time)?", "ttft", ""),
     (r"tpot( latency)?|time per output token", "tpot", ""),
     (r"itl( latency)?|tbt|inter ?token( latency)?", "itl", "the gap between chunks, though some tools mean TPOT by it"),
-    (r"(e2e|e2el|end to end|total|request)( latency| time)|e2el?|end to end|ttlt|response time", "e2e", ""),
-    (r"latency|latencies|wall( time| clock)?", "e2e", "the time from a request to its last token"),
+    (r"(e2e|e2el|end to end|request)( latency| time)|e2el?|end to end|ttlt|response time", "e2e", ""),
+    (r"latency|latencies|total (latency|time)|wall( time| clock)?", "e2e", "the time from a request to its last token"),
     (r"(prefill|prompt eval|prompt processing)( time| latency| duration)?", "prefill_time", ""),
     (r"(model )?(load|loading)( time| duration)?", "load_time", ""),
     (rf"(decode|decoding|tg|eval){_SPEED}", "decode_throughput", ""),
@@ -91,7 +91,7 @@ _GROUPS = {
 SETTING = re.compile(
     r"(^|\.)(config\w*|settings|param(eter)?s|args|arguments|env\w*|meta(data)?|options|hardware|system)\."
     r"|(^|[\W_])(timeout|limit|threshold|budget|target|slo|sla|version|interval|temperature|top.[pk]|port|lr|warmup"
-    r"|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|gpu.memory.utilization)($|[\W_])",
+    r"|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|gpu.memory.utilization)($|[\W_])",
     re.I,
 )
 MEASURED = re.compile(

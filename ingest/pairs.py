@@ -21,6 +21,7 @@ _PAIR = re.compile(
 _KEY = r"[-*\s]*(?:export )?(?P<key>[A-Za-z_][\w./% ()\[\]-]{0,50}?)"
 _LONE = re.compile(_KEY + r"\** *[=:]\** *(?P<value>[^=]{1,120}?)[,;]?\s*")
 _PREFIX = re.compile(r"(?:[\[(]?\d(?:[\d:.,/+ -]|(?<=\d)[TZ]){6,}[\])]?|\[[^\]]{0,60}\]|INFO|DEBUG|[-|:,\s])+")
+_STAGE = re.compile(r"\b(?:prefill|decode|total|warm.?up)\b", re.I)  # before a line's pairs
 _COMMAND = re.compile(r"\b(?:repro|cmd|command): .*", re.I)
 
 Cells = dict[str, Field]
@@ -76,6 +77,8 @@ def _pairs(line: str) -> Iterator[tuple[str, str]]:
         if lone["key"].count(" ") < 6 and lone["value"].count(" ") < 6:
             yield lone["key"], lone["value"].strip("'\"")
     elif len(re.findall(r"[A-Za-z]{2,}", _PAIR.sub(" ", line))) <= MAX_STRAY_WORDS:
+        if matches and (stage := _STAGE.search(line, 0, matches[0].start())):
+            yield "stage", stage[0].lower()
         for pair in matches:
             unit = pair["unit"] or ""
             kept = unit if units.spelled(unit.strip()) or not unit.startswith(" ") else ""

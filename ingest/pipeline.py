@@ -34,6 +34,7 @@ class Incoming:
     name: str
     load: Callable[[], bytes]
     path: str = ""  # for a name pattern, if there is more to it than `name`
+    was: str | None = None  # for a stored file, its stored options
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,12 @@ def find(paths: Iterable[Path], study: str | None = None) -> list[Incoming]:
     """The files under these paths. Unless `study` is given, a folder is one study and a lone file its own."""
     found = []
     for path in paths:
-        if path.is_dir():
+        if os.path.isdir(path):  # noqa: PTH112 (`Path` raises where it may not look)
             title = study or path.resolve().name or "root"
             names = {file.relative_to(path).as_posix(): file for file in _walk(path)} or {str(path): path}
             found += [_incoming(title, name, file) for name, file in names.items()]
         else:
-            found.append(_incoming(study or path.stem, path.name, path))
+            found.append(_incoming(study or path.stem.strip() or path.name, path.name, path))
     return found
 
 
@@ -118,7 +119,7 @@ def prepare(file: Incoming, options: Options, recall: Recall | None = None, *, e
         raise RefusedError(f"Its reader failed, which is a bug in Inferdeck: {error!r}.") from error
     if reading.layout or options.mapping:
         options = replace(options, mapping=reading.layout.mapping if reading.layout else {})
-    return Source(file.study, file.name, content, reading, options, example)
+    return Source(file.study, file.name, content, reading, options, example, file.was)
 
 
 def read_file(
@@ -171,9 +172,9 @@ def store(sources: Sequence[Source]) -> list[Outcome]:
     return outcomes
 
 
-def stored(study: str, name: str, sha256: str, options: Options) -> Source:
+def stored(study: str, name: str, sha256: str, options: Options, was: str | None = None) -> Source:
     """A stored file, read again from its bytes."""
-    return prepare(Incoming(study, name, partial(reads.original, sha256), MATCHED), options)
+    return prepare(Incoming(study, name, partial(reads.original, sha256), MATCHED, was), options)
 
 
 def reread(
@@ -189,7 +190,7 @@ def reread(
             if named or (pattern and not options.named):
                 options = replace(options, pattern=pattern, named=named)
             if sha256 in contents:  # unless someone has just removed it
-                file = Incoming(study, name, partial(bytes, contents[sha256]), MATCHED)
+                file = Incoming(study, name, partial(bytes, contents[sha256]), MATCHED, text)
                 options_of[file] = replace(options, mapping=options.mapping | dict(mapping))
         yield from _in_batches(options_of.items(), renew)
 
@@ -197,10 +198,10 @@ def reread(
 def renew(sources: Sequence[Source]) -> list[Outcome]:
     """Put new readings of stored sources in the place of the old."""
     return [
-        Outcome(one.study, one.name, "read again", _summary(one), tuple(one.options.mapping))
-        if found
-        else Outcome(one.study, one.name, "refused", "It is no longer in the store.")
-        for one, found in zip(sources, writes.renew(sources) if sources else [], strict=True)
+        Outcome(one.study, one.name, "refused", refusal)
+        if refusal
+        else Outcome(one.study, one.name, "read again", _summary(one), tuple(one.options.mapping))
+        for one, refusal in zip(sources, writes.renew(sources) if sources else [], strict=True)
     ]
 
 
@@ -265,9 +266,10 @@ def _walk(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=faults.append):
         folders[:] = [name for name in folders if not is_hidden(name)]
         paths = (Path(parent, name) for name in names if not is_hidden(name))
-        files += [path for path in paths if path.is_file() or not path.exists()]  # a pipe would block
+        # A pipe would block.
+        files += [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]  # noqa: PTH110, PTH113
     return sorted(files + [Path(fault.filename) for fault in faults])
 
 
 def _printable(name: str) -> str:
-    return name.encode(errors="replace").decode().strip()
+    return re.sub(r"[\n\r\t]", " ", name.encode(errors="replace").decode()).strip()

@@ -1,5 +1,6 @@
 """Bytes to a reading: find the reader, run it, and apply the rules that hold for every format."""
 
+import math
 import re
 import statistics
 from dataclasses import replace
@@ -30,8 +31,7 @@ def read(content: bytes, options: Options | None = None, recall: inference.Recal
         raise RefusedError(_why_unread(document))
     if document.scan.leads or document.scan.values:
         document.note_broken_json()
-    limits.TRIALS.check(len(trials))
-    limits.NAMES.check(len({name for trial in trials for name in _names(trial)}))
+    _within_limits(trials)
     trials = [_finish(trial, document) for trial in trials]
     notes = list(dict.fromkeys(document.notes))
     if not any(trial.measurements or trial.series or trial.status in FAILURES for trial in trials):
@@ -62,9 +62,14 @@ def _why_unread(document: Document) -> str:
     return f"It is in no known format, so no measurements were found in it. {formats}"
 
 
-def _names(trial: Trial) -> list[str]:
-    sampled = (name for series in trial.series for name in (*series.values, *series.labels))
-    return [*trial.conditions, *(one.metric for one in trial.measurements), *sampled]
+def _within_limits(trials: list[Trial]) -> None:
+    limits.TRIALS.check(len(trials))
+    series = [one for trial in trials for one in trial.series]
+    names = {name for trial in trials for name in (*trial.conditions, *(one.metric for one in trial.measurements))}
+    limits.NAMES.check(len(names.union(*(one.values for one in series), *(one.labels for one in series))))
+    if labelled := [one for one in series if one.labels]:
+        limits.LABEL_SETS.check(len({frozenset(one.labels) for one in labelled}))
+        limits.VALUES.check(sum(len(one.labels) * len(column) for one in labelled for column in one.values.values()))
 
 
 def _finish(trial: Trial, document: Document) -> Trial:
@@ -92,11 +97,12 @@ def _summaries(series: list[Series]) -> list[Measurement]:
     """The mean and median of each sampled metric, for each phase apart, so that `results` holds every metric."""
     pools: dict[tuple[str, str | None], tuple[list[float], dict[str, None]]] = {}
     for one in series:
-        phases = one.labels.get(PHASE)
         for name, column in one.values.items():
-            for phase in dict.fromkeys(phases or [None]):
-                mine = [value for value, its in zip(column, phases, strict=True) if its == phase] if phases else column
-                if present := [value for value in mine if value is not None]:
+            parts: dict[str | None, list[float | None]] = {} if PHASE in one.labels else {None: column}
+            for phase, value in zip(one.labels.get(PHASE, ()), column, strict=False):
+                parts.setdefault(phase, []).append(value)
+            for phase, part in parts.items():
+                if present := [value for value in part if value is not None]:
                     basis = phase_basis(phase, one.kind, one.basis) if phase else one.basis
                     values, pointers = pools.setdefault((name, basis), ([], {}))
                     values += present
@@ -107,8 +113,15 @@ def _summaries(series: list[Series]) -> list[Measurement]:
         for (name, basis), (values, pointers) in pools.items()
         for unit, places in [(metric(name, written.get(name, "")).unit, _some(list(pointers)))]
         for stat in (("mean",) if metric(name).averaged else ("mean", "median"))
-        for value in [statistics.fmean(values) if stat == "mean" else _median(values)]
+        if math.isfinite(value := _mean(values) if stat == "mean" else _median(values))
     ]
+
+
+def _mean(values: list[float]) -> float:
+    try:
+        return statistics.fmean(values)
+    except OverflowError:
+        return math.inf
 
 
 def _median(values: list[float]) -> float:

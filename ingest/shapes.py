@@ -13,6 +13,7 @@ from .pairs import Cells
 from .tables import Table, is_figure
 
 MAX_DEPTH = 12
+_UNNAMED = "stat"  # the first column, where it has no name and holds statistics, as pandas describes a frame
 
 _FENCED = re.compile(r"^```(?:python|py|bash|sh|shell)\n[^`]*^```", re.MULTILINE)
 _DECLARATION = re.compile(
@@ -32,8 +33,45 @@ class Record(NamedTuple):
     cells: Cells  # by dotted name; a cell holds one value or a list of numbers
 
 
-def find(document: Document) -> list[Record]:
-    """The records of the JSON, the tables or the `key=value` lines: whichever name the most measurements."""
+def find(document: Document) -> dict[str, list[Record]]:
+    """By group, the records of the JSON, the tables or the `key=value` lines: whichever name the most measurements."""
+    groups: dict[str, list[Record]] = {}
+    for record in _records(document):
+        groups.setdefault(record.group, []).append(record)
+    return {group: _by_statistic(records) for group, records in groups.items()}
+
+
+def _by_statistic(records: list[Record]) -> list[Record]:
+    """Rows that are each a statistic, as in a table of percentiles, describe one run and are not its requests."""
+    for column in (name for name in records[0].cells if len(records) > 1 and not names.condition_of(name)):
+        if (
+            all(_statistic(column, record) for record in records)
+            and len({_statistic(column, one) for one in records}) > 1
+        ):
+            merged: dict[tuple[object, ...], Record] = {}
+            for record in (one for one in records if _statistic(column, one) != "count"):
+                cells = {name: cell for name, cell in record.cells.items() if name != column}
+                figures = {
+                    f"{name} {_statistic(column, record)}": cells.pop(name) for name in list(cells) if _is_metric(name)
+                }
+                key = tuple((name, str(cell.value)) for name, cell in cells.items())
+                if key in merged and figures.keys() & merged[key].cells.keys():  # another run starts
+                    merged[*key, len(merged)] = merged.pop(key)
+                merged.setdefault(key, record._replace(cells=cells)).cells.update(figures)
+            return list(merged.values())
+    return records
+
+
+def _statistic(column: str, record: Record) -> str | None:
+    text = str(record.cells[column].value).strip().lower() if column in record.cells else ""
+    if "quantile" in column.lower() and re.fullmatch(r"0?\.\d+", text):
+        return stats.spelled(f"p{float(text) * 100:g}")
+    if re.search("percentile|quantile", column, re.I) or (text.endswith("%") and column == _UNNAMED):
+        text = re.sub(r"^([\d.]+)(%|th)?$", r"p\1", text)
+    return text if text == "count" else stats.spelled(text)
+
+
+def _records(document: Document) -> list[Record]:
     objects = [Field(row, place, document) for place, row in document.objects]
     if objects and all(one.has("metric", "value") for one in objects):
         found = _long("", objects)
@@ -89,8 +127,10 @@ def _rows(document: Document, table: Table) -> Iterator[Record]:
     else:
         below = zip(table.header, table.units, strict=False)
         titles = {name: f"{name} ({unit})" for name, unit in below if unit and not names.parse(name).unit}
+        titles |= {"": _UNNAMED} if not header[0] and "mean" in labels else {}
         for row in rows:
-            yield Record(group, row, {titles.get(name, name): cell for name, cell in row.members().items() if name})
+            cells = {titles.get(name, name): cell for name, cell in row.members().items()}
+            yield Record(group, row, {name: cell for name, cell in cells.items() if name})
 
 
 def _long(group: str, rows: list[Field]) -> list[Record]:

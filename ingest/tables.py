@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from ..schemas import units
-from . import limits, numbers
+from . import limits, names, numbers
 
 FAILURE = re.compile(
     r"(?P<oom>.*(?:\boom\b|out ?of ?memory).*)|fail(?:ed|ure)?|error|crash(?:ed)?|time[d ]*out|traceback\b.*",
@@ -87,7 +87,7 @@ def _scan(lines: Sequence[str], delimiter: str) -> list[Table]:
                 heading.units = [units.spelled(cell.strip("()[]")) or "" for cell in cells]
             elif last and not heading and [cell.lower() for cell in cells] == [cell.lower() for cell in last.header]:
                 pass
-            elif (home := heading or last) and whole and _is_empty_row(cells, home):
+            elif (home := heading or last) and whole and _is_empty_row(cells, home, previous[0] == number - 1):
                 home.rows.append((number, cells))
             elif _is_header(cells):
                 heading = Table(number, cells, delimiter)
@@ -144,18 +144,20 @@ def _fit(cells: list[str], table: Table, whole: bool) -> list[str] | None:
     """The cells under the table's header. Spreadsheets add and drop empty ones at the end."""
     width = len(table.header)
     short = len(cells) < (width if table.delimiter == "|" else len(_trimmed(table.header)) // 2 + 1)
+    if len(cells) < width and table.rows and not FAILURE.fullmatch(cells[-1]):
+        short = short or any(map(is_figure, table.rows[0][1][len(cells) :]))  # it may lack any of its figures
     if not whole or short or any(cells[len(_trimmed(table.header)) :]):
         return None
     return (cells + [""] * width)[:width]
 
 
 def _is_header(cells: list[str]) -> bool:
-    names = [cell for cell in cells if cell]
-    wordy = any(len(name) > 80 or name.count(" ") > 7 or re.search(r"[{}]|\S ?[=:] *\d", name) for name in names)
-    return len(names) >= max(2, len(_trimmed(cells)) / 2) and not wordy
+    given = [cell for cell in cells if cell]
+    wordy = any(len(name) > 80 or name.count(" ") > 7 or re.search(r"[{}]|\S ?[=:] *\d", name) for name in given)
+    return len(given) >= max(2, len(_trimmed(cells)) / 2) and not wordy
 
 
-def _is_empty_row(cells: list[str], table: Table) -> bool:
+def _is_empty_row(cells: list[str], table: Table, adjoining: bool) -> bool:
     """A row with no figures, such as `int4, OOM, N/A`, and not the next header."""
     gaps = [
         cell
@@ -163,7 +165,16 @@ def _is_empty_row(cells: list[str], table: Table) -> bool:
         if cell.lower() in numbers.BLANK or numbers.NOT_FINITE.fullmatch(cell) or FAILURE.fullmatch(cell)
     ]
     listing = table.header[-1].lower() == "value" and cells[-1].lower() != "value"  # Model, llama
-    return len(cells) == len(table.header) and (listing or any(gaps)) and all(table.header[1 : len(_trimmed(cells))])
+    excused = adjoining and _names_figures(table.header) and not _names_figures(cells)  # b, skipped, skipped
+    return (
+        len(cells) == len(table.header)
+        and (listing or excused or any(gaps))
+        and all(table.header[1 : len(_trimmed(cells))])
+    )
+
+
+def _names_figures(cells: list[str]) -> bool:
+    return any(names.MEASURED.search(cell) or names.parse(cell).unit or names.condition_of(cell) for cell in cells)
 
 
 def _is_units(cells: list[str], table: Table) -> bool:

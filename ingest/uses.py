@@ -21,6 +21,7 @@ UNITLESS = " (no unit)"  # keeps a bare `ttft` apart from the registry's, which 
 
 _LENGTHS = {"input_tokens": "prompt_len", "output_tokens": "output_len"}
 _DECIMAL = {"kB": "1,000", "MB": "1,000,000", "GB": "1,000,000,000"}
+_REQUESTS, _TOTAL = re.compile(r"(requests|num.prompts)$", re.I), re.compile("total|wall", re.I)
 _CLOCK = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b|\d\d?:\d\d")
 
 
@@ -81,8 +82,21 @@ def mapped(guessed: Use, target: str) -> Use:
 def guess(field: str, values: Sequence[Any]) -> Use:
     flat = [one for value in values[:SAMPLE] for one in (value[:SAMPLE] if isinstance(value, list) else [value])]
     given = [value for value in flat if not _is_gap(value)]
+    # The first value's unit is the field's, unless its name has one and some values rely on that.
+    named = bool(names.parse(field).unit)
+    if any(map(unit_of, given)):
+        given.sort(key=lambda value: not _is_figure(value) or bool(unit_of(value)) == named)
     use = _guess(field, given, listed=any(isinstance(value, list) for value in values))
     return replace(use, example="" if is_secret(field) else str(next(iter(given), ""))[:40])
+
+
+def in_context(uses: dict[str, Use]) -> dict[str, Use]:
+    """Beside a count or a rate of requests, a total time is the whole run's."""
+    if not any(use.name == "request_throughput" or _REQUESTS.search(use.field) for use in uses.values()):
+        return uses
+    remark = "Taken as duration: the whole run's time, since requests are counted beside it."
+    totals = (use for use in uses.values() if use.name == "e2e" and use.stat == "value" and _TOTAL.search(use.field))
+    return uses | {use.field: replace(use, name="duration", remark=remark) for use in totals}
 
 
 def without_twins(uses: list[Use], chosen: set[str]) -> list[Use]:
@@ -115,7 +129,10 @@ def unit_of(value: Any) -> str | None:
 def _guess(field: str, given: list[Any], *, listed: bool) -> Use:
     leaf, key = field.rpartition(".")[2], names.condition_of(field)
     figures = [value for value in given if _is_figure(value)]
-    if names.STATUS.fullmatch(leaf) and not any(isinstance(value, float) and value % 1 for value in given):
+    if names.STATUS.fullmatch(leaf):
+        counts = leaf.lower() in ("success", "ok", "failed", "oom") and any(_size(value) > 1 for value in figures)
+        if counts or any(_size(value) % 1 or unit_of(value) for value in figures):
+            return _open(field, unit_of(figures[0]) or "", "it is a count or a rate, not a yes or a no")
         return Use(field, "status")
     if is_secret(leaf):
         return Use(field, "ignore", remark="It looks like a secret, so it is not read. The stored original has it.")
@@ -131,7 +148,7 @@ def _guess(field: str, given: list[Any], *, listed: bool) -> Use:
         return Use(field, "condition", key or fold(field))
 
     name = names.parse(field)
-    unit = next(filter(None, map(unit_of, figures)), None) or name.unit
+    unit = unit_of(figures[0]) or name.unit
     found = names.metric_of(field, unit)
     if not listed and (key or (names.SETTING.search(field) and not found)):
         lengths = {length: metric for metric, length in _LENGTHS.items()}

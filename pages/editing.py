@@ -47,7 +47,9 @@ def trial_conditions(stored: dict[str, Any]) -> None:
 
     def renew() -> list[pipeline.Outcome]:
         options = identity.edited(source.options, trials, [{key: row[key] for key in keys} for row in rows])
-        return pipeline.renew([pipeline.stored(source.study, source.name, stored["sha256"], options)])
+        return pipeline.renew(
+            [pipeline.stored(source.study, source.name, stored["sha256"], options, stored["options"])]
+        )
 
     if st.button("Save", type="primary"):
         save(renew)

@@ -116,3 +116,4 @@ class Source:
     reading: Reading
     options: Options = field(default_factory=Options)  # already applied to the reading
     example: bool = False
+    was: str | None = None  # if it is being read again: the options that the store had for it then

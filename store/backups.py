@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ import duckdb
 from ..schemas.errors import StoreError
 from . import reads, writes
 from .connection import Connection, explained, opened, path, reading, writing
-from .migrations import migrate, pending
+from .migrations import migrate
 
+_UNFINISHED = ".inferdeck-backup-"
 _NUMBERS = ("measurements", "series", "samples")
 
 
@@ -29,13 +31,17 @@ class Copied:
 
 def save(file: Path, studies: Sequence[str] = ()) -> Copied:
     """The file appears whole or not at all. Only an earlier backup is ever overwritten."""
-    if file.exists() and not _is_backup(file):
-        raise StoreError(f"{file} exists and is not a backup, so it was left alone. Choose another name.")
     if studies:
         reads.require(studies)
-    beside = partial(tempfile.TemporaryDirectory, dir=file.parent, prefix=f".{file.name}.")
-    with reading() as store, explained(f"Cannot write {file}"), beside() as folder:
-        part = Path(folder, "part")
+    with explained(f"Cannot write {file}"):
+        if (file := file.resolve()).exists() and not _is_backup(file):
+            raise StoreError(f"{file} exists and is not a backup, so it was left alone. Choose another name.")
+        for folder in file.parent.glob(f"{_UNFINISHED}*"):
+            if time.time() - folder.stat().st_mtime > 24 * 3600:  # its backup was killed
+                shutil.rmtree(folder, ignore_errors=True)
+    beside = partial(tempfile.TemporaryDirectory, dir=file.parent, prefix=_UNFINISHED)
+    with reading() as store, explained(f"Cannot write {file}"), beside() as name:
+        part = Path(name, "part")
         with opened(part) as backup:
             migrate(backup)
             chosen = "SELECT source, study FROM core.sources WHERE len($1::VARCHAR[]) = 0 OR list_contains($1, study)"
@@ -54,16 +60,14 @@ def save(file: Path, studies: Sequence[str] = ()) -> Copied:
 def restore(file: Path, *, overwrite: bool = False) -> Copied:
     """Add what the store lacks, in one transaction. With `overwrite`, the backup's state of a file wins."""
     listing = "SELECT study, name, sha256, source, options FROM core.sources"
-    with _up_to_date(file) as backup, writing() as store:
-        with explained(f"Cannot read {file}"):
-            theirs = {row[:3]: row[3:] for row in backup.execute(listing).fetchall()}
+    with writing() as store, explained(f"Cannot restore {file}"), _up_to_date(file) as backup:
+        theirs = {row[:3]: row[3:] for row in backup.execute(listing).fetchall()}
         ours = {row[:3]: row[3:] for row in store.execute(listing).fetchall()}
         both = [key for key in theirs if key in ours]
         if overwrite:
             writes.delete(store, [ours[key][0] for key in both])
         new = [source for key, (source, _) in theirs.items() if overwrite or key not in ours]
-        with explained(f"Cannot restore {file} into {path()}"):
-            _copy(backup, store, new, settings=True, overwrite=overwrite)
+        _copy(backup, store, new, settings=True, overwrite=overwrite)
     differing = [f"{key[0]}/{key[1]}" for key in both if ours[key][1] != theirs[key][1] and not overwrite]
     return Copied(sorted({key[0] for key in theirs}), len(new), len(theirs) - len(new), differing)
 
@@ -91,26 +95,27 @@ def _copy(
 
 @contextmanager
 def _up_to_date(file: Path) -> Iterator[Connection]:
-    """A backup, or another store's file. An older one is migrated as a copy."""
+    """A copy of a backup, or of another store's file, migrated. Only a writer may call it."""
     if not file.is_file():
         raise StoreError(f"There is no file named {file}.")
     if _is_the_store(file):
         raise StoreError(f"{file} is the store itself.")
-    with explained(f"Cannot read {file}"), tempfile.TemporaryDirectory() as folder:
-        with opened(file, read_only=True) as backup:
+    copies = {Path(f"{file}{suffix}"): Path(f"{path()}.restoring{suffix}") for suffix in ("", ".wal")}
+    try:
+        for original, copy in copies.items():
+            copy.unlink(missing_ok=True)
+            if original.exists():
+                shutil.copyfile(original, copy)
+        with opened(copies[file]) as backup:
             if not backup.execute(
                 "FROM duckdb_tables() WHERE schema_name = 'core' AND table_name = 'sources'"
             ).fetchall():
                 raise StoreError(f"{file} is a DuckDB file, but no Inferdeck backup.")
-            if not pending(backup):
-                yield backup
-                return
-        for suffix in ("", ".wal"):
-            if Path(f"{file}{suffix}").exists():
-                shutil.copyfile(f"{file}{suffix}", Path(folder, f"copy{suffix}"))
-        with opened(Path(folder, "copy")) as copy:
-            migrate(copy)
-            yield copy
+            migrate(backup)
+            yield backup
+    finally:
+        for copy in copies.values():
+            copy.unlink(missing_ok=True)
 
 
 def _is_the_store(file: Path) -> bool:
@@ -122,6 +127,7 @@ def _is_backup(file: Path) -> bool:
         if not file.is_file() or _is_the_store(file):
             return False
         with opened(file, read_only=True) as db:
-            return bool(db.execute("FROM core.meta WHERE key = 'backup'").fetchall())
+            catalog = db.execute("SELECT current_database()").fetchall()[0][0].replace('"', '""')  # it may be `core`
+            return bool(db.execute(f"FROM \"{catalog}\".core.meta WHERE key = 'backup'").fetchall())
     except (duckdb.Error, StoreError, OSError):
         return False

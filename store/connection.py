@@ -5,6 +5,7 @@ through a mutex, writers hold a lock file, and readers pass through that lock so
 """
 
 import os
+import re
 import sys
 import threading
 import time
@@ -76,6 +77,9 @@ def writing() -> Iterator[Connection]:
         with _lock(), _presence(shared=False), _connect(read_only=False) if path().exists() else _created() as db:
             migrate(db)
             db.begin()
+            db.execute(
+                "DELETE FROM core.meta WHERE key = 'backup'"
+            )  # in use as a store, it must not be overwritten as one
             yield db
             db.commit()
 
@@ -94,7 +98,7 @@ def opened(file: Path, *, read_only: bool = False) -> Connection:
         with file.open("rb") as content:  # before DuckDB has it: closing a file drops this process's locks on it
             if content.read(12)[8:] != b"DUCK":
                 raise OSError("It is not a valid DuckDB file.")
-    return duckdb.connect(file.absolute(), read_only=read_only, config=_CONFIG)
+    return duckdb.connect(_spelled(file), read_only=read_only, config=_CONFIG)
 
 
 def frame(db: Connection, sql: str, **parameters: object) -> "pl.DataFrame":
@@ -130,6 +134,12 @@ def _created() -> Iterator[Connection]:
     if (log := path().with_name(f"{FILE_NAME}.wal")).exists():  # of a store that was moved aside, so not this one's
         log.replace(path().with_name(f"{FILE_NAME}.old.wal"))
     new.replace(path())
+
+
+def _spelled(file: Path) -> str:
+    if re.search("[?\ud800-\udfff]", text := str(file.absolute())):
+        raise OSError("DuckDB cannot use a path that has a question mark, or that is not UTF-8.")
+    return text
 
 
 def _lock() -> filelock.BaseFileLock:
@@ -178,7 +188,7 @@ def _connect(*, read_only: bool) -> Connection:
     deadline = time.monotonic() + HOLDER_WAIT_S
     while True:
         try:
-            return duckdb.connect(path(), read_only=read_only, config=_CONFIG)
+            return duckdb.connect(_spelled(path()), read_only=read_only, config=_CONFIG)
         except duckdb.IOException as error:
             if not any(sign in str(error) for sign in ("set lock", "already open", "another process")):
                 raise

@@ -50,7 +50,7 @@ class Rows:
                 for name in series.values:
                     about = (series.kind, series.pointers.get(name, series.pointer), series.raw_units.get(name))
                     self.tables["series"].append((self.trial, place, name, *about, series.basis))
-                    self.columns.setdefault(tuple(series.labels), []).append((self.trial, place, name, series))
+                    self.columns.setdefault(tuple(sorted(series.labels)), []).append((self.trial, place, name, series))
 
     def insert(self, db: Connection) -> None:
         with ThreadPoolExecutor(1) as beside:

@@ -44,14 +44,15 @@ def remove(sources: Sequence[tuple[str, str, str]]) -> None:
         delete(db, [row[3] for row in held if row[:3] in doomed])
 
 
-def renew(sources: Sequence[Source]) -> list[bool]:
-    """Replace stored sources' readings and options. For each, whether it was still in the store."""
+def renew(sources: Sequence[Source]) -> list[str | None]:
+    """Replace stored sources' readings and options. For each, why it could not be, if so."""
     with writing() as db:
         held = db.execute(
             "SELECT study, name, sha256, source, example, added_utc, options FROM core.sources"
         ).fetchall()
         kept = {row[:3]: row[3:] for row in held}
-        found = [kept.get((one.study, one.name, digest(one))) for one in sources]
+        there = [kept.get((one.study, one.name, digest(one))) for one in sources]
+        found = [old if old and one.was in (None, old[3]) else None for one, old in zip(sources, there, strict=True)]
         rows = Rows(highest(db, "trial"))
         for source, old in zip(sources, found, strict=True):
             if old:
@@ -59,7 +60,10 @@ def renew(sources: Sequence[Source]) -> list[bool]:
         delete(db, [old[0] for old in found if old])
         rows.insert(db)
         _remember(db, [one for one, old in zip(sources, found, strict=True) if old and _remapped(one, old[3])])
-    return [old is not None for old in found]
+    return [
+        None if done else "Someone edited it meanwhile. Try again." if old else "It is no longer in the store."
+        for done, old in zip(found, there, strict=True)
+    ]
 
 
 def rename_study(old: str, new: str) -> None:
@@ -108,7 +112,7 @@ def insert(db: Connection, sources: Sequence[Source]) -> list[Receipt]:
         number += 1
         rows.add(source, number, sha256, now)
     rows.insert(db)
-    _remember(db, sources)
+    _remember(db, [source for source, receipt in zip(sources, receipts, strict=True) if receipt.added])
     return receipts
 
 

@@ -1,6 +1,6 @@
 """Commands that read files, or change what the store holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -126,8 +126,11 @@ def _options(
     )
 
 
-def _parsed(parse: Callable[[Any], T], typed: object, option: str) -> T:
+def _parsed(parse: Callable[[Any], T], typed: Sequence[str], option: str) -> T:
     try:
+        "".join(typed).encode()
         return parse(typed)
+    except UnicodeError:
+        raise typer.BadParameter("it is not UTF-8 text.", param_hint=option) from None
     except InferdeckError as error:
         raise typer.BadParameter(str(error), param_hint=option) from error

@@ -117,6 +117,12 @@ def test_a_long_line_is_read_or_refused(name):
         read_or_refused(content[:place] + unit * (200_000 // len(unit)) + content[place:])
 
 
+def test_marks_in_quotes_count_toward_no_limit(monkeypatch):
+    for name in ("CONTAINERS", "VALUES"):
+        monkeypatch.setattr(limits, name, replace(getattr(limits, name), most=50))
+    assert read(json.dumps({"ttft_ms": 1, "response": '{[a, \\"' * 10 + "{[," * 60}).encode()).trials
+
+
 def test_an_overlong_line_costs_only_itself():
     reading = read(b"." * (limits.MAX_LINE + 1) + b"\n" + SAMPLES["llama-perplexity.log"])
     assert reading.trials[0].measurements

@@ -68,6 +68,28 @@ def test_later_edits_stay_unless_the_backups_are_asked_for(cli, edited, tmp_path
     assert reads.studies()["sources"].sum() == 7
 
 
+@pytest.mark.parametrize("name", ["core.duckdb", "it's a.csv", "md:x"])
+def test_a_backup_may_have_any_name(cli, stored, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert [cli(command, name)[0] for command in ("backup", "backup", "restore")] == [0, 0, 0]
+
+
+def test_a_backup_that_has_become_a_store_is_not_overwritten(cli, stored, study, home, tmp_path, monkeypatch):
+    (other := tmp_path / "elsewhere" / connection.FILE_NAME).parent.mkdir()
+    cli("backup", other)
+    elsewhere(monkeypatch, tmp_path)
+    study(({}, {"nll": 1}))
+    monkeypatch.setenv("INFERDECK_HOME", str(home))
+    assert "not a backup" in cli("backup", other)[2]
+
+
+def test_reading_again_never_undoes_an_edit_made_meanwhile(cli, stored):
+    listed = reads.sources(["fixtures"])
+    cli("reread", "--study", "fixtures", "--source", "own.txt", "--set", "site=lab")
+    assert [one.name for one in pipeline.reread(listed) if "edited it meanwhile" in one.detail] == ["own.txt"]
+    assert reads.tables(["fixtures"]).values_of["site"] == ["lab"]
+
+
 def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
     before = contents()
     (tmp_path / "notes").write_text("mine")
@@ -84,7 +106,7 @@ def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "cause", ["no file", "damaged", "Cannot read", "no Inferdeck backup", "Upgrade Inferdeck", "itself"]
+    "cause", ["no file", "damaged", "Cannot restore", "no Inferdeck backup", "Upgrade Inferdeck", "itself"]
 )
 def test_a_bad_backup_is_refused_and_changes_nothing(cli, stored, study, contents, cause, tmp_path):
     file = tmp_path / "b.csv"
@@ -93,7 +115,7 @@ def test_a_bad_backup_is_refused_and_changes_nothing(cli, stored, study, content
     study(({}, {"nll": 1}))
     if cause == "damaged":
         file.write_text("a,b\n1,2\n")
-    elif cause == "Cannot read":
+    elif cause == "Cannot restore":
         file.write_bytes(file.read_bytes()[:20_000])
     elif cause in ("no Inferdeck backup", "Upgrade Inferdeck"):
         with duckdb.connect(file.rename(tmp_path / "b.duckdb")) as db:
