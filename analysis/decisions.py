@@ -101,8 +101,11 @@ def between(interval: Interval | None) -> str:
     return " to ".join(map(percent, interval)) if interval and all(map(math.isfinite, interval)) else ""
 
 
-def pair_table(found: Comparison) -> pl.DataFrame:
-    """For reading: figures are text, each in its own unit."""
+def pair_table(found: Comparison, most: int | None = None) -> pl.DataFrame:
+    """For reading: figures are text, each in its own unit. Of more than `most` pairs, the worse ones come first."""
+    pairs = found.pairs
+    if most and len(pairs) > most:
+        pairs = sorted(pairs, key=lambda pair: VERDICTS.index(pair.verdict))[: most + 1]
     rows = [
         {
             "Metric": pair.axis.label,
@@ -116,7 +119,7 @@ def pair_table(found: Comparison) -> pl.DataFrame:
             "Runs": " and ".join(map(str, pair.runs)),
             "Why": pair.reason or pair.change.method,
         }
-        for pair in found.pairs
+        for pair in pairs
     ]
     return _without_blanks(rows)
 

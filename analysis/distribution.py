@@ -110,14 +110,16 @@ def mode_label(rows: pl.DataFrame) -> str | None:
 
 
 def percentiles(points: Points, axis: Axis, titles: Iterable[str] = PERCENTILES) -> pl.DataFrame:
-    """For each point, a column for each statistic that its repeats can give. One number a run has no percentiles."""
+    """For each point, a column for each statistic that the same repeats can give as gave its figure."""
     members, selection, found = points.members(), axis.selection, points.frame.select("point")
     for title in titles:
         stat = PERCENTILES[title]
         if stat == axis.stat:
             figures = points.frame.select("point", value=axis.col())
         else:
-            figures = figures_of(runs_of(members, selection, stat))
+            runs = runs_of(members, selection, stat)
+            both = pl.concat(one.select("point", "repeat") for one in (runs, points.runs(axis)))
+            figures = figures_of(runs).filter(~among(both.filter(both.is_unique())["point"], "point"))
         if stat == "mean":  # else it would be the median of the runs again
             stating = among(selection.measurements.filter(stat="mean")["repeat"], "repeat")
             real = members.filter(pl.col("metric") == axis.metric.name, (pl.col("samples") > 0) | stating)

@@ -8,7 +8,7 @@ import polars as pl
 from ..schemas.conditions import PHASE, in_order, is_system, is_workload, tells_apart
 from ..schemas.errors import ViewError
 from ..schemas.stats import is_stat
-from ..schemas.tables import CONDITION, SOURCE, STUDY, Tables, among, conditions_of, keys_of, stacked
+from ..schemas.tables import CONDITION, SOURCE, STUDY, Tables, among, conditions_of, keys_of, stacked, stated
 from ..schemas.units import counted
 from .point_table import WORKLOAD, Points, described, gathered, listed
 from .repeats import Selection, Where, basis_key, failures, is_basis_key, select
@@ -138,13 +138,15 @@ def _names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
     if (names == "").any():
         telling = [key for key in keys_of(frame) if key in ("model", "quant", "arm")]
         names = names.zip_with(names != "", described(frame, telling, CONDITION)).replace("", "all trials")
-    if not (twins := names.is_duplicated()).any():
+    if names.is_unique().all():
         return names
-    first = members.filter(pl.col("point").is_first_distinct())
-    used = [pl.when(pl.col(SPLIT + key).is_not_null()).then(pl.lit(key)) for key in keys]
-    told = pl.concat_str(pl.lit(None, pl.String), *used, separator=", ", ignore_nulls=True).replace("", None)
-    longer = pl.format("{} ({}; {})", names, told.fill_null(first["metric"]), first[SOURCE].cast(pl.String))
-    return frame.select(pl.when(twins).then(longer).otherwise(names)).to_series()
+    first, short = members.filter(pl.col("point").is_first_distinct()), names
+    for spelled in (pl.lit, lambda key: pl.lit(f"{key}=") + stated(frame, key, SPLIT)):
+        used = [pl.when(pl.col(SPLIT + key).is_not_null()).then(spelled(key)) for key in keys]
+        told = pl.concat_str(pl.lit(None, pl.String), *used, separator=", ", ignore_nulls=True).replace("", None)
+        longer = pl.format("{} ({}; {})", short, told.fill_null(first["metric"]), first[SOURCE].cast(pl.String))
+        names = frame.select(pl.when(names.is_duplicated()).then(longer).otherwise(names)).to_series()
+    return names
 
 
 def _failures(tables: Tables, where: Where, finished: pl.DataFrame) -> pl.DataFrame:

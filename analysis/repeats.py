@@ -109,7 +109,7 @@ def _select(
             continue
         keep = among(trials.filter(stated(trials, key).is_in(allowed))["trial"])
         measurements = measurements.filter(keep)  # after a filter on labels, only samples count
-        samples = samples.filter(keep | stated(samples, key, LABEL).is_in(allowed))
+        samples = samples.filter(stated(samples, key, LABEL).is_in(allowed).fill_null(keep))  # its own label wins
 
     bases, measurements, samples = _one_basis(name, measurements, samples, dict(filters).get(basis_key(name), ()))
     unit = measurements["unit"][0] if measurements.height else ""

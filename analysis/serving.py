@@ -20,8 +20,8 @@ def with_cost(tables: Tables, price: float | None) -> Tables:
     """Add the cost of a million output tokens, wherever there is a price and an output throughput."""
     if not price and CONDITION + PRICE not in tables.trials:
         return tables
-    own = tables.trials.with_columns(own=stated(tables.trials, PRICE).fill_null("")).select("trial", "own")
-    prices = {trial: as_number(text) or price for trial, text in own.iter_rows()}
+    own = tables.trials.with_columns(own=stated(tables.trials, PRICE)).select("trial", "own")
+    prices = {trial: price if text is None else as_number(text) for trial, text in own.iter_rows()}
     rows = [
         (trial, hourly / (rate * 3600) * 1e6, f"{spell(hourly)} an hour / ({pointer} × 3600) × 10^6", basis)
         for trial, rate, pointer, basis in rates(tables, "output_throughput").rows()
@@ -77,7 +77,7 @@ def _shares_within(tables: Tables, limits: dict[str, Limit]) -> dict[int, tuple[
     if not all(name in tables.sampled for name in limits):
         return {}
     names = [name for name in (*PER_REQUEST, "error_rate") if name in tables.sampled]
-    columns = "trial", "series", "position", pl.col("metric").cast(pl.String), "value"
+    columns = "trial", "series", "position", "length", pl.col("metric").cast(pl.String), "value"
     samples = pl.concat(
         tables.samples(name).filter(stated(tables.samples(name), "kind", "") == "request").select(columns)
         for name in names
@@ -85,7 +85,9 @@ def _shares_within(tables: Tables, limits: dict[str, Limit]) -> dict[int, tuple[
     apart = pl.col("series").n_unique().over("trial", "metric").max().over("trial") > 1
     batch = pl.when(apart).then("series").otherwise(0)  # else a file may have given each metric a series of its own
     values = {name: pl.when(pl.col("metric") == name).then("value").max() for name in (*PER_REQUEST, "error_rate")}
-    requests = samples.with_columns(series=batch).group_by("trial", "series", "position").agg(**values)
+    requests = (
+        samples.with_columns(series=batch).group_by("trial", "series", "position").agg(pl.col("length").max(), **values)
+    )
     finished = (pl.col("error_rate").fill_null(0) == 0) & pl.any_horizontal(pl.col(PER_REQUEST).is_not_null())
     # A reply of one token has no TPOT to break a limit with.
     within = (limit.within(pl.col(name)).fill_null(name == "tpot") for name, limit in limits.items())
@@ -94,7 +96,10 @@ def _shares_within(tables: Tables, limits: dict[str, Limit]) -> dict[int, tuple[
         .group_by("trial")
         .agg(good=pl.all_horizontal(within).sum(), finished=pl.len(), **{name: pl.col(name).count() for name in limits})
     )
-    sent = requests.group_by("trial", "series").agg(sent=pl.col("position").max() + 1)  # a gap is a miss
+    # A gap is a miss. Series that an older version stored have no length.
+    sent = requests.group_by("trial", "series").agg(
+        sent=pl.coalesce(pl.col("length").max(), pl.col("position").max() + 1)
+    )
     counts = counts.filter(pl.col(name) > 0 for name in limits).join(
         sent.group_by("trial").agg(pl.col("sent").sum()), on="trial"
     )

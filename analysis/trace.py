@@ -8,7 +8,7 @@ import polars as pl
 
 from ..schemas import units
 from ..schemas.conditions import PLACES, spell
-from ..schemas.tables import CONDITION, POINTER, SOURCE, Tables, among, keys_of
+from ..schemas.tables import CONDITION, POINTER, SOURCE, Tables, among, apart, keys_of
 from .point_table import Points
 from .summary import Axis, Figure
 
@@ -31,11 +31,8 @@ def method(axis: Axis, figure: Figure) -> str:
 def trials(tables: Tables, points: Points) -> pl.DataFrame:
     mine = tables.trials.filter(among(points.members()["trial"]))
     conditions = {key: pl.col(CONDITION + key).cast(pl.String) for key in keys_of(mine) if key not in PLACES}
-    columns = {
-        "Trial": pl.col("trial"),
-        "Status": pl.col("status"),
-        "File": pl.col(SOURCE).cast(pl.String),
-    } | conditions
+    columns = {"Trial": pl.col("trial"), "Status": pl.col("status"), "File": pl.col(SOURCE).cast(pl.String)}
+    columns |= apart(conditions, columns)
     return mine.select(column.alias(title) for title, column in columns.items())
 
 

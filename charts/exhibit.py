@@ -15,7 +15,7 @@ from ..analysis.point_table import Points, listed
 from ..analysis.points import View
 from ..analysis.repeats import is_basis_key
 from ..analysis.summary import Axis
-from ..schemas.tables import SOURCE, STUDY
+from ..schemas.tables import SOURCE, STUDY, apart
 from .theme import CONFIG, NARROW, Row
 
 
@@ -99,7 +99,7 @@ def provenance(view: View, points: Points, axes: Iterable[Axis]) -> Provenance:
 def point_table(points: Points, columns: Mapping[str, pl.Expr | pl.Series], keys: Sequence[str] = ()) -> pl.LazyFrame:
     """A row for each point: its conditions, these columns, and its files."""
     named = {key: points.shared(key) for key in (*keys, *points.keys)} or {"Point": pl.col("name")}
-    titled = {title: column for title, column in {**named, **columns}.items() if title != "Source"}
+    titled = {**apart(named, [*columns, "Source"]), **columns}
     table = points.frame.with_columns(column.alias(f"titled:{title}") for title, column in titled.items()).lazy()
     table = table.join(sources_of(points.all_members, "point"), on="point", maintain_order="left")
     return table.select(*(pl.col(f"titled:{title}").alias(title) for title in titled), "Source")

@@ -6,7 +6,7 @@ import polars as pl
 from ..analysis import distribution
 from ..analysis.points import View
 from ..analysis.summary import Axis
-from ..schemas.tables import CONDITION, LABEL, POINTER, SOURCE, labels_of
+from ..schemas.tables import CONDITION, LABEL, POINTER, SOURCE, apart, labels_of
 from . import thinning
 from .exhibit import Exhibit, exhibit, point_table, provenance
 from .theme import Row, axis_title, marks, span, style
@@ -96,7 +96,7 @@ def percentile_table(view: View, axis: Axis, noun: str) -> Exhibit:
         notes.append("With n below 100, the p99 is little more than the maximum.")
     if not all(counts):
         notes.append(
-            "Without n, figures are as the files state them, and the median over trials where there are several."
+            "Without n, each figure is the median of the trials' own, and is left out unless they can all give it."
         )
     return Exhibit(f"Percentiles of {axis.metric.label}", {}, table, provenance(view, points, [axis]), notes)
 
@@ -105,11 +105,11 @@ def sample_table(view: View, axis: Axis, samples: pl.DataFrame, extra: dict[str,
     """A row for each sample: its point's conditions, its labels, its value and its place in the file."""
     points, labels = view.having(axis), labels_of(samples)
     keys = [key for key in points.keys if key not in labels]
-    columns = {key: pl.col(f"point {CONDITION}{key}").cast(pl.String) for key in keys}
-    columns |= {key: pl.col(LABEL + key).cast(pl.String) for key in labels}
-    columns[axis.titled(axis.metric.label)] = pl.col("value") / axis.divisor
+    theirs = {key: pl.col(f"point {CONDITION}{key}").cast(pl.String) for key in keys}
+    theirs |= {key: pl.col(LABEL + key).cast(pl.String) for key in labels}
+    columns = {axis.titled(axis.metric.label): pl.col("value") / axis.divisor}
     columns |= {title: pl.col(column) for column, title in (extra or {}).items() if not column.startswith(LABEL)}
     columns |= {"Source": pl.col(SOURCE).cast(pl.String), "Pointer": POINTER}
     said = points.frame.select("point", pl.col([CONDITION + key for key in keys]).name.prefix("point "))
     rows = samples.lazy().sort("point", "row").join(said.lazy(), "point", "left", maintain_order="left")
-    return rows.select(column.alias(title) for title, column in columns.items())
+    return rows.select(column.alias(title) for title, column in (apart(theirs, columns) | columns).items())

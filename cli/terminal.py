@@ -14,6 +14,7 @@ from ..schemas.units import rounded
 if TYPE_CHECKING:
     import polars as pl
 
+MAX_WRAPPED = 500  # rows; Rich takes a millisecond for each
 Item = TypeVar("Item")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last ones reverse text
@@ -28,14 +29,19 @@ def say_json(value: Any) -> None:
 
 
 def say_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    head, *body = ([_plain(str(cell)) if cell is not None else "" for cell in row] for row in (columns, *rows))
+    if len(body) > MAX_WRAPPED:
+        widths = [max(map(len, column)) for column in zip(head, *body, strict=True)]
+        say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (head, *body)))
+        return
     from rich.console import Console
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False)
-    for column in columns:
-        table.add_column(_plain(column), overflow="fold")
-    for row in rows:
-        table.add_row(*("" if cell is None else _plain(str(cell)) for cell in row))
+    for column in head:
+        table.add_column(column, overflow="fold")
+    for row in body:
+        table.add_row(*row)
     width = None if sys.stdout.isatty() else 100_000  # a pipe gets whole lines
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 

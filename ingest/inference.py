@@ -189,7 +189,7 @@ def _placed(rows: list[Field], series: Series, figures: list[Use]) -> Series:
                 name: [column[index[row.pointer]] if row.pointer in index else None for row in every]
                 for name, column in series.values.items()
             }
-            rows, series = every, replace(series, values=spread)
+            rows, series = every, replace(series, values=spread, length=len(rows))
     return located(rows, series, {use.name: use.field for use in figures})
 
 

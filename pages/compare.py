@@ -40,7 +40,7 @@ def show() -> None:
     text.caveats(doubts.of_comparison(found))
     if found.pairs:
         display.show(forest_chart(found), "forest", table=False)
-        text.sentences(decisions.pair_table(found))
+        text.sentences(decisions.pair_table(found, text.MAX_ROWS))
     text.notes(found.view.notes)
     if found.unmatched:
         st.subheader("Without a partner", anchor=False)

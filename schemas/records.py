@@ -34,6 +34,7 @@ class Series:
     pointers: dict[str, str] = field(default_factory=dict)  # for each metric, with * for the sample's position
     lines: list[int] | None = None  # for each sample, if the file is a log
     raw_units: dict[str, str] = field(default_factory=dict)  # for each metric, as the file wrote it
+    length: int | None = None  # how many samples there are, if some of the gaps are other trials' places
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,14 @@ POINTER = pl.coalesce(
     pl.col("pointer").cast(pl.String).str.split("*").list.join(pl.col("position").cast(pl.String)),
 ).alias("pointer")  # a sample's own place, from its series' pattern
 NO_SAMPLES = pl.DataFrame(
-    schema={"trial": pl.Int64, "series": pl.Int32, "position": pl.Int32, "value": pl.Float64, "line": pl.Int32}
+    schema={
+        "trial": pl.Int64,
+        "series": pl.Int32,
+        "position": pl.Int32,
+        "value": pl.Float64,
+        "line": pl.Int32,
+        "length": pl.Int64,
+    }
     | dict.fromkeys(("metric", "kind", "pointer", "raw_unit", "basis"), pl.String)
 )
 
@@ -100,6 +107,11 @@ def stated(frame: pl.DataFrame, key: str, prefix: str = CONDITION) -> pl.Expr:
 
 def conditions_of(row: Mapping[str, Any], prefix: str = CONDITION) -> dict[str, str]:
     return {name[len(prefix) :]: value for name, value in row.items() if value is not None and name.startswith(prefix)}
+
+
+def apart(theirs: Mapping[str, pl.Expr], ours: Collection[str]) -> dict[str, pl.Expr]:
+    """A user's columns, renamed where a title of ours is the same."""
+    return {f"{key} (condition)" if key in ours else key: column for key, column in theirs.items()}
 
 
 def ranked(values: pl.Series) -> pl.Series:

@@ -93,7 +93,7 @@ def _samples(visit: Visit, metric: str | None) -> pl.DataFrame:
     if not heads["start"].is_sorted():
         samples = samples[heads.select(pl.int_ranges("start", "end", dtype=pl.UInt32).explode()).to_series()]
     series = heads.select(keys).join(series, on=keys, maintain_order="left").drop(keys)
-    series = series.with_columns(ranked(column) for column in series)
+    series = series.with_columns(ranked(column) for column in series.drop("length"))
     samples = samples.hstack(series[heads.select(stretch).to_series()])
     return _spread(samples, "labels", LABEL) if more else samples
 

@@ -41,6 +41,7 @@ STEPS = [
     """,
     """
     CREATE TABLE core.mappings (shape VARCHAR PRIMARY KEY, mapping VARCHAR NOT NULL);
+    ALTER TABLE core.series ADD length BIGINT;
     """,
 ]
 

@@ -17,10 +17,10 @@ _COLUMNS = {  # a source's bytes go apart
     "sources": "source study name sha256 size reader reader_version options notes credit example added_utc",
     "trials": "trial source conditions status",
     "measurements": "trial metric stat value unit origin pointer raw raw_unit basis",
-    "series": "trial series metric kind pointer raw_unit basis",
+    "series": "trial series metric kind pointer raw_unit basis length",
 }
 _TYPES = {  # of those that are not text
-    **dict.fromkeys(("source", "size", "reader_version", "trial", "series"), "BIGINT"),
+    **dict.fromkeys(("source", "size", "reader_version", "trial", "series", "length"), "BIGINT"),
     **{"value": "DOUBLE", "example": "BOOLEAN", "notes": "VARCHAR[]", "conditions": "MAP(VARCHAR, VARCHAR)"},
 }
 _LARGE = 16 * 2**20  # from here on, a file is mostly digits, and looking for repeats in them costs more than it saves
@@ -48,8 +48,9 @@ class Rows:
             self.tables["measurements"] += [(self.trial, *vars(one).values()) for one in trial.measurements]
             for place, series in enumerate(trial.series):
                 for name in series.values:
+                    length = series.length or len(series.values[name])
                     about = (series.kind, series.pointers.get(name, series.pointer), series.raw_units.get(name))
-                    self.tables["series"].append((self.trial, place, name, *about, series.basis))
+                    self.tables["series"].append((self.trial, place, name, *about, series.basis, length))
                     self.columns.setdefault(tuple(sorted(series.labels)), []).append((self.trial, place, name, series))
 
     def insert(self, db: Connection) -> None:

@@ -97,6 +97,7 @@ def _series(series: Field) -> Series:
         pointers,
         lines or None,
         stated(**series["raw_units"].members()),
+        None if series["length"].value is None else _line(series["length"]),
     )
 
 
@@ -108,7 +109,7 @@ def _texts(column: Field) -> list[str | None]:
 
 def _line(row: Field) -> int:
     if not isinstance(row.value, int) or not 0 < row.value < 2**31:
-        raise row.wrong("a line number")
+        raise row.wrong("a whole number above zero")
     return int(row.value)
 
 

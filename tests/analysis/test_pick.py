@@ -12,6 +12,7 @@ from inferdeck.analysis.pick import pick
 from inferdeck.analysis.points import build
 from inferdeck.analysis.serving import with_cost, with_goodput
 from inferdeck.schemas.errors import UsageError
+from inferdeck.store import reads
 
 MIB = 2**20
 QUANT_STUDY = Path(__file__).parents[3] / "shared" / "corpus" / "quant-study"
@@ -139,6 +140,17 @@ def test_goodput_follows_the_limits_and_errors_are_misses(study, line, good):
     assert (figure(tables, "goodput"), figure(tables, "slo_attainment")) == pytest.approx((good / 2, good / 5))
 
 
+@pytest.mark.parametrize("ttft", [[None, None, 100, 100], [100, 100, None, None]])
+def test_a_request_with_no_figure_is_a_miss_wherever_it_stands(study, ttft):
+    assert figure(with_goodput(study(({}, {"ttft": ttft})), limits("ttft<=1s")), "slo_attainment") == 0.5
+
+
+def test_another_trials_rows_are_no_misses(cli, tmp_path):
+    (tmp_path / "s.json").write_text(json.dumps([{"id": i, "model": "ab"[i % 2], "ttft_ms": 5} for i in range(6)]))
+    cli("ingest", tmp_path / "s.json")
+    assert figure(with_goodput(reads.tables(["s"]), limits("ttft<=1s")), "slo_attainment") == 1
+
+
 def test_no_goodput_where_a_limit_cannot_be_checked(study):
     tables = study(({}, {"ttft": [100, 200], "e2e": 900, "request_throughput": 2}))
     assert "goodput" not in with_goodput(tables, limits("ttft<=1s; e2e<=1s")).trials_of
@@ -148,6 +160,7 @@ def test_cost_is_a_metric_like_any_other(study):
     tables = study(
         ({"device": "small"}, {"output_throughput": 1000}),
         ({"device": "big", "hourly_price": 7.2}, {"output_throughput": 1500}),
+        ({"device": "odd", "hourly_price": "$4"}, {"output_throughput": 9000}),
     )
     found = pick(with_cost(tables, 3.6), "token_cost", "minimize")
     assert [(point.name, point[found.goal]) for point in found.passing] == [("small", 1), ("big", pytest.approx(4 / 3))]

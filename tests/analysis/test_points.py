@@ -1,6 +1,6 @@
 import pytest
 
-from inferdeck.analysis import breakdown, defaults, findings, trace
+from inferdeck.analysis import breakdown, defaults, distribution, findings, trace
 from inferdeck.analysis.frontier import tradeoff
 from inferdeck.analysis.points import build
 from inferdeck.ingest import pipeline
@@ -109,6 +109,25 @@ def test_another_experiment_that_names_no_model_lends_nothing(example, study):
 def test_a_figure_lent_to_several_systems_is_noted(study):
     tables = study(({"model": "a"}, {"ttft": 1}), ({"model": "b"}, {"ttft": 2}), ({}, {"nll": 3}))
     assert "NLL do not state model" in build(tables, ["ttft", "nll"]).notes[0]
+
+
+def test_names_are_unique_when_their_words_repeat(study):
+    tables = study(
+        *((dict(zip(("model", "quant", "arm"), name, strict=True)), {"nll": 1}) for name in ("xyy", "xyx", "zzz"))
+    )
+    assert len(figures(build(tables, ["nll"]))) == 3
+
+
+def test_a_samples_label_outranks_its_trials_condition(study):
+    tables = study(
+        ({"reuse": "hit"}, {"ttft": [900, 900, 10, 20]}, {"labels": {"reuse": ["miss", "miss", "hit", None]}})
+    )
+    assert list(figures(build(tables, ["ttft"], {"reuse": ["hit"]})).values()) == [(15,)]
+
+
+def test_a_row_of_percentiles_rests_on_one_set_of_trials(study):
+    view = build(study(({}, {"ttft": [1, 2, 3]}), ({}, {"ttft:median": 100})), ["ttft"])
+    assert distribution.percentiles(view.points, view.axes[0], ("Median", "Max")).rows() == [(0, 51, None)]
 
 
 def test_names_are_unique(study):

@@ -93,6 +93,12 @@ def test_odd_names_stay_text(study):
     assert set(pl.read_csv(FORMATS["csv"].write(exhibit))["a[0].b"]) == {"</script><b>x", "'=1+1", "-5"}
 
 
+def test_a_condition_named_like_a_column_of_ours_is_kept(study):
+    view = build(study(*(({"n": n}, {"ttft": [1, 2, 3]}) for n in (1, 4))), ["ttft"])
+    table = samples.percentile_table(view, view.axes[0], "request").table
+    assert table.select("n (condition)", "n").rows() == [("1", 3), ("4", 3)]
+
+
 def test_a_series_keeps_its_colour_under_a_filter(example):
     tables = example("planner-cache")
     scales = [colour(tables, "arm", shown).to_dict()["scale"] for shown in (tables.values_of["arm"], ["p_cache_only"])]
