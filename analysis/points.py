@@ -141,8 +141,8 @@ def _names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
     if names.is_unique().all():
         return names
     first, short = members.filter(pl.col("point").is_first_distinct()), names
-    for spelled in (pl.lit, lambda key: pl.lit(f"{key}=") + stated(frame, key, SPLIT)):
-        used = [pl.when(pl.col(SPLIT + key).is_not_null()).then(spelled(key)) for key in keys]
+    bare = [pl.when(pl.col(SPLIT + key).is_not_null()).then(pl.lit(key)) for key in keys]
+    for used in (bare, [pl.lit(f"{key}=") + stated(frame, key, SPLIT) for key in keys]):
         told = pl.concat_str(pl.lit(None, pl.String), *used, separator=", ", ignore_nulls=True).replace("", None)
         longer = pl.format("{} ({}; {})", short, told.fill_null(first["metric"]), first[SOURCE].cast(pl.String))
         names = frame.select(pl.when(names.is_duplicated()).then(longer).otherwise(names)).to_series()
