@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,9 @@ from hypothesis import settings
 from inferdeck.cli.main import main
 from inferdeck.ingest import pipeline
 from inferdeck.store import reads
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # or the workers' torch threads would spin, waiting for each other's cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

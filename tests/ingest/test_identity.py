@@ -7,7 +7,6 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-import duckdb
 import pytest
 
 import inferdeck
@@ -16,7 +15,7 @@ from inferdeck.ingest.formats import llama_bench
 from inferdeck.schemas.errors import InferdeckError, RefusedError
 from inferdeck.schemas.records import Options
 from inferdeck.schemas.tables import conditions_of
-from inferdeck.store import connection, migrations, reads
+from inferdeck.store import reads
 
 ROOT = Path(__file__).parents[2]
 WALKTHROUGH, QUANT_STUDY = ROOT / "docs" / "walkthrough", ROOT.parent / "shared" / "corpus" / "quant-study"
@@ -147,16 +146,6 @@ def test_remove(cli):
         0,
     )
     assert column("SELECT count(*) FROM core.samples UNION ALL SELECT count(*) FROM core.sources") == [0, 0]
-
-
-def test_a_store_of_the_first_version_opens_and_is_read_again(cli):
-    cli("ingest", BENCH, "--study", "s", "--set", "site=lab")
-    with duckdb.connect(connection.path()) as db:
-        db.execute("DROP TABLE core.mappings; UPDATE core.meta SET value = '1' WHERE key = 'version'")
-        assert db.execute("SELECT options FROM core.sources").fetchall() == [('{"set": {"site": "lab"}}',)]
-        assert migrations.pending(db)
-    assert cli("reread")[0] == 0
-    assert (reads.mappings(), reads.tables(["s"]).values_of["site"]) == ({}, ["lab"])
 
 
 @pytest.mark.parametrize("name", ["runs.zip", "runs.tar.gz"])

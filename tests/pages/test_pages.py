@@ -1,6 +1,7 @@
 import pytest
 from visiting import charts, press, settled, visit, words
 
+from inferdeck.analysis import defaults
 from inferdeck.ingest import pipeline
 from inferdeck.pages import access
 from inferdeck.store import reads
@@ -42,7 +43,8 @@ def test_pages_open_on_an_answer(example, page, address, answer, count):
 def test_every_metric_of_every_format_draws_or_explains(fixtures, page):
     list(pipeline.ingest(pipeline.find([fixtures]), {}))
     tables = reads.tables(["fixtures"])
-    for name in tables.trials_of:
+    offered = {"memory": defaults.memory_metrics, "latency": defaults.time_metrics, "quality": defaults.quality_metrics}
+    for name in offered.get(page, list)(tables.trials_of):
         app = visit(page, **{"y" if page == "trade-offs" else "metric": name})
         assert charts(app) or app.info, name
 
