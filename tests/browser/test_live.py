@@ -20,7 +20,7 @@ def test_a_run_on_a_tiny_model_outlives_a_reload_and_ends_as_a_chart(page, serve
         try:
             expect(page.get_by_role("button", name="Cancel")).to_be_visible()
             page.reload()
-            expect(page.get_by_text("Finished. Kept 6 trials.")).to_be_visible(timeout=300_000)
+            expect(page.get_by_text("Finished. Kept 6 trials.", exact=True)).to_be_visible(timeout=300_000)
         finally:
             for job in jobs.everything():
                 job.cancel()
