@@ -14,7 +14,7 @@ from . import defaults
 from .change import Change, change, runs_by_point
 from .matching import SIDES, Side, differences, match
 from .point_table import Point, Points, listed
-from .points import View, check_keys, parse_metric
+from .points import ENDING, View, check_keys, parse_metric
 from .repeats import Where, basis_key, failures, select
 from .summary import Axis, axis_of
 from .verdicts import JUDGED, holm, verdict
@@ -167,9 +167,9 @@ def _unfinished(tables: Tables, where: Where, trials: list[pl.Series], keys: lis
         telling = [
             key for key in keys_of(mine) if tells_apart(key) and (key in keys or mine[CONDITION + key].n_unique() > 1)
         ]
-        lost = failures(tables, where).filter(among(numbers)).select("status", *(CONDITION + key for key in telling))
-        for row in lost.iter_rows(named=True):
-            yield Unmatched(side, conditions_of(row), None, "out of memory" if row["status"] == "oom" else "failed")
+        lost = failures(tables, where).filter(among(numbers))
+        for row in lost.select(*(CONDITION + key for key in telling), ending=ENDING).iter_rows(named=True):
+            yield Unmatched(side, conditions_of(row), None, row["ending"])
 
 
 def _judged(pairs: list[Pair], tolerance: float) -> list[Pair]:
@@ -191,6 +191,4 @@ def _judged(pairs: list[Pair], tolerance: float) -> list[Pair]:
 
 def _notes(pairs: list[Pair]) -> Iterator[str]:
     for axis in dict.fromkeys(pair.axis for pair in pairs):
-        if axis.selection.unfiltered:
-            keys, label = ", ".join(axis.selection.unfiltered), axis.metric.label
-            yield f"The filter on {keys} leaves {label} alone: none of its trials state that."
+        yield from axis.selection.filter_notes()

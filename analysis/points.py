@@ -15,6 +15,9 @@ from .repeats import Selection, Where, basis_key, failures, is_basis_key, select
 from .split import SPLIT, split
 from .summary import Axis, axis_of
 
+# How a trial that did not finish ended.
+ENDING = pl.when(pl.col("status") == "oom").then(pl.lit("out of memory")).otherwise(pl.lit("failed"))
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -22,10 +25,7 @@ class Failure:
     name: str
     conditions: dict[str, str]  # those in its name
     stated: dict[str, str]  # all of them
-
-    @property
-    def words(self) -> str:
-        return "out of memory" if self.status == "oom" else "failed"
+    words: str
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,10 @@ class View:
             raise ViewError(" ".join([reason, *self.notes]))
 
     def failures(self, most: int | None = None) -> list[Failure]:
-        rows = self.failed.slice(0, most).iter_rows(named=True)
-        return [Failure(row["status"], row["name"], conditions_of(row, SPLIT), conditions_of(row)) for row in rows]
+        return [
+            Failure(row["status"], row["name"], conditions_of(row, SPLIT), conditions_of(row), row["ending"])
+            for row in self.failed.slice(0, most).with_columns(ending=ENDING).iter_rows(named=True)
+        ]
 
 
 def build(
@@ -174,8 +176,8 @@ def _selection_notes(selection: Selection) -> Iterator[str]:
             f"out: {listed(repr(basis) for basis in selection.bases[1:])}. "
             f"To see one, filter on {basis_key(selection.metric.name)}."
         )
-    if selection.unfiltered and selection.repeats.height:
-        yield f"The filter on {', '.join(selection.unfiltered)} leaves {label} alone: none of its trials state that."
+    if selection.repeats.height:
+        yield from selection.filter_notes()
 
 
 def _axis_notes(axis: Axis, points: Points) -> Iterator[str]:
@@ -215,8 +217,7 @@ def _pooling_notes(points: Points) -> Iterator[str]:
 
 def _failure_notes(failed: pl.DataFrame, finished: pl.DataFrame) -> Iterator[str]:
     if failed.height:
-        words = pl.when(pl.col("status") == "oom").then(pl.lit("out of memory")).otherwise(pl.lit("failed"))
-        names = failed.select(pl.format("{} ({})", "name", words)).to_series()
+        names = failed.select(pl.format("{} ({})", "name", ENDING)).to_series()
         yield f"Did not finish, and so in no figure: {listed(names)}."
     if partial := finished.filter(status="partial")["trial"].n_unique():
         yield f"Included: {counted(partial, 'trial')} that finished only in part."

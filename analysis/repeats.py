@@ -28,6 +28,10 @@ class Selection:
     unfiltered: list[str]  # keys of the filter that no trial of this metric states
     _given: dict[str, pl.Series] = field(default_factory=dict)
 
+    def filter_notes(self) -> list[str]:
+        keys, label = ", ".join(self.unfiltered), self.metric.label
+        return [f"The filter on {keys} leaves {label} alone: none of its trials state that."] if keys else []
+
     def stating(self, stat: str) -> pl.DataFrame:
         """For each repeat that has one, the measurement that states the statistic, or that stands in for it."""
         order = _STANDS_IN.get(stat, (stat,))

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from ..analysis import decisions, defaults, doubts
+from ..analysis import decisions, defaults
+from ..analysis.caveats import Caveat
 from ..analysis.limits import Limit, parse_limit, split_limits
 from ..analysis.load import curves
 from ..analysis.pick import Pick, pick
@@ -56,21 +57,21 @@ def choose(tables: Tables, wanted: str, within: Sequence[Limit], where: Where, b
         return None
 
 
-def answer(found: Pick) -> None:
+def answer(found: Pick, caveats: Sequence[Caveat]) -> None:
     text.finding(*decisions.of_pick(found), *list(decisions.of_loads(found))[:3])
-    text.caveats(doubts.of_pick(found))
+    text.caveats(caveats)
 
 
 def details(found: Pick, by: list[str] | None, said: Sequence[str]) -> None:
     st.subheader("Candidates", anchor=False)
     text.sentences(decisions.pick_table(found))
     text.notes([*list(decisions.of_loads(found))[3:], *(note for note in found.view.notes if note not in said)])
-    tables, sweeps = found.view.tables, curves(found.view.points)
+    tables = found.view.tables
     names = [name for name in (GOODPUT, ATTAINMENT) if name in tables.trials_of]
     if ATTAINMENT not in names:
         return
     st.subheader("Goodput", anchor=False)
-    view = build(tables, names, found.view.where, by)
+    view, sweeps = build(tables, names, found.view.where, by), curves(found.view.points)
     numeric = sweeps and any(as_number(point.shared.get(sweeps[0].key, "")) for point in view.points)
     axes = [axis for axis in view.axes if view.having(axis)]
     for axis, column in zip(axes, st.columns(len(axes) or 1, gap="medium"), strict=False):

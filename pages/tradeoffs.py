@@ -56,8 +56,9 @@ def show() -> None:
     studies = tables.values_of["study"]
     with header:
         display.report(lambda: report.of_study(tables, reads.sources(studies), where, chosen), " ".join(studies))
+    doubted = doubts.of_pick(chosen) if chosen else []
     if chosen:
-        pick.answer(chosen)
+        pick.answer(chosen, doubted)
 
     view = build(tables, [x + x_stat, y + y_stat, *extra], where, by or None)
     found = tradeoff(view, *view.axes[:2])
@@ -71,7 +72,7 @@ def show() -> None:
     display.show(chart, f"tradeoff:{picked}", on_pick=_pick)  # a new key clears the last click
     text.notes(found.notes)
     if chosen:
-        said = {one.kind for one in doubts.of_pick(chosen)}
+        said = {one.kind for one in doubted}
         text.caveats(one for one in warnings if one.kind not in said)
         pick.details(chosen, by or None, found.notes)
     panels.left_out(tables, where, found.points, of_tradeoff)
