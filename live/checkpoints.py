@@ -53,6 +53,11 @@ class Checkpoint:
         if (limit := next(filter(None, limits), None)) and 0 < limit < tokens:
             raise SpecError(f"{what} needs a context of {tokens:,} tokens, and {self.name} has {limit:,}.")
 
+    def require_request(self, prompt_len: int, output_len: int) -> None:
+        """The last token is never fed back, so it needs no position."""
+        what = f"A prompt of {prompt_len:,} tokens with {output_len:,} generated"
+        self.require_context(prompt_len + output_len - 1, what)
+
     def fetch_weights(self) -> None:
         """After the cheap checks, so that a refusal costs no download; before any run, so that none is timed."""
         if self.on_hub:

@@ -4,6 +4,7 @@ import traceback
 
 from ..schemas.errors import InferdeckError
 
+NOT_FINITE = "The logits were not finite, as when fp16 overflows."
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed", "invalid buffer size")
 
 

@@ -9,6 +9,7 @@ from ..schemas.records import Series, Trial
 from ..schemas.spec import SpecError
 from . import texts
 from .decoding import Decoder, score
+from .faults import NOT_FINITE
 from .figures import measured
 
 
@@ -19,7 +20,7 @@ def nll(decoder: Decoder, text: texts.Text, size: int, chunk: int, count: int = 
     passages = torch.tensor([ids], device=decoder.device.where).unfold(1, size + 1, size).unbind(1)
     losses = [loss for passage in passages for loss in score(decoder, passage, chunk)]
     if not all(map(math.isfinite, losses)):
-        raise SpecError("The logits were not finite, as when fp16 overflows.")
+        raise SpecError(NOT_FINITE)
     basis = f"{text.name}, {count} × {size} tokens in chunks of {chunk}, ids {texts.fingerprint(ids)}"
     chunks = Series("chunk", {"nll": list(losses)}, basis=basis)
     return Trial({}, "ok", measured(basis, nll=statistics.fmean(losses)), [chunks])

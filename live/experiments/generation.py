@@ -37,8 +37,7 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
         raise SpecError(f"{arm.name}: an offloaded cache needs CUDA, and the device is {device.kind}.")
     checkpoint = checkpoints.find(recipe.model)
     for one in spec.workloads:
-        what = f"A prompt of {one.prompt_len:,} tokens with {one.output_len:,} generated"
-        checkpoint.require_context(one.prompt_len + one.output_len - 1, what)
+        checkpoint.require_request(one.prompt_len, one.output_len)
     checkpoint.require_context(spec.nll_context, f"nll_context = {spec.nll_context}")
     text, needed = texts.tokenized(checkpoint.tokenizer, spec.text), spec.nll_passages * spec.nll_context + 1
     if len(text.ids) < needed:

@@ -38,8 +38,12 @@ def read(path: str | None = None) -> str:
         raise SpecError(f"The text {path} is not UTF-8.") from error
 
 
+def name(path: str | None) -> str:
+    return Path(path).name if path else "Opticks"
+
+
 def tokenized(tokenizer: Any, path: str | None = None) -> Text:
-    return Text(Path(path).name if path else "Opticks", tokenizer(read(path), verbose=False)["input_ids"])
+    return Text(name(path), tokenizer(read(path), verbose=False)["input_ids"])
 
 
 def fingerprint(ids: Sequence[int]) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -12,7 +11,7 @@ from ....schemas.conditions import spell
 from ....schemas.experiments.diffusion import Arm, Spec, Workload
 from ....schemas.records import Trial
 from ....schemas.spec import SpecError
-from ... import checkpoints, faults, host, models
+from ... import checkpoints, faults, host, models, texts
 from ...figures import measured, sampled
 from ...tensors import held_bytes
 from . import judging, passages
@@ -34,7 +33,7 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
         if arm.method != "real text":
             _check_generator(spec, arm, workload, chosen[0])
     models.check(spec, judging.recipe(spec))
-    conditions = {"arm": arm.method, "dataset": Path(spec.text).name if spec.text else "Opticks"}
+    conditions = {"arm": arm.method, "dataset": texts.name(spec.text)}
     if arm.method == "real text":
         return conditions
     conditions |= {key: spell(getattr(arm, key)) for key in arm.settings if key != "model"}

@@ -8,6 +8,7 @@ from torch import Tensor
 from ....schemas.experiments.diffusion import Arm
 from ....schemas.spec import SpecError
 from ...decoding import Decoder
+from ...faults import NOT_FINITE
 from ...models import Loaded
 
 
@@ -32,7 +33,7 @@ class Sampler:
         start = torch.cat([self.opening.expand(len(prompt), -1), prompt], 1)
         tokens = self._in_order(arm, start, count) if arm.K is None else self._diffuse(arm, arm.K, start, count)
         if not self.finite:
-            raise SpecError("The logits were not finite, as when fp16 overflows.")
+            raise SpecError(NOT_FINITE)
         return tokens
 
     def _in_order(self, arm: Arm, ids: Tensor, count: int) -> Tensor:

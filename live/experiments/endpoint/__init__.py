@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TypeVar
 
 from ....schemas.experiments.endpoint import LISTED, Arm, Spec, Workload
@@ -62,7 +61,7 @@ def measure(spec: Spec, arm: Arm, server: Server, workload: Workload) -> Iterato
     width = _fit(server, text, workload.prompt_len)
     starts = range(workload.concurrency + workload.count)
     prompts = [_prompt(text, index * width, width) for index in starts]
-    dataset = {"dataset": Path(spec.text).name if spec.text else "Opticks"}
+    dataset = {"dataset": texts.name(spec.text)}
 
     def send(prompt: list[Message]) -> Reply:
         return server.ask(prompt, workload.output_len)

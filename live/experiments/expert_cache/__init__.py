@@ -47,8 +47,7 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     checkpoint.require_context(spec.nll_context, f"nll_context = {spec.nll_context}")
     text, needed = texts.tokenized(checkpoint.tokenizer, spec.text), spec.nll_context + 1
     for one in spec.workloads:
-        what = f"A prompt of {one.prompt_len:,} tokens with {one.output_len:,} generated"
-        checkpoint.require_context(one.prompt_len + one.output_len - 1, what)
+        checkpoint.require_request(one.prompt_len, one.output_len)
         needed = max(needed, (spec.requests + 1) * one.batch_size * one.prompt_len)
     if len(text.ids) < needed:  # a prompt that came twice would flatter the cache
         raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and the prompts and the NLL need {needed:,}.")

@@ -37,8 +37,7 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     """Training happens here, so that it leaves no trace in a measured process."""
     recipe, checkpoint = models.Recipe(spec.model, spec.dtype), checkpoints.find(spec.model)
     for one in spec.workloads:
-        what = f"A prompt of {one.prompt_len:,} tokens with {one.output_len:,} generated"
-        checkpoint.require_context(one.prompt_len + one.output_len - 1, what)
+        checkpoint.require_request(one.prompt_len, one.output_len)
     checkpoint.require_context(quality.PROSE, "Scoring unrelated text")
     text = texts.tokenized(checkpoint.tokenizer, spec.text)
     if len(text.ids) <= quality.PROSE:

@@ -12,6 +12,7 @@ from torch.nn.functional import cross_entropy
 from ....schemas.records import Measurement
 from ....schemas.spec import SpecError
 from ... import texts
+from ...faults import NOT_FINITE
 from ...figures import measured
 from . import facts
 from .frozen import Frozen
@@ -103,5 +104,5 @@ def _scored(frozen: Frozen, states: Tensor, targets: Tensor) -> tuple[float, flo
         right += int((logits.argmax(-1) == wanted).sum())
         loss += cross_entropy(logits, wanted, reduction="sum").item()
     if not math.isfinite(loss):
-        raise SpecError("The logits were not finite, as when fp16 overflows.")
+        raise SpecError(NOT_FINITE)
     return right / len(targets), loss / len(targets)

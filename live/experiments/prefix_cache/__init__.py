@@ -26,8 +26,7 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     recipe, checkpoint = models.Recipe(spec.model, spec.dtype), checkpoints.find(spec.model)
     text = texts.tokenized(checkpoint.tokenizer, spec.text)
     for one in spec.workloads:
-        what = f"A prompt of {one.prompt_len:,} tokens with {one.output_len:,} generated"
-        checkpoint.require_context(one.prompt_len + one.output_len - 1, what)
+        checkpoint.require_request(one.prompt_len, one.output_len)
         prompts_of(text, one)
     prefixes.require_cache(Decoder(models.skeleton(spec, recipe), devices.choose(spec.device)))
     return models.check(spec, recipe) | {"dataset": text.name, "kv_cache": "retained", "eviction": arm.eviction}
