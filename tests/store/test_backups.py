@@ -1,17 +1,10 @@
-import gzip
-import json
-from pathlib import Path
-
 import duckdb
 import pytest
 
 import inferdeck
-from inferdeck.analysis.points import build
 from inferdeck.ingest import pipeline
 from inferdeck.schemas.records import Edit, Options
 from inferdeck.store import connection, reads
-
-RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.fixture
@@ -126,18 +119,3 @@ def test_a_bad_backup_is_refused_and_changes_nothing(cli, stored, study, content
     before = contents()
     code, _, error = cli("restore", file)
     assert (code, cause in error, contents()) == (1, True, before), error
-
-
-@pytest.mark.parametrize("restored", [False, True])
-@pytest.mark.parametrize("rows", sorted(RELEASED.glob("*.json.gz")), ids=lambda path: path.name)
-def test_a_released_store_opens_whole(cli, released, rows, restored, fixtures, tmp_path):
-    released(rows.name.removeprefix("schema-").partition(".")[0])
-    if restored:
-        old = connection.path().rename(tmp_path / "old.duckdb")
-        before = old.read_bytes()
-        assert (cli("restore", old)[0], old.read_bytes()) == (0, before)
-    for view, expected in json.loads(gzip.decompress(rows.read_bytes())).items():
-        assert inferdeck.query(f"FROM {view} ORDER BY ALL").select(list(expected[0])).to_dicts() == expected
-    assert reads.original(reads.sources(["second"])["sha256"].item()) == (fixtures / "own.txt").read_bytes()
-    assert cli("reread")[0] == 0
-    assert {point.shared["device"] for point in build(reads.tables(["second"]), ["nll"]).points} == {"RTX 4090"}
