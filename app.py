@@ -9,8 +9,10 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from inferdeck.ingest.pipeline import load_examples
-from inferdeck.pages import compare, data, latency, links, live, memory, network, overview, quality, tradeoffs, upload
-from inferdeck.pages.text import literal
+from inferdeck.pages import compare, data, latency, live, memory, overview, quality, tradeoffs, upload
+from inferdeck.pages.server import host_check
+from inferdeck.pages.widgets import links
+from inferdeck.pages.widgets.text import literal
 from inferdeck.schemas.errors import InferdeckError, ViewError
 
 PAGES = {
@@ -60,6 +62,6 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
     yield
 
 
-network.keep_quiet()
+host_check.keep_quiet()
 # As an App, so that a deep link on a server just started goes through `main` and not to a file in pages/.
-app = st.App(main, lifespan=lifespan, middleware=[Middleware(network.guarded)])
+app = st.App(main, lifespan=lifespan, middleware=[Middleware(host_check.guarded)])

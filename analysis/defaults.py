@@ -7,11 +7,11 @@ import polars as pl
 
 from ..schemas.conditions import is_system
 from ..schemas.metrics import DIVERSITY, METRICS, TIME_FAMILIES, metric
-from ..schemas.tables import CONDITION, Tables, keys_of
-from .load import LOADS
-from .points import splitting_keys
-from .repeats import Where, select, varying
-from .split import split, telling
+from ..schemas.tables import CONDITION, Tables, condition_keys
+from .optimize.load_curves import LOADS
+from .points.selection import Where, select, varying_keys
+from .points.split import label_conditions, split
+from .points.view import splitting_keys
 
 _RANK = {name: rank for rank, name in enumerate(METRICS)}
 _SLOWS = {"cache_slots": "decode_throughput", "kv_cache": "e2e"}
@@ -49,21 +49,23 @@ def cost_metrics(names: Collection[str]) -> list[str]:
 def times_beside_memory(tables: Tables) -> list[str]:
     """A smaller cache costs time after the first token, so where one varies, TTFT would show nothing."""
     first = [
-        name for key, name in _SLOWS.items() if len(tables.values_of.get(key, ())) > 1 and name in tables.trials_of
+        name
+        for key, name in _SLOWS.items()
+        if len(tables.condition_values.get(key, ())) > 1 and name in tables.trials_by_metric
     ]
-    return list(dict.fromkeys(first + time_metrics(tables.trials_of)))
+    return list(dict.fromkeys(first + time_metrics(tables.trials_by_metric)))
 
 
 def partners(tables: Tables, name: str, candidates: Iterable[str]) -> list[str]:
     """The candidates that were measured on some of the same trials or systems as `name`."""
 
-    mine = tables.measuring(name)
-    others = [other for other in candidates if other != name and other in tables.trials_of]
+    mine = tables.has_metric(name)
+    others = [other for other in candidates if other != name and other in tables.trials_by_metric]
     together = [other for other in others if share_trials(tables, name, other)]
 
     def related(other: str) -> bool:
-        ours, theirs = tables.trials.filter(mine), tables.trials.filter(tables.measuring(other))
-        keys = [set(filter(is_system, keys_of(side))) for side in (ours, theirs)]
+        ours, theirs = tables.trials.filter(mine), tables.trials.filter(tables.has_metric(other))
+        keys = [set(filter(is_system, condition_keys(side))) for side in (ours, theirs)]
         columns = (CONDITION + key for key in keys[0] & keys[1])
         return not all(keys) or any(ours[one].is_in(theirs[one].unique().implode()).any() for one in columns)
 
@@ -71,15 +73,15 @@ def partners(tables: Tables, name: str, candidates: Iterable[str]) -> list[str]:
 
 
 def share_trials(tables: Tables, *names: str) -> bool:
-    if not all(name in tables.trials_of for name in names):
+    if not all(name in tables.trials_by_metric for name in names):
         return False
-    return pl.concat(tables.trials_of[name] for name in names).unique_counts().max() == len(names)
+    return pl.concat(tables.trials_by_metric[name] for name in names).unique_counts().max() == len(names)
 
 
 def pair(tables: Tables) -> tuple[str, str] | None:
     """The most telling x and y: a likelihood against its cost, else a time against memory or throughput."""
-    names = tables.trials_of
-    if any(len(tables.values_of.get(key, ())) > 1 for key in LOADS):  # a load sweep: latency against throughput
+    names = tables.trials_by_metric
+    if any(len(tables.condition_values.get(key, ())) > 1 for key in LOADS):  # a load sweep: latency against throughput
         for y in in_families(names, *TIME_FAMILIES):
             if found := partners(tables, y, in_families(names, "throughput")):
                 return found[0], y
@@ -107,7 +109,9 @@ def third(tables: Tables, x: str, y: str) -> str | None:
 
 def _spread(tables: Tables, name: str, within: float = 1e-4) -> str:
     """Whether a metric's values differ: `some`, `none` beyond this share, or `unknown` if there are not two."""
-    values = tables.measurements(name).filter(stat="value")["value"].to_list() if name in tables.trials_of else []
+    values = (
+        tables.measurements(name).filter(stat="value")["value"].to_list() if name in tables.trials_by_metric else []
+    )
     if len(values) < 2:
         return "unknown"
     return "none" if math.isclose(min(values), max(values), rel_tol=within) else "some"
@@ -121,10 +125,10 @@ def diversity(tables: Tables, *shown: str) -> str | None:
 
 def numeric_conditions(tables: Tables, name: str) -> list[str]:
     """The conditions, workloads first, that a metric can be drawn against."""
-    keys = keys_of(tables.trials.filter(tables.measuring(name)))
+    keys = condition_keys(tables.trials.filter(tables.has_metric(name)))
     return [
         key
-        for key, values in varying(tables, [name]).items()
+        for key, values in varying_keys(tables, [name]).items()
         if key in keys and pl.Series(values).cast(pl.Float64, strict=False).is_finite().sum() > 1
     ]
 
@@ -132,7 +136,7 @@ def numeric_conditions(tables: Tables, name: str) -> list[str]:
 def splitting(tables: Tables, name: str, where: Where) -> list[str]:
     """The conditions that split a metric's points."""
     repeats = select(tables, name, where).repeats
-    return telling(split(repeats, splitting_keys(repeats)))
+    return label_conditions(split(repeats, splitting_keys(repeats)))
 
 
 def sweep(tables: Tables, name: str) -> str | None:
@@ -143,13 +147,13 @@ def sweep(tables: Tables, name: str) -> str | None:
 
 def gated(tables: Tables) -> list[str]:
     """What a comparison covers: each metric that has a direction, but not perplexity where NLL says the same."""
-    own = tables.trials.filter(tables.measuring("perplexity"), ~tables.measuring("nll")).height
-    return [name for name in ordered(tables.trials_of) if metric(name).better and (own or name != "perplexity")]
+    own = tables.trials.filter(tables.has_metric("perplexity"), ~tables.has_metric("nll")).height
+    return [name for name in ordered(tables.trials_by_metric) if metric(name).better and (own or name != "perplexity")]
 
 
 def compared_by(tables: Tables) -> list[str]:
     """The conditions that can tell a baseline from a candidate, the likeliest first."""
-    keys = [key for key, values in tables.values_of.items() if len(values) > 1]
+    keys = [key for key, values in tables.condition_values.items() if len(values) > 1]
     first = [key for key in ("study", "arm", "quant", "engine") if key in keys]
     return list(dict.fromkeys([*first, *filter(is_system, keys), *(key for key in keys if key == "source"), *keys]))
 
@@ -162,7 +166,7 @@ def baselines(tables: Tables, key: str) -> list[str]:
 
 def example_limit(tables: Tables) -> str:
     """A limit to show as a hint, on a metric that the study has."""
-    names = tables.trials_of
+    names = tables.trials_by_metric
     hints = [f"{name}<=8GiB" for name in memory_metrics(names)[:1]]
     hints += [f"{name}<=300ms" for name in in_families(names, *TIME_FAMILIES)[:1]]
     hints += [f"{name}>=100" for name in in_families(names, "throughput")[:1]]

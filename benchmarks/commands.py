@@ -20,10 +20,10 @@ with duckdb.connect(sys.argv[2]) as db:
     db.execute("CREATE TABLE runs AS FROM rows")
 """
 READ = """
-import contextlib, pathlib, sys, inferdeck.ingest.reading
+import contextlib, pathlib, sys, inferdeck.ingest.detection
 for file in pathlib.Path(sys.argv[1]).iterdir():
     with contextlib.suppress(inferdeck.InferdeckError):
-        inferdeck.ingest.reading.read(file.read_bytes())
+        inferdeck.ingest.detection.read(file.read_bytes())
 """
 LOADS = "import json, sys; json.loads(open(sys.argv[1], 'rb').read())"
 

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 import vl_convert
 
-from .exhibit import Exhibit
+from .chart import Chart
 
 Content = TypeVar("Content")
 
@@ -34,7 +34,7 @@ class Format(Generic[Content]):
     write: Callable[[Content], bytes]
 
 
-def standalone(exhibit: Exhibit, *, captioned: bool = True) -> dict[str, Any]:
+def standalone(exhibit: Chart, *, captioned: bool = True) -> dict[str, Any]:
     """The chart with what the page otherwise supplies: a title, its sources, a size and a background."""
     config = exhibit.spec["config"]
     config = config | {"axis": config["axis"] | {"gridColor": "#e8e8e8"}}
@@ -57,7 +57,7 @@ def file_name(title: str, extension: str) -> str:
     return f"{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:100] or 'chart'}.{extension}"
 
 
-def _csv(exhibit: Exhibit) -> bytes:
+def _csv(exhibit: Chart) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = pl.col(pl.String)
     formula = text.str.contains(r"^[=+\-@\t\r]") & text.cast(pl.Float64, strict=False).is_null()
@@ -65,19 +65,19 @@ def _csv(exhibit: Exhibit) -> bytes:
     return safe.rename(lambda name: f"'{name}" if name.startswith(tuple("=+-@")) else name).write_csv().encode()
 
 
-def _parquet(exhibit: Exhibit) -> bytes:
+def _parquet(exhibit: Chart) -> bytes:
     file = io.BytesIO()
     exhibit.table.write_parquet(file, metadata={"title": exhibit.title, "caption": " ".join(exhibit.caption)})
     return file.getvalue()
 
 
-def _html(exhibit: Exhibit) -> bytes:
+def _html(exhibit: Chart) -> bytes:
     spec = json.dumps(standalone(exhibit)).replace("<", "\\u003c")  # `</script>` in a name must stay text
     bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]  # the stub wrongly requires a snippet
     return _PAGE.format(title=html.escape(exhibit.title), bundle=bundle, spec=spec).encode()
 
 
-FORMATS: dict[str, Format[Exhibit]] = {
+FORMATS: dict[str, Format[Chart]] = {
     "png": Format("PNG", "image/png", lambda one: vl_convert.vegalite_to_png(standalone(one), scale=2)),
     "svg": Format("SVG", "image/svg+xml", lambda one: vl_convert.vegalite_to_svg(standalone(one)).encode()),
     "pdf": Format("PDF", "application/pdf", lambda one: vl_convert.vegalite_to_pdf(standalone(one))),

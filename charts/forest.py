@@ -7,10 +7,10 @@ from functools import partial
 import altair as alt
 import polars as pl
 
-from ..analysis import decisions, doubts
-from ..analysis.compare import Comparison, Pair
-from ..analysis.verdicts import VERDICTS
-from .exhibit import Exhibit, exhibit, provenance, sources_of
+from ..analysis.compare.comparison import Comparison, Pair
+from ..analysis.compare.significance import VERDICTS
+from ..analysis.explain import decisions, doubts
+from .chart import Chart, make_chart, provenance, sources_of
 from .rows import row_axis
 from .theme import ALARM, GREY, INK, PALETTE, Row, Span, marks, tooltips
 from .thinning import MAX_ROWS
@@ -20,7 +20,7 @@ _SHAPES = dict(zip(VERDICTS, ["cross", "diamond", "square", "triangle-up", "circ
 _REACH = 3  # an interval may stretch the axis this many times beyond the changes, and is then cut off
 
 
-def forest_chart(found: Comparison) -> Exhibit:
+def forest_chart(found: Comparison) -> Chart:
     kept = set(sorted(range(len(found.pairs)), key=lambda i: VERDICTS.index(found.pairs[i].verdict))[:MAX_ROWS])
     pairs = [pair for index, pair in enumerate(found.pairs) if index in kept]
     rows: list[Row] = [
@@ -61,7 +61,7 @@ def forest_chart(found: Comparison) -> Exhibit:
     sources = provenance(found.view, found.view.points, found.view.axes)
     sources = replace(sources, caveats=partial(doubts.of_comparison, found))
     notes += decisions.comparison_notes(found)
-    return exhibit(found.title, layers, 26 * max(len(rows), 2), _table(found), sources, notes)
+    return make_chart(found.title, layers, 26 * max(len(rows), 2), _table(found), sources, notes)
 
 
 def _span(rows: list[Row], band: Row) -> Span:

@@ -3,51 +3,53 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..analysis import defaults, distribution, findings
-from ..analysis.frontier import tradeoff
-from ..analysis.pick import Pick
-from ..analysis.points import View, build
-from ..analysis.repeats import Where
+from ..analysis import defaults
+from ..analysis.explain import summaries
+from ..analysis.optimize.frontier import tradeoff
+from ..analysis.optimize.pick import Pick
+from ..analysis.points import distribution
+from ..analysis.points.selection import Where
+from ..analysis.points.view import View, build_view
 from ..schemas.errors import ViewError
 from ..schemas.tables import Tables
-from .exhibit import Exhibit
+from .chart import Chart
 from .rows import repeats_chart, strip_chart
 from .samples import percentile_table
 from .sweep import sweep_chart
-from .tradeoff import tradeoff_chart
+from .tradeoff.scatter import tradeoff_chart
 
 
 @dataclass(frozen=True)
 class Panel:
     view: View
     finding: str
-    chart: Exhibit
+    chart: Chart
     notes: list[str]
-    summary: Callable[[], Exhibit] | None = None  # for a report, in place of a row for each sample
+    summary: Callable[[], Chart] | None = None  # for a report, in place of a row for each sample
 
 
 def of_tradeoff(tables: Tables, where: Where, picked: Pick | None = None) -> Panel:
     if not (pair := defaults.pair(tables)):
         raise ViewError("No configuration has two metrics.")
-    view = build(tables, [*pair, *filter(None, [defaults.third(tables, *pair)])], where)
+    view = build_view(tables, [*pair, *filter(None, [defaults.third(tables, *pair)])], where)
     found = tradeoff(view, *view.axes[:2])
     chart = tradeoff_chart(found, next(iter(view.axes[2:]), None), chosen=picked)
-    return Panel(view, findings.frontier(found), chart, found.notes)
+    return Panel(view, summaries.frontier(found), chart, found.notes)
 
 
 def of_memory(tables: Tables, where: Where) -> Panel:
-    name = _first(defaults.memory_metrics(tables.trials_of))
-    view = build(tables, [name, *defaults.partners(tables, name, defaults.times_beside_memory(tables))[:1]], where)
+    name = _first(defaults.memory_metrics(tables.trials_by_metric))
+    view = build_view(tables, [name, *defaults.partners(tables, name, defaults.times_beside_memory(tables))[:1]], where)
     view.require(axis := view.axes[0])
     points, key = view.having(axis), defaults.sweep(tables, name)
     chart = sweep_chart(view, points, axis, key) if key else repeats_chart(view, points, axis)
-    saving = findings.saving(view, *view.axes) if view.axes[1:] else None
-    return Panel(view, saving or findings.best(points, axis), chart, view.notes)
+    saving = summaries.saving(view, *view.axes) if view.axes[1:] else None
+    return Panel(view, saving or summaries.best(points, axis), chart, view.notes)
 
 
 def of_latency(tables: Tables, where: Where) -> Panel:
-    name = _first(defaults.time_metrics(tables.trials_of))
-    view = build(tables, [name], where, distribution.default_split(tables, name, where))
+    name = _first(defaults.time_metrics(tables.trials_by_metric))
+    view = build_view(tables, [name], where, distribution.default_split(tables, name, where))
     view.require(axis := view.axes[0])
     samples = distribution.sample_rows(view.points, axis)
     if view.points.where(axis.col("samples") == 0):
@@ -55,13 +57,13 @@ def of_latency(tables: Tables, where: Where) -> Panel:
     else:
         chart = strip_chart(view, axis, samples, distribution.mode_label(samples), rank=False)
     noun = distribution.noun(samples)
-    return Panel(view, findings.best(view.points, axis), chart, view.notes, lambda: percentile_table(view, axis, noun))
+    return Panel(view, summaries.best(view.points, axis), chart, view.notes, lambda: percentile_table(view, axis, noun))
 
 
 def of_quality(tables: Tables, where: Where) -> Panel:
-    view = build(tables, [_first(defaults.quality_metrics(tables.trials_of))], where)
+    view = build_view(tables, [_first(defaults.quality_metrics(tables.trials_by_metric))], where)
     view.require(axis := view.axes[0])
-    return Panel(view, findings.best(view.points, axis), repeats_chart(view, view.points, axis), view.notes)
+    return Panel(view, summaries.best(view.points, axis), repeats_chart(view, view.points, axis), view.notes)
 
 
 def _first(names: list[str]) -> str:

@@ -3,14 +3,14 @@
 import altair as alt
 import polars as pl
 
-from ..analysis.refill import Pairing
-from .exhibit import Exhibit, exhibit, point_table, provenance
+from ..analysis.experiments.refill import Pairing
+from .chart import Chart, make_chart, point_table, provenance
 from .rows import row_axis
 from .theme import GREY, Row, axis_title, colour, marks, span, tooltips
 from .thinning import MAX_ROWS
 
 
-def refill_chart(found: Pairing) -> Exhibit:
+def refill_chart(found: Pairing) -> Chart:
     axis, view = found.quality, found.view
     named = [(f"{found.calls.show(one[found.calls])}: {one.name}", one, plain) for one, plain in found.pairs[:MAX_ROWS]]
     dots: list[Row] = [
@@ -51,4 +51,4 @@ def refill_chart(found: Pairing) -> Exhibit:
         f"{axis.label} of refill and of plain diffusion, at equal calls",
         provenance(view, refills + plains, [axis]),
     )
-    return exhibit(title, layers, 26 * max(len(named), 2), point_table(refills, columns), lines, notes)
+    return make_chart(title, layers, 26 * max(len(named), 2), point_table(refills, columns), lines, notes)

@@ -5,15 +5,15 @@ from functools import partial
 
 import polars as pl
 
-from ..analysis import caveats, decisions, doubts
-from ..analysis.compare import Comparison
-from ..analysis.pick import Pick
-from ..analysis.repeats import Where
+from ..analysis.compare.comparison import Comparison
+from ..analysis.explain import caveats, decisions, doubts
+from ..analysis.optimize.pick import Pick
+from ..analysis.points.selection import Where
 from ..schemas.errors import ViewError
 from ..schemas.tables import SOURCE, STUDY, Tables
 from . import panels
-from .document import Report, Section
 from .forest import forest_chart
+from .reports.render import Report, Section
 
 
 def of_study(tables: Tables, sources: pl.DataFrame, where: Where, picked: Pick | None = None) -> Report:
@@ -31,7 +31,7 @@ def of_study(tables: Tables, sources: pl.DataFrame, where: Where, picked: Pick |
         sections.append(
             Section("Results", [f"No finished trial{' within the filters' * bool(where)} has a figure to chart."])
         )
-    return Report(", ".join(tables.values_of["study"]), [*sections, _sources(tables, sources)])
+    return Report(", ".join(tables.condition_values["study"]), [*sections, _sources(tables, sources)])
 
 
 def of_comparison(found: Comparison, sources: pl.DataFrame) -> Report:

@@ -6,14 +6,14 @@ from typing import Literal
 import altair as alt
 import polars as pl
 
-from ..analysis import distribution
-from ..analysis.breakdown import Breakdown
-from ..analysis.point_table import Point, Points
-from ..analysis.points import View
-from ..analysis.summary import Axis
-from ..schemas.tables import LABEL, POINTER, SOURCE, stated
+from ..analysis.points import distribution
+from ..analysis.points.aggregation import Axis
+from ..analysis.points.breakdown import Breakdown
+from ..analysis.points.table import Point, Points
+from ..analysis.points.view import View
+from ..schemas.tables import LABEL, POINTER, SOURCE, condition_column
 from . import thinning
-from .exhibit import Exhibit, exhibit, figure_columns, point_table, provenance
+from .chart import Chart, figure_columns, make_chart, point_table, provenance
 from .samples import sample_table
 from .theme import ALARM, GREY, INK, PALETTE, UNSTATED, Row, Span, axis_title, colour, marks, span, style, tooltips
 
@@ -21,7 +21,7 @@ _TICK = "M0,-1L0,1"
 _MARKERS = {"Median": _TICK, "Mean": _TICK, "Nearest-rank p50": "diamond", "p90": "triangle-right", "p99": "square"}
 
 
-def repeats_chart(view: View, points: Points, axis: Axis) -> Exhibit:
+def repeats_chart(view: View, points: Points, axis: Axis) -> Chart:
     """A dot for each trial, first to last from the top of its row, with the summary as a tick."""
     points = points.having(axis)
     drawn, notes = thinning.rows(points)
@@ -62,10 +62,10 @@ def repeats_chart(view: View, points: Points, axis: Axis) -> Exhibit:
     if ranges:
         notes.append("Each dot is a trial; within a row they stand in the order stored, from the top.")
     table, lines = point_table(points, figure_columns(points, [axis])), provenance(view, points, [axis])
-    return exhibit(f"{axis.label} of each trial", layers, _height(names), table, lines, notes + thinned)
+    return make_chart(f"{axis.label} of each trial", layers, _height(names), table, lines, notes + thinned)
 
 
-def strip_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str | None, *, rank: bool) -> Exhibit:
+def strip_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str | None, *, rank: bool) -> Chart:
     """A dot for each sample, with the median and, if `rank`, the nearest-rank p50."""
     drawn, notes = thinning.rows(view.points.at(samples["point"].unique().sort()))
     named = {point.index: point.name for point in drawn}
@@ -73,7 +73,9 @@ def strip_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str | 
     rows, key = rows.sort("point", "row"), colour_by or ""
     repeats = axis.selection.repeats[rows["repeat"]]
     shade = pl.coalesce(
-        stated(rows, key, LABEL), repeats.with_columns(key=stated(repeats, key))["key"], pl.lit(UNSTATED)
+        condition_column(rows, key, LABEL),
+        repeats.with_columns(key=condition_column(repeats, key))["key"],
+        pl.lit(UNSTATED),
     )
     dots: list[Row] = [
         {"name": named[point], "x": axis.scaled(value), "shown": axis.show(value), "colour": fill}
@@ -92,10 +94,10 @@ def strip_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str | 
     layers = [cloud.encode(x, y, _shift(), color=fill, tooltip=tooltip), *_markers(markers, x, y)]
     title = f"{axis.metric.label} of every {distribution.noun(samples)}"
     table = sample_table(view, axis, samples)
-    return exhibit(title, layers, _height(names), table, provenance(view, drawn, [axis]), notes + thinned)
+    return make_chart(title, layers, _height(names), table, provenance(view, drawn, [axis]), notes + thinned)
 
 
-def breakdown_chart(found: Breakdown, capacities: Sequence[float] = ()) -> Exhibit:
+def breakdown_chart(found: Breakdown, capacities: Sequence[float] = ()) -> Chart:
     axis, points = found.total, found.points
     drawn, notes = thinning.rows(points)
     bars: list[Row] = []
@@ -127,7 +129,7 @@ def breakdown_chart(found: Breakdown, capacities: Sequence[float] = ()) -> Exhib
     columns = {axis.titled(part.name): part / axis.divisor for part in found.stacks}
     table = point_table(points, {**columns, axis.titled(): axis.col() / axis.divisor})
     lines = provenance(found.view, points, [axis])
-    return exhibit(found.title, layers, 28 * len(names) + 12, table, lines, found.notes + notes)
+    return make_chart(found.title, layers, 28 * len(names) + 12, table, lines, found.notes + notes)
 
 
 def _height(names: list[str]) -> int:

@@ -3,16 +3,16 @@
 import altair as alt
 import polars as pl
 
-from ..analysis import distribution
-from ..analysis.points import View
-from ..analysis.summary import Axis
-from ..schemas.tables import CONDITION, LABEL, POINTER, SOURCE, apart, labels_of
+from ..analysis.points import distribution
+from ..analysis.points.aggregation import Axis
+from ..analysis.points.view import View
+from ..schemas.tables import CONDITION, LABEL, POINTER, SOURCE, avoid_title_clashes, label_keys
 from . import thinning
-from .exhibit import Exhibit, exhibit, point_table, provenance
+from .chart import Chart, make_chart, point_table, provenance
 from .theme import Row, axis_title, marks, span, style
 
 
-def ecdf_chart(view: View, axis: Axis, samples: pl.DataFrame) -> Exhibit:
+def ecdf_chart(view: View, axis: Axis, samples: pl.DataFrame) -> Chart:
     share = f"Share of {distribution.noun(samples)}s at or below"
     samples = samples.with_columns(share=(pl.col("value").rank("max") / pl.len()).over("point"))
     drawn, notes = thinning.rows(view.points.at(samples["point"].unique().sort()))
@@ -36,10 +36,10 @@ def ecdf_chart(view: View, axis: Axis, samples: pl.DataFrame) -> Exhibit:
     )
     table = sample_table(view, axis, samples, {"share": share})
     title = f"Cumulative distribution (ECDF) of {axis.metric.label}"
-    return exhibit(title, [line], 300, table, provenance(view, drawn, [axis]), notes + thinned)
+    return make_chart(title, [line], 300, table, provenance(view, drawn, [axis]), notes + thinned)
 
 
-def trend_chart(view: View, axis: Axis, samples: pl.DataFrame, column: str, title: str) -> Exhibit:
+def trend_chart(view: View, axis: Axis, samples: pl.DataFrame, column: str, title: str) -> Chart:
     number = pl.col(column).cast(pl.String) if column.startswith(LABEL) else pl.col(column)
     placed = samples.with_columns(against=number.cast(pl.Float64, strict=False)).drop_nulls("against")
     drawn, notes = thinning.rows(view.points.at(placed["point"].unique().sort()))
@@ -74,10 +74,10 @@ def trend_chart(view: View, axis: Axis, samples: pl.DataFrame, column: str, titl
         notes.append("A line joins each group's medians.")
     table = sample_table(view, axis, placed, {column: title})
     heading = f"{axis.metric.label} against {title.lower()}"
-    return exhibit(heading, layers, 300, table, provenance(view, drawn, [axis]), notes)
+    return make_chart(heading, layers, 300, table, provenance(view, drawn, [axis]), notes)
 
 
-def percentile_table(view: View, axis: Axis, noun: str) -> Exhibit:
+def percentile_table(view: View, axis: Axis, noun: str) -> Chart:
     """An exhibit that is only its table."""
     points = view.having(axis)
     counts = points.frame[axis.column("samples")]
@@ -98,12 +98,12 @@ def percentile_table(view: View, axis: Axis, noun: str) -> Exhibit:
         notes.append(
             "Without n, each figure is the median of the trials' own, and is left out unless they can all give it."
         )
-    return Exhibit(f"Percentiles of {axis.metric.label}", {}, table, provenance(view, points, [axis]), notes)
+    return Chart(f"Percentiles of {axis.metric.label}", {}, table, provenance(view, points, [axis]), notes)
 
 
 def sample_table(view: View, axis: Axis, samples: pl.DataFrame, extra: dict[str, str] | None = None) -> pl.LazyFrame:
     """A row for each sample: its point's conditions, its labels, its value and its place in the file."""
-    points, labels = view.having(axis), labels_of(samples)
+    points, labels = view.having(axis), label_keys(samples)
     keys = [key for key in points.keys if key not in labels]
     theirs = {key: pl.col(f"point {CONDITION}{key}").cast(pl.String) for key in keys}
     theirs |= {key: pl.col(LABEL + key).cast(pl.String) for key in labels}
@@ -112,4 +112,6 @@ def sample_table(view: View, axis: Axis, samples: pl.DataFrame, extra: dict[str,
     columns |= {"Source": pl.col(SOURCE).cast(pl.String), "Pointer": POINTER}
     said = points.frame.select("point", pl.col([CONDITION + key for key in keys]).name.prefix("point "))
     rows = samples.lazy().sort("point", "row").join(said.lazy(), "point", "left", maintain_order="left")
-    return rows.select(column.alias(title) for title, column in (apart(theirs, columns) | columns).items())
+    return rows.select(
+        column.alias(title) for title, column in (avoid_title_clashes(theirs, columns) | columns).items()
+    )

@@ -3,19 +3,19 @@
 import altair as alt
 import polars as pl
 
-from ..analysis.point_table import Points, listed
-from ..analysis.points import View
-from ..analysis.summary import Axis
+from ..analysis.points.aggregation import Axis
+from ..analysis.points.table import Points, join_names
+from ..analysis.points.view import View
 from ..schemas.conditions import as_number, describe
 from ..schemas.errors import ViewError
-from . import labels, thinning
-from .exhibit import Exhibit, exhibit, figure_columns, point_table, provenance
+from . import label_placement, thinning
+from .chart import Chart, figure_columns, make_chart, point_table, provenance
 from .theme import ALARM, NARROW, Row, Span, axis_title, marks, span, style, tooltips
 
 _CROSS, _TOP = "M-1,-1L1,1M-1,1L1,-1", 12
 
 
-def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Exhibit:
+def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Chart:
     measured = points.having(axis)
     placed = measured.where(measured.shared(key).cast(pl.Float64, strict=False).is_finite())
     if not placed:
@@ -59,7 +59,7 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Exhibit:
         notes.append(f"Not drawn, for want of a number for {key}: {unplaced.listed()}.")
     table = point_table(placed, figure_columns(placed, [axis]), [] if key in placed.keys else [key])
     lines = provenance(view, placed, [axis])
-    return exhibit(f"{axis.label} against {key}", layers, 320, table, lines, notes, narrow=True)
+    return make_chart(f"{axis.label} against {key}", layers, 320, table, lines, notes, narrow=True)
 
 
 def _failures(failed: list[Row], x: alt.X, across: Span) -> list[alt.Chart]:
@@ -68,8 +68,8 @@ def _failures(failed: list[Row], x: alt.X, across: Span) -> list[alt.Chart]:
     for one in failed:
         groups.setdefault((one["x"], one["words"]), []).append(one)
     rows: list[Row] = [
-        {"x": place, "words": words, "name": listed(one["name"] for one in group)}
-        | {"series": listed(filter(None, (one["series"] for one in group)), 2)}
+        {"x": place, "words": words, "name": join_names(one["name"] for one in group)}
+        | {"series": join_names(filter(None, (one["series"] for one in group)), 2)}
         for (place, words), group in groups.items()
     ]
     kinds = sorted({row["words"] for row in rows}, reverse=True)
@@ -78,8 +78,10 @@ def _failures(failed: list[Row], x: alt.X, across: Span) -> list[alt.Chart]:
     mark = marks(rows).mark_point(shape=_CROSS, size=150, strokeWidth=2.5, opacity=1, y=_TOP)
     layers = [mark.encode(x, stroke=stroke.legend(symbolType=_CROSS), tooltip=tooltip)]
     names = [(row["series"], across.share(row["x"]) * NARROW, _TOP) for row in rows]
-    for row, side in zip(rows, labels.place(names, [name[1:] for name in names], [], (NARROW, 40)), strict=True):
+    for row, side in zip(
+        rows, label_placement.place(names, [name[1:] for name in names], [], (NARROW, 40)), strict=True
+    ):
         if side:
-            words = marks([row]).mark_text(**vars(side), y=_TOP, color=ALARM, fontSize=labels.FONT_SIZE)
+            words = marks([row]).mark_text(**vars(side), y=_TOP, color=ALARM, fontSize=label_placement.FONT_SIZE)
             layers.append(words.encode(x, text="series:N"))
     return layers

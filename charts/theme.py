@@ -8,8 +8,8 @@ from typing import Any
 import altair as alt
 from altair.utils import schemapi
 
-from ..analysis.point_table import Point, Points
-from ..analysis.summary import Axis
+from ..analysis.points.aggregation import Axis
+from ..analysis.points.table import Point, Points
 from ..schemas.conditions import is_workload, value_order
 from ..schemas.tables import Tables
 
@@ -100,7 +100,7 @@ def tooltips(**titles: str) -> list[alt.Tooltip]:
 def colour(tables: Tables, key: str, shown: Iterable[str], *, lines: bool = False) -> alt.Color:
     """A value's place among all of the study's gives its colour, which so holds across pages and filters."""
     domain = sorted(set(shown), key=value_order)
-    known = tables.values_of.get(key) or tables.labels().get(key, [])
+    known = tables.condition_values.get(key) or tables.labels().get(key, [])
     everything = {
         value: rank for rank, value in enumerate(dict.fromkeys([*known, *(one for one in domain if one != UNSTATED)]))
     }

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from ..analysis.point_table import Points
-from ..analysis.summary import Axis
+from ..analysis.points.aggregation import Axis
+from ..analysis.points.table import Points
 
 MAX_MARKS = 2000
 MAX_ROWS = 60

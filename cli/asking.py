@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import typer
 
-from ..analysis.limits import Limit
-from ..analysis.point_table import listed
-from ..analysis.points import check_keys
-from ..analysis.repeats import Where, basis_key, is_basis_key, select
-from ..analysis.serving import COST, GOODPUT, with_cost, with_goodput
+from ..analysis.optimize.constraints import Limit
+from ..analysis.optimize.derived_metrics import COST, GOODPUT, with_cost, with_goodput
+from ..analysis.points.selection import Where, basis_key, is_basis_key, select
+from ..analysis.points.table import join_names
+from ..analysis.points.view import check_keys
 from ..schemas.errors import InferdeckError, ViewError
 from ..schemas.tables import Tables
 from ..store import reads
@@ -28,7 +28,7 @@ def load(
     """The studies, with their cost and goodput. A slip of the keyboard in a filter must not narrow the answer."""
     tables = with_goodput(with_cost(reads.tables(studies), price), limits)
     for name in (*metrics, *(limit.name for limit in limits)):
-        if name in _NEEDS and name not in tables.trials_of:
+        if name in _NEEDS and name not in tables.trials_by_metric:
             raise ViewError(f"No trial has {name}. It is computed from {_NEEDS[name]}.")
     check_keys(tables, where)
     for key, values in where.items():
@@ -36,7 +36,7 @@ def load(
         if is_basis_key(key):
             on_offer = select(tables, key.removesuffix(basis_key("")), where).bases
         if unknown := [value for value in values if value not in on_offer]:
-            raise ViewError(f"No trial has {key}={unknown[0]}. Its values: {listed(on_offer, 20) or 'none'}.")
+            raise ViewError(f"No trial has {key}={unknown[0]}. Its values: {join_names(on_offer, 20) or 'none'}.")
     return tables
 
 

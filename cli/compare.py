@@ -4,11 +4,11 @@ from typing import Any
 
 import typer
 
-from ..analysis import decisions, doubts
-from ..analysis.compare import Comparison, Pair
+from ..analysis.compare.comparison import Comparison, Pair
+from ..analysis.explain import decisions, doubts
 from ..schemas.errors import InferdeckError
-from ..schemas.units import counted
-from .terminal import say, say_frame, say_json, say_remarks
+from ..schemas.units import plural
+from .terminal import echo, echo_frame, echo_json, echo_remarks
 
 
 def show(found: Comparison, *, as_json: bool) -> None:
@@ -20,23 +20,23 @@ def show(found: Comparison, *, as_json: bool) -> None:
             for one in found.unmatched
         ]
         answer = {"pairs": list(map(_entry, found.pairs)), "unmatched": unmatched, "tolerance": found.tolerance}
-        say_json(answer | {"caveats": [vars(caveat) for caveat in caveats], "notes": notes})
+        echo_json(answer | {"caveats": [vars(caveat) for caveat in caveats], "notes": notes})
         return
-    say("\n".join(decisions.of_comparison(found)))
+    echo("\n".join(decisions.of_comparison(found)))
     for heading, table in (
         ("", decisions.pair_table(found)),
         ("\nWithout a partner:", decisions.unmatched_table(found)),
     ):
         if table.height:
-            say(heading)
-            say_frame(table)
-    say_remarks(caveats, notes)
+            echo(heading)
+            echo_frame(table)
+    echo_remarks(caveats, notes)
 
 
 def check(found: Comparison) -> None:
     """A gate never passes by judging nothing."""
     if worse := found.tally["worse"]:
-        say(f"Check failed: the candidate is worse in {counted(worse, 'pair')}.", error=True)
+        echo(f"Check failed: the candidate is worse in {plural(worse, 'pair')}.", error=True)
         raise typer.Exit(3)
     if not found.judged:
         cause = "Run each side more times." if found.pairs else "No trial found a partner."

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import typer
 
 from ..ingest import pipeline
-from ..ingest.document import fold
-from ..ingest.outline import outline
+from ..ingest.parsing.document import fold
+from ..ingest.preview import outline
 from ..schemas.errors import InferdeckError
 from ..schemas.result import as_document
-from ..schemas.units import counted
+from ..schemas.units import plural
 from ..store import reads, writes
-from .terminal import say, say_json, say_table, tracked
+from .terminal import echo, echo_json, echo_table, progress_bar
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,16 +29,16 @@ def inspect(path: Path, conditions: dict[str, str], pattern: str, mapping: dict[
     if source.content:
         _say_unmapped(mapping, source.options.mapping)
     if as_json:
-        say_json(as_document(reading))
+        echo_json(as_document(reading))
         return
-    say(f"{path.name}: {counted(len(reading.trials), 'trial')}, read as {reading.reader}.\n")
+    echo(f"{path.name}: {plural(len(reading.trials), 'trial')}, read as {reading.reader}.\n")
     found = outline(reading)
     for table in (found.conditions, found.metrics):
         if table:
-            say_table(list(table[0]), (list(row.values()) for row in table))
-            say("")
+            echo_table(list(table[0]), (list(row.values()) for row in table))
+            echo("")
     for note in filter(None, (reading.credit, *reading.notes)):
-        say(f"Note: {note}")
+        echo(f"Note: {note}")
 
 
 def ingest(
@@ -48,7 +48,7 @@ def ingest(
     gc.freeze()  # or a collection would walk all that was imported, again and again
     gc.set_threshold(50_000)
     files = pipeline.find(paths, study)
-    with tracked(files, "Reading") as each:
+    with progress_bar(files, "Reading") as each:
         outcomes = pipeline.ingest(each, conditions, pattern, mapping)
         return _report(outcomes, ("added", "already there", "refused"), mapping)
 
@@ -60,17 +60,17 @@ def reread(
     sources = _chosen(studies or reads.studies()["study"].to_list(), names)
     done = _report(pipeline.reread(sources, conditions, pattern, mapping), ("read again", "refused"), mapping)
     if not done:
-        say("A refused file keeps its earlier reading.", error=True)
+        echo("A refused file keeps its earlier reading.", error=True)
     return done
 
 
 def remove(studies: list[str], names: list[str], *, ask: bool) -> None:
     sources = _chosen(studies, names)
-    what = f"{counted(sources.height, 'file')} and {counted(int(sources['trials'].sum()), 'trial')}"
+    what = f"{plural(sources.height, 'file')} and {plural(int(sources['trials'].sum()), 'trial')}"
     if ask and sys.stdin.isatty():
         typer.confirm(f"Remove {what} for good?", abort=True)
     writes.remove(sources.select("study", "name", "sha256").rows())
-    say(f"Removed {what} from {', '.join(studies)}.")
+    echo(f"Removed {what} from {', '.join(studies)}.")
 
 
 def _chosen(studies: list[str], names: list[str]) -> "pl.DataFrame":
@@ -90,16 +90,16 @@ def _report(outcomes: Iterable[pipeline.Outcome], statuses: tuple[str, ...], map
     mapped: set[str] = set()
     for outcome in outcomes:
         refused = outcome.status == "refused"
-        say(f"{outcome.status:<13}  {outcome.name}{': ' * bool(outcome.detail)}{outcome.detail}", error=refused)
+        echo(f"{outcome.status:<13}  {outcome.name}{': ' * bool(outcome.detail)}{outcome.detail}", error=refused)
         tally[outcome.status] += 1
         studies |= {} if refused else {outcome.study: None}
         mapped.update(outcome.mapped)
     counts = ", ".join(f"{tally[status]:,} {status}" for status in statuses)
-    say(f"{counts}." + (f" {'Studies' if len(studies) > 1 else 'Study'}: {', '.join(studies)}" if studies else ""))
+    echo(f"{counts}." + (f" {'Studies' if len(studies) > 1 else 'Study'}: {', '.join(studies)}" if studies else ""))
     _say_unmapped(mapping, mapped)
     return not tally["refused"]
 
 
 def _say_unmapped(mapping: dict[str, str], used: Iterable[str]) -> None:
     if unused := [field for field in mapping if fold(field) not in set(map(fold, used))]:
-        say(f"--map did nothing for {', '.join(unused)}: no file of an unknown format has such a field.", error=True)
+        echo(f"--map did nothing for {', '.join(unused)}: no file of an unknown format has such a field.", error=True)

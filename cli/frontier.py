@@ -5,13 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from ..analysis import caveats, defaults, findings
-from ..analysis.frontier import Tradeoff, tradeoff
-from ..analysis.point_table import Points
-from ..analysis.points import build
+from ..analysis import defaults
+from ..analysis.explain import caveats, summaries
+from ..analysis.optimize.frontier import Tradeoff, tradeoff
+from ..analysis.points.table import Points
+from ..analysis.points.view import build_view
 from ..schemas.tables import Tables
 from .asking import format_of, write
-from .terminal import say, say_json, say_remarks, say_table
+from .terminal import echo, echo_json, echo_remarks, echo_table
 
 
 def show(
@@ -24,7 +25,7 @@ def show(
     as_json: bool,
     output: Path | None,
 ) -> None:
-    view = build(tables, [x, y], where, by)
+    view = build_view(tables, [x, y], where, by)
     found = tradeoff(view, *view.axes)
     warnings = caveats.of(view, points=found.points + found.references)
     best = set(found.frontier)
@@ -36,19 +37,19 @@ def show(
             "points": [entry | {"frontier": point in best} for point, entry in entries],
             "incomplete": _entries(found, found.lone),
         }
-        say_json(answer | {"caveats": [vars(caveat) for caveat in warnings], "notes": found.notes})
+        echo_json(answer | {"caveats": [vars(caveat) for caveat in warnings], "notes": found.notes})
         return
-    say(findings.frontier(found) + "\n")
-    say_table(
+    echo(summaries.frontier(found) + "\n")
+    echo_table(
         ["Point", found.x.titled(), found.y.titled(), "Repeats", "Frontier"],
         (
             [p.name, found.x.number(p[found.x]), found.y.number(p[found.y]), p.runs, "yes" * (p in best)]
             for p in found.points.sort(~found.frontier.holds, found.x.col())
         ),
     )
-    say_remarks(warnings, found.notes)
+    echo_remarks(warnings, found.notes)
     if output:
-        say(f"Wrote {output}")
+        echo(f"Wrote {output}")
 
 
 def _entries(found: Tradeoff, points: Points) -> list[dict[str, Any]]:
@@ -65,11 +66,11 @@ def _entries(found: Tradeoff, points: Points) -> list[dict[str, Any]]:
 
 def _export(found: Tradeoff, metrics: list[str], by: list[str] | None, output: Path) -> None:
     from ..charts.export import FORMATS  # Altair is slow to import
-    from ..charts.tradeoff import tradeoff_chart
+    from ..charts.tradeoff.scatter import tradeoff_chart
 
     kind = format_of(output, FORMATS)
     view, third = found.view, None
     if variety := defaults.diversity(view.tables, found.x.metric.name, found.y.metric.name):
-        view = build(view.tables, [*metrics, variety], view.where, by)
+        view = build_view(view.tables, [*metrics, variety], view.where, by)
         found, third = tradeoff(view, *view.axes[:2]), view.axes[2]
     write(output, kind.write(tradeoff_chart(found, third)))

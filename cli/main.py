@@ -49,7 +49,7 @@ def main() -> None:
     try:
         app(arguments, prog_name="inferdeck")
     except InferdeckError as error:
-        from .terminal import say
+        from .terminal import echo
 
-        say(f"Error: {error}", error=True)
+        echo(f"Error: {error}", error=True)
         sys.exit(1)

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from ..analysis import decisions, doubts
-from ..analysis.pick import Pick
-from ..analysis.point_table import Point
-from .terminal import say, say_frame, say_json, say_remarks
+from ..analysis.explain import decisions, doubts
+from ..analysis.optimize.pick import Pick
+from ..analysis.points.table import Point
+from .terminal import echo, echo_frame, echo_json, echo_remarks
 
 
 def show(found: Pick, *, as_json: bool) -> None:
     caveats = doubts.of_pick(found)
     if not as_json:
-        say("\n".join([*decisions.of_pick(found), *decisions.of_loads(found), ""]))
-        say_frame(decisions.pick_table(found))
-        say_remarks(caveats, found.view.notes)
+        echo("\n".join([*decisions.of_pick(found), *decisions.of_loads(found), ""]))
+        echo_frame(decisions.pick_table(found))
+        echo_remarks(caveats, found.view.notes)
         return
     miss = found.nearest_miss
-    say_json(
+    echo_json(
         {
             "winner": _entry(found, found.winner),
             "runner_up": _entry(found, found.runner_up),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..app import app
-from ..pages import access
+from ..pages.server import access
 from ..schemas.errors import InferdeckError
 
 CONFIG = Path(__file__).resolve().parent.parent / ".streamlit" / "config.toml"

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..schemas.units import rounded
+from ..schemas.units import format_number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,19 +20,19 @@ Item = TypeVar("Item")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last ones reverse text
 
 
-def say(text: str, *, error: bool = False) -> None:
+def echo(text: str, *, error: bool = False) -> None:
     print(_plain(text), file=sys.stderr if error else sys.stdout, flush=True)
 
 
-def say_json(value: Any) -> None:
+def echo_json(value: Any) -> None:
     print(json.dumps(_strict(value), allow_nan=False, default=str))
 
 
-def say_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def echo_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     head, *body = ([_plain(str(cell)) if cell is not None else "" for cell in row] for row in (columns, *rows))
     if len(body) > MAX_WRAPPED:
         widths = [max(map(len, column)) for column in zip(head, *body, strict=True)]
-        say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (head, *body)))
+        echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (head, *body)))
         return
     from rich.console import Console
     from rich.table import Table
@@ -46,18 +46,20 @@ def say_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
-def say_frame(frame: "pl.DataFrame") -> None:
+def echo_frame(frame: "pl.DataFrame") -> None:
     """A table for people, with its figures rounded."""
-    say_table(frame.columns, ([rounded(one) if isinstance(one, float) else one for one in row] for row in frame.rows()))
+    echo_table(
+        frame.columns, ([format_number(one) if isinstance(one, float) else one for one in row] for row in frame.rows())
+    )
 
 
-def say_remarks(caveats: Iterable[object], notes: Iterable[str]) -> None:
+def echo_remarks(caveats: Iterable[object], notes: Iterable[str]) -> None:
     if lines := [*(f"Caveat: {caveat}" for caveat in caveats), *(f"Note: {note}" for note in notes)]:
-        say("\n".join(["", *lines]))
+        echo("\n".join(["", *lines]))
 
 
 @contextmanager
-def tracked(items: Sequence[Item], doing: str) -> Iterator[Iterable[Item]]:
+def progress_bar(items: Sequence[Item], doing: str) -> Iterator[Iterable[Item]]:
     """The items, with a progress bar if someone is watching."""
     if not sys.stderr.isatty():
         yield items

@@ -6,9 +6,10 @@ import statistics
 from dataclasses import replace
 
 from ..schemas.records import Measurement, Series, Trial
-from . import fields, limits, serving
-from .document import Document, fold
-from .fields import Field, at_line, derived, measure_all, measured, setting, settings, stated
+from . import limits, serving
+from .parsing import fields
+from .parsing.document import Document, fold
+from .parsing.fields import Field, at_line, derived, measure_all, measured, setting, settings, stated
 
 TOTALS = {
     "request_throughput": ("request_throughput", "requests/s"),

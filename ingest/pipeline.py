@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, NoReturn
 
 from ..schemas.errors import RefusedError, StoreError
 from ..schemas.records import Options, Reading, Source
-from ..schemas.units import counted
-from ..store import connection, reads, writes
-from . import archives, identity
-from .inference import Recall
+from ..schemas.units import plural
+from ..store import database, reads, writes
+from . import overrides
+from .detection import read
+from .generic.reader import Recall
 from .limits import MAX_BYTES
-from .reading import read
+from .parsing import archives
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,7 +62,7 @@ def find(paths: Iterable[Path], study: str | None = None) -> list[Incoming]:
 
 def load(path: Path) -> bytes:
     try:
-        if path.name.startswith(connection.FILE_NAME):  # opening the store would drop this process's lock on it
+        if path.name.startswith(database.FILE_NAME):  # opening the store would drop this process's lock on it
             raise RefusedError("It is an Inferdeck store, not a result file.")
         if path.is_dir():
             raise RefusedError("It is a folder, not a file." if any(path.iterdir()) else "The folder is empty.")
@@ -107,7 +108,7 @@ def remembered() -> Recall:
 
 def prepare(file: Incoming, options: Options, recall: Recall | None = None, *, example: bool = False) -> Source:
     content = file.load()
-    if named := identity.named_by(options.pattern, file.path or file.name):
+    if named := overrides.named_by(options.pattern, file.path or file.name):
         options = replace(options, named=named)
     try:
         reading = read(content, options, recall)
@@ -185,8 +186,8 @@ def reread(
     for batch in batches.partition_by("batch"):
         contents, options_of = reads.originals(batch["sha256"].to_list()), {}
         for study, name, sha256, text in batch.select("study", "name", "sha256", "options").iter_rows():
-            options = identity.with_conditions(Options.from_json(text), conditions)
-            named = identity.named_by(pattern, f"{study}/{name}")
+            options = overrides.with_conditions(Options.from_json(text), conditions)
+            named = overrides.named_by(pattern, f"{study}/{name}")
             if named or (pattern and not options.named):
                 options = replace(options, pattern=pattern, named=named)
             if sha256 in contents:  # unless someone has just removed it
@@ -207,7 +208,7 @@ def renew(sources: Sequence[Source]) -> list[Outcome]:
 
 def load_examples() -> None:
     """Put the examples in a store that is empty and has never held them."""
-    with connection.reading() as db:
+    with database.reading() as db:
         if not writes.wants_examples(db):
             return
     paths = sorted(EXAMPLES.glob("*/*.json"), reverse=True)
@@ -218,7 +219,7 @@ def load_examples() -> None:
 
 def is_hidden(relative: str) -> bool:
     """Whether a file in a folder is passed over: hidden ones, and the store."""
-    return any(part.startswith((".", connection.FILE_NAME)) for part in relative.split("/"))
+    return any(part.startswith((".", database.FILE_NAME)) for part in relative.split("/"))
 
 
 def _in_batches(
@@ -243,7 +244,7 @@ def _in_batches(
 
 def _summary(source: Source) -> str:
     reading, options = source.reading, source.options
-    text = f"{counted(len(reading.trials), 'trial')}, read as {reading.reader}."
+    text = f"{plural(len(reading.trials), 'trial')}, read as {reading.reader}."
     if options.pattern and not options.named:
         text += " Its name does not match the pattern."
     if doubts := [use.field for use in (reading.layout.uses if reading.layout else ()) if use.remark]:

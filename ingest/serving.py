@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..schemas import stats
 from ..schemas.metrics import TIME_FAMILIES, metric
 from ..schemas.records import Measurement, Series, Trial
-from .fields import Columns, Field, derived, measured, setting
+from .parsing.fields import Columns, Field, derived, measured, setting
 
 
 def load(field: Field) -> str:
@@ -22,7 +22,7 @@ def prefixed(record: Field, table: Columns) -> list[Measurement]:
     found = []
     for key in record.names():
         word, _, rest = key.lower().partition("_")
-        if rest in table and (stat := stats.spelled(word)):
+        if rest in table and (stat := stats.canonical(word)):
             found.append(record[key].measure(*table[rest], stat))
     return measured(*found)
 

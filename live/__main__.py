@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from ..schemas.errors import InferdeckError
-from . import jobs, presets, runner
+from . import presets
+from .jobs import folder, runner
 
 
 def main() -> None:
@@ -21,7 +22,7 @@ def main() -> None:
     try:
         spec = presets.load(given.spec, {"model": given.model, "device": given.device, "rounds": given.rounds})
         say = partial(print, flush=True)
-        runner.run(jobs.create(spec), say, output=given.output, trust_remote_code=given.trust_remote_code)
+        runner.run(folder.create(spec), say, output=given.output, trust_remote_code=given.trust_remote_code)
     except InferdeckError as error:
         sys.exit(f"Error: {error}")
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 
 from ..schemas.records import Measurement
-from ..schemas.spec import SpecError
+from ..schemas.specs.base import SpecError
 from . import host
 from .figures import measured
 

@@ -12,7 +12,7 @@ import transformers
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM, BitsAndBytesConfig
 
 from ..schemas.records import Measurement
-from ..schemas.spec import Spec, SpecError
+from ..schemas.specs.base import Spec, SpecError
 from . import checkpoints, devices, host, remote_code
 from .checkpoints import Checkpoint
 from .devices import Device

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import Cache, DynamicLayer
 
-from ..schemas.spec import SpecError
+from ..schemas.specs.base import SpecError
 from .decoding import Decoder, Generated
 from .tensors import held_bytes, within
 

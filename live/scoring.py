@@ -6,11 +6,11 @@ import statistics
 import torch
 
 from ..schemas.records import Series, Trial
-from ..schemas.spec import SpecError
+from ..schemas.specs.base import SpecError
 from . import texts
 from .decoding import Decoder, score
-from .faults import NOT_FINITE
 from .figures import measured
+from .jobs.worker_errors import NOT_FINITE
 
 
 @torch.inference_mode()

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from ..schemas.records import Series
-from ..schemas.spec import Settings, SpecError, Text
+from ..schemas.specs.base import Settings, SpecError, Text
 from . import texts
 from .figures import sampled
 

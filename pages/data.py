@@ -7,26 +7,28 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from ..ingest import inference, pipeline
+from ..ingest import pipeline
+from ..ingest.generic import reader
 from ..schemas.errors import StoreError
 from ..schemas.records import Options
-from ..schemas.units import counted
-from ..store import reads, recent, writes
-from . import access, address, editing, links, scope, sql, text
+from ..schemas.units import plural
+from ..store import cache, reads, writes
+from .server import access
+from .widgets import edit_dialogs, links, sidebar, sql_console, text, url_state
 
 PAGE_SIZE = 25
 
 
 def show() -> None:
     st.title("Data", anchor=False)
-    studies = recent.studies()
+    studies = cache.studies()
     if studies.is_empty():
-        scope.empty_store()
+        sidebar.empty_store()
     files, queries = st.tabs(["Files", "SQL"])
     with files:
         _files(studies)
     with queries:
-        sql.show()
+        sql_console.show()
 
 
 def _files(studies: pl.DataFrame) -> None:
@@ -36,31 +38,31 @@ def _files(studies: pl.DataFrame) -> None:
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
         with st.container(width=380):
-            study = address.choose("Study", "study", names, last if last in names else None, resets=lambda _: True)
+            study = url_state.choose("Study", "study", names, last if last in names else None, resets=lambda _: True)
         sources = reads.sources([study])
         if not access.read_only():
             if st.button("Rename", icon=":material/edit:"):
                 _rename(study)
             if st.button("Set conditions", icon=":material/label:", help="For every file, typed or from its name."):
-                editing.study_conditions(sources)
+                edit_dialogs.study_conditions(sources)
             if st.button("Read again", icon=":material/refresh:", help="Apply today's readers to the stored files."):
-                editing.save(lambda: pipeline.reread(sources))
+                edit_dialogs.save(lambda: pipeline.reread(sources))
             if st.button("Remove study", icon=":material/delete:"):
                 _remove(f"the study {study}", sources)
             if examples and st.button("Remove all examples", icon=":material/delete_sweep:"):
                 _remove("all examples", reads.sources(examples))
     links.to_best_view(studies.row(names.index(study), named=True))
-    scope.remember(study)
-    outcomes = st.session_state.pop(editing.OUTCOMES, [])
+    sidebar.remember(study)
+    outcomes = st.session_state.pop(edit_dialogs.OUTCOMES, [])
     if done := sum(outcome.status != "refused" for outcome in outcomes):
-        st.success(f"Read {counted(done, 'file')} again.")
+        st.success(f"Read {plural(done, 'file')} again.")
     for outcome in [outcome for outcome in outcomes if outcome.status == "refused"][:PAGE_SIZE]:
         st.warning(text.literal(f"{outcome.name} stays as it was. {outcome.detail}"))
 
     start = 0
     if sources.height > PAGE_SIZE:
         starts = [str(first) for first in range(0, sources.height, PAGE_SIZE)]
-        start = int(address.choose("Files from", "from", starts, show=lambda first: sources["name"][int(first)]))
+        start = int(url_state.choose("Files from", "from", starts, show=lambda first: sources["name"][int(first)]))
     for source in sources.slice(start, PAGE_SIZE).iter_slices(1):
         _source(source, sources)
 
@@ -75,11 +77,9 @@ def _source(frame: pl.DataFrame, sources: pl.DataFrame) -> None:
             )
             if not access.read_only():
                 if st.button("Conditions", icon=":material/label:", key=f"conditions:{key}"):
-                    editing.trial_conditions(source)
-                if source["reader"] == inference.NAME and st.button(
-                    "Fields", icon=":material/tune:", key=f"fields:{key}"
-                ):
-                    editing.fields(source, sources)
+                    edit_dialogs.trial_conditions(source)
+                if source["reader"] == reader.NAME and st.button("Fields", icon=":material/tune:", key=f"fields:{key}"):
+                    edit_dialogs.fields(source, sources)
                 original, name = partial(reads.original, source["sha256"]), PurePosixPath(source["name"]).name
                 st.download_button("Original", original, name, icon=":material/download:", key=key, on_click="ignore")
                 if st.button("Remove", icon=":material/delete:", key=f"remove:{key}"):
@@ -87,8 +87,8 @@ def _source(frame: pl.DataFrame, sources: pl.DataFrame) -> None:
         lines = [source["credit"], *_said(Options.from_json(source["options"])), *source["notes"]]
         if any(lines):
             st.markdown("\n".join(f"- {text.literal(line)}" for line in lines if line))
-        read = f"{counted(source['trials'], 'trial')}, read as {source['reader']} (version {source['reader_version']})."
-        stored = f"{counted(source['size'], 'byte')}, added {source['added_utc']:%Y-%m-%d %H:%M} UTC."
+        read = f"{plural(source['trials'], 'trial')}, read as {source['reader']} (version {source['reader_version']})."
+        stored = f"{plural(source['size'], 'byte')}, added {source['added_utc']:%Y-%m-%d %H:%M} UTC."
         text.notes([f"{read} {stored} SHA-256 {source['sha256']}."])
 
 
@@ -121,7 +121,7 @@ def _rename(study: str) -> None:
 
 @st.dialog("Remove for good?")
 def _remove(what: str, sources: pl.DataFrame) -> None:
-    sizes = f"{counted(sources.height, 'file')} and {counted(int(sources['trials'].sum()), 'trial')}"
+    sizes = f"{plural(sources.height, 'file')} and {plural(int(sources['trials'].sum()), 'trial')}"
     st.markdown(text.literal(f"This removes {what} from the store: {sizes}. It cannot be undone."))
     with st.container(horizontal=True):
         if st.button("Yes, remove", type="primary"):

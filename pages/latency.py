@@ -3,52 +3,54 @@
 import polars as pl
 import streamlit as st
 
-from ..analysis import breakdown, caveats, defaults, distribution, findings
-from ..analysis.points import View, build
-from ..analysis.repeats import varying
-from ..analysis.summary import Axis
+from ..analysis import defaults
+from ..analysis.explain import caveats, summaries
+from ..analysis.points import breakdown, distribution
+from ..analysis.points.aggregation import Axis
+from ..analysis.points.selection import varying_keys
+from ..analysis.points.view import View, build_view
 from ..charts import thinning
 from ..charts.panels import of_latency
 from ..charts.rows import breakdown_chart, repeats_chart, strip_chart
 from ..charts.samples import ecdf_chart, percentile_table, trend_chart
 from ..charts.theme import PALETTE, style
-from . import address, display, panels, scope, text
-from .address import NONE
+from .widgets import display, panels, sidebar, text, url_state
+from .widgets.url_state import NONE
 
 
 def show() -> None:
     st.title("Latency", anchor=False)
-    tables = scope.studies("latency", "a time or a throughput", defaults.time_metrics)
+    tables = sidebar.studies("latency", "a time or a throughput", defaults.time_metrics)
 
     columns = st.columns([3, 5, 3])
     with columns[0]:
-        name = address.choose_metric(
-            "Metric", "metric", defaults.time_metrics(tables.trials_of), resets=("by", "colour", "against")
+        name = url_state.choose_metric(
+            "Metric", "metric", defaults.time_metrics(tables.trials_by_metric), resets=("by", "colour", "against")
         )
-    where = scope.filters(tables, [name])
-    keys = varying(tables, [name])
+    where = sidebar.filters(tables, [name])
+    keys = varying_keys(tables, [name])
     with columns[1]:
         usual = distribution.default_split(tables, name, where)
-        by = address.choose_many("Split by", "by", list(keys), usual, placeholder="Nothing: pool everything")
+        by = url_state.choose_many("Split by", "by", list(keys), usual, placeholder="Nothing: pool everything")
 
-    view = build(tables, [name], where, by)
+    view = build_view(tables, [name], where, by)
     axis = view.axes[0]
     view.require(axis)
     points = view.having(axis)
     samples = distribution.sample_rows(points, axis)
     modes = distribution.two_modes(points, axis)
     noun = distribution.noun(samples)
-    text.finding(findings.best(points, axis))
+    text.finding(summaries.best(points, axis))
     text.caveats(caveats.of(view))
 
     if samples.height:
         with columns[2]:
             few = [NONE, *(key for key, values in keys.items() if len(values) <= len(PALETTE))]
             usual_colour = distribution.mode_label(samples) or style(tables, thinning.rows(points)[0]).first
-            colour = address.choose("Colour by", "colour", few, usual_colour if usual_colour in few else NONE)
+            colour = url_state.choose("Colour by", "colour", few, usual_colour if usual_colour in few else NONE)
         display.show(strip_chart(view, axis, samples, None if colour == NONE else colour, rank=bool(modes)), "strip")
-    if summaries := points.where(axis.col("samples") == 0):
-        display.show(repeats_chart(view, summaries, axis), "summaries")
+    if unsampled := points.where(axis.col("samples") == 0):
+        display.show(repeats_chart(view, unsampled, axis), "summaries")
     text.notes(view.notes)
     panels.left_out(tables, where, points, of_latency)
 
@@ -62,7 +64,7 @@ def show() -> None:
     display.table(percentile_table(view, axis, noun), "percentiles")
     if samples["point"].is_duplicated().any():  # one sample each has no shape
         _shape(view, axis, samples)
-    scope.file_notes(points)
+    sidebar.file_notes(points)
 
 
 def _shape(view: View, axis: Axis, samples: pl.DataFrame) -> None:
@@ -70,5 +72,5 @@ def _shape(view: View, axis: Axis, samples: pl.DataFrame) -> None:
     samples = distribution.with_tokens(view.tables, samples)
     titles = distribution.covariates(samples)
     with st.columns(3)[0]:
-        against = address.choose("Against", "against", list(titles), show=titles.__getitem__)
+        against = url_state.choose("Against", "against", list(titles), show=titles.__getitem__)
     display.show(trend_chart(view, axis, samples, against, titles[against]), "trend")

@@ -5,22 +5,24 @@ from datetime import datetime
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from ..live import jobs, launch, presets, runner
-from ..schemas.spec import Spec, SpecError
-from ..schemas.units import counted
-from . import access, address, display, live_form, live_job, text
+from ..live import presets
+from ..live.jobs import folder, launch, runner
+from ..schemas.specs.base import Spec, SpecError
+from ..schemas.units import plural
+from .server import access
+from .widgets import display, job_view, spec_form, text, url_state
 
 MAX_JOBS = 20
 
 
 def show() -> None:
     header = display.title("Live")
-    known = {job.name: job for job in jobs.everything()}
+    known = {job.name: job for job in folder.everything()}
     chosen = st.query_params.get("job")
     with st.sidebar:
         _jobs(list(known.values()), chosen)
     if chosen in known:
-        live_job.show(known[chosen])
+        job_view.show(known[chosen])
         return
     if chosen is not None:
         st.warning(text.literal(f"There is no job named {chosen}."))
@@ -33,10 +35,10 @@ def show() -> None:
 def _new_run(header: DeltaGenerator) -> None:
     first, *others = st.columns([3, 5, 2, 2])
     with first:
-        name = address.choose("Preset", "preset", presets.names(), resets=lambda _: True)
+        name = url_state.choose("Preset", "preset", presets.names(), resets=lambda _: True)
     text.notes([presets.about(name)])
     try:
-        spec = live_form.edit(presets.load(name), others)
+        spec = spec_form.edit(presets.load(name), others)
     except SpecError as error:
         header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=True)
         st.error(text.literal(str(error)))
@@ -49,8 +51,8 @@ def _new_run(header: DeltaGenerator) -> None:
         st.query_params.from_dict({"job": launch.start(spec).name})
         st.rerun()
     sizes = ((spec.rounds, "round"), (len(spec.arms), "arm"), (len(spec.workloads), "workload"))
-    st.markdown(f"**Spec:** {' × '.join(counted(*size) for size in sizes)}")
-    live_job.spec_file(spec.name, spec.toml())
+    st.markdown(f"**Spec:** {' × '.join(plural(*size) for size in sizes)}")
+    job_view.spec_file(spec.name, spec.toml())
     if ready and spec.needs_torch:
         with device:  # last, since the first look takes seconds
             _device(spec)
@@ -71,14 +73,14 @@ def _device(spec: Spec) -> None:
         st.warning(text.literal(f"This machine has no device named {spec.device}. {others}"))
 
 
-def _jobs(known: list[jobs.Job], chosen: str | None) -> None:
+def _jobs(known: list[folder.Job], chosen: str | None) -> None:
     st.button("New run", icon=":material/add:", on_click=st.query_params.clear, width="stretch")
     if known:
         st.subheader("Jobs")
     everything = len(known) > MAX_JOBS and st.toggle(f"Show all {len(known):,}")
     with st.container(gap=None):
         for job in known if everything else known[:MAX_JOBS]:
-            state, colour, icon = live_job.look(job.status())
+            state, colour, icon = job_view.look(job.status())
             label = text.literal(f"{job.title}, {datetime.fromtimestamp(job.created):%d %b %H:%M}")
             st.button(
                 f":{colour}[:material/{icon}:] " + (f"**{label}**" if job.name == chosen else label),

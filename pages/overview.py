@@ -6,9 +6,9 @@ import streamlit as st
 
 from ..analysis import defaults
 from ..charts import report
-from ..schemas.units import counted
-from ..store import reads, recent
-from . import display, links, panels, scope, text
+from ..schemas.units import plural
+from ..store import cache, reads
+from .widgets import display, links, panels, sidebar, text
 
 MAX_CARDS = 30
 
@@ -16,13 +16,13 @@ MAX_CARDS = 30
 def show() -> None:
     st.title("Inferdeck", anchor=False)
     st.caption("Memory, latency and quality of LLM inference, with every number traced to its file.")
-    studies = recent.studies().to_dicts()
-    scope.watch([study["study"] for study in studies])
+    studies = cache.studies().to_dicts()
+    sidebar.watch([study["study"] for study in studies])
     if not studies:
-        scope.empty_store()
+        sidebar.empty_store()
     first, cards = st.columns([2, 1], gap="large")
     with first:
-        if not any(panels.featured(recent.tables([study["study"]]), study["study"]) for study in studies[:3]):
+        if not any(panels.featured(cache.tables([study["study"]]), study["study"]) for study in studies[:3]):
             st.info("A chart appears here when a recent study has two metrics for the same configuration.")
     with cards:
         for study in studies[:MAX_CARDS]:
@@ -35,7 +35,7 @@ def show() -> None:
 def _card(study: dict[str, Any]) -> None:
     with st.container(border=True, gap="xsmall"):
         st.markdown(f"**{text.literal(study['study'])}**" + " :gray-badge[Example]" * study["example"])
-        sizes = [counted(study["trials"], "trial"), counted(study["sources"], "file")]
+        sizes = [plural(study["trials"], "trial"), plural(study["sources"], "file")]
         sizes += [f"{study['failures']:,} failed"] if study["failures"] else []
         headline = defaults.headline(study["metrics"])
         more = len(study["metrics"]) - len(headline)

@@ -2,44 +2,47 @@
 
 import streamlit as st
 
-from ..analysis import caveats, defaults, distribution, findings, refill
-from ..analysis.frontier import tradeoff
-from ..analysis.point_table import Points
-from ..analysis.points import View, build
+from ..analysis import defaults
+from ..analysis.experiments import refill
+from ..analysis.explain import caveats, summaries
+from ..analysis.optimize.frontier import tradeoff
+from ..analysis.points import distribution
+from ..analysis.points.table import Points
+from ..analysis.points.view import View, build_view
 from ..charts.panels import of_quality
 from ..charts.refill import refill_chart
 from ..charts.rows import repeats_chart
-from ..charts.tradeoff import tradeoff_chart
+from ..charts.tradeoff.scatter import tradeoff_chart
 from ..schemas.metrics import DIVERSITY
-from . import address, display, panels, scope, text
-from .address import NONE
+from .widgets import display, panels, sidebar, text, url_state
+from .widgets.url_state import NONE
 
 
 def show() -> None:
     st.title("Quality", anchor=False)
-    tables = scope.studies("quality", "quality, such as NLL or accuracy", defaults.quality_metrics)
+    tables = sidebar.studies("quality", "quality, such as NLL or accuracy", defaults.quality_metrics)
 
     columns = st.columns(3)
     with columns[0]:
-        name = address.choose_metric(
-            "Quality", "metric", defaults.quality_metrics(tables.trials_of), resets=("against", "diversity")
+        name = url_state.choose_metric(
+            "Quality", "metric", defaults.quality_metrics(tables.trials_by_metric), resets=("against", "diversity")
         )
     with columns[1]:
-        costs = defaults.partners(tables, name, defaults.cost_metrics(tables.trials_of))
-        against = address.choose("Against", "against", [*costs, NONE], show=text.metric_label)
+        costs = defaults.partners(tables, name, defaults.cost_metrics(tables.trials_by_metric))
+        against = url_state.choose("Against", "against", [*costs, NONE], show=text.metric_label)
     metrics = [name] if against == NONE else [name, against]
     if varieties := defaults.partners(tables, name, DIVERSITY):
         with columns[2]:
-            metrics.append(address.choose("Diversity beside it", "diversity", varieties, show=text.metric_label))
-    where = scope.filters(tables, [name], metrics)
+            metrics.append(url_state.choose("Diversity beside it", "diversity", varieties, show=text.metric_label))
+    where = sidebar.filters(tables, [name], metrics)
 
-    view = build(tables, metrics, where)
+    view = build_view(tables, metrics, where)
     quality = view.axes[0]
     view.require(quality)
     shown = [quality, view.axes[-1]] if varieties and view.having(view.axes[-1]) else [quality]
     if against == NONE:
         points = view.having(quality)
-        text.finding(findings.best(points, quality))
+        text.finding(summaries.best(points, quality))
         text.caveats(caveats.of(view, points=points))
         for axis in shown:
             display.show(repeats_chart(view, points, axis), axis.metric.name)
@@ -48,7 +51,7 @@ def show() -> None:
         return
 
     found = tradeoff(view, view.axes[1], quality)
-    text.finding(findings.best(found.points, quality))
+    text.finding(summaries.best(found.points, quality))
     text.caveats(caveats.of(view, points=view.having(quality)))
     for axis, column in zip(shown, st.columns(len(shown), gap="medium"), strict=True):
         with column:
@@ -69,4 +72,4 @@ def _more(view: View, points: Points) -> None:
     if (texts := distribution.texts(view.having(quality), quality)).height:
         st.subheader("What they wrote", anchor=False)
         text.sentences(texts)
-    scope.file_notes(points)
+    sidebar.file_notes(points)

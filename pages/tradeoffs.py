@@ -6,30 +6,31 @@ import polars as pl
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from ..analysis import caveats, defaults, doubts, findings, trace
-from ..analysis.frontier import Tradeoff, tradeoff
-from ..analysis.points import build
-from ..analysis.repeats import varying
-from ..analysis.serving import with_goodput
+from ..analysis import defaults
+from ..analysis.explain import caveats, doubts, summaries, trace
+from ..analysis.optimize.derived_metrics import with_goodput
+from ..analysis.optimize.frontier import Tradeoff, tradeoff
+from ..analysis.points.selection import varying_keys
+from ..analysis.points.view import build_view
 from ..charts import report
 from ..charts.panels import of_tradeoff
-from ..charts.tradeoff import tradeoff_chart
+from ..charts.tradeoff.scatter import tradeoff_chart
 from ..schemas.conditions import PHASE
 from ..schemas.tables import Tables
 from ..store import reads
-from . import address, display, panels, pick, scope, text
-from .address import NONE
+from .widgets import display, panels, pick, sidebar, text, url_state
+from .widgets.url_state import NONE
 
 
 def show() -> None:
     header = display.title("Trade-offs")
-    tables = scope.priced(scope.studies("trade-offs", "two metrics", lambda names: len(names) > 1))
+    tables = sidebar.priced(sidebar.studies("trade-offs", "two metrics", lambda names: len(names) > 1))
     columns, asking = st.columns([5, 3, 5, 3, 5, 3]), st.columns([2, 1])
     with asking[0]:
         limits = pick.limits(tables)
-    first_x, first_y = defaults.pair(tables) or defaults.ordered(tables.trials_of)[:2]
+    first_x, first_y = defaults.pair(tables) or defaults.ordered(tables.trials_by_metric)[:2]
     tables = with_goodput(tables, limits or [])
-    names = defaults.ordered(tables.trials_of)
+    names = defaults.ordered(tables.trials_by_metric)
     limited = {limit.name: limit.metric for limit in reversed(limits or []) if limit.name in names}
     if limited and not limited.keys() & {first_x, first_y}:  # so that the allowed region can be seen
         first_x = list(limited)[-1]
@@ -39,32 +40,32 @@ def show() -> None:
     x_stat, y_stat = (stat or limited.get(name, name).removeprefix(name) for name, stat in ((x, x_stat), (y, y_stat)))
     with columns[4]:
         usual = defaults.third(tables, x, y) or NONE
-        third = address.choose("Third metric", "third", [NONE, *names], usual, text.metric_label)
+        third = url_state.choose("Third metric", "third", [NONE, *names], usual, text.metric_label)
     with columns[5]:
-        channel = address.choose("Shown as", "as", ["colour", "size"])
+        channel = url_state.choose("Shown as", "as", ["colour", "size"])
     extra = [] if third == NONE else [third]
     with asking[1]:
         goal = pick.goal(tables, limits or [], x, y)
     aim = goal.partition(":")[2]
-    where = scope.filters(tables, [x, y, *limited, *filter(None, [aim])], extra)
+    where = sidebar.filters(tables, [x, y, *limited, *filter(None, [aim])], extra)
     with st.sidebar:
-        keys = [key for key in varying(tables, [x, y]) if key != PHASE]
-        by = address.choose_many("Split only by", "by", keys, placeholder="Every condition") if keys else []
+        keys = [key for key in varying_keys(tables, [x, y]) if key != PHASE]
+        by = url_state.choose_many("Split only by", "by", keys, placeholder="Every condition") if keys else []
 
     goal += {x: x_stat, y: y_stat}.get(aim, "")
     chosen = pick.choose(tables, goal, limits, where, by or None) if limits is not None and goal != NONE else None
-    studies = tables.values_of["study"]
+    studies = tables.condition_values["study"]
     with header:
         display.report(lambda: report.of_study(tables, reads.sources(studies), where, chosen), " ".join(studies))
     doubted = doubts.of_pick(chosen) if chosen else []
     if chosen:
         pick.answer(chosen, doubted)
 
-    view = build(tables, [x + x_stat, y + y_stat, *extra], where, by or None)
+    view = build_view(tables, [x + x_stat, y + y_stat, *extra], where, by or None)
     found = tradeoff(view, *view.axes[:2])
     warnings = caveats.of(view, points=found.points + found.references)
     if not chosen:
-        text.finding(findings.frontier(found))
+        text.finding(summaries.frontier(found))
         text.caveats(warnings)
     picked = st.query_params.get("point")
     third_axis = view.axes[2] if extra else None
@@ -77,7 +78,7 @@ def show() -> None:
         pick.details(chosen, by or None, found.notes)
     panels.left_out(tables, where, found.points, of_tradeoff)
     _trace(found)
-    scope.file_notes(found.points)
+    sidebar.file_notes(found.points)
 
 
 def _axis(
@@ -85,9 +86,9 @@ def _axis(
 ) -> tuple[str, str]:
     """A metric, and `:stat` unless the statistic is left to the data."""
     with columns[0]:
-        chosen = address.choose_metric(label, name, names, default, resets=(f"{name}_stat", "point"))
+        chosen = url_state.choose_metric(label, name, names, default, resets=(f"{name}_stat", "point"))
     with columns[1]:
-        stat = address.choose("Statistic", f"{name}_stat", ["auto", *defaults.stats_on_offer(tables, chosen)])
+        stat = url_state.choose("Statistic", f"{name}_stat", ["auto", *defaults.stats_on_offer(tables, chosen)])
     return chosen, "" if stat == "auto" else f":{stat}"
 
 
@@ -102,7 +103,7 @@ def _trace(found: Tradeoff) -> None:
     names = [NONE, *points.frame["name"]]
     if st.query_params.get("point", NONE) not in names:  # a filter has taken it away
         del st.query_params["point"]
-    name = address.choose("Click a point on the chart, or choose one", "point", names)
+    name = url_state.choose("Click a point on the chart, or choose one", "point", names)
     if one := points.where(pl.col("name") == name):
         st.text("\n".join(trace.method(axis, figure) for axis, figure in one[0].figures.items()))
         text.table(trace.numbers(one))

@@ -9,14 +9,15 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from ..ingest import identity, pipeline
-from ..ingest.inference import UnmappedError
-from ..ingest.outline import outline
+from ..ingest import overrides, pipeline
+from ..ingest.generic.reader import UnmappedError
+from ..ingest.preview import outline
 from ..schemas.errors import RefusedError
 from ..schemas.records import Layout, Options, Source
-from ..schemas.units import counted
+from ..schemas.units import plural
 from ..store import reads
-from . import access, links, mapping, text
+from .server import access
+from .widgets import links, mapping_form, text
 
 MAX_PREVIEWS = 20
 
@@ -65,7 +66,7 @@ def show() -> None:
         if not isinstance(result, Source)
     ]
     with top:
-        label = text.literal(f"Add {counted(len(sources), 'file')} to {study}")
+        label = text.literal(f"Add {plural(len(sources), 'file')} to {study}")
         if st.button(label, type="primary", disabled=not sources):
             st.session_state["upload:outcomes"] = pipeline.store(sources) + refusals
             st.session_state["upload:batch"] += 1
@@ -92,23 +93,21 @@ def identity_inputs(for_pattern: DeltaGenerator, for_conditions: DeltaGenerator)
         placeholder="{model}-{_}-{quant}",
         help="Takes conditions from each file's name, less its extension. `{_}` is dropped; `/` reaches its folders.",
     )
-    return identity.parse_pattern(pattern), identity.parse_conditions(filter(str.strip, typed.split(";")))
+    return overrides.parse_pattern(pattern), overrides.parse_conditions(filter(str.strip, typed.split(";")))
 
 
 def matches(pattern: str, paths: dict[str, str]) -> None:
     """What the pattern takes from each file's path, with the files that do not match first."""
     named = sorted(
-        ((name, identity.named_by(pattern, path)) for name, path in paths.items()), key=lambda one: bool(one[1])
+        ((name, overrides.named_by(pattern, path)) for name, path in paths.items()), key=lambda one: bool(one[1])
     )
-    with st.expander(
-        f"The pattern matches {sum(bool(found) for _, found in named):,} of {counted(len(named), 'name')}"
-    ):
+    with st.expander(f"The pattern matches {sum(bool(found) for _, found in named):,} of {plural(len(named), 'name')}"):
         text.table(pl.DataFrame([{"(file)": name, **found} for name, found in named], infer_schema_length=None))
 
 
 def preview(source: Source, *, expanded: bool) -> None:
     reading = source.reading
-    summary = f"{source.name}: {counted(len(reading.trials), 'trial')}, read as {reading.reader}"
+    summary = f"{source.name}: {plural(len(reading.trials), 'trial')}, read as {reading.reader}"
     with st.expander(text.literal(summary), expanded=expanded, icon=":material/check:"):
         found = outline(reading)
         for rows, column in zip((found.conditions, found.metrics), st.columns([2, 3]), strict=True):
@@ -136,10 +135,10 @@ def _corrected(files: list[pipeline.Incoming], options: Options, batch: int) -> 
             shapes.setdefault(layout.shape, (layout, []))[1].append(index)
     for layout, members in list(shapes.values())[:MAX_PREVIEWS]:
         with st.container(border=True):
-            others = f" and {counted(len(members) - 1, 'other file')} with the same fields" * (len(members) > 1)
+            others = f" and {plural(len(members) - 1, 'other file')} with the same fields" * (len(members) > 1)
             st.markdown(f"**{text.literal(files[members[0]].name)}**{others}")
             st.caption("This is no format that Inferdeck knows, so check each field. Corrections are remembered.")
-            if changes := mapping.edit(layout, f"upload:fields:{batch}:{layout.shape}"):
+            if changes := mapping_form.edit(layout, f"upload:fields:{batch}:{layout.shape}"):
                 for index in members:
                     results[index] = read(files[index], changes)
             if isinstance(first := results[members[0]], Source):
@@ -159,7 +158,7 @@ def _receipt(outcomes: list[pipeline.Outcome]) -> None:
         st.caption("Files are recognised by their content, whatever their names. Nothing is stored until you confirm.")
         return
     added = sum(outcome.status == "added" for outcome in outcomes)
-    st.success(text.literal(f"Added {counted(added, 'file')} to {outcomes[0].study}."))
+    st.success(text.literal(f"Added {plural(added, 'file')} to {outcomes[0].study}."))
     for study in reads.studies().filter(pl.col("study") == outcomes[0].study).iter_rows(named=True):
         links.to_best_view(study)
     text.table(pl.DataFrame([{"File": one.name, "Outcome": one.status, "Detail": one.detail} for one in outcomes]))

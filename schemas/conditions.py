@@ -20,14 +20,24 @@ WORKLOAD = (
 )
 SYSTEM = ("model", "quant", "engine", "device", "arm")  # any unregistered key is a system condition too
 REPLICATE = ("repetition", "round", "seed", "run", "date")
-PLACES = ("study", "source")  # chosen like conditions, but they never split by default
+LOCATIONS = ("study", "source")  # chosen like conditions, but they never split by default
 
 PHASE = "phase"  # the label whose values, prefill and decode, never share a statistic
 MODE_LABELS = ("reuse", "thermal")  # labels known to divide requests into clouds
 TEXT_LABELS = ("prompt_text", "generated_text")  # a sample's words: to be read, never to filter or split by
 COARSER_LABEL = {"pass": "visit"}  # a label that groups a condition's values; distributions split by it instead
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
-SPEECHLESS = ("true", "false", "none", "on", "off", "yes", "no", "auto", "unlimited")  # they say nothing without a key
+SWITCH_VALUES = (
+    "true",
+    "false",
+    "none",
+    "on",
+    "off",
+    "yes",
+    "no",
+    "auto",
+    "unlimited",
+)  # they say nothing without a key
 
 _ORDER = {key: rank for rank, key in enumerate((*WORKLOAD, PHASE, *SYSTEM))}
 _SECRET = re.compile(
@@ -41,13 +51,13 @@ def is_workload(key: str) -> bool:
     return key in WORKLOAD or key == PHASE
 
 
-def tells_apart(key: str) -> bool:
+def splits_points(key: str) -> bool:
     """Whether different values of this condition make different points."""
-    return key not in REPLICATE and key not in PLACES
+    return key not in REPLICATE and key not in LOCATIONS
 
 
 def is_system(key: str) -> bool:
-    return tells_apart(key) and not is_workload(key)
+    return splits_points(key) and not is_workload(key)
 
 
 def phase_basis(phase: str, kind: str, basis: str | None = None) -> str:
@@ -65,12 +75,12 @@ def is_secret(key: str) -> bool:
     return bool(_SECRET.search(key))
 
 
-def in_order(keys: Iterable[str]) -> list[str]:
+def sort_keys(keys: Iterable[str]) -> list[str]:
     """Workload conditions, the registered system ones, the rest alphabetically, then replicates and places."""
-    return sorted(set(keys), key=lambda key: (not tells_apart(key), _ORDER.get(key, len(_ORDER)), key.lower(), key))
+    return sorted(set(keys), key=lambda key: (not splits_points(key), _ORDER.get(key, len(_ORDER)), key.lower(), key))
 
 
-def spell(value: str | float | bool) -> str:
+def format_value(value: str | float | bool) -> str:
     """The one spelling of a value: `0.2`, `8`, `true`. Text stays as written, since `1.10` may be a version."""
     if isinstance(value, bool):
         return str(value).lower()
@@ -96,7 +106,7 @@ def value_order(value: str) -> tuple[bool, float, str]:
 def describe(conditions: Mapping[str, str]) -> str:
     """A short name such as `refill · K=12`: a word stands alone, a number or a switch needs its key."""
     parts = (
-        f"{key}={value}" if NUMBER.fullmatch(value) or value.lower() in SPEECHLESS else value
+        f"{key}={value}" if NUMBER.fullmatch(value) or value.lower() in SWITCH_VALUES else value
         for key, value in conditions.items()
     )
     return " · ".join(dict.fromkeys(parts))  # an arm may be named after its quantisation

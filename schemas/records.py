@@ -46,7 +46,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Use:
+class FieldMapping:
     """What a field of a file in no known format is read as."""
 
     field: str
@@ -63,7 +63,7 @@ class Layout:
     """The fields of a file in no known format."""
 
     shape: str  # the same for files with the same fields
-    uses: list[Use]
+    uses: list[FieldMapping]
     mapping: dict[str, str]  # the user's part in that, as `--map` writes it
 
 

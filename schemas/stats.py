@@ -16,7 +16,7 @@ _SPELLINGS = {
 
 
 @lru_cache(maxsize=1024)
-def spelled(word: str) -> str | None:
+def canonical(word: str) -> str | None:
     """Our name for a statistic that a tool calls `avg`, `P50`, `p05`, `p99.90` or `p999`; None if it is none."""
     word = word.lower()
     if found := re.fullmatch(r"p(?:(100|\d{1,2}(?:\.\d+)?)|(99|00)_?(\d{1,2}))", word):
@@ -29,7 +29,7 @@ def is_stat(name: str) -> bool:
     return name in _NAMED or bool(_PERCENTILE.fullmatch(name))
 
 
-def level(stat: str) -> float | None:
+def percentile_level(stat: str) -> float | None:
     """A percentile's level, from 0 to 1; None for any other statistic."""
     found = _PERCENTILE.fullmatch({"min": "p0", "median": "p50", "max": "p100"}.get(stat, stat))
     return float(found[1]) / 100 if found else None

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from .conditions import TEXT_LABELS, in_order
+from .conditions import TEXT_LABELS, sort_keys
 from .records import FAILURES
 
 # Prefixes of columns, so that no name of a user's can be taken for one of ours.
@@ -35,16 +35,16 @@ class Tables:
     """Everything measured in some studies. A metric's numbers are fetched when they are first asked for."""
 
     trials: pl.DataFrame  # trial, credit, status, and a column for each condition, study and source among them
-    trials_of: Mapping[str, pl.Series]  # for each metric, the trials that measured it
+    trials_by_metric: Mapping[str, pl.Series]  # for each metric, the trials that measured it
     sampled: Collection[str]  # the metrics that have samples
     measurements: Callable[[str], pl.DataFrame]  # trial, and the fields of a Measurement
     samples: Callable[[str], pl.DataFrame]  # the columns of NO_SAMPLES, and one for each label
     labels: Callable[[], dict[str, list[str]]]  # for each label, its values
 
     @cached_property
-    def values_of(self) -> dict[str, list[str]]:
+    def condition_values(self) -> dict[str, list[str]]:
         """For each condition, its values in order."""
-        columns = {key: self.trials[CONDITION + key] for key in keys_of(self.trials)}
+        columns = {key: self.trials[CONDITION + key] for key in condition_keys(self.trials)}
         return {key: found for key, one in columns.items() if (found := one.drop_nulls().unique().sort().to_list())}
 
     @cached_property
@@ -53,53 +53,53 @@ class Tables:
 
     def choices(self, key: str) -> list[str]:
         """The values of a condition or a label."""
-        return list(dict.fromkeys([*self.values_of.get(key, ()), *self.labels().get(key, ())]))
+        return list(dict.fromkeys([*self.condition_values.get(key, ()), *self.labels().get(key, ())]))
 
-    def measuring(self, *names: str) -> pl.Expr:
+    def has_metric(self, *names: str) -> pl.Expr:
         """Whether a row's trial measured any of these metrics."""
-        found = [self.trials_of[name] for name in names if name in self.trials_of]
-        return among(pl.concat(found)) if found else pl.repeat(False, pl.len())
+        found = [self.trials_by_metric[name] for name in names if name in self.trials_by_metric]
+        return is_in(pl.concat(found)) if found else pl.repeat(False, pl.len())
 
     def only(self, wanted: pl.Expr) -> "Tables":
         trials = self.trials.filter(wanted)
-        mine = among(trials["trial"])
-        trials_of = {
-            name: found.filter(found.is_in(trials["trial"].implode())) for name, found in self.trials_of.items()
+        mine = is_in(trials["trial"])
+        trials_by_metric = {
+            name: found.filter(found.is_in(trials["trial"].implode())) for name, found in self.trials_by_metric.items()
         }
         return replace(
             self,
             trials=trials,
-            trials_of={name: found for name, found in trials_of.items() if len(found)},
+            trials_by_metric={name: found for name, found in trials_by_metric.items() if len(found)},
             measurements=cache(lambda name: self.measurements(name).filter(mine)),
             samples=cache(lambda name: self.samples(name).filter(mine)),
         )
 
     def stating(self, name: str, measurements: pl.DataFrame) -> "Tables":
         """With these measurements of a metric in the place of its own."""
-        others = {other: found for other, found in self.trials_of.items() if other != name}
+        others = {other: found for other, found in self.trials_by_metric.items() if other != name}
         return replace(
             self,
-            trials_of=others | ({name: measurements["trial"].unique()} if measurements.height else {}),
+            trials_by_metric=others | ({name: measurements["trial"].unique()} if measurements.height else {}),
             measurements=lambda one: measurements if one == name else self.measurements(one),
         )
 
 
-def among(values: pl.Series, column: str = "trial") -> pl.Expr:
+def is_in(values: pl.Series, column: str = "trial") -> pl.Expr:
     return pl.col(column).is_in(values.implode())
 
 
-def keys_of(frame: pl.DataFrame, prefix: str = CONDITION) -> list[str]:
+def condition_keys(frame: pl.DataFrame, prefix: str = CONDITION) -> list[str]:
     """The conditions that at least one row states, in their order."""
     columns = (column for column in frame if column.name.startswith(prefix) and column.null_count() < frame.height)
-    return in_order(column.name.removeprefix(prefix) for column in columns)
+    return sort_keys(column.name.removeprefix(prefix) for column in columns)
 
 
-def labels_of(samples: pl.DataFrame) -> list[str]:
+def label_keys(samples: pl.DataFrame) -> list[str]:
     """The labels that at least one of these samples has."""
-    return sorted(label for label in keys_of(samples, LABEL) if label not in TEXT_LABELS)
+    return sorted(label for label in condition_keys(samples, LABEL) if label not in TEXT_LABELS)
 
 
-def stated(frame: pl.DataFrame, key: str, prefix: str = CONDITION) -> pl.Expr:
+def condition_column(frame: pl.DataFrame, key: str, prefix: str = CONDITION) -> pl.Expr:
     """A condition's column as text. Where the frame has none, no row states it."""
     nothing = pl.repeat(None, pl.len(), dtype=pl.String)  # Polars cannot filter a long frame on literals alone
     return pl.col(prefix + key).cast(pl.String) if prefix + key in frame else nothing
@@ -109,12 +109,12 @@ def conditions_of(row: Mapping[str, Any], prefix: str = CONDITION) -> dict[str, 
     return {name[len(prefix) :]: value for name, value in row.items() if value is not None and name.startswith(prefix)}
 
 
-def apart(theirs: Mapping[str, pl.Expr], ours: Collection[str]) -> dict[str, pl.Expr]:
+def avoid_title_clashes(theirs: Mapping[str, pl.Expr], ours: Collection[str]) -> dict[str, pl.Expr]:
     """A user's columns, renamed where a title of ours is the same."""
     return {f"{key} (condition)" if key in ours else key: column for key, column in theirs.items()}
 
 
-def ranked(values: pl.Series) -> pl.Series:
+def ordered_enum(values: pl.Series) -> pl.Series:
     """The texts as an Enum, which groups quickly, and sorts 64 before 1024 and numbers before words."""
     values = values.cast(pl.String)
     number = pl.col("text").cast(pl.Float64, strict=False)
@@ -127,7 +127,7 @@ def ranked(values: pl.Series) -> pl.Series:
     return values.cast(pl.Enum(order["text"]))
 
 
-def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def concat_frames(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """The frames end to end. A condition whose values differ between them is ranked anew."""
     frames = list(frames)
     kinds: dict[str, Any] = {}
@@ -140,4 +140,4 @@ def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     whole = pl.concat(
         [frame.cast({name: pl.String for name in mixed if name in frame}) for frame in frames], how="diagonal"
     )
-    return whole.with_columns(ranked(whole[name]) for name in mixed)
+    return whole.with_columns(ordered_enum(whole[name]) for name in mixed)

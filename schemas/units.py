@@ -46,12 +46,12 @@ _SPELLINGS = {
 }
 
 
-def spelled(text: str) -> str | None:
+def canonical(text: str) -> str | None:
     """Our spelling of a unit as someone wrote it, or None if it is no unit that we know."""
     return _SPELLINGS.get(text.lower())
 
 
-def base(unit: str) -> str:
+def base_unit(unit: str) -> str:
     """The registry's unit for what `unit` measures."""
     return _UNITS.get(unit, (unit, 1))[0]
 
@@ -60,11 +60,11 @@ def factor(unit: str, target: str) -> float | None:
     """What to multiply by to go from `unit` to the registry's `target`; None if they measure different things."""
     if unit == target:
         return 1
-    return _UNITS[unit][1] if base(unit) == target else None
+    return _UNITS[unit][1] if base_unit(unit) == target else None
 
 
-def spellings(target: str) -> list[str]:
-    return [target, *(unit for unit in _UNITS if base(unit) == target)]
+def convertible_to(target: str) -> list[str]:
+    return [target, *(unit for unit in _UNITS if base_unit(unit) == target)]
 
 
 def display_unit(unit: str, values: Iterable[float]) -> tuple[str, float]:
@@ -76,7 +76,7 @@ def display_unit(unit: str, values: Iterable[float]) -> tuple[str, float]:
     return name, _UNITS[name][1]
 
 
-def rounded(value: float) -> str:
+def format_number(value: float) -> str:
     """Four significant digits, but never fewer than the whole part has: 5,353 and 103.5 and 0.4162."""
     if value == 0 or not 1e-4 <= abs(value) < 1e12:
         return f"{value:.4g}"
@@ -84,5 +84,5 @@ def rounded(value: float) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def counted(count: int, noun: str) -> str:
+def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -14,7 +14,7 @@ import duckdb
 
 from ..schemas.errors import StoreError
 from . import reads, writes
-from .connection import Connection, explained, opened, path, reading, writing
+from .database import Connection, explained, opened, path, reading, writing
 from .migrations import migrate
 
 _UNFINISHED = ".inferdeck-backup-"

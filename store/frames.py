@@ -8,8 +8,8 @@ import polars as pl
 
 from ..schemas.conditions import TEXT_LABELS, value_order
 from ..schemas.errors import StoreError
-from ..schemas.tables import CONDITION, LABEL, SOURCE, STUDY, Tables, ranked
-from .connection import Connection, frame, reading
+from ..schemas.tables import CONDITION, LABEL, SOURCE, STUDY, Tables, ordered_enum
+from .database import Connection, frame, reading
 
 SMALL = 2000, 100_000  # trials and samples: up to both, one visit to the store fetches everything
 
@@ -31,7 +31,7 @@ def tables(db: Connection, names: Sequence[str], *, whole: bool = False) -> Tabl
                 UNION ALL SELECT metric, trial, true FROM core.series WHERE {_MINE}
             ) GROUP BY metric ORDER BY metric""",
     )
-    trials_of = {name: found.unique() for name, found in zip(lists["metric"], lists["trials"], strict=True)}
+    trials_by_metric = {name: found.unique() for name, found in zip(lists["metric"], lists["trials"], strict=True)}
     sampled = set(lists.filter("sampled")["metric"])
     count = f"SELECT count(*) FROM core.samples WHERE {_MINE}"
     if whole or (trials.height <= SMALL[0] and db.execute(count).fetchall()[0][0] <= SMALL[1]):
@@ -40,10 +40,10 @@ def tables(db: Connection, names: Sequence[str], *, whole: bool = False) -> Tabl
             return nullcontext(db)
 
         measurements, samples, labels = _measurements(here, None), _samples(here, None), _labels(here)
-        return Tables(trials, trials_of, sampled, _of(measurements), _of(samples), lambda: labels)
+        return Tables(trials, trials_by_metric, sampled, _of(measurements), _of(samples), lambda: labels)
     later: Visit = partial(_again, mine)
     fetchers = cache(partial(_measurements, later)), cache(partial(_samples, later)), cache(partial(_labels, later))
-    return Tables(trials, trials_of, sampled, *fetchers)
+    return Tables(trials, trials_by_metric, sampled, *fetchers)
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def _trials(db: Connection, names: Sequence[str]) -> pl.DataFrame:
         ORDER BY trial
     """
     trials = _spread(frame(db, sql, studies=list(names)), "conditions", CONDITION)
-    return trials.with_columns(ranked(trials[STUDY]), ranked(trials[SOURCE]))
+    return trials.with_columns(ordered_enum(trials[STUDY]), ordered_enum(trials[SOURCE]))
 
 
 def _measurements(visit: Visit, metric: str | None) -> pl.DataFrame:
@@ -93,7 +93,7 @@ def _samples(visit: Visit, metric: str | None) -> pl.DataFrame:
     if not heads["start"].is_sorted():
         samples = samples[heads.select(pl.int_ranges("start", "end", dtype=pl.UInt32).explode()).to_series()]
     series = heads.select(keys).join(series, on=keys, maintain_order="left").drop(keys)
-    series = series.with_columns(ranked(column) for column in series.drop("length"))
+    series = series.with_columns(ordered_enum(column) for column in series.drop("length"))
     samples = samples.hstack(series[heads.select(stretch).to_series()])
     return _spread(samples, "labels", LABEL) if more else samples
 
@@ -115,5 +115,5 @@ def _spread(rows: pl.DataFrame, column: str, prefix: str) -> pl.DataFrame:
         places = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True).scatter(
             mine["row"], pl.int_range(mine.height, eager=True)
         )
-        columns.append(ranked(mine["value"]).gather(places).alias(prefix + key))
+        columns.append(ordered_enum(mine["value"]).gather(places).alias(prefix + key))
     return rows.drop(column).with_columns(columns)

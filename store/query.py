@@ -10,7 +10,7 @@ import duckdb
 import polars as pl
 
 from ..schemas.errors import StoreError
-from .connection import Connection, frame, reading, scratch
+from .database import Connection, frame, reading, scratch
 
 MAX_SECONDS = 10.0
 MAX_ROWS = 5000

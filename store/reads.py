@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..schemas.errors import StoreError
 from ..schemas.records import Source
-from .connection import Connection, frame, reading, scratch
+from .database import Connection, frame, reading, scratch
 from .writes import insert
 
 if TYPE_CHECKING:  # Polars is imported late, since an ingest needs none of it

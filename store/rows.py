@@ -11,7 +11,7 @@ from itertools import chain, repeat
 from typing import Any
 
 from ..schemas.records import Series, Source
-from .connection import Connection
+from .database import Connection
 
 _COLUMNS = {  # a source's bytes go apart
     "sources": "source study name sha256 size reader reader_version options notes credit example added_utc",

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from ..schemas.errors import StoreError
 from ..schemas.records import Options, Source
-from .connection import Connection, writing
+from .database import Connection, writing
 from .rows import Rows, digest
 
 

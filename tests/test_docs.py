@@ -6,9 +6,9 @@ from pathlib import Path
 import typer
 
 from inferdeck.cli.main import app
-from inferdeck.ingest.document import Document
+from inferdeck.ingest.detection import read
 from inferdeck.ingest.formats import READERS
-from inferdeck.ingest.reading import read
+from inferdeck.ingest.parsing.document import Document
 from inferdeck.schemas.metrics import METRICS
 
 DOCS = Path(__file__).parent.parent / "docs"

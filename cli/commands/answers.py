@@ -12,8 +12,8 @@ from ...schemas.errors import UsageError
 from . import Json
 
 if TYPE_CHECKING:
-    from ...analysis.compare import Comparison
-    from ...analysis.pick import Pick
+    from ...analysis.compare.comparison import Comparison
+    from ...analysis.optimize.pick import Pick
 
 app = typer.Typer()
 
@@ -44,13 +44,13 @@ CANDIDATE = typer.Option(metavar="K=V", help="A condition of the candidate's tri
 def sql(query: str, as_json: Json = False) -> None:
     """Query the views `results` and `samples`, read-only."""
     from ...store.query import answer
-    from ..terminal import say_json, say_table
+    from ..terminal import echo_json, echo_table
 
     rows = answer(query)
     if as_json:
-        say_json(rows.to_dicts())
+        echo_json(rows.to_dicts())
     else:
-        say_table(rows.columns, rows.iter_rows())
+        echo_table(rows.columns, rows.iter_rows())
 
 
 @app.command()
@@ -133,17 +133,18 @@ def report(
     price: Price = None,
 ) -> None:
     """Write a study, with or without a pick, or a comparison, as one offline file."""
-    from ...charts import document, report
+    from ...charts import report
+    from ...charts.reports import render
     from ...store import reads
     from ..asking import format_of, load, write
-    from ..terminal import say
+    from ..terminal import echo
 
-    kind, picking = format_of(output, document.FORMATS), minimize or maximize or require
+    kind, picking = format_of(output, render.FORMATS), minimize or maximize or require
     if baseline or candidate or metric:
         if picking or not (baseline and candidate):
             raise typer.BadParameter("a comparison takes both --baseline and --candidate, and no goal or limit.")
         found = _compare(study, baseline, candidate, metric, tolerance, where, price)
-        content = report.of_comparison(found, reads.sources(found.view.tables.values_of["study"]))
+        content = report.of_comparison(found, reads.sources(found.view.tables.condition_values["study"]))
     elif study:
         filters = _pairs(where, "--where")
         picked = _pick(study, minimize, maximize, require, None, where, price) if picking else None
@@ -152,7 +153,7 @@ def report(
     else:
         raise typer.BadParameter("name a study.", param_hint="--study")
     write(output, kind.write(content))
-    say(f"Wrote {output}")
+    echo(f"Wrote {output}")
 
 
 def _pick(
@@ -164,8 +165,8 @@ def _pick(
     where: list[str] | None,
     price: float | None,
 ) -> "Pick":
-    from ...analysis.limits import parse_limit, split_limits
-    from ...analysis.pick import pick
+    from ...analysis.optimize.constraints import parse_limit, split_limits
+    from ...analysis.optimize.pick import pick
     from ..asking import load
 
     if not (goal := minimize or maximize) or (minimize and maximize):
@@ -186,8 +187,8 @@ def _compare(
     where: list[str] | None,
     price: float | None,
 ) -> "Comparison":
-    from ...analysis.compare import compare
-    from ...analysis.limits import parse_tolerance
+    from ...analysis.compare.comparison import compare
+    from ...analysis.optimize.constraints import parse_tolerance
     from ..asking import load
 
     ours, theirs, filters = _side(baseline, "--baseline"), _side(candidate, "--candidate"), _pairs(where, "--where")

@@ -87,12 +87,12 @@ def backup(
     studies: Annotated[list[str] | None, typer.Option("--study", help="Default: the whole store. Repeats.")] = None,
 ) -> None:
     """Write the store, or some studies, as one file, with the originals and all edits."""
-    from ...schemas.units import counted
+    from ...schemas.units import plural
     from ...store import backups
-    from ..terminal import say
+    from ..terminal import echo
 
     saved = backups.save(file, studies or [])
-    say(f"Wrote {counted(saved.sources, 'file')} to {file}, from {', '.join(saved.studies)}.")
+    echo(f"Wrote {plural(saved.sources, 'file')} to {file}, from {', '.join(saved.studies)}.")
 
 
 @app.command()
@@ -103,26 +103,27 @@ def restore(
     ] = False,
 ) -> None:
     """Add a backup's studies to the store. Nothing that the store holds is removed."""
-    from ...schemas.units import counted
+    from ...schemas.units import plural
     from ...store import backups
-    from ..terminal import say
+    from ..terminal import echo
 
     found = backups.restore(file, overwrite=overwrite)
-    say(f"{found.sources:,} restored, {found.already:,} already there. Studies: {', '.join(found.studies)}")
+    echo(f"{found.sources:,} restored, {found.already:,} already there. Studies: {', '.join(found.studies)}")
     if found.differing:
-        some = f"{counted(len(found.differing), 'file')}, such as {found.differing[0]}"
-        say(f"The store keeps its own edits of {some}. --overwrite takes the backup's.")
+        some = f"{plural(len(found.differing), 'file')}, such as {found.differing[0]}"
+        echo(f"The store keeps its own edits of {some}. --overwrite takes the backup's.")
 
 
 def _options(
-    pairs: list[str] | None, pattern: str, mapping: list[str] | None
+    pairs: list[str] | None, pattern: str, fields: list[str] | None
 ) -> tuple[dict[str, str], str, dict[str, str]]:
-    from ...ingest import identity, uses
+    from ...ingest import overrides
+    from ...ingest.generic import mapping
 
     return (
-        _parsed(identity.parse_conditions, pairs or [], "--set"),
-        _parsed(identity.parse_pattern, pattern, "--name-pattern"),
-        _parsed(uses.parse_mapping, mapping or [], "--map"),
+        _parsed(overrides.parse_conditions, pairs or [], "--set"),
+        _parsed(overrides.parse_pattern, pattern, "--name-pattern"),
+        _parsed(mapping.parse_mapping, fields or [], "--map"),
     )
 
 

@@ -23,15 +23,16 @@ def run(
 ) -> None:
     """Run an experiment, and store its result as a study."""
     from ...ingest import runs
-    from ...live import jobs, presets, runner
-    from ..terminal import say
+    from ...live import presets
+    from ...live.jobs import folder, runner
+    from ..terminal import echo
 
     if study is not None and not study.strip():
         raise typer.BadParameter("a study needs a name.", param_hint="--study")
     settings = presets.load(spec, {"model": model, "device": device, "rounds": rounds})
-    job = jobs.Job(Path(spec).parent) if prepared else jobs.create(settings)
+    job = folder.Job(Path(spec).parent) if prepared else folder.create(settings)
 
     def store() -> str:
         return runs.store(job.result_file, job.name, study)
 
-    runner.run(job, say, output=output, store=store, trust_remote_code=trust_remote_code)
+    runner.run(job, echo, output=output, store=store, trust_remote_code=trust_remote_code)

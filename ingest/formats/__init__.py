@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from ...schemas.records import Trial
-from ..document import Document
+from ..parsing.document import Document
 from . import (
     aiperf,
     atlas_steps,

@@ -4,10 +4,11 @@ import re
 
 from ...schemas import units
 from ...schemas.records import Measurement, Series, Trial
-from .. import fields, serving
-from ..document import Document, fold
-from ..fields import Field, measured, setting, stated
-from ..tables import Table
+from .. import serving
+from ..parsing import fields
+from ..parsing.document import Document, fold
+from ..parsing.fields import Field, measured, setting, stated
+from ..parsing.tables import Table
 
 NAME, VERSION = "aiperf", 1
 
@@ -86,7 +87,7 @@ def _requests(document: Document) -> list[Field]:
 def _unit(entry: Field, usual: str) -> str:
     """A rate's unit is spelled in many ways and never varies. A time's does: GenAI-Perf once wrote nanoseconds."""
     written = entry["unit"].text()
-    return (units.spelled(written) or written) if written and usual in ("ms", "s") else usual
+    return (units.canonical(written) or written) if written and usual in ("ms", "s") else usual
 
 
 def _summary(metrics: Field, file: Field) -> Trial:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ...schemas.conditions import PHASE, phase_basis
 from ...schemas.records import Series, Trial
-from ..document import Document
-from ..fields import Field, derived, measured, note_skipped, stated
+from ..parsing.document import Document
+from ..parsing.fields import Field, derived, measured, note_skipped, stated
 
 NAME, VERSION = "atlas-steps", 1
 

@@ -2,10 +2,10 @@
 
 import re
 
-from ...schemas.conditions import spell
+from ...schemas.conditions import format_value
 from ...schemas.records import Trial
-from ..document import Document
-from ..fields import Field, measured, note_skipped
+from ..parsing.document import Document
+from ..parsing.fields import Field, measured, note_skipped
 
 NAME, VERSION = "diffusion-bench", 1
 BASIS = "a judge model's score"
@@ -64,5 +64,5 @@ def _conditions(row: re.Match[str], checkpoint: str | None) -> dict[str, str]:
         return {"arm": "ar" if row["ar"] else "real text"}
     denoiser = {"checkpoint": checkpoint} if checkpoint else {}
     if row["plain"]:
-        return {"arm": "diffusion", "K": spell(float(row["plain"])), **denoiser}
-    return {"arm": "refill", **{key: spell(float(row[key])) for key in ("K", "p", "R")}, **denoiser}
+        return {"arm": "diffusion", "K": format_value(float(row["plain"])), **denoiser}
+    return {"arm": "refill", **{key: format_value(float(row[key])) for key in ("K", "p", "R")}, **denoiser}

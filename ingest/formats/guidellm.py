@@ -3,9 +3,10 @@
 import json
 
 from ...schemas.records import Series, Trial
-from .. import fields, serving
-from ..document import Document
-from ..fields import Field, measured, sampled, setting, stated
+from .. import serving
+from ..parsing import fields
+from ..parsing.document import Document
+from ..parsing.fields import Field, measured, sampled, setting, stated
 
 NAME, VERSION = "guidellm", 1
 

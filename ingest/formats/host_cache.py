@@ -4,8 +4,8 @@ import re
 
 from ...schemas.records import Measurement, Trial
 from ...schemas.stats import NEAREST_RANK_P50
-from ..document import Document
-from ..fields import Field, derived, measure_all, measured, requests, root, stated
+from ..parsing.document import Document
+from ..parsing.fields import Field, derived, measure_all, measured, requests, root, stated
 
 NAME, VERSION = "host-cache", 1
 QUOTE = "The file says: "

@@ -1,9 +1,10 @@
 """Kubernetes' inference-perf: a stage's report, the summary of all stages, or the server's own metrics."""
 
 from ...schemas.records import Trial
-from .. import fields, serving
-from ..document import Document
-from ..fields import Field, measure_all, measured, stated
+from .. import serving
+from ..parsing import fields
+from ..parsing.document import Document
+from ..parsing.fields import Field, measure_all, measured, stated
 
 NAME, VERSION = "inference-perf", 1
 

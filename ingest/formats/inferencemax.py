@@ -1,9 +1,10 @@
 """InferenceMAX (later InferenceX) results: a trial for each record."""
 
 from ...schemas.records import Trial
-from .. import fields, serving
-from ..document import Document
-from ..fields import Field, measure_all, setting, settings, stated
+from .. import serving
+from ..parsing import fields
+from ..parsing.document import Document
+from ..parsing.fields import Field, measure_all, setting, settings, stated
 
 NAME, VERSION = "inferencemax", 1
 

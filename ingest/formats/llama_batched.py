@@ -1,9 +1,10 @@
 """llama-batched-bench, and ik_llama.cpp's sweep-bench, whose table looks alike: a trial for each row."""
 
 from ...schemas.records import Trial
-from .. import fields, llama_log
-from ..document import Document
-from ..fields import Field, measured, setting, settings, stated
+from .. import llama_log
+from ..parsing import fields
+from ..parsing.document import Document
+from ..parsing.fields import Field, measured, setting, settings, stated
 from ..serving import assignments
 
 NAME, VERSION = "llama-batched-bench", 1

@@ -3,10 +3,11 @@
 import re
 
 from ...schemas.records import Measurement, Series, Trial
-from .. import fields, llama_log, numbers
-from ..document import Document
-from ..fields import Field, measured, note_skipped, settings, stated
-from ..tables import Table
+from .. import llama_log
+from ..parsing import fields, numbers
+from ..parsing.document import Document
+from ..parsing.fields import Field, measured, note_skipped, settings, stated
+from ..parsing.tables import Table
 
 NAME, VERSION = "llama-bench", 1
 

@@ -6,9 +6,9 @@ import re
 from ...schemas import stats
 from ...schemas.records import Measurement, Trial
 from .. import llama_log
-from ..document import Document
-from ..fields import Field, derived, measured, stated
-from ..numbers import NUMBER
+from ..parsing.document import Document
+from ..parsing.fields import Field, derived, measured, stated
+from ..parsing.numbers import NUMBER
 
 NAME, VERSION = "llama-perplexity", 1
 
@@ -53,7 +53,7 @@ def _trial(run: llama_log.Run) -> Trial:
         if found := _PERPLEXITY.search(line.value[-300:]):
             quality += _perplexity(line.part(found[1]), basis)
         elif found := _KL.search(line.value[-300:]):
-            stat = stats.spelled(found[1]) or stats.spelled(f"p{found[1][:-1].replace(',', '.')}")
+            stat = stats.canonical(found[1]) or stats.canonical(f"p{found[1][:-1].replace(',', '.')}")
             quality += measured(line.part(found[2]).measure("kl_divergence", "nats", stat, basis) if stat else None)
     if not quality:
         document.note(f"The run at line {run.lines[0].line} has no final estimate. Its running ones are no result.")

@@ -3,10 +3,11 @@
 import re
 
 from ...schemas.records import Trial
-from .. import fields, llama_log
-from ..document import Document
-from ..fields import Field, sampled, stated
-from ..numbers import NUMBER
+from .. import llama_log
+from ..parsing import fields
+from ..parsing.document import Document
+from ..parsing.fields import Field, sampled, stated
+from ..parsing.numbers import NUMBER
 from . import llama_perplexity
 
 NAME, VERSION = "llama-timings", 1

@@ -2,9 +2,10 @@
 
 from ...schemas import stats
 from ...schemas.records import Trial
-from .. import fields, serving
-from ..document import Document
-from ..fields import Field, measure_all, measured, sampled, setting, stated
+from .. import serving
+from ..parsing import fields
+from ..parsing.document import Document
+from ..parsing.fields import Field, measure_all, measured, sampled, setting, stated
 
 NAME, VERSION = "llmperf", 1
 
@@ -46,7 +47,7 @@ def _summary(record: Field) -> Trial:
     measurements = measure_all(record, TOTALS)
     for key, field in record.members().items():
         subject, _, word = key.lower().removeprefix("results_").replace("_quantiles", "").rpartition("_")
-        if subject in REQUEST and (stat := stats.spelled(word)):
+        if subject in REQUEST and (stat := stats.canonical(word)):
             measurements += measured(field.measure(*REQUEST[subject], stat))
     conditions = stated(request_rate="unlimited", **{key: setting(record[name]) for key, name in CONDITIONS.items()})
     good, failed = record["results_num_completed_requests"], record["results_number_errors"]

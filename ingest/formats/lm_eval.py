@@ -3,11 +3,11 @@
 import re
 
 from ...schemas.records import Measurement, Trial
-from .. import fields
-from ..document import Document
-from ..fields import Field, measured, setting, settings, stated
+from ..parsing import fields
+from ..parsing.document import Document
+from ..parsing.fields import Field, measured, setting, settings, stated
+from ..parsing.tables import Table, is_figure
 from ..serving import assignments
-from ..tables import Table, is_figure
 
 NAME, VERSION = "lm-eval", 1
 

@@ -4,8 +4,8 @@ import re
 
 from ...schemas import stats
 from ...schemas.records import Trial
-from ..document import Document
-from ..fields import Field, at_line, measured, setting, stated
+from ..parsing.document import Document
+from ..parsing.fields import Field, at_line, measured, setting, stated
 
 NAME, VERSION = "mlperf", 1
 
@@ -50,7 +50,7 @@ def _trial(block: Field) -> Trial:
     scenario, document = block["scenario"].text() or "", block.document
     found = [block[key].measure(name, unit) for key, (name, unit) in RATES.items()]
     for label, field in block.members().items():
-        if (match := _LATENCY.fullmatch(label)) and (stat := stats.spelled(match[1] or f"p{match[2]}")):
+        if (match := _LATENCY.fullmatch(label)) and (stat := stats.canonical(match[1] or f"p{match[2]}")):
             found.append(field.measure(LATENCIES[match[3]], "ns", stat))
     valid = (block["result is"].text() or "").upper() != "INVALID"
     if not valid:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from ...schemas import units
 from ...schemas.records import Measurement, Series, Trial
-from .. import fields, numbers
-from ..document import Document
-from ..fields import Field, measured, stated
-from ..tables import Table
+from ..parsing import fields, numbers
+from ..parsing.document import Document
+from ..parsing.fields import Field, measured, stated
+from ..parsing.tables import Table
 
 NAME, VERSION = "nvidia-smi", 1
 
@@ -68,7 +68,7 @@ def _column(table: Table, rows: list[Field], pattern: re.Pattern[str], name: str
     usual = "GiB" if (heading[1] or "M")[0] in "Gg" else "MiB"  # the tool writes MiB, whatever a typed header says
     cells = [(row[heading[0]], numbers.quantity(row[heading[0]].value)) for row in rows]
     return [
-        cell.part(found.number).measure(name, units.spelled(found.unit or "") or usual)
+        cell.part(found.number).measure(name, units.canonical(found.unit or "") or usual)
         if found and (not found.unit or found.unit.lower().endswith("ib"))
         else None
         for cell, found in cells

@@ -4,10 +4,10 @@ import re
 
 from ...schemas import units
 from ...schemas.records import Trial
-from .. import fields
-from ..document import Document, fold
-from ..fields import Field, at_line, sampled, stated
-from ..numbers import NUMBER
+from ..parsing import fields
+from ..parsing.document import Document, fold
+from ..parsing.fields import Field, at_line, sampled, stated
+from ..parsing.numbers import NUMBER
 
 NAME, VERSION = "ollama", 1
 
@@ -79,5 +79,5 @@ def _nanoseconds(field: Field) -> float | None:
     if not field.value.lower().endswith("s") or not parts:
         return None
     sizes = {"h": 3.6e6, "m": 6e4}
-    scale = (sizes.get(unit.lower()) or units.factor(units.spelled(unit) or "", "ms") or 0 for _, unit in parts)
+    scale = (sizes.get(unit.lower()) or units.factor(units.canonical(unit) or "", "ms") or 0 for _, unit in parts)
     return 1e6 * sum((field.part(number).number() or 0) * size for (number, _), size in zip(parts, scale, strict=True))

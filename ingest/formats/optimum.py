@@ -2,9 +2,10 @@
 
 from ...schemas import stats, units
 from ...schemas.records import Measurement, Series, Trial
-from .. import fields, llama_log
-from ..document import Document
-from ..fields import Field, measured, setting, stated
+from .. import llama_log
+from ..parsing import fields
+from ..parsing.document import Document
+from ..parsing.fields import Field, measured, setting, stated
 
 NAME, VERSION = "optimum-benchmark", 1
 
@@ -86,7 +87,7 @@ def _report(record: Field, path: str) -> Field:
 
 def _unit(record: Field, path: str) -> str:
     written = _report(record, f"{path}.unit").text() or ""
-    return units.spelled(written) or written
+    return units.canonical(written) or written
 
 
 def _config(record: Field, *paths: str) -> Field:
@@ -106,7 +107,7 @@ def _trial(record: Field) -> Trial:
         unit = _unit(record, f"{phase}.latency") or "s"
         for key in STATS:
             measurements += measured(
-                _report(record, f"{phase}.latency.{key}").measure(name, unit, stats.spelled(key) or key)
+                _report(record, f"{phase}.latency.{key}").measure(name, unit, stats.canonical(key) or key)
             )
         if isinstance((values := _report(record, f"{phase}.latency.values")).value, list):
             kind, amounts, pointers = (

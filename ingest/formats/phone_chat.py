@@ -1,8 +1,8 @@
 """OpenWeights-iOS chat runs: a trial for each conversation, with its turns as samples."""
 
 from ...schemas.records import Series, Trial
-from ..document import Document
-from ..fields import Field, derived, measured, requests, root, stated
+from ..parsing.document import Document
+from ..parsing.fields import Field, derived, measured, requests, root, stated
 
 NAME, VERSION = "phone-chat", 1
 

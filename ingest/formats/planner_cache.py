@@ -1,8 +1,8 @@
 """Planner-Cache's matched VRAM comparison: a trial for each condition and prompt length."""
 
 from ...schemas.records import Trial
-from ..document import Document
-from ..fields import Field, measure_all, measured, root, stated
+from ..parsing.document import Document
+from ..parsing.fields import Field, measure_all, measured, root, stated
 
 NAME, VERSION = "planner-cache", 1
 

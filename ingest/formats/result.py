@@ -9,8 +9,8 @@ from ...schemas.records import KINDS, ORIGINS, STATUSES, Measurement, Series, Tr
 from ...schemas.result import FORMAT
 from ...schemas.stats import is_stat
 from .. import limits
-from ..document import Document
-from ..fields import Field, measured, root, stated
+from ..parsing.document import Document
+from ..parsing.fields import Field, measured, root, stated
 
 NAME, VERSION = "inferdeck", 1
 

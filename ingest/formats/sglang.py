@@ -2,7 +2,7 @@
 
 from ...schemas.records import Trial
 from .. import bench_serving
-from ..document import Document
+from ..parsing.document import Document
 
 NAME, VERSION = "sglang", 1
 

@@ -4,10 +4,11 @@ import re
 
 from ...schemas import stats
 from ...schemas.records import Series, Trial
-from .. import bench_serving, fields
-from ..document import Document
-from ..fields import Field, at_line, measure_all, measured, stated
-from ..numbers import NUMBER
+from .. import bench_serving
+from ..parsing import fields
+from ..parsing.document import Document
+from ..parsing.fields import Field, at_line, measure_all, measured, stated
+from ..parsing.numbers import NUMBER
 from ..serving import assignments
 
 NAME, VERSION = "vllm", 1
@@ -67,7 +68,7 @@ def _offline_trial(record: Field) -> Trial:
     if not record.has("avg_latency"):
         return Trial(conditions, "ok", measure_all(record, THROUGHPUT))
     record.document.note("vLLM's latency benchmark times a whole batch, from its start to its last token.")
-    percentiles = {stats.spelled(f"p{key}"): field for key, field in record["percentiles"].members().items()}
+    percentiles = {stats.canonical(f"p{key}"): field for key, field in record["percentiles"].members().items()}
     stated_ = {"mean": record["avg_latency"]} | {stat: field for stat, field in percentiles.items() if stat}
     batches = record["latencies"]
     values, pointers = {"e2e": batches.amounts("e2e", "s")}, {"e2e": f"{batches.pointer}/*"}

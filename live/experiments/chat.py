@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from ...schemas.experiments.chat import Arm, Spec, Workload
 from ...schemas.records import Measurement, Trial
-from ...schemas.spec import SpecError
+from ...schemas.specs.base import SpecError
+from ...schemas.specs.chat import Arm, Spec, Workload
 from .. import checkpoints, devices, host, models, prefixes, scripts
 from ..decoding import Decoder
 from ..figures import measured

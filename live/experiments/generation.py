@@ -6,14 +6,15 @@ from functools import partial
 
 import torch
 
-from ...schemas.conditions import spell
-from ...schemas.experiments.generation import Arm, Spec, Workload
+from ...schemas.conditions import format_value
 from ...schemas.records import Series, Trial
-from ...schemas.spec import SpecError
-from .. import checkpoints, devices, faults, host, models, scoring, texts
+from ...schemas.specs.base import SpecError
+from ...schemas.specs.generation import Arm, Spec, Workload
+from .. import checkpoints, devices, host, models, scoring, texts
 from ..caches import Policy
 from ..decoding import Decoder, generate
 from ..figures import measured, sampled
+from ..jobs import worker_errors
 from ..tensors import held_bytes
 
 NOTES = {
@@ -43,9 +44,9 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     if len(text.ids) < needed:
         raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and nll_passages × nll_context needs {needed:,}.")
     _check_cache(arm, Decoder(models.skeleton(spec, recipe), device, _policy(arm)))
-    conditions = {"dataset": text.name, "kv_cache": arm.kv_cache, "compile": spell(arm.compile)}
+    conditions = {"dataset": text.name, "kv_cache": arm.kv_cache, "compile": format_value(arm.compile)}
     if arm.window:
-        conditions |= {"window": spell(arm.window), "keep_first": spell(arm.keep_first or 0)}
+        conditions |= {"window": format_value(arm.window), "keep_first": format_value(arm.keep_first or 0)}
     return models.check(spec, recipe) | conditions
 
 
@@ -60,7 +61,7 @@ def load(spec: Spec, arm: Arm) -> Subject:
         nll = scoring.nll(decoder, text, spec.nll_context, spec.nll_chunk, spec.nll_passages)
     except Exception as error:  # time and memory may still be had
         nll = Trial({}, "partial")
-        notes.append(f"{arm.name} has no NLL. {faults.logged(error)}")
+        notes.append(f"{arm.name} has no NLL. {worker_errors.logged(error)}")
     return Subject(loaded, text, nll, notes)
 
 
@@ -78,9 +79,9 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
         try:
             compile_time = decoder.compile(prompt, workload.prompt_len + count)
         except Exception as error:
-            if faults.is_out_of_memory(error):
+            if worker_errors.is_out_of_memory(error):
                 raise
-            yield f"{arm.name} did not compile, and ran eagerly. {faults.logged(error)}"
+            yield f"{arm.name} did not compile, and ran eagerly. {worker_errors.logged(error)}"
     if decoder.compiled and loaded.device.kind == "cuda":
         yield "What a CUDA graph uses inside a step shows in reserved memory, not in allocated memory."
 

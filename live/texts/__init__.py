@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...schemas.spec import SpecError
+from ...schemas.specs.base import SpecError
 
 MAX_CHARACTERS = 4_000_000
 

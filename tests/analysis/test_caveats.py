@@ -2,11 +2,11 @@
 
 import pytest
 
-from inferdeck.analysis import caveats, doubts
-from inferdeck.analysis.compare import compare
-from inferdeck.analysis.limits import parse_limit
-from inferdeck.analysis.pick import pick
-from inferdeck.analysis.points import build
+from inferdeck.analysis.compare.comparison import compare
+from inferdeck.analysis.explain import caveats, doubts
+from inferdeck.analysis.optimize.constraints import parse_limit
+from inferdeck.analysis.optimize.pick import pick
+from inferdeck.analysis.points.view import build_view
 
 
 def told(found):
@@ -63,22 +63,22 @@ def test_another_tokenizer_or_basis_gets_no_verdict(study):
         found = compare(tables, {"arm": "a"}, {"arm": arm})
         assert not found.judged
         assert list(told(doubts.of_comparison(found))) == [kind]
-    assert list(told(caveats.of(build(tables, ["nll"])))) == ["tokenizer"]
+    assert list(told(caveats.of(build_view(tables, ["nll"])))) == ["tokenizer"]
 
 
 def test_failed_requests_touch_timing_but_not_size(study):
     tables = study(
         ({"arm": "a"}, {"ttft": 1, "model_bytes": 1, "error_rate": 0.25}), ({"arm": "b"}, {"ttft": 2, "error_rate": 0})
     )
-    assert "failed for a (25%)." in told(caveats.of(build(tables, ["ttft"])))["failed requests"]
-    assert caveats.of(build(tables, ["model_bytes"])) == []
+    assert "failed for a (25%)." in told(caveats.of(build_view(tables, ["ttft"])))["failed requests"]
+    assert caveats.of(build_view(tables, ["model_bytes"])) == []
 
 
 @pytest.mark.parametrize(
     ("stat", "count", "warned"), [("p99", 99, True), ("p99", 100, False), ("p90", 10, False), ("median", 3, False)]
 )
 def test_a_tail_needs_requests(study, stat, count, warned):
-    view = build(study(({}, {"ttft": [100.0 + index / 100 for index in range(count)]})), [f"ttft:{stat}"])
+    view = build_view(study(({}, {"ttft": [100.0 + index / 100 for index in range(count)]})), [f"ttft:{stat}"])
     assert ("few requests" in told(caveats.of(view))) == warned
 
 
@@ -100,22 +100,22 @@ def test_a_pick_warns_of_a_lucky_winner(study):
 
 
 def test_one_slow_request_is_not_a_second_mode(study):
-    view = build(study(({}, {"ttft": [100, 101, 102, 103, 104, 105, 106, 5000]})), ["ttft"])
+    view = build_view(study(({}, {"ttft": [100, 101, 102, 103, 104, 105, 106, 5000]})), ["ttft"])
     assert list(told(caveats.of(view))) == ["single run"]
 
 
 def test_the_phones_memory_and_warm_turns(example):
     tables, qwen = example("phone-chat"), {"model": ["qwen3-1.7b"]}
-    found = told(caveats.of(build(tables, ["ram_peak", "ttft"], qwen)))
+    found = told(caveats.of(build_view(tables, ["ram_peak", "ttft"], qwen)))
     assert "385.9, then 1,778, then 385.7 MiB" in found["repeats disagree"]
     assert found["warm device"].startswith("1 of 36 requests")
-    assert "warm device" not in told(caveats.of(build(tables, ["ttft"], qwen | {"thermal": ["nominal"]})))
+    assert "warm device" not in told(caveats.of(build_view(tables, ["ttft"], qwen | {"thermal": ["nominal"]})))
 
 
 def test_refill_buys_its_nll_with_diversity_wherever_it_is_shown(example):
     tables = example("diffusion-bench")
     for found in (
-        caveats.of(build(tables, ["nll"])),
+        caveats.of(build_view(tables, ["nll"])),
         doubts.of_pick(pick(tables, "nll", "minimize", [parse_limit("output_throughput>0")])),
         doubts.of_comparison(compare(tables, {"arm": "ar"}, {"arm": "refill"}, ["nll"])),
     ):

@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from inferdeck.analysis import doubts, verdicts
-from inferdeck.analysis.change import Runs, change
-from inferdeck.analysis.compare import compare
+from inferdeck.analysis.compare import significance
+from inferdeck.analysis.compare.change import Runs, change
+from inferdeck.analysis.compare.comparison import compare
+from inferdeck.analysis.explain import doubts
 from inferdeck.schemas.errors import ViewError
 
 A, B = {"arm": "a"}, {"arm": "b"}
@@ -83,7 +84,7 @@ def test_a_missing_round_is_not_paired(study):
 
 
 def test_holm_makes_a_marginal_pair_inconclusive_among_many(study):
-    assert verdicts.holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
+    assert significance.holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
     trials = []
     for depth in range(6):
         after = [110, 114, 118] if depth == 0 else [96, 100, 104]
@@ -114,7 +115,7 @@ def test_simulated_false_alarms_and_power(rounds, slowdown, tolerance):
         return Runs(each, rounds=[(str(run),) for run in range(5)] * rounds)
 
     changes = [change("ttft", side(100), side(100 * slowdown)) for _ in range(trials)]
-    found = [verdicts.verdict(one.effect, one.effect_interval, one.p, tolerance, "lower")[0] for one in changes]
+    found = [significance.verdict(one.effect, one.effect_interval, one.p, tolerance, "lower")[0] for one in changes]
     if slowdown == 1:
         assert (found.count("worse") + found.count("better")) / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
     else:

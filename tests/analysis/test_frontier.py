@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
-from inferdeck.analysis.frontier import tradeoff
-from inferdeck.analysis.points import build
+from inferdeck.analysis.optimize.frontier import tradeoff
+from inferdeck.analysis.points.view import build_view
 from inferdeck.schemas.errors import ViewError
 from inferdeck.schemas.records import Measurement, Reading, Source, Trial
 from inferdeck.store import reads
@@ -12,7 +12,7 @@ VALUE = some.none() | some.integers(-2, 3)  # few values, so that ties are commo
 
 
 def frontier(tables, *metrics):
-    view = build(tables, metrics)
+    view = build_view(tables, metrics)
     return tradeoff(view, *view.axes)
 
 

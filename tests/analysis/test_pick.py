@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from inferdeck.analysis import decisions
-from inferdeck.analysis.limits import parse_limit, parse_tolerance, split_limits
-from inferdeck.analysis.load import curves
-from inferdeck.analysis.pick import pick
-from inferdeck.analysis.points import build
-from inferdeck.analysis.serving import with_cost, with_goodput
+from inferdeck.analysis.explain import decisions
+from inferdeck.analysis.optimize.constraints import parse_limit, parse_tolerance, split_limits
+from inferdeck.analysis.optimize.derived_metrics import with_cost, with_goodput
+from inferdeck.analysis.optimize.load_curves import curves
+from inferdeck.analysis.optimize.pick import pick
+from inferdeck.analysis.points.view import build_view
 from inferdeck.schemas.errors import UsageError
 from inferdeck.store import reads
 
@@ -117,7 +117,7 @@ def test_the_highest_load_within_the_limits(study):
 
 def test_two_sweeps_in_one_study_are_two_curves(study):
     loads = [(1, "unlimited"), (2, "unlimited"), ("unlimited", 5), ("unlimited", 10), ("unlimited", 20)]
-    view = build(study(*(({"concurrency": c, "request_rate": r}, {"ttft": 1}) for c, r in loads)), ["ttft"])
+    view = build_view(study(*(({"concurrency": c, "request_rate": r}, {"ttft": 1}) for c, r in loads)), ["ttft"])
     assert [(curve.key, len(curve.points)) for curve in curves(view.points)] == [
         ("request_rate", 3),
         ("concurrency", 2),
@@ -125,7 +125,7 @@ def test_two_sweeps_in_one_study_are_two_curves(study):
 
 
 def figure(tables, name):
-    view = build(tables, [name])
+    view = build_view(tables, [name])
     return view.points[0][view.axes[0]]
 
 
@@ -153,7 +153,7 @@ def test_another_trials_rows_are_no_misses(cli, tmp_path):
 
 def test_no_goodput_where_a_limit_cannot_be_checked(study):
     tables = study(({}, {"ttft": [100, 200], "e2e": 900, "request_throughput": 2}))
-    assert "goodput" not in with_goodput(tables, limits("ttft<=1s; e2e<=1s")).trials_of
+    assert "goodput" not in with_goodput(tables, limits("ttft<=1s; e2e<=1s")).trials_by_metric
 
 
 def test_cost_is_a_metric_like_any_other(study):

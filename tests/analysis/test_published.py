@@ -2,9 +2,10 @@
 
 import pytest
 
-from inferdeck.analysis import breakdown, distribution, findings
-from inferdeck.analysis.frontier import tradeoff
-from inferdeck.analysis.points import build
+from inferdeck.analysis.explain import summaries
+from inferdeck.analysis.optimize.frontier import tradeoff
+from inferdeck.analysis.points import breakdown, distribution
+from inferdeck.analysis.points.view import build_view
 
 MIB = 2**20
 # (cohort, model): (TTFT in ms, decode tokens/s, nominal turns) on the CPU, then on Metal
@@ -25,8 +26,8 @@ def tables(request, example):
 
 
 def test_recomputing_saves_memory_and_costs_time(tables):
-    view = build(tables("planner-cache"), ["vram_increment", "e2e"])
-    assert findings.saving(view, *view.axes).startswith(
+    view = build_view(tables("planner-cache"), ["vram_increment", "e2e"])
+    assert summaries.saving(view, *view.axes).startswith(
         "At prompt_len=1024, p_cache_only (kv_cache=recompute) needs 103.5 MiB against 294.3 MiB "
         "for kv_only (kv_cache=retained), and takes 7.2 times as long"
     )
@@ -40,7 +41,7 @@ def test_the_breakdown_adds_up_to_the_peak(tables):
 
 def test_the_expanded_arms_revisits_have_two_modes(tables):
     found = tables("host-cache")
-    view = build(found, ["ttft_visible"], by=distribution.default_split(found, "ttft_visible", {}))
+    view = build_view(found, ["ttft_visible"], by=distribution.default_split(found, "ttft_visible", {}))
     [axis] = view.axes
     rows = distribution.percentiles(view.points, axis, ("Median", "Nearest-rank p50")).rows()
     middles = {point.name: list(map(round, row[1:])) for point, row in zip(view.points, rows, strict=True)}
@@ -51,12 +52,12 @@ def test_the_expanded_arms_revisits_have_two_modes(tables):
 
 
 def test_the_diffusion_frontier(tables):
-    view = build(tables("diffusion-bench"), ["output_throughput", "nll", "distinct_2"])
+    view = build_view(tables("diffusion-bench"), ["output_throughput", "nll", "distinct_2"])
     x, y, variety = view.axes
     found = tradeoff(view, x, y)
     assert (len(found.frontier), len(found.points)) == (14, 46)
     assert [(point.name, point[y]) for point in found.references] == [("real text", 0.9623)]
-    assert "0.4162, against 0.5169 for ar and 0.5253 for real text" in findings.diversity(
+    assert "0.4162, against 0.5169 for ar and 0.5253 for real text" in summaries.diversity(
         view.tables, view.points, y, variety
     )
 
@@ -64,7 +65,7 @@ def test_the_diffusion_frontier(tables):
 def test_nominal_turns_give_the_published_phone_figures(tables):
     found = {}
     for name, more in (("ttft", {}), ("decode_throughput", {"reply": ["8+ tokens"]})):
-        view = build(tables("phone-chat"), [name], {"thermal": ["nominal"], **more})
+        view = build_view(tables("phone-chat"), [name], {"thermal": ["nominal"], **more})
         for point in view.points:
             place = (point.conditions["cohort"], point.conditions["model"])
             found.setdefault(place, {}).setdefault(point.conditions["engine"], []).append(point.figures[view.axes[0]])
@@ -75,7 +76,7 @@ def test_nominal_turns_give_the_published_phone_figures(tables):
 
 
 def test_qwen3s_memory_follows_run_order(tables):
-    view = build(tables("phone-chat"), ["ram_peak"], {"model": ["qwen3-1.7b"], "thermal": ["nominal"]})
+    view = build_view(tables("phone-chat"), ["ram_peak"], {"model": ["qwen3-1.7b"], "thermal": ["nominal"]})
     each = {
         point.name: [round(value / MIB) for value in view.points.runs(view.axes[0]).filter(point=point.index)["each"]]
         for point in view.points
@@ -88,4 +89,4 @@ def test_unrelated_studies_lend_each_other_nothing(example):
     names = ["vram_increment", "ram_peak", "ttft", "ttft_visible", "e2e", "nll", "accuracy", "output_throughput"]
     for index, x in enumerate(names):
         for y in names[:index]:
-            assert all("study" in point.shared for point in build(everything, [x, y]).points), (x, y)
+            assert all("study" in point.shared for point in build_view(everything, [x, y]).points), (x, y)

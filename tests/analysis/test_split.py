@@ -6,8 +6,8 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inferdeck.analysis.split import SPLIT, split
-from inferdeck.schemas.tables import CONDITION, ranked
+from inferdeck.analysis.points.split import SPLIT, split
+from inferdeck.schemas.tables import CONDITION, ordered_enum
 
 WORKLOAD_KEYS, SYSTEM_KEYS = ["prompt_len", "concurrency"], ["model", "quant", "threads"]
 KEYS = WORKLOAD_KEYS + SYSTEM_KEYS
@@ -71,7 +71,7 @@ def reference(repeats, keys, separate_studies):
 def as_frame(repeats):
     conditions = [repeat.conditions | {"study": repeat.study, "source": repeat.file} for repeat in repeats]
     columns = {
-        CONDITION + key: ranked(pl.Series([one.get(key) for one in conditions], dtype=pl.String))
+        CONDITION + key: ordered_enum(pl.Series([one.get(key) for one in conditions], dtype=pl.String))
         for key in (*KEYS, "study", "source")
     }
     return pl.DataFrame({"metric": [repeat.metric for repeat in repeats], **columns})

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from inferdeck.live import jobs
+from inferdeck.live.jobs import folder
 
 NO_TORCH = "import sys; sys.addaudithook(lambda event, args: event == 'import' and args[0] == 'torch' and 1 / 0); "
 
@@ -22,7 +22,7 @@ def test_a_run_on_a_tiny_model_outlives_a_reload_and_ends_as_a_chart(page, serve
             page.reload()
             expect(page.get_by_text("Finished. Kept 6 trials.", exact=True)).to_be_visible(timeout=300_000)
         finally:
-            for job in jobs.everything():
+            for job in folder.everything():
                 job.cancel()
         expect(page.locator(".mark-symbol.role-mark path[aria-label*='recompute']")).to_have_count(3)
         page.get_by_role("link", name="Open in Trade-offs").click()

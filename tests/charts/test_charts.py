@@ -10,19 +10,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
-from inferdeck.analysis import breakdown, distribution
-from inferdeck.analysis.frontier import tradeoff
-from inferdeck.analysis.points import build
-from inferdeck.charts import labels, rows, samples
+from inferdeck.analysis.optimize.frontier import tradeoff
+from inferdeck.analysis.points import breakdown, distribution
+from inferdeck.analysis.points.view import build_view
+from inferdeck.charts import label_placement, rows, samples
 from inferdeck.charts.export import FORMATS, standalone
 from inferdeck.charts.sweep import sweep_chart
 from inferdeck.charts.theme import colour, span
 from inferdeck.charts.thinning import MAX_MARKS
-from inferdeck.charts.tradeoff import tradeoff_chart
+from inferdeck.charts.tradeoff.scatter import tradeoff_chart
 
 
 def scatter(tables, *metrics, channel="colour"):
-    view = build(tables, metrics)
+    view = build_view(tables, metrics)
     return tradeoff_chart(tradeoff(view, *view.axes[:2]), (view.axes[2:] or [None])[0], channel)
 
 
@@ -32,7 +32,7 @@ def texts(exhibit):
 
 def test_every_kind_of_chart_is_valid_and_exports_with_title_units_and_source(example):
     tables = example()
-    memory, chat = build(tables, ["vram_increment"]), build(tables, ["ttft"])
+    memory, chat = build_view(tables, ["vram_increment"]), build_view(tables, ["ttft"])
     requests = distribution.sample_rows(chat.points, chat.axes[0])
     charts = [
         (scatter(tables, "output_throughput", "nll", "distinct_2"), "tokens/s"),
@@ -66,20 +66,20 @@ def test_each_format(example):
 
 
 def test_ticks_are_not_rounded_to_other_numbers(example):
-    view = build(example("planner-cache"), ["vram_increment"])
+    view = build_view(example("planner-cache"), ["vram_increment"])
     assert {"64", "256", "1,024"} <= set(texts(sweep_chart(view, view.points, view.axes[0], "prompt_len")))
 
 
 def test_out_of_memory_is_marked(study):
     failed = ({"arm": "b", "depth": 9}, {"ram_peak": 1}, {"status": "oom"})
     tables = study(({"arm": "a", "depth": 1}, {"ram_peak": 5}), failed)
-    view = build(tables, ["ram_peak"])
+    view = build_view(tables, ["ram_peak"])
     assert {"out of memory", "9", "b"} <= set(texts(sweep_chart(view, view.points, view.axes[0], "depth")))
     assert {"out of memory", "b · depth=9"} <= set(texts(rows.repeats_chart(view, view.points, view.axes[0])))
 
 
 def test_a_caption_claims_a_filter_only_for_the_metrics_it_reached(example):
-    view = build(example("phone-chat"), ["ram_peak", "ttft"], {"thermal": ["nominal"]})
+    view = build_view(example("phone-chat"), ["ram_peak", "ttft"], {"thermal": ["nominal"]})
     assert "Only thermal=nominal, for TTFT." in tradeoff_chart(tradeoff(view, *view.axes)).caption[0]
     assert "Only" not in " ".join(rows.repeats_chart(view, view.points, view.axes[0]).caption)
 
@@ -94,19 +94,21 @@ def test_odd_names_stay_text(study):
 
 
 def test_a_condition_named_like_a_column_of_ours_is_kept(study):
-    view = build(study(*(({"n": n}, {"ttft": [1, 2, 3]}) for n in (1, 4))), ["ttft"])
+    view = build_view(study(*(({"n": n}, {"ttft": [1, 2, 3]}) for n in (1, 4))), ["ttft"])
     table = samples.percentile_table(view, view.axes[0], "request").table
     assert table.select("n (condition)", "n").rows() == [("1", 3), ("4", 3)]
 
 
 def test_a_series_keeps_its_colour_under_a_filter(example):
     tables = example("planner-cache")
-    scales = [colour(tables, "arm", shown).to_dict()["scale"] for shown in (tables.values_of["arm"], ["p_cache_only"])]
+    scales = [
+        colour(tables, "arm", shown).to_dict()["scale"] for shown in (tables.condition_values["arm"], ["p_cache_only"])
+    ]
     assert dict(zip(scales[0]["domain"], scales[0]["range"], strict=True))["p_cache_only"] == scales[1]["range"][0]
 
 
 def test_many_samples_are_thinned_but_keep_their_extremes_and_their_table(study):
-    view = build(study(({}, {"ttft": [float(value) for value in range(1, 20_001)]})), ["ttft"])
+    view = build_view(study(({}, {"ttft": [float(value) for value in range(1, 20_001)]})), ["ttft"])
     exhibit = rows.strip_chart(
         view, view.axes[0], distribution.sample_rows(view.points, view.axes[0]), None, rank=False
     )
@@ -140,14 +142,18 @@ def test_a_span_holds_its_values_and_turns_logarithmic_over_decades(values, log)
 
 @given(some.lists(some.tuples(some.text(min_size=1, max_size=30), some.floats(0, 600), some.floats(0, 400))))
 def test_names_never_overlap_or_leave_the_plot(names):
-    sides = labels.place(names, [(x, y) for _, x, y in names], [], (600, 400), leaders=True)
-    boxes = [labels.text_box(*name, side) for name, side in zip(names, sides, strict=True) if side]
-    assert not any(labels.overlap(*pair) for pair in combinations(boxes, 2))
+    sides = label_placement.place(names, [(x, y) for _, x, y in names], [], (600, 400), leaders=True)
+    boxes = [label_placement.text_box(*name, side) for name, side in zip(names, sides, strict=True) if side]
+    assert not any(label_placement.overlap(*pair) for pair in combinations(boxes, 2))
     assert all(box[0] >= 0 and box[1] >= 0 and box[2] <= 600 and box[3] <= 400 for box in boxes)
 
 
 def test_crowded_names_get_leader_lines_rather_than_a_neighbours_place():
     names = [("first", 300, 200), ("second", 302, 201), ("third", 298, 190), ("alone", 100, 100)]
-    sides = labels.place(names, [(x, y) for _, x, y in names], [], (600, 400), leaders=True)
+    sides = label_placement.place(names, [(x, y) for _, x, y in names], [], (600, 400), leaders=True)
     assert None not in sides
-    assert [sides[0] in labels.LED, sides[1] in labels.LED, sides[3] in labels.LED] == [True, True, False]
+    assert [sides[0] in label_placement.LED, sides[1] in label_placement.LED, sides[3] in label_placement.LED] == [
+        True,
+        True,
+        False,
+    ]

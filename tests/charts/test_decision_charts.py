@@ -2,15 +2,15 @@ import json
 
 import altair as alt
 
-from inferdeck.analysis.compare import compare
-from inferdeck.analysis.frontier import tradeoff
-from inferdeck.analysis.limits import parse_limit
-from inferdeck.analysis.pick import pick
-from inferdeck.analysis.points import build
+from inferdeck.analysis.compare.comparison import compare
+from inferdeck.analysis.optimize.constraints import parse_limit
+from inferdeck.analysis.optimize.frontier import tradeoff
+from inferdeck.analysis.optimize.pick import pick
+from inferdeck.analysis.points.view import build_view
 from inferdeck.charts.export import FORMATS, standalone
 from inferdeck.charts.forest import forest_chart
 from inferdeck.charts.thinning import MAX_ROWS
-from inferdeck.charts.tradeoff import tradeoff_chart
+from inferdeck.charts.tradeoff.scatter import tradeoff_chart
 
 
 def drawn(exhibit, mark):
@@ -22,7 +22,7 @@ def drawn(exhibit, mark):
 
 def test_the_allowed_region_ends_at_the_limits(example):
     tables = example("diffusion-bench")
-    view = build(tables, ["output_throughput", "nll"])
+    view = build_view(tables, ["output_throughput", "nll"])
 
     def chart(*limits):
         return tradeoff_chart(

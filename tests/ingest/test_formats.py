@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from inferdeck.ingest.reading import read
+from inferdeck.ingest.detection import read
 from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.result import as_document
 

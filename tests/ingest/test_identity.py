@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import inferdeck
-from inferdeck.ingest import archives, identity, pipeline
+from inferdeck.ingest import overrides, pipeline
 from inferdeck.ingest.formats import llama_bench
+from inferdeck.ingest.parsing import archives
 from inferdeck.schemas.errors import InferdeckError, RefusedError
 from inferdeck.schemas.records import Options
 from inferdeck.schemas.tables import conditions_of
@@ -48,13 +49,13 @@ def column(sql):
     ],
 )
 def test_a_name_pattern(pattern, path, named):
-    assert identity.named_by(identity.parse_pattern(pattern), path) == named
+    assert overrides.named_by(overrides.parse_pattern(pattern), path) == named
 
 
 @pytest.mark.parametrize("pattern", ["model", "{a}{b}", "{a}-{a}", "{a", "{}", "{study}", "{api_key}"])
 def test_a_faulty_pattern(pattern):
     with pytest.raises(InferdeckError):
-        identity.parse_pattern(pattern)
+        overrides.parse_pattern(pattern)
 
 
 def test_three_tools_meet_on_one_chart(cli):
@@ -106,7 +107,7 @@ def edit(change):
     [(study, name, sha256, text)] = reads.sources(["s"]).select("study", "name", "sha256", "options").rows()
     source = pipeline.stored(study, name, sha256, Options.from_json(text))
     trials = source.reading.trials
-    options = identity.edited(source.options, trials, [t.conditions | c for t, c in zip(trials, change, strict=True)])
+    options = overrides.edited(source.options, trials, [t.conditions | c for t, c in zip(trials, change, strict=True)])
     pipeline.renew([pipeline.stored(study, name, sha256, options)])
 
 

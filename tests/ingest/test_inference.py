@@ -5,8 +5,8 @@ import io
 import polars as pl
 import pytest
 
-from inferdeck.ingest.reading import read
-from inferdeck.ingest.uses import parse_mapping
+from inferdeck.ingest.detection import read
+from inferdeck.ingest.generic.mapping import parse_mapping
 from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.records import Options
 

@@ -18,8 +18,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from inferdeck.ingest import limits
+from inferdeck.ingest.detection import read
 from inferdeck.ingest.formats import READERS
-from inferdeck.ingest.reading import read
 from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.records import Source
 from inferdeck.schemas.result import as_document

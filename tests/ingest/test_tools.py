@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from inferdeck.ingest.detection import read
 from inferdeck.ingest.formats import TOOLS
-from inferdeck.ingest.reading import read
 from inferdeck.schemas.result import as_document
 
 FILES = Path(__file__).parent / "tools"

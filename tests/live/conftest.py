@@ -3,12 +3,13 @@ from functools import cache
 import pytest
 import torch
 
-from inferdeck.ingest.reading import read
-from inferdeck.live import checkpoints, jobs, remote_code, runner, worker
-from inferdeck.live.processes import Workers
+from inferdeck.ingest.detection import read
+from inferdeck.live import checkpoints, remote_code
+from inferdeck.live.jobs import folder, runner, worker
+from inferdeck.live.jobs.processes import Workers
 from inferdeck.schemas.errors import InferdeckError
-from inferdeck.schemas.experiments import validate
-from inferdeck.schemas.spec import SpecError
+from inferdeck.schemas.specs import validate
+from inferdeck.schemas.specs.base import SpecError
 
 remote_code.allow(False)
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -43,7 +44,7 @@ def run(monkeypatch):
         yield {"ended": "Its process ended with status 0."}
 
     def whole(**settings):
-        job = jobs.create(validate({"device": "cpu", "rounds": 1} | settings))
+        job = folder.create(validate({"device": "cpu", "rounds": 1} | settings))
         with monkeypatch.context() as patch:
             patch.setattr(Workers, "ask", ask)
             try:

@@ -8,8 +8,9 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from inferdeck.live import experiments, worker
+from inferdeck.live import experiments
 from inferdeck.live.figures import measured
+from inferdeck.live.jobs import worker
 from inferdeck.schemas.records import Trial
 
 

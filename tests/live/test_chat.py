@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from inferdeck.live import scripts
 from inferdeck.live.scripts import Turn
-from inferdeck.schemas.spec import SpecError
+from inferdeck.schemas.specs.base import SpecError
 
 TOKEN_BYTES = 2 * 2 * 2 * 16 * 4  # layers, K and V, heads, size, fp32
 SHORT = """

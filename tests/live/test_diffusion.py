@@ -9,8 +9,8 @@ from inferdeck.live import checkpoints, models, presets, texts
 from inferdeck.live.experiments import diffusion
 from inferdeck.live.experiments.diffusion import judging, passages
 from inferdeck.live.experiments.diffusion.sampling import Sampler, frame
-from inferdeck.schemas.experiments import validate
-from inferdeck.schemas.spec import SpecError
+from inferdeck.schemas.specs import validate
+from inferdeck.schemas.specs.base import SpecError
 
 MASK = 1
 PROMPT = torch.arange(10, 22).view(3, 4)

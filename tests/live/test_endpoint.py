@@ -14,8 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from inferdeck.live.experiments.endpoint.streams import parse
-from inferdeck.schemas.experiments import validate
-from inferdeck.schemas.spec import SpecError
+from inferdeck.schemas.specs import validate
+from inferdeck.schemas.specs.base import SpecError
 
 KEY = 'sk-made"up-0123456789'
 

@@ -13,18 +13,18 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
-from inferdeck.analysis import breakdown
+from inferdeck.analysis.points import breakdown
 from inferdeck.ingest import pipeline
-from inferdeck.ingest.reading import read
+from inferdeck.ingest.detection import read
 from inferdeck.live import devices, presets, texts
 from inferdeck.live.decoding import Decoder, generate
 from inferdeck.live.experiments import expert_cache
 from inferdeck.live.experiments.expert_cache import disk
 from inferdeck.live.experiments.expert_cache.slots import Slots, optimal_misses
 from inferdeck.live.experiments.expert_cache.steps import Recorder
-from inferdeck.schemas.experiments import validate
 from inferdeck.schemas.result import as_document
-from inferdeck.schemas.spec import SpecError
+from inferdeck.schemas.specs import validate
+from inferdeck.schemas.specs.base import SpecError
 from inferdeck.store import reads
 
 MOE = {"num_local_experts": 16, "num_experts_per_tok": 2}  # in each of two layers

@@ -10,7 +10,7 @@ import torch
 
 from inferdeck.live import decoding, remote_code
 from inferdeck.live.experiments import generation
-from inferdeck.schemas.spec import SpecError
+from inferdeck.schemas.specs.base import SpecError
 
 TOKEN_BYTES = 2 * 2 * 2 * 16 * 4  # layers, K and V, heads, size, fp32
 

@@ -11,7 +11,7 @@ from inferdeck.live.experiments.planner_cache.frozen import Frozen
 from inferdeck.live.experiments.planner_cache.layer import Planner
 from inferdeck.live.experiments.planner_cache.table import Fact, Table, code
 from inferdeck.live.tensors import held_bytes
-from inferdeck.schemas.experiments import validate
+from inferdeck.schemas.specs import validate
 
 
 def graded(measurements, metric, *words):

@@ -12,8 +12,8 @@ from inferdeck.live.experiments.prefix_cache import prompts_of, serve
 from inferdeck.live.experiments.prefix_cache.tiers import Store
 from inferdeck.live.prefixes import Prefix
 from inferdeck.live.tensors import held_bytes, within
-from inferdeck.schemas.experiments.prefix_cache import Workload
-from inferdeck.schemas.spec import SpecError
+from inferdeck.schemas.specs.base import SpecError
+from inferdeck.schemas.specs.prefix_cache import Workload
 
 TOKEN_BYTES = 2 * 2 * 2 * 16 * 4  # layers, K and V, heads, size, fp32
 ENTRY = 31 * TOKEN_BYTES  # the last token of a prompt is always computed

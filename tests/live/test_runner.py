@@ -11,12 +11,14 @@ import psutil
 import pytest
 
 import inferdeck
-from inferdeck.ingest.reading import read
-from inferdeck.live import jobs, presets, processes, runner
-from inferdeck.schemas.experiments import validate
+from inferdeck.ingest.detection import read
+from inferdeck.live import presets
+from inferdeck.live.jobs import folder, processes, runner
+from inferdeck.schemas.specs import validate
 
 WORKER = [sys.executable, str(Path(__file__).with_name("stand_in_worker.py"))]
-RUN = f"from inferdeck.live import processes; processes.WORKER = {WORKER}; from inferdeck.cli.main import main; main()"
+RUN = f"from inferdeck.live.jobs import processes; processes.WORKER = {WORKER}; "
+RUN += "from inferdeck.cli.main import main; main()"
 
 
 @pytest.fixture
@@ -78,13 +80,13 @@ def test_each_arm_has_a_new_process_in_each_round_and_the_order_alternates(cli, 
     assert [one["round"] + one["arm"] for one in found[::3]] == ["1a", "1b", "2b", "2a", "3a", "3b"]
     assert len({one["pid"] for one in found}) == 6
     assert inferdeck.query("SELECT count(DISTINCT trial) FROM results WHERE study = 's'").item() == 18
-    assert "noise on stdout" in jobs.everything()[0].log()
+    assert "noise on stdout" in folder.everything()[0].log()
     assert "rounds = 3" in json.loads((tmp_path / "out.json").read_text())["spec"]
 
 
 def test_failures_are_results_and_everything_else_goes_on(cli, spec):
     status, out, error = cli("run", spec("killed", "too big", "fine"))
-    [job] = jobs.everything()
+    [job] = folder.everything()
     assert [trial.status for trial in trials(job)] == ["ok", "failed", "ok", *["oom"] * 3, *["ok"] * 3]
     assert {trial.conditions["model"] for trial in trials(job)} == {"m"}
     assert "ended by SIGKILL" in out
@@ -96,7 +98,7 @@ def test_failures_are_results_and_everything_else_goes_on(cli, spec):
 def test_cancelling_keeps_what_finished_and_leaves_no_process(spec, start, home, how):
     process = start(spec("hangs", "never"))
     pids = hanging(home)
-    [job] = jobs.everything()
+    [job] = folder.everything()
     assert (job.status().state, job.status().done) == ("running", 1)
     job.cancel() if how == "button" else process.send_signal(how)
     assert process.communicate(timeout=60)[1] == f"Error: Cancelled. Kept 1 trial. Study: {job.name}\n"
@@ -109,8 +111,8 @@ def test_a_second_job_waits_and_a_job_that_is_cut_off_shows_as_interrupted(spec,
     first = start(spec("hangs", name="first"))
     pids = hanging(home)
     second = start(spec("fine", name="second"))
-    until(lambda: jobs.everything()[0].status().text.startswith("Waiting for first-"))
-    later, earlier = jobs.everything()
+    until(lambda: folder.everything()[0].status().text.startswith("Waiting for first-"))
+    later, earlier = folder.everything()
     assert not later.log_file.exists()
     first.kill()
     assert second.wait(60) == 0
@@ -119,11 +121,11 @@ def test_a_second_job_waits_and_a_job_that_is_cut_off_shows_as_interrupted(spec,
 
 
 def test_an_event_cut_short_and_a_job_that_never_started_are_read(monkeypatch):
-    job = jobs.create(presets.load("quick", {"name": "../a b"}))
-    assert (job.folder.parent, job.title, job.status().state) == (jobs.folder(), "a-b", "waiting")
-    monkeypatch.setattr(jobs, "START_S", 0)
+    job = folder.create(presets.load("quick", {"name": "../a b"}))
+    assert (job.folder.parent, job.title, job.status().state) == (folder.folder(), "a-b", "waiting")
+    monkeypatch.setattr(folder, "START_S", 0)
     assert job.status().state == "interrupted"
-    job.record(jobs.Event("running", "", done=2))
+    job.record(folder.Event("running", "", done=2))
     with (job.folder / "events.jsonl").open("a") as events:
         events.write('\n{"state": "runn')
     assert (job.status().state, job.status().done) == ("interrupted", 2)
@@ -134,7 +136,7 @@ def test_a_result_that_cannot_be_stored_is_not_lost(cli, spec, home, tmp_path):
     (home / "inferdeck.duckdb").write_text("damaged")
     status, _, error = cli("run", spec("fine"), "-o", tmp_path / "out.json")
     assert status == 1
-    assert f"The result is in {jobs.everything()[0].result_file}" in error
+    assert f"The result is in {folder.everything()[0].result_file}" in error
     assert len(read((tmp_path / "out.json").read_bytes()).trials) == 3
 
 
@@ -143,7 +145,7 @@ def test_refusals_come_before_any_process(cli, spec, tmp_path, monkeypatch):
     assert "there is no such folder" in cli("run", spec("a"), "-o", tmp_path / "no" / "out.json")[2]
     monkeypatch.setattr(runner, "has_extra", lambda: False)
     assert 'pip install ".[live]"' in cli("run", "quick")[2]
-    assert [(job.status().state, job.log()) for job in jobs.everything()] == [("refused", "")] * 2
+    assert [(job.status().state, job.log()) for job in folder.everything()] == [("refused", "")] * 2
 
 
 def test_the_module_runs_a_real_model_without_the_dashboards_libraries(tiny, tmp_path, figures):

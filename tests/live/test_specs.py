@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from inferdeck.live import presets
-from inferdeck.schemas.experiments import parse
-from inferdeck.schemas.spec import SpecError
+from inferdeck.schemas.specs import parse
+from inferdeck.schemas.specs.base import SpecError
 
 HEAD = 'experiment = "generation"\nmodel = "m"\n'
 ARM, WORKLOAD = 'arms = [{name = "a"}]\n', "workloads = [{prompt_len = 8}]\n"

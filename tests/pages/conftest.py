@@ -1,6 +1,6 @@
 import pytest
 
-from inferdeck.pages import access
+from inferdeck.pages.server import access
 
 
 @pytest.fixture(autouse=True)

@@ -74,7 +74,9 @@ def test_compare_says_when_there_is_one_side_only(study):
 
 
 def test_the_sql_tab_runs_only_when_asked(example):
-    app = AppTest.from_string("from inferdeck.pages import sql\nsql.show()", default_timeout=60).run()
+    app = AppTest.from_string(
+        "from inferdeck.pages.widgets import sql_console\nsql_console.show()", default_timeout=60
+    ).run()
     assert not app.dataframe
     app.button[0].click()
     assert re.search(r"\d\d rows\.", words(settled(app)))

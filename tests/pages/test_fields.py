@@ -15,7 +15,7 @@ def widget(widgets, label):
 
 
 def test_a_refused_file_is_rescued_by_its_table_and_the_next_one_needs_none(monkeypatch):
-    monkeypatch.setattr("inferdeck.pages.links.to_best_view", lambda study: None)
+    monkeypatch.setattr("inferdeck.pages.widgets.links.to_best_view", lambda study: None)
     app = visit("upload")
     app.file_uploader[0].set_value([("m-int8.txt", b"x=2", "text/plain")]).run()
     assert widget(app.button, "Add 0 files").disabled
@@ -32,8 +32,8 @@ def test_a_refused_file_is_rescued_by_its_table_and_the_next_one_needs_none(monk
 
 
 def test_data_reads_a_study_again(cli, monkeypatch):
-    monkeypatch.setattr("inferdeck.pages.links.to_best_view", lambda study: None)
+    monkeypatch.setattr("inferdeck.pages.widgets.links.to_best_view", lambda study: None)
     cli("ingest", WALKTHROUGH / "tiny-1b-vram-F16.txt", "--study", "s", "--map", "delta_mib=vram_increment:MiB")
     app = widget(visit("data").button, "Read again").click().run()
     assert app.success[0].value == "Read 1 file again."
-    assert "vram_increment" in reads.tables(["s"]).trials_of
+    assert "vram_increment" in reads.tables(["s"]).trials_by_metric

@@ -5,8 +5,9 @@ import json
 import pytest
 from visiting import charts, press, settled, visit, words
 
-from inferdeck.live import jobs, launch, presets, runner
-from inferdeck.pages import access
+from inferdeck.live import presets
+from inferdeck.live.jobs import folder, launch, runner
+from inferdeck.pages.server import access
 from inferdeck.store import reads
 
 RESULT = {
@@ -22,7 +23,7 @@ RESULT = {
 def launched(monkeypatch):
     specs = []
     monkeypatch.setattr(launch, "devices", lambda: {"cpu": "Some CPU"})
-    monkeypatch.setattr(launch, "start", lambda spec: specs.append(spec) or jobs.create(spec))
+    monkeypatch.setattr(launch, "start", lambda spec: specs.append(spec) or folder.create(spec))
     return specs
 
 
@@ -62,9 +63,9 @@ def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
 
 
 def test_an_interrupted_job_shows_its_points_and_can_be_stored(monkeypatch):
-    job = jobs.create(presets.load("quick"))
+    job = folder.create(presets.load("quick"))
     job.result_file.write_text(json.dumps(RESULT))
-    job.record(jobs.Event("running", "", done=2, cells=18))
+    job.record(folder.Event("running", "", done=2, cells=18))
     page = visit("live", job=job.name)
     assert ("Interrupted" in words(page), charts(page)) == (True, 1)
     press(page, "Add its trials as a study")
@@ -72,7 +73,7 @@ def test_an_interrupted_job_shows_its_points_and_can_be_stored(monkeypatch):
 
 
 def test_only_a_writable_dashboard_launches_or_cancels(monkeypatch):
-    job = jobs.create(presets.load("quick"))
+    job = folder.create(presets.load("quick"))
     press(visit("live", job=job.name), "Cancel")
     assert job.cancelled
     monkeypatch.setattr(access, "chosen", True)

@@ -3,7 +3,7 @@ from visiting import charts, press, settled, visit, words
 
 from inferdeck.analysis import defaults
 from inferdeck.ingest import pipeline
-from inferdeck.pages import access
+from inferdeck.pages.server import access
 from inferdeck.store import reads
 
 CHART_PAGES = ["trade-offs", "memory", "latency", "quality"]
@@ -44,7 +44,7 @@ def test_every_metric_of_every_format_draws_or_explains(fixtures, page):
     list(pipeline.ingest(pipeline.find([fixtures]), {}))
     tables = reads.tables(["fixtures"])
     offered = {"memory": defaults.memory_metrics, "latency": defaults.time_metrics, "quality": defaults.quality_metrics}
-    for name in offered.get(page, list)(tables.trials_of):
+    for name in offered.get(page, list)(tables.trials_by_metric):
         app = visit(page, **{"y" if page == "trade-offs" else "metric": name})
         assert charts(app) or app.info, name
 
@@ -149,7 +149,7 @@ def test_upload_previews_before_it_stores(fixtures, study):
     app.selectbox[0].set_value("s")
     settled(app).file_uploader[0].set_value([*files, ("more", (fixtures / "host.txt").read_bytes(), "text/plain")])
     press(settled(app), "Add 2 files to s")
-    assert reads.tables(["s"]).values_of["device"] == ["RTX 4090"]
+    assert reads.tables(["s"]).condition_values["device"] == ["RTX 4090"]
 
 
 def test_removal_waits_for_confirmation(example):

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
-from inferdeck.analysis.repeats import computed
+from inferdeck.analysis.points.selection import compute_stat
 from inferdeck.schemas import conditions, units
 
 
 def compute(stat, values):
     return next(
-        iter(computed(pl.DataFrame({"value": values, "by": 0}).cast({"value": float}), stat, "by")["value"]), None
+        iter(compute_stat(pl.DataFrame({"value": values, "by": 0}).cast({"value": float}), stat, "by")["value"]), None
     )
 
 
@@ -34,7 +34,7 @@ def test_named_statistics(stat, expected):
     [(5352.87, "5,353"), (103.4907, "103.5"), (0.41620, "0.4162"), (0, "0"), (2000, "2,000"), (1.15e24, "1.15e+24")],
 )
 def test_rounding(value, text):
-    assert units.rounded(value) == text
+    assert units.format_number(value) == text
 
 
 def test_decimal_and_binary_units_differ_and_kinds_do_not_mix():
@@ -42,7 +42,7 @@ def test_decimal_and_binary_units_differ_and_kinds_do_not_mix():
 
 
 def test_a_value_has_one_spelling_but_text_is_left_alone():
-    assert [conditions.spell(value) for value in (0.20, 8.0, True, "1.10")] == ["0.2", "8", "true", "1.10"]
+    assert [conditions.format_value(value) for value in (0.20, 8.0, True, "1.10")] == ["0.2", "8", "true", "1.10"]
 
 
 def test_secrets_are_told_from_token_counts():

@@ -5,7 +5,7 @@ import pytest
 
 import inferdeck
 from inferdeck.ingest import pipeline
-from inferdeck.store import connection
+from inferdeck.store import database
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def released(home):
     def place(version):
         home.mkdir(exist_ok=True)
         packed = Path(__file__).parent / "released" / f"schema-{version}.duckdb.gz"
-        connection.path().write_bytes(gzip.decompress(packed.read_bytes()))
+        database.path().write_bytes(gzip.decompress(packed.read_bytes()))
 
     return place
 

@@ -4,7 +4,7 @@ import pytest
 import inferdeck
 from inferdeck.ingest import pipeline
 from inferdeck.schemas.records import Edit, Options
-from inferdeck.store import connection, reads
+from inferdeck.store import database, reads
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def test_everything_comes_back_and_edits_survive_reading_again(cli, edited, cont
     assert "0 restored, 7 already there" in cli("restore", tmp_path / "all")[1]
     assert contents() == before
     assert cli("reread")[0] == 0
-    assert reads.tables(["fixtures"]).values_of["note"] == ["slow"]
+    assert reads.tables(["fixtures"]).condition_values["note"] == ["slow"]
 
 
 def test_one_study_joins_a_colleagues_store_and_takes_nothing_else_along(cli, edited, study, monkeypatch, tmp_path):
@@ -55,9 +55,9 @@ def test_later_edits_stay_unless_the_backups_are_asked_for(cli, edited, tmp_path
     cli("backup", tmp_path / "all")
     cli("reread", "--study", "fixtures", "--source", "diffusion.txt", "--set", "site=home")
     assert "keeps its own edits of 1 file, such as fixtures/diffusion.txt" in cli("restore", tmp_path / "all")[1]
-    assert reads.tables(["fixtures"]).values_of["site"] == ["home"]
+    assert reads.tables(["fixtures"]).condition_values["site"] == ["home"]
     cli("restore", tmp_path / "all", "--overwrite")
-    assert reads.tables(["fixtures"]).values_of["site"] == ["lab"]
+    assert reads.tables(["fixtures"]).condition_values["site"] == ["lab"]
     assert reads.studies()["sources"].sum() == 7
 
 
@@ -68,7 +68,7 @@ def test_a_backup_may_have_any_name(cli, stored, name, tmp_path, monkeypatch):
 
 
 def test_a_backup_that_has_become_a_store_is_not_overwritten(cli, stored, study, home, tmp_path, monkeypatch):
-    (other := tmp_path / "elsewhere" / connection.FILE_NAME).parent.mkdir()
+    (other := tmp_path / "elsewhere" / database.FILE_NAME).parent.mkdir()
     cli("backup", other)
     elsewhere(monkeypatch, tmp_path)
     study(({}, {"nll": 1}))
@@ -80,7 +80,7 @@ def test_reading_again_never_undoes_an_edit_made_meanwhile(cli, stored):
     listed = reads.sources(["fixtures"])
     cli("reread", "--study", "fixtures", "--source", "own.txt", "--set", "site=lab")
     assert [one.name for one in pipeline.reread(listed) if "edited it meanwhile" in one.detail] == ["own.txt"]
-    assert reads.tables(["fixtures"]).values_of["site"] == ["lab"]
+    assert reads.tables(["fixtures"]).condition_values["site"] == ["lab"]
 
 
 def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
@@ -89,7 +89,7 @@ def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
     assert [cli("backup", tmp_path / "b")[0] for _ in range(2)] == [0, 0]
     for file, cause in (
         (tmp_path / "notes", "not a backup"),
-        (connection.path(), "not a backup"),
+        (database.path(), "not a backup"),
         (tmp_path / "no" / "b", "Cannot write"),
     ):
         code, _, error = cli("backup", file)
@@ -115,7 +115,7 @@ def test_a_bad_backup_is_refused_and_changes_nothing(cli, stored, study, content
             db.execute("UPDATE core.meta SET value = '99'" if "Upgrade" in cause else "DROP SCHEMA core CASCADE")
         file = tmp_path / "b.duckdb"
     else:
-        file = connection.path() if cause == "itself" else tmp_path / "absent"
+        file = database.path() if cause == "itself" else tmp_path / "absent"
     before = contents()
     code, _, error = cli("restore", file)
     assert (code, cause in error, contents()) == (1, True, before), error

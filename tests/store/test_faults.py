@@ -14,7 +14,7 @@ import pytest
 
 import inferdeck
 from inferdeck.schemas.errors import StoreError
-from inferdeck.store import connection, frames, reads, recent, writes
+from inferdeck.store import cache, database, frames, reads, writes
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX processes")
 
@@ -94,33 +94,33 @@ def test_a_read_only_folder_can_be_read_but_not_changed(cli, fixtures, monkeypat
     with tempfile.TemporaryDirectory() as name:  # pytest's own folders are closed to other users
         monkeypatch.setenv("INFERDECK_HOME", name)
         cli("ingest", fixtures)
-        before = connection.path().read_bytes()
+        before = database.path().read_bytes()
         for path in (*Path(name).iterdir(), Path(name)):
             path.chmod(0o555)
         # Root may write anywhere. Python's own files may be closed to others, so all is imported first.
         warm = "import inferdeck, os, typer._adapters, rich.table; inferdeck.query('FROM results'); "
         unprivileged = f"{warm}os.geteuid() or os.seteuid(65534); "
         code, error = command("remove", "--study", "fixtures", before=unprivileged)
-        assert (code, "Check its permissions" in error, connection.path().read_bytes()) == (1, True, before), error
+        assert (code, "Check its permissions" in error, database.path().read_bytes()) == (1, True, before), error
         assert command("sql", "FROM results", "--json", before=unprivileged) == (0, "")
 
 
 @pytest.mark.parametrize("damage", ["emptied", "cut", "overwritten", "scrambled"])
 def test_a_damaged_store_is_named_and_left_alone(cli, stored, fixtures, damage):
-    whole = connection.path().read_bytes()
+    whole = database.path().read_bytes()
     noise = random.Random(0).randbytes(len(whole))
     content = {"emptied": b"", "cut": whole[:20_000], "overwritten": noise, "scrambled": whole[:12_288] + noise}[damage]
-    connection.path().write_bytes(content)
+    database.path().write_bytes(content)
     for arguments in (["ingest", fixtures / "own.txt"], ["sql", "FROM results"]):
         code, _, error = cli(*arguments)
-        assert (code, "restore a backup" in error, connection.path().read_bytes()) == (1, True, content), error
+        assert (code, "restore a backup" in error, database.path().read_bytes()) == (1, True, content), error
 
 
 def test_a_writer_outwaits_a_long_read_of_our_own(stored, fixtures):
-    quick = "from inferdeck.store import connection; connection.HOLDER_WAIT_S = 0.01; "
+    quick = "from inferdeck.store import database; database.HOLDER_WAIT_S = 0.01; "
     outcome = []
     writer = threading.Thread(target=lambda: outcome.append(command("ingest", fixtures / "own.txt", before=quick)))
-    with connection.reading():
+    with database.reading():
         writer.start()
         writer.join(4)
     writer.join()
@@ -144,9 +144,9 @@ def test_a_large_study_is_fetched_in_parts_that_always_fit_together(stored, stud
 
 
 def test_what_pages_remember_follows_the_store(stored, study, monkeypatch):
-    monkeypatch.setattr(recent, "SETTLE_S", 0)
+    monkeypatch.setattr(cache, "SETTLE_S", 0)
     study(({}, {"nll": 1}))
-    other, first = recent.tables(["fixtures"]), recent.tables(["s"])
+    other, first = cache.tables(["fixtures"]), cache.tables(["s"])
     study(({}, {"nll": 2}))
-    assert (first.trials.height, recent.tables(["s"]).trials.height) == (1, 2)
-    assert recent.tables(["fixtures"]) is other
+    assert (first.trials.height, cache.tables(["s"]).trials.height) == (1, 2)
+    assert cache.tables(["fixtures"]) is other

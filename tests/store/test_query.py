@@ -6,13 +6,13 @@ import pytest
 
 import inferdeck
 from inferdeck.schemas.errors import StoreError
-from inferdeck.store import connection, query
+from inferdeck.store import database, query
 
 
 def test_sql_reaches_no_file_and_no_network_and_cannot_unlock_itself(study, tmp_path):
     study(({}, {"nll": 1}))
     (tmp_path / "mine.csv").write_text("a\n1\n")
-    store, refusals = connection.path(), []
+    store, refusals = database.path(), []
     with socket.create_server(("127.0.0.1", 0)) as server:
         for sql in (
             f"FROM '{tmp_path}/mine.csv'",

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import inferdeck
-from inferdeck.analysis.points import build
+from inferdeck.analysis.points.view import build_view
 from inferdeck.ingest import pipeline
-from inferdeck.store import connection, reads
+from inferdeck.store import database, reads
 
 RELEASED = Path(__file__).parent / "released"
 WORDING = ("notes", "finding", "remedy", "reason", "reasons")  # fields whose sentences may be rewritten
@@ -24,14 +24,14 @@ def unpack(path):
 def test_a_released_store_opens_whole(cli, released, rows, restored, fixtures, tmp_path):
     released(rows.name.removeprefix("schema-").partition(".")[0])
     if restored:
-        old = connection.path().rename(tmp_path / "old.duckdb")
+        old = database.path().rename(tmp_path / "old.duckdb")
         before = old.read_bytes()
         assert (cli("restore", old)[0], old.read_bytes()) == (0, before)
     for view, expected in unpack(rows).items():
         assert inferdeck.query(f"FROM {view} ORDER BY ALL").select(list(expected[0])).to_dicts() == expected
     assert reads.original(reads.sources(["second"])["sha256"].item()) == (fixtures / "own.txt").read_bytes()
     assert cli("reread")[0] == 0
-    assert {point.shared["device"] for point in build(reads.tables(["second"]), ["nll"]).points} == {"RTX 4090"}
+    assert {point.shared["device"] for point in build_view(reads.tables(["second"]), ["nll"]).points} == {"RTX 4090"}
 
 
 def assert_contains(actual, recorded, place):

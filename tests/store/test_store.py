@@ -10,7 +10,7 @@ import inferdeck
 from inferdeck.ingest import pipeline
 from inferdeck.schemas.errors import StoreError
 from inferdeck.schemas.records import Reading, Source, Trial
-from inferdeck.store import connection, migrations, reads, writes
+from inferdeck.store import database, migrations, reads, writes
 
 
 def test_the_views_have_their_contracted_columns_even_before_a_store_exists(home):
@@ -85,7 +85,7 @@ def test_renaming_never_merges(stored, study):
 
 
 def test_a_failed_write_changes_nothing(stored):
-    with pytest.raises(RuntimeError), connection.writing() as db:
+    with pytest.raises(RuntimeError), database.writing() as db:
         db.execute("DELETE FROM core.sources")
         raise RuntimeError
     assert reads.studies()["sources"].item() == 6
@@ -105,19 +105,19 @@ def test_a_failed_migration_leaves_the_older_store(stored, monkeypatch):
 
 
 def test_a_newer_store_is_refused_unchanged(stored):
-    with duckdb.connect(connection.path()) as db:
+    with duckdb.connect(database.path()) as db:
         db.execute("UPDATE core.meta SET value = '99' WHERE key = 'version'")
-    before = connection.path().read_bytes()
+    before = database.path().read_bytes()
     for use in (reads.studies, lambda: writes.rename_study("fixtures", "b")):
         with pytest.raises(StoreError, match="Upgrade Inferdeck"):
             use()
-    assert connection.path().read_bytes() == before
+    assert database.path().read_bytes() == before
 
 
 def test_a_store_held_by_a_notebook_is_explained(stored, monkeypatch):
-    monkeypatch.setattr(connection, "HOLDER_WAIT_S", 0.1)
+    monkeypatch.setattr(database, "HOLDER_WAIT_S", 0.1)
     hold = "import duckdb, sys; db = duckdb.connect(sys.argv[1], read_only=True); print(flush=True); input()"
-    command = [sys.executable, "-c", hold, connection.path()]
+    command = [sys.executable, "-c", hold, database.path()]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as notebook:
         notebook.stdout.readline()
         with pytest.raises(StoreError, match="Another program has the store open"):

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForMaskedLM
 
-from ....schemas.conditions import spell
-from ....schemas.experiments.diffusion import Arm, Spec, Workload
+from ....schemas.conditions import format_value
 from ....schemas.records import Trial
-from ....schemas.spec import SpecError
-from ... import checkpoints, faults, host, models, texts
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.diffusion import Arm, Spec, Workload
+from ... import checkpoints, host, models, texts
 from ...figures import measured, sampled
+from ...jobs import worker_errors
 from ...tensors import held_bytes
 from . import judging, passages
 from .sampling import Sampler, frame
@@ -36,8 +37,8 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     conditions = {"arm": arm.method, "dataset": texts.name(spec.text)}
     if arm.method == "real text":
         return conditions
-    conditions |= {key: spell(getattr(arm, key)) for key in arm.settings if key != "model"}
-    conditions |= models.check(spec, _recipe(spec, arm)) | {"top_k": spell(spec.top_k)}
+    conditions |= {key: format_value(getattr(arm, key)) for key in arm.settings if key != "model"}
+    conditions |= models.check(spec, _recipe(spec, arm)) | {"top_k": format_value(spec.top_k)}
     if conditions["model_revision"] == judge.revision:
         raise SpecError(f"{arm.name} generates with the judge, which would favour its own text. Choose another judge.")
     return conditions
@@ -63,7 +64,7 @@ def measure(spec: Spec, arm: Arm, loaded: models.Loaded | None, workload: Worklo
         quality = judging.judged(spec, [one.prompt for one in chosen], written)
     except Exception as error:  # time, memory and diversity still stand
         quality = Trial({}, "partial")
-        yield f"{arm.name} has no NLL. {faults.logged(error)}"
+        yield f"{arm.name} has no NLL. {worker_errors.logged(error)}"
     figures = cost.measurements + quality.measurements + judging.diversity(tokens)
     yield Trial({}, quality.status, figures, cost.series + quality.series)
 

@@ -9,9 +9,9 @@ from itertools import pairwise
 import torch
 
 from ....schemas.conditions import TEXT_LABELS
-from ....schemas.experiments.diffusion import Spec
 from ....schemas.records import Measurement, Series, Trial
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.diffusion import Spec
 from ... import models
 from ...figures import measured
 from .passages import located

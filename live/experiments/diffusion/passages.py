@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ....schemas.experiments.diffusion import Spec, Workload
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.diffusion import Spec, Workload
 from ... import checkpoints, texts
 
 REACH = 40  # characters for each token of a prompt: more than any tokenizer needs

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ....schemas.experiments.diffusion import Arm
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.diffusion import Arm
 from ...decoding import Decoder
-from ...faults import NOT_FINITE
+from ...jobs.worker_errors import NOT_FINITE
 from ...models import Loaded
 
 

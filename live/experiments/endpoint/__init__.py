@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from ....schemas.experiments.endpoint import LISTED, Arm, Spec, Workload
 from ....schemas.records import Series, Trial
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.endpoint import LISTED, Arm, Spec, Workload
 from ... import scripts, texts
 from ...figures import measured, sampled
 from ...scripts import Message, Said, Script

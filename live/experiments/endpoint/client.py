@@ -12,8 +12,8 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from ....schemas.experiments.endpoint import Arm
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.endpoint import Arm
 
 MAX_BYTES = 2**26  # of one response
 _DONE = re.compile(rb"(^|\n)data: ?\[DONE\]")

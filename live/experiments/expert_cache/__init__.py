@@ -8,10 +8,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ....schemas.conditions import spell
-from ....schemas.experiments.expert_cache import Arm, Spec, Workload
+from ....schemas.conditions import format_value
 from ....schemas.records import Series, Trial
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.expert_cache import Arm, Spec, Workload
 from ... import checkpoints, host, models, scoring, texts
 from ...decoding import Decoder, Generated, generate
 from ...figures import measured, sampled
@@ -54,7 +54,7 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     conditions = models.check(spec, recipe) | {"arm": arm.policy, "mode": "eager", "dataset": text.name}
     if arm.slots:
         streaming.layout(checkpoint, skeleton)
-        conditions |= {"cache_slots": spell(arm.slots), "page_cache": arm.page_cache}
+        conditions |= {"cache_slots": format_value(arm.slots), "page_cache": arm.page_cache}
     return conditions
 
 

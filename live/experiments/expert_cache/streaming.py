@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ....schemas.experiments.expert_cache import Arm
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.expert_cache import Arm
 from ...checkpoints import Checkpoint
 from ...models import Loaded
 from . import disk

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ....schemas.experiments import generation as plain
-from ....schemas.experiments.planner_cache import Arm, Spec, Workload
 from ....schemas.records import Trial
-from ....schemas.spec import SpecError
+from ....schemas.specs import generation as plain
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.planner_cache import Arm, Spec, Workload
 from ... import checkpoints, devices, models, prefixes, texts
 from ...decoding import Decoder
 from ...figures import measured

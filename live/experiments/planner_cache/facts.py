@@ -6,7 +6,7 @@ from functools import cache
 from itertools import chain, islice, product
 from typing import Any
 
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
 from .table import Fact
 
 QUESTIONS = (

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
 
 NORMS = ("final_layer_norm", "final_layernorm", "final_norm", "norm", "ln_f", "norm_f")
 BATCH = 64

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ....schemas.records import Measurement
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
 from ... import texts
-from ...faults import NOT_FINITE
 from ...figures import measured
+from ...jobs.worker_errors import NOT_FINITE
 from . import facts
 from .frozen import Frozen
 from .layer import Planner, Route

@@ -12,9 +12,9 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similarity, cross_entropy
 
-from ....schemas.experiments.planner_cache import Spec
 from ....schemas.home import home
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.planner_cache import Spec
 from ... import checkpoints, devices, texts
 from ...models import Loaded, Recipe
 from . import facts

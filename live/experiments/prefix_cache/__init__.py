@@ -5,10 +5,10 @@ from dataclasses import asdict
 
 import torch
 
-from ....schemas.conditions import spell
-from ....schemas.experiments.prefix_cache import Arm, Spec, Workload
+from ....schemas.conditions import format_value
 from ....schemas.records import Trial
-from ....schemas.spec import SpecError
+from ....schemas.specs.base import SpecError
+from ....schemas.specs.prefix_cache import Arm, Spec, Workload
 from ... import checkpoints, devices, host, models, prefixes, texts
 from ...decoding import Decoder
 from ...figures import measured, sampled
@@ -61,7 +61,7 @@ def measure(spec: Spec, arm: Arm, loaded: models.Loaded, workload: Workload) -> 
         labels = {"reuse": reuse, "tier": tiers, "path": list(map(_path, answers)), "visit": [visit] * len(prompts)}
         figures = loaded.figures(host.ram_peak() if watching_ram else None)
         figures += measured(cache_hit_rate=reuse.count("hit") / len(reuse), **asdict(store.take_traffic()))
-        conditions = {"pass": name} | {key: spell(value) for key, value in budgets.items()}
+        conditions = {"pass": name} | {key: format_value(value) for key, value in budgets.items()}
         yield Trial(conditions, "ok", figures, [sampled("request", [one.figures() for one in answers], **labels)])
         replies = [one.ids for one in answers]
         first = first or replies

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ....schemas.experiments.prefix_cache import Eviction
+from ....schemas.specs.prefix_cache import Eviction
 from ...devices import Device
 from ...prefixes import Prefix, can_cut
 

@@ -1,0 +1,1 @@
+"""Choosing a configuration: the frontier, constraints, the pick, load curves and derived metrics."""

@@ -1,0 +1,1 @@
+"""From trials to points: select, split into configurations, and aggregate the repeats."""

@@ -1,0 +1,1 @@
+"""The chart of two metrics with their Pareto frontier."""

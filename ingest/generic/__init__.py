@@ -1,0 +1,1 @@
+"""The reader for files in no known format."""

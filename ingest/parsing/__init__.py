@@ -1,0 +1,1 @@
+"""Bytes to text, JSON and tables, before any reader interprets them."""

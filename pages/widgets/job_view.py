@@ -1,0 +1,100 @@
+"""One job: its progress, the points so far, its log and its spec."""
+
+import tomllib
+
+import streamlit as st
+
+from ...charts.export import file_name
+from ...ingest import pipeline, runs
+from ...live.jobs.folder import Event, Job
+from ...schemas.errors import RefusedError
+from ...schemas.records import Options
+from ...store import reads
+from ..server import access
+from . import links, panels, text
+
+POLL_S = 1.5
+_LOOKS = {
+    "waiting": ("Waiting", "gray", "hourglass_empty"),
+    "running": ("Running", "blue", "play_arrow"),
+    "done": ("Done", "green", "check"),
+    "cancelled": ("Cancelled", "gray", "stop_circle"),
+    "refused": ("Refused", "red", "block"),
+    "interrupted": ("Interrupted", "orange", "warning"),
+}
+
+
+def look(status: Event) -> tuple[str, str, str]:
+    """A label, its colour and its icon."""
+    if status.state == "done" and status.failures:
+        return f"Done, {status.failures:,} failed", "orange", "warning"
+    return _LOOKS[status.state]
+
+
+def show(job: Job) -> None:
+    status = job.status()
+    label, colour, _ = look(status)
+    study = None if status.active else reads.study_of(runs.source_name(job.name))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"#### {text.literal(job.name)} :{colour}-badge[{label}]", width="stretch", anchors=False)
+        if not status.active:
+            _study(job, status, study)
+        elif not access.read_only():
+            st.button("Cancel", icon=":material/stop:", on_click=job.cancel, disabled=job.cancelled)
+    if status.active:
+        _progress(job, status)
+    else:
+        (st.error if status.state == "refused" else st.caption)(text.literal(status.text))
+
+    result, log, spec = st.tabs(["Result", "Log", "Spec"])
+    with result:
+        _result(job, status, study)
+    with log:
+        st.fragment(_log, run_every=2 * POLL_S if status.active else None)(job)
+    with spec:
+        spec_file(job.title, job.spec_file.read_text(encoding="utf-8"))
+
+
+def spec_file(name: str, toml: str) -> None:
+    saved_as = file_name(name, "toml")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.download_button("Download", toml, saved_as, icon=":material/download:", on_click="ignore")
+        st.caption(f"To run it from a shell: `inferdeck run {saved_as}`")
+    st.code(toml, "toml", wrap_lines=True)
+
+
+@st.fragment(run_every=POLL_S)
+def _progress(job: Job, drawn: Event) -> None:
+    """Only this runs on the clock. Drawing the chart again and again would disturb what is being timed."""
+    status = job.status()
+    if (status.state, status.done) != (drawn.state, drawn.done):
+        st.rerun()
+    st.progress(status.done / max(status.cells, 1), text.literal("Cancelling." if job.cancelled else status.text))
+
+
+def _study(job: Job, status: Event, study: str | None) -> None:
+    if study:
+        links.to("trade-offs", "Open in Trade-offs", study=study)
+        links.to("compare", "Compare the arms", study=study)
+        links.to_origins(study, {job.title, tomllib.loads(job.spec_file.read_text(encoding="utf-8"))["experiment"]})
+    elif status.done and not access.read_only() and st.button("Add its trials as a study"):
+        runs.store(job.result_file, job.name)
+        st.rerun()
+
+
+def _result(job: Job, status: Event, study: str | None) -> None:
+    if not status.done:
+        st.caption("Points appear here as trials finish." if status.active else "No trial finished.")
+        return
+    try:
+        source = pipeline.prepare(runs.incoming(job.result_file, job.name, study), Options())
+    except RefusedError as error:
+        st.error(text.literal(f"The job's result cannot be read. {error}"))
+        return
+    if not panels.featured(reads.tables_of(source)):
+        st.info("No trial has given two metrics to chart.")
+    text.notes(source.reading.notes)
+
+
+def _log(job: Job) -> None:
+    st.code(job.log() or "Nothing yet.", None, wrap_lines=True, height=480)

@@ -1,0 +1,76 @@
+"""What every run spec has. An experiment adds its own settings in `experiments/`, where no torch is needed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Self
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from ..conditions import format_value
+from ..errors import InferdeckError
+
+MAX_CELLS = 10_000  # rounds × arms × workloads
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class SpecError(InferdeckError):
+    """A run cannot start as it is specified."""
+
+
+class Settings(BaseModel):
+    """A field's title and description are what the form on the Live page shows."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Arm(Settings):
+    """One way of running the model. Each has a process of its own in each round."""
+
+    name: Text = Field(description="What the charts call this arm.")
+
+
+class Workload(Settings):
+    """What every arm is asked to do."""
+
+    def conditions(self) -> dict[str, str]:
+        return {key: format_value(value) for key, value in self.model_dump(exclude_none=True).items()}
+
+
+class Spec(Settings):
+    needs_torch: ClassVar[bool] = True
+
+    experiment: str
+    name: Text = Field("run", title="Name", description="Names the job and its study.")
+    model: Text = Field(title="Model", description="A Hugging Face id, with @revision if you like, or a folder.")
+    device: Text = Field("auto", title="Device", description="auto, cuda, cuda:N, mps or cpu.")
+    rounds: int = Field(3, ge=1, title="Rounds", description="How often each arm is run, each time in a new process.")
+    seed: int = Field(0, ge=0, lt=2**32, title="Seed")
+    arms: Sequence[Arm] = Field(min_length=1)
+    workloads: Sequence[Workload] = Field(default_factory=lambda: [Workload()], min_length=1)
+
+    @property
+    def cells(self) -> int:
+        return self.rounds * len(self.arms) * len(self.workloads)
+
+    @model_validator(mode="after")
+    def _each_cell_once(self) -> Self:
+        if self.cells > MAX_CELLS:
+            raise ValueError(f"Rounds, arms and workloads make {self.cells:,} runs, and the limit is {MAX_CELLS:,}")
+        [(name, uses)] = Counter(arm.name for arm in self.arms).most_common(1)
+        if uses > 1:
+            raise ValueError(f"Two arms are named {name}")
+        if len({workload.model_dump_json() for workload in self.workloads}) < len(self.workloads):
+            raise ValueError("Two workloads are the same. To repeat one, raise the rounds")
+        return self
+
+    def toml(self) -> str:
+        """Every general setting, and what each arm and workload sets."""
+        settings = self.model_dump(mode="json", exclude_none=True, exclude={"arms", "workloads"})
+        parts = [tomli_w.dumps(settings)]
+        for key in ("arms", "workloads"):
+            for row in getattr(self, key):
+                stated = row.model_dump(mode="json", exclude_none=True, exclude_defaults=key == "arms")
+                parts += [f"[[{key}]]\n{tomli_w.dumps(stated)}"] if stated else []
+        return "\n".join(parts)

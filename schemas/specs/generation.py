@@ -1,0 +1,64 @@
+"""Settings of `generation`: memory, time and NLL of a causal model."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from . import base
+from .base import Text
+
+Dtype = Literal["auto", "fp32", "fp16", "bf16"]
+Weights = Literal["stored", "int8", "int4"]
+Attention = Literal["auto", "eager", "sdpa", "flash_attention_2", "flex_attention"]
+KvCache = Literal["retained", "recompute", "static", "quantized", "window", "offloaded"]
+
+
+class Arm(base.Arm):
+    model: Text | None = Field(None, description="Only if it differs from the run's model.")
+    dtype: Dtype = Field("auto", description="auto is fp32 on a CPU, and the checkpoint's on a GPU.")
+    weights: Weights = Field("stored", description="int8 and int4 are bitsandbytes' LLM.int8 and NF4.")
+    kv_cache: KvCache = Field("retained", description="recompute keeps no cache. quantized is fp8.")
+    window: int | None = Field(None, ge=1, description="How many of the latest tokens a window cache keeps.")
+    keep_first: int | None = Field(None, ge=0, description="How many of the first tokens it keeps as well.")
+    attention: Attention = Field("auto", description="auto is the library's choice for the model.")
+    compile: bool = Field(False, description="torch.compile the decode step. Needs the static cache.")
+
+    @model_validator(mode="after")
+    def _fits_the_cache(self) -> Self:
+        if self.kv_cache == "window" and self.window is None:
+            raise ValueError("a window cache needs `window`, the number of tokens to keep")
+        if self.kv_cache != "window" and (self.window or self.keep_first):
+            raise ValueError('window and keep_first need kv_cache = "window"')
+        if self.compile and self.kv_cache != "static":
+            raise ValueError('compile needs kv_cache = "static", or every step would have a new shape')
+        return self
+
+
+class Workload(base.Workload):
+    prompt_len: int = Field(ge=1, description="Prompt tokens of each sequence.")
+    output_len: int = Field(16, ge=1, description="Tokens to generate for each sequence.")
+    batch_size: int = Field(1, ge=1, description="Sequences generated together.")
+
+
+class Spec(base.Spec):
+    warmups: int = Field(1, ge=1, title="Warm-ups", description="Untimed generations before the timed ones.")
+    iterations: int = Field(3, ge=1, title="Iterations", description="Timed generations in each trial.")
+    text: Text | None = Field(None, title="Text", description="A UTF-8 file for prompts and NLL. Default: Opticks.")
+    nll_context: int = Field(512, ge=1, title="NLL context", description="Tokens in each scored passage.")
+    nll_passages: int = Field(1, ge=1, title="NLL passages", description="Passages, each scored with a new cache.")
+    nll_chunk: int = Field(16, ge=1, title="NLL chunk", description="Tokens passed through the cache at a time.")
+    arms: Sequence[Arm] = Field(min_length=1)
+    workloads: Sequence[Workload] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _scores_through_the_cache(self) -> Self:
+        if self.nll_context % self.nll_chunk or self.nll_context == self.nll_chunk:
+            raise ValueError("nll_context should be two or more whole chunks of nll_chunk tokens")
+        for arm in self.arms:
+            if arm.window and arm.window + (arm.keep_first or 0) >= self.nll_context - self.nll_chunk:
+                raise ValueError(
+                    f"The window of {arm.name} would hold all of a scored passage, so its NLL would show no loss. "
+                    "Raise nll_context"
+                )
+        return self
