@@ -12,10 +12,6 @@ from . import (
     host_cache,
     inference_perf,
     inferencemax,
-    llama_batched,
-    llama_bench,
-    llama_perplexity,
-    llama_timings,
     llmperf,
     lm_eval,
     mlperf,
@@ -25,9 +21,9 @@ from . import (
     phone_chat,
     planner_cache,
     result,
-    sglang,
-    vllm,
 )
+from .llama_cpp import llama_batched, llama_bench, llama_perplexity, llama_timings
+from .vllm_sglang import sglang, vllm
 
 
 class Reader(Protocol):

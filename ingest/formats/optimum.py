@@ -2,10 +2,10 @@
 
 from ...schemas import stats, units
 from ...schemas.records import Measurement, Series, Trial
-from .. import llama_log
 from ..parsing import fields
 from ..parsing.document import Document
 from ..parsing.fields import Field, measured, setting, stated
+from .llama_cpp import llama_log
 
 NAME, VERSION = "optimum-benchmark", 1
 

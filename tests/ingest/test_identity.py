@@ -11,7 +11,7 @@ import pytest
 
 import inferdeck
 from inferdeck.ingest import overrides, pipeline
-from inferdeck.ingest.formats import llama_bench
+from inferdeck.ingest.formats.llama_cpp import llama_bench
 from inferdeck.ingest.parsing import archives
 from inferdeck.schemas.errors import InferdeckError, RefusedError
 from inferdeck.schemas.records import Options

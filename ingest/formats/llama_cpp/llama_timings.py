@@ -2,13 +2,12 @@
 
 import re
 
-from ...schemas.records import Trial
-from .. import llama_log
-from ..parsing import fields
-from ..parsing.document import Document
-from ..parsing.fields import Field, sampled, stated
-from ..parsing.numbers import NUMBER
-from . import llama_perplexity
+from ....schemas.records import Trial
+from ...parsing import fields
+from ...parsing.document import Document
+from ...parsing.fields import Field, sampled, stated
+from ...parsing.numbers import NUMBER
+from . import llama_log, llama_perplexity
 
 NAME, VERSION = "llama-timings", 1
 

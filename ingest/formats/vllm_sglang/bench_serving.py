@@ -5,11 +5,11 @@ import re
 import statistics
 from dataclasses import replace
 
-from ..schemas.records import Measurement, Series, Trial
-from . import limits, serving
-from .parsing import fields
-from .parsing.document import Document, fold
-from .parsing.fields import Field, at_line, derived, measure_all, measured, setting, settings, stated
+from ....schemas.records import Measurement, Series, Trial
+from ... import limits, serving
+from ...parsing import fields
+from ...parsing.document import Document, fold
+from ...parsing.fields import Field, at_line, derived, measure_all, measured, setting, settings, stated
 
 TOTALS = {
     "request_throughput": ("request_throughput", "requests/s"),

@@ -1,8 +1,8 @@
 """SGLang's serving benchmark, as JSON lines or printed."""
 
-from ...schemas.records import Trial
-from .. import bench_serving
-from ..parsing.document import Document
+from ....schemas.records import Trial
+from ...parsing.document import Document
+from . import bench_serving
 
 NAME, VERSION = "sglang", 1
 

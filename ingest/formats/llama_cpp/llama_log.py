@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from ..schemas.records import Measurement
-from .parsing.document import Document
-from .parsing.fields import Field, at_line, derived, measured, stated
-from .parsing.numbers import NUMBER
+from ....schemas.records import Measurement
+from ...parsing.document import Document
+from ...parsing.fields import Field, at_line, derived, measured, stated
+from ...parsing.numbers import NUMBER
 
 ENGINE = "llama.cpp"
 OUT_OF_MEMORY = re.compile(r"out ?of ?(?:device|host)? ?memory|failed to allocate|allocation of size \d+ failed", re.I)

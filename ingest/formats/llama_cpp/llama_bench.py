@@ -2,12 +2,12 @@
 
 import re
 
-from ...schemas.records import Measurement, Series, Trial
-from .. import llama_log
-from ..parsing import fields, numbers
-from ..parsing.document import Document
-from ..parsing.fields import Field, measured, note_skipped, settings, stated
-from ..parsing.tables import Table
+from ....schemas.records import Measurement, Series, Trial
+from ...parsing import fields, numbers
+from ...parsing.document import Document
+from ...parsing.fields import Field, measured, note_skipped, settings, stated
+from ...parsing.tables import Table
+from . import llama_log
 
 NAME, VERSION = "llama-bench", 1
 

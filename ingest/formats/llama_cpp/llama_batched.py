@@ -1,11 +1,11 @@
 """llama-batched-bench, and ik_llama.cpp's sweep-bench, whose table looks alike: a trial for each row."""
 
-from ...schemas.records import Trial
-from .. import llama_log
-from ..parsing import fields
-from ..parsing.document import Document
-from ..parsing.fields import Field, measured, setting, settings, stated
-from ..serving import assignments
+from ....schemas.records import Trial
+from ...parsing import fields
+from ...parsing.document import Document
+from ...parsing.fields import Field, measured, setting, settings, stated
+from ...serving import assignments
+from . import llama_log
 
 NAME, VERSION = "llama-batched-bench", 1
 

@@ -2,14 +2,14 @@
 
 import re
 
-from ...schemas import stats
-from ...schemas.records import Series, Trial
-from .. import bench_serving
-from ..parsing import fields
-from ..parsing.document import Document
-from ..parsing.fields import Field, at_line, measure_all, measured, stated
-from ..parsing.numbers import NUMBER
-from ..serving import assignments
+from ....schemas import stats
+from ....schemas.records import Series, Trial
+from ...parsing import fields
+from ...parsing.document import Document
+from ...parsing.fields import Field, at_line, measure_all, measured, stated
+from ...parsing.numbers import NUMBER
+from ...serving import assignments
+from . import bench_serving
 
 NAME, VERSION = "vllm", 1
 

@@ -3,12 +3,12 @@
 import math
 import re
 
-from ...schemas import stats
-from ...schemas.records import Measurement, Trial
-from .. import llama_log
-from ..parsing.document import Document
-from ..parsing.fields import Field, derived, measured, stated
-from ..parsing.numbers import NUMBER
+from ....schemas import stats
+from ....schemas.records import Measurement, Trial
+from ...parsing.document import Document
+from ...parsing.fields import Field, derived, measured, stated
+from ...parsing.numbers import NUMBER
+from . import llama_log
 
 NAME, VERSION = "llama-perplexity", 1
 
