@@ -9,9 +9,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from inferdeck.ingest.formats.host_cache import QUOTE
 from inferdeck.ingest.pipeline import EXAMPLES, read_file
 from inferdeck.schemas.errors import RefusedError
+from inferdeck.schemas.notes import QuotedNote
 from inferdeck.schemas.result import as_document
 
 CREDITS = {
@@ -26,7 +26,7 @@ REMARKS = {"phone-chat": ["The model named gguf is Qwen3-0.6B."]}
 def convert(path: Path) -> None:
     source = read_file(path, {})
     reading = source.reading
-    notes = [note for note in reading.notes if not note.startswith(QUOTE)] + REMARKS.get(reading.reader, [])
+    notes = [note for note in reading.notes if not isinstance(note, QuotedNote)] + REMARKS.get(reading.reader, [])
     notes.append(f"The original is {path.name}, with SHA-256 {hashlib.sha256(source.content).hexdigest()}.")
     trials = [  # computed measurements come back on reading
         replace(trial, measurements=[one for one in trial.measurements if one.origin != "computed"])

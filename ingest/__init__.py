@@ -1,1 +1,1 @@
-"""Bytes to records, and the pipeline that stores them."""
+"""Reads benchmark files into records, and stores them."""

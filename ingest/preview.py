@@ -1,4 +1,4 @@
-"""What was understood of a file, in two short tables for a person to check."""
+"""Summarises a reading in two short tables, so that a person can check it before storing the file."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from ..schemas.conditions import sort_keys, value_order
 from ..schemas.metrics import metric
 from ..schemas.records import Reading
 
+MAX_LISTED = 8  # values of one condition
+
 
 @dataclass(frozen=True)
 class Outline:
@@ -16,39 +18,57 @@ class Outline:
 
 
 def outline(reading: Reading) -> Outline:
+    """Return a table of the reading's conditions and a table of its metrics."""
+    return Outline(_condition_rows(reading), _metric_rows(reading))
+
+
+def _condition_rows(reading: Reading) -> list[dict[str, str]]:
     values: dict[str, set[str]] = {}
-    # (metric, stat or kind of sample, unit) -> the numbers, and where the first one stands
-    numbers: dict[tuple[str, str, str], tuple[list[float], str]] = {}
     for trial in reading.trials:
         for key, value in trial.conditions.items():
             values.setdefault(key, set()).add(value)
-        for one in trial.measurements:
-            if one.origin != "computed" or not trial.series:
-                numbers.setdefault((one.metric, one.stat, one.unit), ([], one.pointer))[0].append(one.value)
-        for series in trial.series:
-            for name, column in series.values.items():
-                place = series.pointers.get(name, series.pointer)
-                unit = metric(name, series.raw_units.get(name, "")).unit
-                found, _ = numbers.setdefault((name, f"each {series.kind}", unit), ([], place))
-                found += [value for value in column if value is not None]
-
-    conditions = [{"Condition": key, "Values": _some(values[key])} for key in sort_keys(values)]
+    rows = [{"Condition": key, "Values": _list_values(values[key])} for key in sort_keys(values)]
     statuses = Counter(trial.status for trial in reading.trials)
     if set(statuses) != {"ok"}:
-        conditions.append({"Condition": "(status)", "Values": ", ".join(f"{n} {s}" for s, n in statuses.items())})
-    metrics = [
-        {"Metric": name, "Statistic": stat, "Count": f"{len(found):,}", "Range": _range(found, unit), "From": place}
-        for (name, stat, unit), (found, place) in numbers.items()
+        counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
+        rows.append({"Condition": "(status)", "Values": counts})
+    return rows
+
+
+def _metric_rows(reading: Reading) -> list[dict[str, str]]:
+    # (metric, statistic or kind of sample, unit): (the values, the pointer of the first)
+    groups: dict[tuple[str, str, str], tuple[list[float], str]] = {}
+    for trial in reading.trials:
+        for measurement in trial.measurements:
+            if measurement.origin != "computed" or not trial.series:
+                key = (measurement.metric, measurement.stat, measurement.unit)
+                values, _ = groups.setdefault(key, ([], measurement.pointer))
+                values.append(measurement.value)
+        for series in trial.series:
+            for name, column in series.values.items():
+                key = (name, f"each {series.kind}", metric(name, series.raw_units.get(name, "")).unit)
+                values, _ = groups.setdefault(key, ([], series.pointers.get(name, series.pointer)))
+                values += [value for value in column if value is not None]
+    return [
+        {
+            "Metric": name,
+            "Statistic": stat,
+            "Count": f"{len(values):,}",
+            "Range": _format_range(values, unit),
+            "From": pointer,
+        }
+        for (name, stat, unit), (values, pointer) in groups.items()
     ]
-    return Outline(conditions, metrics)
 
 
-def _some(values: set[str], most: int = 8) -> str:
+def _list_values(values: set[str]) -> str:
     ordered = sorted(values, key=value_order)
-    return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")
+    return ", ".join(ordered[:MAX_LISTED]) + (
+        f" and {len(ordered) - MAX_LISTED:,} more" if len(ordered) > MAX_LISTED else ""
+    )
 
 
-def _range(values: list[float], unit: str) -> str:
+def _format_range(values: list[float], unit: str) -> str:
     name, divisor = units.display_unit(unit, values)
     ends = dict.fromkeys(units.format_number(value / divisor) for value in (min(values), max(values)))
     return f"{' to '.join(ends)} {name}".strip()

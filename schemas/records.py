@@ -47,24 +47,24 @@ class Trial:
 
 @dataclass(frozen=True)
 class FieldMapping:
-    """What a field of a file in no known format is read as."""
+    """How one field of a file in an unknown format is read."""
 
     field: str
     role: str  # measurement, condition, status or ignore
     name: str = ""  # of the metric or the condition
     stat: str = "value"
     unit: str = ""
-    remark: str = ""  # an assumption, or a question
+    remark: str = ""  # what was assumed, for the user to check
     example: str = ""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The fields of a file in no known format."""
+    """The fields of a file in an unknown format, and how each is read."""
 
-    shape: str  # the same for files with the same fields
+    shape: str  # a hash of the field names, under which a mapping is remembered
     uses: list[FieldMapping]
-    mapping: dict[str, str]  # the user's part in that, as `--map` writes it
+    mapping: dict[str, str]  # the fields that the user mapped, with their targets as `--map` takes them
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The readers. A new format is one module with the members of `Reader`, and one entry in `TOOLS`."""
+"""The readers. A new format is one module with the members of `Reader`, and one entry in `TOOL_READERS`."""
 
 from typing import Protocol
 
@@ -28,18 +28,18 @@ from .vllm_sglang import sglang, vllm
 
 class Reader(Protocol):
     NAME: str
-    VERSION: int  # raised whenever the same bytes would read differently
+    VERSION: int  # increase it whenever the same bytes would read differently
 
     def recognises(self, document: Document) -> bool: ...
 
     def read(self, document: Document) -> list[Trial]: ...
 
 
-# Each of these is a whole file. The first that recognises one reads it alone.
-WHOLE: tuple[Reader, ...] = (result, planner_cache, host_cache, phone_chat)
-# One log may hold the output of several of these. Each reads its own part.
-TOOLS: tuple[Reader, ...] = (
+# Formats that take up a whole file. The first reader that recognises the file is the only one to read it.
+WHOLE_FILE_READERS: tuple[Reader, ...] = (result, planner_cache, host_cache, phone_chat)
+# One log may hold the output of several of these tools. Each reader that recognises it reads its own part.
+TOOL_READERS: tuple[Reader, ...] = (
     *(diffusion, atlas_steps, llama_bench, llama_perplexity, llama_timings, llama_batched, vllm, sglang, optimum),
     *(lm_eval, guidellm, aiperf, ollama, nvidia_smi, mlperf, inference_perf, llmperf, inferencemax),
 )
-READERS = WHOLE + TOOLS
+READERS = WHOLE_FILE_READERS + TOOL_READERS

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from ...schemas.conditions import PHASE, phase_basis
 from ...schemas.records import Series, Trial
+from ..extract.conditions import as_conditions
+from ..extract.measurements import derived, drop_missing
 from ..parsing.document import Document
-from ..parsing.fields import Field, derived, measured, note_skipped, stated
+from ..parsing.fields import at_line
 
 NAME, VERSION = "atlas-steps", 1
 
@@ -22,7 +24,7 @@ _STEP = re.compile(
     .replace("#", r"\d+(?:\.\d+)?")
     .replace(" ", r"\s+")
 )
-NUMBERS = {
+METRIC_FIELDS = {
     "total": ("step_time", "ms"),
     "attn": ("step_attention", "ms"),
     "engram": ("step_engram", "ms"),
@@ -49,22 +51,23 @@ def recognises(document: Document) -> bool:
 
 def read(document: Document) -> list[Trial]:
     runs: dict[tuple[str | None, str], list[_Step]] = {}
-    skipped, request = [], 0
+    skipped = []
+    request = 0
     for number, line in enumerate(document.lines, 1):
-        if found := _STEP.search(line):
-            first = float(found["pos"]) == 0
-            request += first
+        if match := _STEP.search(line):
+            starts_request = float(match["pos"]) == 0
+            request += starts_request
             # A long prompt may be prefilled in several chunks, of which only the first is at position 0.
-            phase = "prefill" if first or float(found["tokens"]) > 1 else "decode"
+            phase = "prefill" if starts_request or float(match["tokens"]) > 1 else "decode"
             values = {
-                name: Field(found[key], f"line {number}", document).amount(name, unit)
-                for key, (name, unit) in NUMBERS.items()
+                name: at_line(document, number, match[key]).convert(name, unit)
+                for key, (name, unit) in METRIC_FIELDS.items()
             }
             step = _Step(number, phase, str(request) if request else None, values)
-            runs.setdefault((found["mode"], found["slots"]), []).append(step)
+            runs.setdefault((match["mode"], match["slots"]), []).append(step)
         elif _START.search(line):
             skipped.append(number)
-    note_skipped(document, skipped, "step")
+    document.note_skipped(skipped, "step")
     document.note("Times are whole milliseconds, and a step's parts do not add up to its total.")
     if len({mode for mode, _ in runs}) > 1:
         document.note(
@@ -76,16 +79,16 @@ def read(document: Document) -> list[Trial]:
 def _trial(mode: str | None, slots: str, steps: list[_Step]) -> Trial:
     series = Series(
         "step",
-        {name: [step.values[name] for step in steps] for name, _ in NUMBERS.values()},
+        {name: [step.values[name] for step in steps] for name, _ in METRIC_FIELDS.values()},
         {PHASE: [step.phase for step in steps], "request": [step.request for step in steps]},
         pointer=f"lines {steps[0].line} to {steps[-1].line}",
         basis=mode and f"{mode} mode",
         lines=[step.line for step in steps],
-        raw_units=dict(NUMBERS.values()),
+        raw_units=dict(METRIC_FIELDS.values()),
     )
     decoding = [step.values for step in steps if step.phase == "decode"]
     hits, misses = (sum(values[name] or 0 for values in decoding) for name in ("expert_hits", "expert_misses"))
     rate = hits / (hits + misses) if hits + misses else None
     formula = f"{hits:.0f} hits / ({hits:.0f} hits + {misses:.0f} misses), {series.pointer}"
-    measurements = measured(derived("cache_hit_rate", rate, formula, phase_basis("decode", "step")))
-    return Trial(stated(engine="atlas", mode=mode, cache_slots=slots), "ok", measurements, [series])
+    measurements = drop_missing(derived("cache_hit_rate", rate, formula, phase_basis("decode", "step")))
+    return Trial(as_conditions(engine="atlas", mode=mode, cache_slots=slots), "ok", measurements, [series])

@@ -1,11 +1,12 @@
-"""A log of masked diffusion against autoregression: a trial for each row."""
+"""A benchmark log that compares masked diffusion with autoregressive decoding: a trial for each row."""
 
 import re
 
 from ...schemas.conditions import format_value
 from ...schemas.records import Trial
+from ..extract.measurements import drop_missing
 from ..parsing.document import Document
-from ..parsing.fields import Field, measured, note_skipped
+from ..parsing.fields import at_line
 
 NAME, VERSION = "diffusion-bench", 1
 BASIS = "a judge model's score"
@@ -19,7 +20,7 @@ _ROW = re.compile(
     rf"nll=\s*(?P<nll>{_NUMBER})\s+dup=\s*(?P<dup>{_NUMBER})\s+d2=\s*(?P<d2>{_NUMBER})(?:\s.*)?"
 )
 _HEADING = re.compile(r"(?:\d\d:\d\d:\d\d\s+)?bench\s+(\S+)", re.IGNORECASE)
-NUMBERS = {
+METRIC_FIELDS = {
     "calls": ("model_calls", "calls"),
     "seconds": ("e2e", "s"),
     "rate": ("output_throughput", "tok/s"),
@@ -36,21 +37,25 @@ def recognises(document: Document) -> bool:
 def read(document: Document) -> list[Trial]:
     document.note("NLL is a judge model's score of the generated text. It rewards repetition: read it with distinct-2.")
     document.note("Time and throughput are for the whole batch, whose size the log does not state.")
-    trials, skipped, checkpoint = [], [], None
+    trials, skipped = [], []
+    checkpoint = None
     for number, line in enumerate(map(str.strip, document.lines), 1):
         text = line.strip("|").strip()
         unclosed = line.startswith("|") and not line.endswith("|")  # its last number may have lost digits
         if heading := _HEADING.fullmatch(text):
             checkpoint = heading[1]
         elif (row := _row(text)) and not unclosed:
-            fields = {key: Field(row[key], f"line {number}", document) for key in NUMBERS}
-            measurements = measured(
-                *(fields[key].measure(*NUMBERS[key], basis=BASIS if key == "nll" else None) for key in NUMBERS)
+            fields = {key: at_line(document, number, row[key]) for key in METRIC_FIELDS}
+            measurements = drop_missing(
+                *(
+                    fields[key].measure(*METRIC_FIELDS[key], basis=BASIS if key == "nll" else None)
+                    for key in METRIC_FIELDS
+                )
             )
             trials.append(Trial(_conditions(row, checkpoint), "ok", measurements))
         elif _START.match(text) or "nll=" in text:
             skipped.append(number)
-    note_skipped(document, skipped, "row")
+    document.note_skipped(skipped, "row")
     return trials
 
 

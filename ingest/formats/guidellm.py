@@ -3,10 +3,14 @@
 import json
 
 from ...schemas.records import Series, Trial
-from .. import serving
-from ..parsing import fields
+from ..extract.conditions import as_conditions, condition_value, load_limit
+from ..extract.failures import mark_failed_requests, with_error_rate
+from ..extract.measurements import drop_missing, measure_statistics
+from ..extract.series import series_from_records
+from ..parsing.arguments import parse_arguments
 from ..parsing.document import Document
-from ..parsing.fields import Field, measured, sampled, setting, stated
+from ..parsing.fields import Field
+from ..parsing.records import find_objects
 
 NAME, VERSION = "guidellm", 1
 
@@ -18,7 +22,7 @@ DISTRIBUTIONS = {
     "prompt_token_count": ("input_tokens", "tokens"),
     "output_token_count": ("output_tokens", "tokens"),
 }
-RATES = {  # only their means are the system's; the percentiles describe instants
+RATES = {  # only the means describe the run; the percentiles are of instantaneous rates
     "requests_per_second": ("request_throughput", "requests/s"),
     "output_tokens_per_second": ("output_throughput", "tokens/s"),
     "tokens_per_second": ("total_throughput", "tokens/s"),
@@ -35,65 +39,72 @@ def read(document: Document) -> list[Trial]:
 
 
 def _benchmarks(document: Document) -> list[tuple[Field, Field]]:
-    files = [file for file in fields.objects(document, "benchmarks") if isinstance(file["benchmarks"].value, list)]
+    files = [file for file in find_objects(document, "benchmarks") if isinstance(file["benchmarks"].value, list)]
     return [
-        (f, one) for f in files for one in f["benchmarks"].rows() if one.at("metrics.request_latency").has("successful")
+        (file, benchmark)
+        for file in files
+        for benchmark in file["benchmarks"].rows()
+        if benchmark.at("metrics.request_latency").has("successful")
     ]
 
 
 def _trial(file: Field, benchmark: Field) -> Trial:
-    metrics, measurements = benchmark["metrics"], measured(benchmark["duration"].measure("duration", "s"))
+    metrics = benchmark["metrics"]
+    measurements = drop_missing(benchmark["duration"].measure("duration", "s"))
     for key, (name, unit) in DISTRIBUTIONS.items():
         successful = metrics[key]["successful"]
-        measurements += successful.statistics(name, unit) + successful["percentiles"].statistics(name, unit)
+        measurements += measure_statistics(successful, name, unit) + measure_statistics(
+            successful["percentiles"], name, unit
+        )
     for key, (name, unit) in RATES.items():
         if name != "total_throughput" or benchmark.has("config"):  # the layout of mid-2025 counts prompts twice
-            measurements += measured(metrics[key]["successful"]["mean"].measure(name, unit))
+            measurements += drop_missing(metrics[key]["successful"]["mean"].measure(name, unit))
     totals = benchmark.at("metrics.request_totals", "request_totals")
-    good, failed = totals["successful"].number(), totals["errored"].number()
-    trial = Trial(_conditions(file, benchmark), "ok", measurements, _requests(benchmark, good, failed))
-    return serving.outcome(trial, good, failed, f"errored / (errored + successful), of {totals.pointer}")
+    succeeded, failed = totals["successful"].number(), totals["errored"].number()
+    trial = Trial(_conditions(file, benchmark), "ok", measurements, _requests(benchmark, succeeded, failed))
+    return with_error_rate(trial, succeeded, failed, f"errored / (errored + successful), of {totals.pointer}")
 
 
-def _requests(benchmark: Field, good: float | None, failed: float | None) -> list[Series]:
+def _requests(benchmark: Field, succeeded: float | None, failed: float | None) -> list[Series]:
     listed = benchmark.at("requests.successful")
     if not (rows := listed.rows()):
         return []
-    if len(rows) != good:
-        benchmark.document.note("Requests listed are a sample, or include warm-up, so only the statistics were read.")
+    if len(rows) != succeeded:
+        benchmark.document.note("The listed requests are a subset or include warm-up, so only statistics were read.")
         return []
-    series, errors = sampled(rows, REQUEST), len(benchmark.at("requests.errored").rows())
-    if errors != (failed or 0):
+    series = series_from_records(rows, REQUEST)
+    error_count = len(benchmark.at("requests.errored").rows())
+    if error_count != (failed or 0):
         return [series]
     for column in series.values.values():
-        column += [None] * errors
+        column += [None] * error_count
     if series.lines:
-        series.lines.extend(series.lines[-1:] * errors)
-    marks = [False] * len(rows) + [True] * errors
-    return [serving.with_errors(series, marks, f"{benchmark.pointer}/requests: successful, then errored")]
+        series.lines.extend(series.lines[-1:] * error_count)
+    is_failed = [False] * len(rows) + [True] * error_count
+    return [mark_failed_requests(series, is_failed, f"{benchmark.pointer}/requests: successful, then errored")]
 
 
 def _conditions(file: Field, benchmark: Field) -> dict[str, str]:
     strategy = benchmark.at("config.strategy", "args.strategy")
-    kind = (setting(strategy.at("type_")) or "").lower()
-    places = (
+    kind = (condition_value(strategy.at("type_")) or "").lower()
+    candidates = (
         benchmark.at("request_loader.data"),
         file.at("args.data", "config.spec.data"),
         benchmark.at("config.requests.data"),
     )
-    data = next((place.value for place in places if place.value), "")
+    data = next((field.value for field in candidates if field.value), "")
     text = (
         (data if isinstance(data, str) else json.dumps(data)).replace("\\", "").replace('": ', "=").replace('":', "=")
     )
-    lengths = {key: value.strip("'\"]}") for key, value in serving.assignments(text.lower()).items()}
-    first = data[0] if isinstance(data, list) else data
+    lengths = {key: value.strip("'\"]}") for key, value in parse_arguments(text.lower()).items()}
+    dataset = data[0] if isinstance(data, list) else data
     limit = strategy.at("streams", "max_concurrency")
-    return stated(
-        model=setting(benchmark.at("config.backend.model", "worker.backend_model")),
-        concurrency="1" if kind == "synchronous" else serving.load(limit),
-        request_rate=serving.load(strategy.at("rate")),
+    return as_conditions(
+        model=condition_value(benchmark.at("config.backend.model", "worker.backend_model")),
+        concurrency="1" if kind == "synchronous" else load_limit(limit),
+        request_rate=load_limit(strategy.at("rate")),
         arrivals=kind if kind in ("constant", "poisson") else None,
         prompt_len=lengths.get("prompt_tokens"),
         output_len=lengths.get("output_tokens"),
-        dataset=first.strip("[]'\"").rpartition("/")[2] or None if isinstance(first, str) and not lengths else None,
+        dataset=dataset.strip("[]'\"").rpartition("/")[2] or None if isinstance(dataset, str) and not lengths else None,
     )

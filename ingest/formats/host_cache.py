@@ -2,13 +2,16 @@
 
 import re
 
+from ...schemas.notes import QuotedNote
 from ...schemas.records import Measurement, Trial
 from ...schemas.stats import NEAREST_RANK_P50
+from ..extract.conditions import as_conditions
+from ..extract.measurements import derived, drop_missing, measure_all
+from ..extract.series import series_from_array
 from ..parsing.document import Document
-from ..parsing.fields import Field, derived, measure_all, measured, requests, root, stated
+from ..parsing.fields import Field, root
 
 NAME, VERSION = "host-cache", 1
-QUOTE = "The file says: "
 
 REQUEST = {
     "visible_ttft_ms": ("ttft_visible", "ms"),
@@ -41,47 +44,48 @@ def recognises(document: Document) -> bool:
 def read(document: Document) -> list[Trial]:
     file = root(document)
     document.note("Visible TTFT includes hidden reasoning, so it is not TTFT, and no decode rate follows from it.")
-    document.note("Peak RAM is the container's over the whole arm, so every pass shows the same figure.")
-    earlier = file["request_accounting"]["preflight_observations"].number()
-    if earlier:
-        document.note(f"The first pass's cache counters are left out: they include {earlier:.0f} earlier requests.")
+    document.note("Peak RAM covers the whole container and the whole arm, so every pass shows the same value.")
+    preflight = file["request_accounting"]["preflight_observations"].number()
+    if preflight:
+        document.note(f"The first pass's cache counters are left out: they include {preflight:.0f} earlier requests.")
     for text in (*file["limits"].rows(), file["median_convention"]):
         if text.text():
-            document.note(f"{QUOTE}{text.text()}")
+            document.note(QuotedNote(f"The file says: {text.text()}"))
     passes = file["passes"].required().rows()
-    clean = not earlier and not document.scan.faults  # a cut-off file may have lost its count of earlier requests
-    return [_trial(file, one, counters=bool(index or clean)) for index, one in enumerate(passes)]
+    # A cut-off file may have lost its count of preflight requests.
+    first_pass_is_clean = not preflight and not document.scan.errors
+    return [_trial(file, record, counters=index > 0 or first_pass_is_clean) for index, record in enumerate(passes)]
 
 
-def _trial(file: Field, one: Field, *, counters: bool) -> Trial:
+def _trial(file: Field, record: Field, *, counters: bool) -> Trial:
     engine = file["engine"]
-    conditions = stated(
+    conditions = as_conditions(
         arm=file["arm"].required(),
-        **{"pass": one["pass"].required()},
+        **{"pass": record["pass"].required()},
         kv_cache=engine["kv_cache"],
         kv_capacity=engine["kv_capacity"],
         host_kv_capacity_bytes=engine["context_cache"]["host_kv_capacity_bytes"],
         host_state_slots=engine["context_cache"]["host_state_slots"],
         speculative_backend=engine["speculative_backend"],
     )
-    paths = [row["prefix_reuse_path"].text() for row in one["requests"].rows()]
+    paths = [row["prefix_reuse_path"].text() for row in record["requests"].rows()]
     reuse = [path and ("miss" if path == "root" else "hit") for path in paths]
     visit = "revisit" if conditions.get("pass", "").startswith("revisit") else conditions.get("pass")
-    series = requests(one["requests"], REQUEST, reuse=reuse, path=paths, visit=[visit] * len(paths))
+    series = series_from_array(record["requests"], REQUEST, reuse=reuse, path=paths, visit=[visit] * len(paths))
 
-    known = len(reuse) - reuse.count(None)
-    measurements = measured(
-        *(one[key].measure(name, "ms", stat) for key, (name, stat) in SUMMARY.items()),
+    with_path = len(reuse) - reuse.count(None)
+    measurements = drop_missing(
+        *(record[key].measure(name, "ms", stat) for key, (name, stat) in SUMMARY.items()),
         derived(
             "cache_hit_rate",
-            reuse.count("hit") / known if known else None,
-            f"share of {one.pointer}/requests/*/prefix_reuse_path that is not root",
+            reuse.count("hit") / with_path if with_path else None,
+            f"share of {record.pointer}/requests/*/prefix_reuse_path that is not root",
         ),
-        one["observed_occupancy_peaks"]["occupancy.host_kv_bytes"].measure("host_cache_bytes", "bytes"),
+        record["observed_occupancy_peaks"]["occupancy.host_kv_bytes"].measure("host_cache_bytes", "bytes"),
         file["host_memory"]["peak_bytes"].measure("ram_peak", "bytes", basis="whole container"),
     )
     if counters:
-        measurements += _counters(one["interval_counter_sums"])
+        measurements += _counters(record["interval_counter_sums"])
     return Trial(conditions, "ok", measurements, [series])
 
 
@@ -89,4 +93,4 @@ def _counters(sums: Field) -> list[Measurement]:
     private, shared = (sums[key].number() for key in EVICTIONS)
     total = None if private is None or shared is None else private + shared
     formula = " + ".join(sums[key].pointer for key in EVICTIONS)
-    return measure_all(sums, COUNTERS) + measured(derived("evictions", total, formula))
+    return measure_all(sums, COUNTERS) + drop_missing(derived("evictions", total, formula))

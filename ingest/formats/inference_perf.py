@@ -1,10 +1,12 @@
 """Kubernetes' inference-perf: a stage's report, the summary of all stages, or the server's own metrics."""
 
 from ...schemas.records import Trial
-from .. import serving
-from ..parsing import fields
+from ..extract.conditions import as_conditions, load_limit
+from ..extract.failures import with_error_rate
+from ..extract.measurements import drop_missing, measure_all, measure_statistics
 from ..parsing.document import Document
-from ..parsing.fields import Field, measure_all, measured, stated
+from ..parsing.fields import Field
+from ..parsing.records import find_objects
 
 NAME, VERSION = "inference-perf", 1
 
@@ -25,32 +27,39 @@ SERVER_SIDE = "server's histogram"
 
 
 def recognises(document: Document) -> bool:
-    return bool(fields.objects(document, *KEYS))
+    return bool(find_objects(document, *KEYS))
 
 
 def read(document: Document) -> list[Trial]:
-    return [_trial(report) for report in fields.objects(document, *KEYS)]
+    return [_trial(report) for report in find_objects(document, *KEYS)]
 
 
 def _trial(report: Field) -> Trial:
-    successes, asked = report["successes"], report["load_summary"]
+    successes, load = report["successes"], report["load_summary"]
     if not successes.has("latency") and successes.has("request_latency"):
-        report.document.note("These are the server's own figures, so they have a basis apart from the client's.")
-        found = [successes[key].statistics(name, "s", SERVER_SIDE) for key, name in LATENCIES.items()]
-        rate = measured(successes["rate"].measure("request_throughput", "requests/s", basis=SERVER_SIDE))
-        return Trial({}, "ok", [one for some in found for one in some if one.value] + rate)
+        report.document.note("The server measured these values, so their basis differs from the client's.")
+        latencies = [
+            measurement
+            for key, name in LATENCIES.items()
+            for measurement in measure_statistics(successes[key], name, "s", SERVER_SIDE)
+            if measurement.value
+        ]
+        rate = drop_missing(successes["rate"].measure("request_throughput", "requests/s", basis=SERVER_SIDE))
+        return Trial({}, "ok", latencies + rate)
 
     measurements = measure_all(successes["throughput"], THROUGHPUT)
     for key, name in LATENCIES.items():
-        measurements += successes["latency"][key].statistics(name, "s")
+        measurements += measure_statistics(successes["latency"][key], name, "s")
     for name, keys in LENGTHS.items():
-        measurements += successes.at(*keys).statistics(name, "tokens")
-    if asked.at("requested_rate", "concurrency").value is None:
-        report.document.note("This summary pools every stage, so it is no load point. It has cohort=all stages.")
+        measurements += measure_statistics(successes.at(*keys), name, "tokens")
+    if load.at("requested_rate", "concurrency").value is None:
+        report.document.note("This summary pools the stages, so it has no single load. It has cohort=all stages.")
         conditions = {"cohort": "all stages"}
     else:
-        rate_ = "unlimited" if asked.at("concurrency").value else serving.load(asked["requested_rate"])
-        conditions = stated(cohort="one stage", request_rate=rate_, concurrency=serving.load(asked["concurrency"]))
-    good, failed = successes["count"], report["failures"]["count"]
-    formula = f"({failed.pointer}) / ({failed.pointer} + {good.pointer})"
-    return serving.outcome(Trial(conditions, "ok", measurements), good.number(), failed.number(), formula)
+        request_rate = "unlimited" if load.at("concurrency").value else load_limit(load["requested_rate"])
+        conditions = as_conditions(
+            cohort="one stage", request_rate=request_rate, concurrency=load_limit(load["concurrency"])
+        )
+    succeeded, failed = successes["count"], report["failures"]["count"]
+    formula = f"({failed.pointer}) / ({failed.pointer} + {succeeded.pointer})"
+    return with_error_rate(Trial(conditions, "ok", measurements), succeeded.number(), failed.number(), formula)

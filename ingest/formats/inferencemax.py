@@ -1,10 +1,12 @@
 """InferenceMAX (later InferenceX) results: a trial for each record."""
 
 from ...schemas.records import Trial
-from .. import serving
-from ..parsing import fields
+from ..extract.conditions import as_conditions, condition_value, settings_of
+from ..extract.failures import with_error_rate
+from ..extract.measurements import measure_all, measure_prefixed
 from ..parsing.document import Document
-from ..parsing.fields import Field, measure_all, setting, settings, stated
+from ..parsing.fields import Field
+from ..parsing.records import find_records, has_records
 
 NAME, VERSION = "inferencemax", 1
 
@@ -42,19 +44,21 @@ NOT_SETTINGS = (
 
 
 def recognises(document: Document) -> bool:
-    return fields.holds(document, *KEYS)
+    return has_records(document, *KEYS)
 
 
 def read(document: Document) -> list[Trial]:
-    return [_trial(record) for record in fields.records(document, *KEYS)]
+    return [_trial(record) for record in find_records(document, *KEYS)]
 
 
 def _trial(record: Field) -> Trial:
-    conditions = stated(**{key: setting(record.at(*names)) for key, names in CONDITIONS.items()})
-    conditions |= settings(record, NOT_SETTINGS)
+    conditions = as_conditions(**{key: condition_value(record.at(*names)) for key, names in CONDITIONS.items()})
+    conditions |= settings_of(record, NOT_SETTINGS)
     if conditions.get("disagg") == "true":
         record.document.note("With disagg=true, output per GPU counts only the decode GPUs.")
-    trial = Trial(conditions, "ok", measure_all(record, TOTALS) + serving.prefixed(record, STATISTICS))
-    good, total = record["num_requests_successful"], record["num_requests_total"]
-    failed = None if good.number() is None or total.number() is None else (total.number() or 0) - (good.number() or 0)
-    return serving.outcome(trial, good.number(), failed, f"1 − ({good.pointer}) / ({total.pointer})")
+    trial = Trial(conditions, "ok", measure_all(record, TOTALS) + measure_prefixed(record, STATISTICS))
+    successful, total = record["num_requests_successful"], record["num_requests_total"]
+    succeeded = successful.number()
+    sent = None if succeeded is None else total.number()
+    failed = None if succeeded is None or sent is None else sent - succeeded
+    return with_error_rate(trial, succeeded, failed, f"1 − ({successful.pointer}) / ({total.pointer})")

@@ -2,16 +2,19 @@
 
 from ...schemas import stats
 from ...schemas.records import Trial
-from .. import serving
-from ..parsing import fields
+from ..extract.conditions import as_conditions, condition_value
+from ..extract.failures import mark_failed_requests, with_counted_error_rate, with_error_rate
+from ..extract.measurements import drop_missing, measure_all
+from ..extract.series import series_from_records
 from ..parsing.document import Document
-from ..parsing.fields import Field, measure_all, measured, sampled, setting, stated
+from ..parsing.fields import Field
+from ..parsing.records import find_records, has_records
 
 NAME, VERSION = "llmperf", 1
 
 SUMMARY_KEYS = ("num_concurrent_requests", "results_number_errors")
 RESPONSE_KEYS = ("error_code", "ttft_s", "end_to_end_latency_s")
-# Its `inter_token_latency_s` is the whole latency over the tokens, the first included: neither TPOT nor ITL.
+# Its `inter_token_latency_s` is the whole latency, TTFT included, divided by the tokens: neither TPOT nor ITL.
 REQUEST = {
     "ttft_s": ("ttft", "s"),
     "end_to_end_latency_s": ("e2e", "s"),
@@ -31,25 +34,27 @@ CONDITIONS = {
 
 
 def recognises(document: Document) -> bool:
-    return fields.holds(document, *SUMMARY_KEYS) or fields.holds(document, *RESPONSE_KEYS)
+    return has_records(document, *SUMMARY_KEYS) or has_records(document, *RESPONSE_KEYS)
 
 
 def read(document: Document) -> list[Trial]:
-    trials = [_summary(record) for record in fields.records(document, *SUMMARY_KEYS)]
-    if rows := fields.records(document, *RESPONSE_KEYS):
-        failed = [setting(row["error_code"]) is not None for row in rows]
-        series = serving.with_errors(sampled(rows, REQUEST), failed)
-        trials.append(serving.counted_outcome(Trial({}, "ok", [], [series]), failed, series.pointer))
+    trials = [_summary(record) for record in find_records(document, *SUMMARY_KEYS)]
+    if rows := find_records(document, *RESPONSE_KEYS):
+        failed = [condition_value(row["error_code"]) is not None for row in rows]
+        series = mark_failed_requests(series_from_records(rows, REQUEST), failed)
+        trials.append(with_counted_error_rate(Trial({}, "ok", [], [series]), failed, series.pointer))
     return trials
 
 
 def _summary(record: Field) -> Trial:
     measurements = measure_all(record, TOTALS)
     for key, field in record.members().items():
-        subject, _, word = key.lower().removeprefix("results_").replace("_quantiles", "").rpartition("_")
-        if subject in REQUEST and (stat := stats.canonical(word)):
-            measurements += measured(field.measure(*REQUEST[subject], stat))
-    conditions = stated(request_rate="unlimited", **{key: setting(record[name]) for key, name in CONDITIONS.items()})
-    good, failed = record["results_num_completed_requests"], record["results_number_errors"]
-    formula = f"({failed.pointer}) / ({failed.pointer} + {good.pointer})"
-    return serving.outcome(Trial(conditions, "ok", measurements), good.number(), failed.number(), formula)
+        subject, _, suffix = key.lower().removeprefix("results_").replace("_quantiles", "").rpartition("_")
+        if subject in REQUEST and (stat := stats.canonical(suffix)):
+            measurements += drop_missing(field.measure(*REQUEST[subject], stat))
+    conditions = as_conditions(
+        request_rate="unlimited", **{key: condition_value(record[name]) for key, name in CONDITIONS.items()}
+    )
+    succeeded, failed = record["results_num_completed_requests"], record["results_number_errors"]
+    formula = f"({failed.pointer}) / ({failed.pointer} + {succeeded.pointer})"
+    return with_error_rate(Trial(conditions, "ok", measurements), succeeded.number(), failed.number(), formula)

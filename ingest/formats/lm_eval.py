@@ -3,11 +3,13 @@
 import re
 
 from ...schemas.records import Measurement, Trial
-from ..parsing import fields
+from ..extract.conditions import as_conditions, condition_value, settings_of
+from ..extract.measurements import drop_missing
+from ..parsing.arguments import parse_arguments
 from ..parsing.document import Document
-from ..parsing.fields import Field, measured, setting, settings, stated
-from ..parsing.tables import Table, is_figure
-from ..serving import assignments
+from ..parsing.fields import Field
+from ..parsing.records import find_objects, find_tables, table_rows
+from ..parsing.tables import Table, is_number
 
 NAME, VERSION = "lm-eval", 1
 
@@ -30,56 +32,70 @@ def recognises(document: Document) -> bool:
 
 def read(document: Document) -> list[Trial]:
     document.note("Each task is a basis of its own, so one task is shown at a time.")
-    return [*map(_saved, _files(document)), *(_printed(document, table) for table in _tables(document))]
+    return [*map(_json_trial, _files(document)), *(_table_trial(document, table) for table in _tables(document))]
 
 
 def _files(document: Document) -> list[Field]:
-    files = fields.objects(document, "results")
-    marked = (file for file in files if any(map(file.has, ("versions", "configs", "config_general"))))
+    files = find_objects(document, "results")
+    candidates = (file for file in files if any(map(file.has, ("versions", "configs", "config_general"))))
     return [
-        file for file in marked if file["results"].has() and all(t.has() for t in file["results"].members().values())
+        file
+        for file in candidates
+        if file["results"].has() and all(task.has() for task in file["results"].members().values())
     ]
 
 
 def _tables(document: Document) -> list[Table]:
-    return [
-        table for task in ("Tasks", "Task") for table in fields.tables(document, task, "Version", "Metric", "Value")
-    ]
+    return [table for task in ("Tasks", "Task") for table in find_tables(document, task, "Version", "Metric", "Value")]
 
 
-def _saved(file: Field) -> Trial:
+def _json_trial(file: Field) -> Trial:
     measurements = []
-    limit = setting(file.at("config.limit", "config_general.max_samples"))
+    limit = condition_value(file.at("config.limit", "config_general.max_samples"))
     for task, scores in file["results"].members().items():
         shots = file.at("n-shot")[task] if file.at("n-shot").has() else file.at("config.num_fewshot")
         version = file.at("versions")[task] if file.at("versions").has() else file.at()
         for key, field in scores.members().items():
-            name, _, kept = key.partition(",")
-            if name.lower() not in ("alias", "name") and (type(field.value) is float or is_figure(str(field.value))):
-                measurements += _score(field, name, task, setting(version), setting(shots), kept, limit)
+            name, _, filter_name = key.partition(",")
+            if name.lower() not in ("alias", "name") and (type(field.value) is float or is_number(str(field.value))):
+                measurements += _score(
+                    field, name, task, condition_value(version), condition_value(shots), filter_name, limit
+                )
     model = file.at("model_name", "config.model_name", "config_general.model_name")
-    conditions = _conditions(file.at("config.model_args"), setting(file.at("config.model")), setting(model))
+    conditions = _conditions(
+        file.at("config.model_args"), condition_value(file.at("config.model")), condition_value(model)
+    )
     return Trial(conditions, "ok", measurements)
 
 
-def _printed(document: Document, table: Table) -> Trial:
+def _table_trial(document: Document, table: Table) -> Trial:
     above = "\n".join(document.lines[max(0, table.line - 4) : table.line])
-    heading, limit = _HEADING.search(above), re.search(r"limit: ([\d.]+)", above)
+    heading = _HEADING.search(above)
+    limit = re.search(r"limit: ([\d.]+)", above)
     measurements: list[Measurement] = []
-    known: dict[str, str | None] = {}
-    for row in fields.rows(document, table):
+    task_info: dict[str, str | None] = {}
+    for row in table_rows(document, table):
         if task := row.at("Tasks", "Task").text():  # a task's further rows leave these empty
-            known = {"task": task.lstrip("- "), "version": setting(row["Version"])}
-        known |= stated(kept=row["Filter"], shots=setting(row["n-shot"]))
-        parts = (known.get(key) for key in ("version", "shots", "kept"))
-        most = limit and setting(row.part(limit[1]))
-        measurements += _score(row["Value"], row["Metric"].value, known.get("task") or "", *parts, most)
+            task_info = {"task": task.lstrip("- "), "version": condition_value(row["Version"])}
+        task_info |= as_conditions(filter=row["Filter"], shots=condition_value(row["n-shot"]))
+        version, shots, filter_name = (task_info.get(key) for key in ("version", "shots", "filter"))
+        sample_limit = limit and condition_value(row.with_value(limit[1]))
+        measurements += _score(
+            row["Value"], row["Metric"].value, task_info.get("task") or "", version, shots, filter_name, sample_limit
+        )
     arguments = Field(heading[2] if heading else "", "", document)
     return Trial(_conditions(arguments, heading[1] if heading else None, None), "ok", measurements)
 
 
-def _score(field: Field, key: str, task: str, *parts: str | None) -> list[Measurement]:
-    version, shots, kept, limit = parts
+def _score(
+    field: Field,
+    key: str,
+    task: str,
+    version: str | None,
+    shots: str | None,
+    filter_name: str | None,
+    limit: str | None,
+) -> list[Measurement]:
     key = key.lower()
     if "stderr" in key or key in ("samples", "sample_len"):
         return []
@@ -89,21 +105,21 @@ def _score(field: Field, key: str, task: str, *parts: str | None) -> list[Measur
     basis = (
         f"{task} v{version}" if version else task,
         name == "accuracy" and key,
-        kept != "none" and kept,
+        filter_name != "none" and filter_name,
         shots and f"{shots}-shot",
         limit and f"limit {limit}",
     )
-    return measured(field.measure(name, unit, basis=", ".join(part for part in basis if part)))
+    return drop_missing(field.measure(name, unit, basis=", ".join(part for part in basis if part)))
 
 
 def _conditions(arguments: Field, backend: str | None, model: str | None) -> dict[str, str]:
     if not arguments.has():
         text = re.sub(r"'(\w+)': ", r"\1=", str(arguments.value or "")).strip("{}")
-        arguments = arguments.part(assignments(text))
-    named = setting(arguments.at("pretrained", "model")) or model
-    own = {key: value.removeprefix("torch.") for key, value in settings(arguments, NOT_SETTINGS).items()}
-    # Said outright, or a baseline would pool with the same weights loaded in fewer bits.
-    loaded = next((key for key in LOADERS if own.get(key, "false") != "false"), "none" if named else None)
-    own = {key: value for key, value in own.items() if key not in LOADERS}
-    quantization = setting(arguments["quantization"]) or loaded
-    return own | stated(model=named, quantization=quantization, harness_backend=backend)
+        arguments = arguments.with_value(parse_arguments(text))
+    model_name = condition_value(arguments.at("pretrained", "model")) or model
+    settings = {key: value.removeprefix("torch.") for key, value in settings_of(arguments, NOT_SETTINGS).items()}
+    # State `none` explicitly, or a baseline would be pooled with the same weights loaded in fewer bits.
+    loader = next((key for key in LOADERS if settings.get(key, "false") != "false"), "none" if model_name else None)
+    settings = {key: value for key, value in settings.items() if key not in LOADERS}
+    quantization = condition_value(arguments["quantization"]) or loader
+    return settings | as_conditions(model=model_name, quantization=quantization, harness_backend=backend)

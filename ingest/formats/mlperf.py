@@ -1,11 +1,13 @@
-"""MLPerf LoadGen's summary: a trial for each."""
+"""MLPerf LoadGen's summary: a trial for each summary in the file."""
 
 import re
 
 from ...schemas import stats
 from ...schemas.records import Trial
+from ..extract.conditions import as_conditions, condition_value
+from ..extract.measurements import drop_missing
 from ..parsing.document import Document
-from ..parsing.fields import Field, at_line, measured, setting, stated
+from ..parsing.fields import Field, at_line
 
 NAME, VERSION = "mlperf", 1
 
@@ -47,11 +49,12 @@ def read(document: Document) -> list[Trial]:
 
 
 def _trial(block: Field) -> Trial:
-    scenario, document = block["scenario"].text() or "", block.document
-    found = [block[key].measure(name, unit) for key, (name, unit) in RATES.items()]
+    document = block.document
+    scenario = block["scenario"].text() or ""
+    measurements = [block[key].measure(name, unit) for key, (name, unit) in RATES.items()]
     for label, field in block.members().items():
         if (match := _LATENCY.fullmatch(label)) and (stat := stats.canonical(match[1] or f"p{match[2]}")):
-            found.append(field.measure(LATENCIES[match[3]], "ns", stat))
+            measurements.append(field.measure(LATENCIES[match[3]], "ns", stat))
     valid = (block["result is"].text() or "").upper() != "INVALID"
     if not valid:
         document.note(
@@ -62,11 +65,13 @@ def _trial(block: Field) -> Trial:
     kind = scenario.lower().replace(" ", "")
     if kind == "offline":
         document.note("Offline sends every request at once, so its latency includes the whole queue.")
-    conditions = stated(
+    conditions = as_conditions(
         cohort=scenario or None,
         mode=block["mode"],
-        request_rate=setting(block["target_qps"]) if kind == "server" else "unlimited",
-        concurrency={"singlestream": "1", "multistream": setting(block["samples_per_query"])}.get(kind, "unlimited"),
+        request_rate=condition_value(block["target_qps"]) if kind == "server" else "unlimited",
+        concurrency={"singlestream": "1", "multistream": condition_value(block["samples_per_query"])}.get(
+            kind, "unlimited"
+        ),
         valid=None if valid else "false",
     )
-    return Trial(conditions, "ok" if valid else "partial", measured(*found))
+    return Trial(conditions, "ok" if valid else "partial", drop_missing(*measurements))

@@ -5,17 +5,21 @@ from dataclasses import replace
 
 from ...schemas import units
 from ...schemas.records import Measurement, Series, Trial
-from ..parsing import fields, numbers
+from ..extract.conditions import as_conditions
+from ..extract.measurements import drop_missing
+from ..extract.series import with_pointers
+from ..parsing import numbers
 from ..parsing.document import Document
-from ..parsing.fields import Field, measured, stated
+from ..parsing.fields import Field
+from ..parsing.records import table_rows
 from ..parsing.tables import Table
 
 NAME, VERSION = "nvidia-smi", 1
 
 _USED = re.compile(r"(?:gpu[._ ])?mem(?:ory)?[._ ]used(?:[_ ]*[\[(]?([MG]i?B)[\])]?)?", re.I)
 _TOTAL = re.compile(r"(?:gpu[._ ])?mem(?:ory)?[._ ]total(?:[_ ]*[\[(]?([MG]i?B)[\])]?)?", re.I)
-# A header that someone typed counts only if every column is one of the tool's.
-_OWN = re.compile(r"time|date|index|name|uuid|gpu|mem|util|power|temp|clock|fan|pstate|pci|driver|$", re.I)
+# A hand-written header is recognised only if every column is one that nvidia-smi has.
+_KNOWN_COLUMN = re.compile(r"time|date|index|name|uuid|gpu|mem|util|power|temp|clock|fan|pstate|pci|driver|$", re.I)
 
 
 def recognises(document: Document) -> bool:
@@ -27,49 +31,60 @@ def read(document: Document) -> list[Trial]:
     trials = []
     for table in _tables(document):
         gpus: dict[tuple[str | None, str | None], list[Field]] = {}
-        for row in fields.rows(document, table):
-            which = row.at("index", "gpu_index", "gpu", "gpu_id", "pci.bus_id", "uuid", "gpu_uuid").text()
-            gpus.setdefault((which, row.at("name", "gpu_name").text()), []).append(row)
-        for (which, name), rows in gpus.items():
-            stamps = [row.at("timestamp").value for row in rows]
-            if which is None and all(stamps) and len({stamp[:-2] for stamp in stamps}) < 0.6 * len(stamps):
+        for row in table_rows(document, table):
+            gpu_id = row.at("index", "gpu_index", "gpu", "gpu_id", "pci.bus_id", "uuid", "gpu_uuid").text()
+            gpus.setdefault((gpu_id, row.at("name", "gpu_name").text()), []).append(row)
+        for (gpu_id, name), rows in gpus.items():
+            timestamps = [row.at("timestamp").value for row in rows]
+            if (
+                gpu_id is None
+                and all(timestamps)
+                and len({timestamp[:-2] for timestamp in timestamps}) < 0.6 * len(timestamps)
+            ):
                 document.note("Rows share timestamps, so several GPUs may be mixed. Add `index` to the query.")
-            trials.append(_trial(table, rows, stated(device=name, gpu=which if len(gpus) > 1 else None)))
+            trials.append(_trial(table, rows, as_conditions(device=name, gpu=gpu_id if len(gpus) > 1 else None)))
     return trials
 
 
 def _tables(document: Document) -> list[Table]:
-    polled = [table for table in document.tables if any(map(_USED.fullmatch, table.header))]
-    return [t for t in polled if all(map(_OWN.match, t.header)) or any("memory.used" in n.lower() for n in t.header)]
+    candidates = [table for table in document.tables if any(map(_USED.fullmatch, table.header))]
+    return [
+        table
+        for table in candidates
+        if all(map(_KNOWN_COLUMN.match, table.header)) or any("memory.used" in name.lower() for name in table.header)
+    ]
 
 
 def _trial(table: Table, rows: list[Field], conditions: dict[str, str]) -> Trial:
     used = _column(table, rows, _USED, "vram_used")
-    found = measured(*used)
-    if not found:
+    polls = drop_missing(*used)
+    if not polls:
         rows[0].document.note("Its memory is N/A, as on machines with unified memory.")
         return Trial(conditions)
-    peak, least = (choose(found, key=lambda one: one.value) for choose in (max, min))
-    # The peak is the trial's figure: a median over polls would mostly describe an idle GPU.
-    ends = [replace(one, stat=stat) for stat, one in (("value", peak), ("max", peak), ("min", least))]
+    peak = max(polls, key=lambda poll: poll.value)
+    lowest = min(polls, key=lambda poll: poll.value)
+    # The peak is the trial's value: a median over polls would mostly describe an idle GPU.
+    extremes = [replace(poll, stat=stat) for stat, poll in (("value", peak), ("max", peak), ("min", lowest))]
     series = Series(
         "step",
-        {"vram_used": [one.value if one else None for one in used]},
+        {"vram_used": [poll.value if poll else None for poll in used]},
         raw_units={"vram_used": peak.raw_unit or ""},
     )
-    capacity = measured(*_column(table, rows[:1], _TOTAL, "vram_capacity"))
-    return Trial(conditions, "ok", ends + capacity, [fields.located(rows, series, {})])
+    capacity = drop_missing(*_column(table, rows[:1], _TOTAL, "vram_capacity"))
+    return Trial(conditions, "ok", extremes + capacity, [with_pointers(rows, series, {})])
 
 
 def _column(table: Table, rows: list[Field], pattern: re.Pattern[str], name: str) -> list[Measurement | None]:
     heading = next(filter(None, map(pattern.fullmatch, table.header)), None)
     if not heading:
         return []
-    usual = "GiB" if (heading[1] or "M")[0] in "Gg" else "MiB"  # the tool writes MiB, whatever a typed header says
+    default_unit = (
+        "GiB" if (heading[1] or "M")[0] in "Gg" else "MiB"
+    )  # the tool's units are binary, even if labelled MB
     cells = [(row[heading[0]], numbers.quantity(row[heading[0]].value)) for row in rows]
     return [
-        cell.part(found.number).measure(name, units.canonical(found.unit or "") or usual)
-        if found and (not found.unit or found.unit.lower().endswith("ib"))
+        cell.with_value(quantity.number).measure(name, units.canonical(quantity.unit or "") or default_unit)
+        if quantity and (not quantity.unit or quantity.unit.lower().endswith("ib"))
         else None
-        for cell, found in cells
+        for cell, quantity in cells
     ]

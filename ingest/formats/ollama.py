@@ -4,10 +4,12 @@ import re
 
 from ...schemas import units
 from ...schemas.records import Trial
-from ..parsing import fields
+from ..extract.conditions import as_conditions
+from ..extract.series import series_from_records
 from ..parsing.document import Document, fold
-from ..parsing.fields import Field, at_line, sampled, stated
+from ..parsing.fields import Field, at_line
 from ..parsing.numbers import NUMBER
+from ..parsing.records import find_records, has_records
 
 NAME, VERSION = "ollama", 1
 
@@ -28,56 +30,61 @@ _MODEL = re.compile(r"(?:ollama run(?: --\S+)* |^\W*model(?:_name)? *[=:] *)(\w[
 
 
 def recognises(document: Document) -> bool:
-    return fields.holds(document, *KEYS) or (document.mentions("eval rate:") and document.mentions("eval duration:"))
+    return has_records(document, *KEYS) or (document.mentions("eval rate:") and document.mentions("eval duration:"))
 
 
 def read(document: Document) -> list[Trial]:
     document.note("Ollama's total time includes loading the model, and a cached prompt inflates its prefill speed.")
     by_model: dict[str | None, list[Field]] = {}
-    for reply in (*map(_with_rates, fields.records(document, *KEYS)), *_printed(document)):
+    for reply in (*map(_with_rates, find_records(document, *KEYS)), *_printed_replies(document)):
         by_model.setdefault(reply["model"].text(), []).append(reply)
     trials = []
     for model, replies in by_model.items():
-        series = sampled(replies, REQUEST)
+        series = series_from_records(replies, REQUEST)
         for name, phase in (("prefill_throughput", "prompt_eval"), ("decode_throughput", "eval")):
             if name in series.pointers:
-                place = series.pointer
-                series.pointers[name] = f"{place}/{phase}_count / {place}/{phase}_duration"
-        trials.append(Trial(stated(model=model, engine="ollama"), "ok", [], [series]))
+                pointer = series.pointer
+                series.pointers[name] = f"{pointer}/{phase}_count / {pointer}/{phase}_duration"
+        trials.append(Trial(as_conditions(model=model, engine="ollama"), "ok", [], [series]))
     return trials
 
 
 def _with_rates(reply: Field) -> Field:
+    """Add the prefill and decode rates, which the API gives only as counts and durations."""
     rates = {}
     for phase in ("prompt_eval", "eval"):
         count, ns = reply[f"{phase}_count"].number(), reply[f"{phase}_duration"].number()
         rates[f"{phase}_rate"] = count / ns * 1e9 if count and ns else None
-    return reply.part(reply.members() | rates)
+    return reply.with_value(reply.members() | rates)
 
 
-def _printed(document: Document) -> list[Field]:
+def _printed_replies(document: Document) -> list[Field]:
     blocks: list[Field] = []
     model = None
     for number, text in enumerate(document.lines if document.mentions("eval rate:") else (), 1):
-        if found := _LINE.search(text[-100:]):
-            key = fold(found[1])
+        if match := _LINE.search(text[-100:]):
+            key = fold(match[1])
             if not blocks or key in blocks[-1].value or key == "total_duration":
                 blocks.append(at_line(document, number, {"model": model}))
             value = (
-                _nanoseconds(at_line(document, number, found[2])) if key.endswith("duration") else found[3] and found[2]
+                _nanoseconds(at_line(document, number, match[2])) if key.endswith("duration") else match[3] and match[2]
             )
             blocks[-1].value[key] = at_line(document, number, value)
-        elif named := _MODEL.search(text[:300]):
-            model = named[1]
-    fields.note_skipped(document, [block.line for block in blocks if not block.value.get("eval_rate")], "block")
+        elif model_match := _MODEL.search(text[:300]):
+            model = model_match[1]
+    document.note_skipped([block.line for block in blocks if not block.value.get("eval_rate")], "block")
     return [block for block in blocks if block.value.get("eval_rate")]
 
 
 def _nanoseconds(field: Field) -> float | None:
-    """A Go duration, such as 736.1ms or 1m23.5s."""
+    """Parse a Go duration, such as 736.1ms or 1m23.5s."""
     parts = _GO_DURATION.findall(field.value[:100])
     if not field.value.lower().endswith("s") or not parts:
         return None
-    sizes = {"h": 3.6e6, "m": 6e4}
-    scale = (sizes.get(unit.lower()) or units.factor(units.canonical(unit) or "", "ms") or 0 for _, unit in parts)
-    return 1e6 * sum((field.part(number).number() or 0) * size for (number, _), size in zip(parts, scale, strict=True))
+    ms_per_unit = {"h": 3.6e6, "m": 6e4}
+    factors = (
+        ms_per_unit.get(unit.lower()) or units.factor(units.canonical(unit) or "", "ms") or 0 for _, unit in parts
+    )
+    return 1e6 * sum(
+        (field.with_value(number).number() or 0) * factor for (number, _), factor in zip(parts, factors, strict=True)
+    )

@@ -2,14 +2,16 @@
 
 from ...schemas import stats, units
 from ...schemas.records import Measurement, Series, Trial
-from ..parsing import fields
+from ..extract.conditions import as_conditions, condition_value
+from ..extract.failures import crash_status
+from ..extract.measurements import drop_missing, measure_all
 from ..parsing.document import Document
-from ..parsing.fields import Field, measured, setting, stated
-from .llama_cpp import llama_log
+from ..parsing.fields import Field
+from ..parsing.records import find_records
 
 NAME, VERSION = "optimum-benchmark", 1
 
-MARKS = (
+MARKER_KEYS = (
     *("report", "prefill", "forward", "forward.latency(s)"),
     *(f"{report}{phase}.latency.mean" for report in ("", "report.") for phase in ("prefill", "forward")),
 )
@@ -26,7 +28,7 @@ MEMORY = {
     "max_reserved": "vram_peak_reserved",
     "max_global_vram": "vram_used",
 }
-OLD = {
+CSV_2023 = {
     "forward.latency(s)": ("ttft", "s"),
     "generate.latency(s)": ("e2e", "s"),
     "generate.throughput(tokens/s)": ("output_throughput", "tokens/s"),
@@ -54,8 +56,8 @@ CONDITIONS = {
     ),
     "num_beams": ("scenario.generate_kwargs.num_beams",),
 }
-# Unstated, a baseline would pool with another file's variant.
-UNSET = {"quant": "none", "dtype": "default", "attn_implementation": "default", "cache_implementation": "default"}
+# Without these, a baseline would be pooled with another file's variant.
+DEFAULTS = {"quant": "none", "dtype": "default", "attn_implementation": "default", "cache_implementation": "default"}
 STATS = ("mean", "p50", "p90", "p95", "p99", "stdev")
 
 
@@ -64,13 +66,13 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document) -> list[Trial]:
-    document.note("optimum-benchmark runs no server: TTFT is its prefill latency, and speeds are the whole batch's.")
+    document.note("optimum-benchmark runs no server: TTFT is its prefill latency, and speeds cover the whole batch.")
     return [_trial(record) for record in _reports(document)]
 
 
 def _reports(document: Document) -> list[Field]:
-    found = {record.pointer: record for mark in MARKS for record in fields.records(document, mark)}
-    return [record for record in found.values() if _is_report(record)]
+    by_pointer = {record.pointer: record for key in MARKER_KEYS for record in find_records(document, key)}
+    return [record for record in by_pointer.values() if _is_report(record)]
 
 
 def _is_report(record: Field) -> bool:
@@ -78,7 +80,7 @@ def _is_report(record: Field) -> bool:
         _report(record, f"{phase}.{part}.unit") for phase in ("prefill", "forward") for part in ("latency", "memory")
     )
     crashed = record.at("report.traceback").value and record.at("config.backend.name").value
-    return bool(crashed) or any(map(record.has, MARKS[3:])) or any(field.value for field in nested)
+    return bool(crashed) or any(map(record.has, MARKER_KEYS[3:])) or any(field.value for field in nested)
 
 
 def _report(record: Field, path: str) -> Field:
@@ -95,62 +97,57 @@ def _config(record: Field, *paths: str) -> Field:
 
 
 def _trial(record: Field) -> Trial:
-    conditions = stated(device=_device(record), **{k: setting(_config(record, *at)) for k, at in CONDITIONS.items()})
+    conditions = as_conditions(
+        device=_device(record), **{key: condition_value(_config(record, *paths)) for key, paths in CONDITIONS.items()}
+    )
     if "engine" in conditions:
-        conditions = UNSET | conditions
+        conditions = DEFAULTS | conditions
     if traceback := _report(record, "traceback").text():
-        return Trial(conditions, "oom" if llama_log.OUT_OF_MEMORY.search(traceback) else "failed")
-    generates = any(record.at(key).value for key in OLD if not key.startswith("forward"))
-    measurements = fields.measure_all(record, OLD if generates else {"forward.latency(s)": ("step_time", "s")})
+        return Trial(conditions, crash_status(traceback))
+    generates = any(record.at(key).value for key in CSV_2023 if not key.startswith("forward"))
+    measurements = measure_all(record, CSV_2023 if generates else {"forward.latency(s)": ("step_time", "s")})
     series = []
     for phase, name in LATENCIES.items():
         unit = _unit(record, f"{phase}.latency") or "s"
         for key in STATS:
-            measurements += measured(
+            measurements += drop_missing(
                 _report(record, f"{phase}.latency.{key}").measure(name, unit, stats.canonical(key) or key)
             )
-        if isinstance((values := _report(record, f"{phase}.latency.values")).value, list):
-            kind, amounts, pointers = (
-                "token" if name == "itl" else "request",
-                values.amounts(name, unit),
-                f"{values.pointer}/*",
-            )
-            series.append(Series(kind, {name: amounts}, {}, values.pointer, None, {name: pointers}, None, {name: unit}))
+        values = _report(record, f"{phase}.latency.values")
+        if isinstance(values.value, list):
+            kind = "token" if name == "itl" else "request"
+            samples = {name: values.convert_list(name, unit)}
+            pointers = {name: f"{values.pointer}/*"}
+            series.append(Series(kind, samples, {}, values.pointer, pointers=pointers, raw_units={name: unit}))
     for phase in ("prefill", "decode"):
         if _unit(record, f"{phase}.throughput") == "tokens/s":
-            measurements += measured(
+            measurements += drop_missing(
                 _report(record, f"{phase}.throughput.value").measure(f"{phase}_throughput", "tokens/s")
             )
     for key, name in MEMORY.items():
-        measurements += _highest(record, key, name, ("prefill", "decode", "forward"))
-    measurements += _highest(record, "max_ram", "ram_peak", ("load_model", "load", "prefill", "decode", "forward"))
+        measurements += _highest_peak(record, key, name, ("prefill", "decode", "forward"))
+    measurements += _highest_peak(record, "max_ram", "ram_peak", ("load_model", "load", "prefill", "decode", "forward"))
     return Trial(conditions, "ok", measurements, series)
 
 
-def _highest(record: Field, key: str, name: str, phases: tuple[str, ...]) -> list[Measurement]:
-    """Each phase has a peak of its own."""
-    written = (_unit(record, f"{phase}.memory") or "MB" for phase in phases)
+def _highest_peak(record: Field, key: str, name: str, phases: tuple[str, ...]) -> list[Measurement]:
+    """Return the highest of the phases' memory peaks."""
+    phase_units = (_unit(record, f"{phase}.memory") or "MB" for phase in phases)
     peaks = [
         _report(record, f"{phase}.memory.{key}").measure(name, unit)
-        for phase, unit in zip(phases, written, strict=True)
+        for phase, unit in zip(phases, phase_units, strict=True)
     ]
-    return sorted(measured(*peaks), key=lambda peak: peak.value)[-1:]
+    return sorted(drop_missing(*peaks), key=lambda peak: peak.value)[-1:]
 
 
 def _device(record: Field) -> str | None:
-    """`gpu` lists every installed GPU, and `device_ids` those that ran."""
-    kind, installed = (
-        setting(_config(record, "backend.device", "device")),
-        _config(record, "environment.gpu", "environment.gpus").value,
-    )
+    """Return the names of the devices that ran. `gpu` lists every installed GPU, and `device_ids` selects from it."""
+    kind = condition_value(_config(record, "backend.device", "device"))
     if kind == "cpu":
-        return setting(_config(record, "environment.cpu")) or kind
-    names = (
-        installed if isinstance(installed, list) else [name.strip("[]'\" ") for name in str(installed or "").split(",")]
-    )
-    ids = [
-        int(one)
-        for one in (setting(_config(record, "backend.device_ids")) or "0").split(",")
-        if one.strip().isdecimal()
-    ]
-    return ", ".join(str(names[one]) for one in ids if one < len(names)) or kind
+        return condition_value(_config(record, "environment.cpu")) or kind
+    names = _config(record, "environment.gpu", "environment.gpus").value
+    if not isinstance(names, list):
+        names = [name.strip("[]'\" ") for name in str(names or "").split(",")]
+    device_ids = condition_value(_config(record, "backend.device_ids")) or "0"
+    indices = [int(text) for text in device_ids.split(",") if text.strip().isdecimal()]
+    return ", ".join(str(names[index]) for index in indices if index < len(names)) or kind

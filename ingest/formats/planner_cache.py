@@ -1,8 +1,10 @@
 """Planner-Cache's matched VRAM comparison: a trial for each condition and prompt length."""
 
 from ...schemas.records import Trial
+from ..extract.conditions import as_conditions
+from ..extract.measurements import drop_missing, measure_all
 from ..parsing.document import Document
-from ..parsing.fields import Field, measure_all, measured, root, stated
+from ..parsing.fields import Field, root
 
 NAME, VERSION = "planner-cache", 1
 
@@ -36,7 +38,7 @@ def read(document: Document) -> list[Trial]:
 
 def _trial(file: Field, row: Field) -> Trial:
     shared = file["shared_configuration"]
-    conditions = stated(
+    conditions = as_conditions(
         model=file["model"]["identifier"],
         device=file["environment"]["gpu"],
         arm=row["condition"].required(),
@@ -49,7 +51,7 @@ def _trial(file: Field, row: Field) -> Trial:
         seed=shared["seed"],
     )
     measurements = measure_all(row, MEMORY)
-    measurements += measured(file["environment"]["gpu_total_bytes"].measure("vram_capacity", "bytes"))
+    measurements += drop_missing(file["environment"]["gpu_total_bytes"].measure("vram_capacity", "bytes"))
     for key in ("failure", "fallback"):
         if row[key].value:
             file.document.note(f"{row[key].pointer}: {row[key].value}")

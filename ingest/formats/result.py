@@ -1,4 +1,4 @@
-"""Inferdeck's own format, as `inspect --json` writes it or as a person does by hand."""
+"""Inferdeck's own format, written by `inspect --json` or by hand."""
 
 from collections.abc import Collection
 from dataclasses import fields, replace
@@ -9,8 +9,10 @@ from ...schemas.records import KINDS, ORIGINS, STATUSES, Measurement, Series, Tr
 from ...schemas.result import FORMAT
 from ...schemas.stats import is_stat
 from .. import limits
+from ..extract.conditions import as_conditions
+from ..extract.measurements import drop_missing
 from ..parsing.document import Document
-from ..parsing.fields import Field, measured, root, stated
+from ..parsing.fields import Field, root
 
 NAME, VERSION = "inferdeck", 1
 
@@ -28,64 +30,64 @@ def read(document: Document) -> list[Trial]:
         document.note(note)
     if (reader := file["reader"].text()) not in (None, NAME):
         document.note(f"Converted from a {reader} file: the pointers refer to that original.")
-    limits.TRIALS.check(len(trials := file["trials"].required().rows()))
+    trials = file["trials"].required().rows()
+    limits.TRIALS.check(len(trials))
     return list(map(_trial, trials))
 
 
 def _trial(trial: Field) -> Trial:
-    _note_unknown(trial, Trial)
-    measurements = measured(*(_measurement(row) for row in trial["measurements"].rows()))
+    _note_unknown_fields(trial, Trial)
+    measurements = drop_missing(*(_measurement(row) for row in trial["measurements"].rows()))
     seen = set()
-    for one in measurements:
-        if (one.metric, one.stat, one.basis) in seen:
-            raise RefusedError(
-                f"{trial.pointer} gives {one.metric} ({one.stat}) twice. Make each run a trial of its own."
-            )
-        seen.add((one.metric, one.stat, one.basis))
+    for measurement in measurements:
+        if (measurement.metric, measurement.stat, measurement.basis) in seen:
+            label = f"{measurement.metric} ({measurement.stat})"
+            raise RefusedError(f"{trial.pointer} gives {label} twice. Make each run a trial of its own.")
+        seen.add((measurement.metric, measurement.stat, measurement.basis))
     status = _one_of(trial["status"], STATUSES, "ok")
     return Trial(
-        stated(**trial["conditions"].members()), status, measurements, list(map(_series, trial["series"].rows()))
+        as_conditions(**trial["conditions"].members()), status, measurements, list(map(_series, trial["series"].rows()))
     )
 
 
 def _measurement(row: Field) -> Measurement | None:
-    _note_unknown(row, Measurement)
+    _note_unknown_fields(row, Measurement)
     name = row["metric"].required().text()
     if not name:
-        raise row["metric"].wrong("a metric's name")
+        raise row["metric"].invalid("a metric's name")
     if "value" not in row.value:
         row["value"].required()
     stat = row["stat"].text() or "value"
     if not is_stat(stat):
-        raise row["stat"].wrong("value, mean, median, std, min, max or a percentile such as p99")
+        raise row["stat"].invalid("value, mean, median, std, min, max or a percentile such as p99")
     unit = row["unit"].text() or metric(name).unit
-    found = row["value"].measure(name, unit, stat, row["basis"].text())
-    if found is None or row["pointer"].text() is None:
-        return found
+    measurement = row["value"].measure(name, unit, stat, row["basis"].text())
+    if measurement is None or row["pointer"].text() is None:
+        return measurement
     # A converted file keeps the trace to its original.
-    converted = found.unit != unit and row["raw"].value is None
+    converted = measurement.unit != unit and row["raw"].value is None
     return replace(
-        found,
+        measurement,
         origin=_one_of(row["origin"], ORIGINS, "stated"),
         pointer=str(row["pointer"].value),
-        raw=found.raw if converted else row["raw"].text(),
-        raw_unit=found.raw_unit if converted else row["raw_unit"].text(),
+        raw=measurement.raw if converted else row["raw"].text(),
+        raw_unit=measurement.raw_unit if converted else row["raw_unit"].text(),
     )
 
 
 def _series(series: Field) -> Series:
-    _note_unknown(series, Series)
+    _note_unknown_fields(series, Series)
     columns = series["values"].required().members()
-    values = {name: column.amounts(name, metric(name).unit) for name, column in columns.items()}
+    values = {name: column.convert_list(name, metric(name).unit) for name, column in columns.items()}
     labels = {key: _texts(column) for key, column in series["labels"].members().items()}
-    lines = [_line(row) for row in series["lines"].rows()]
+    lines = [_positive_integer(row) for row in series["lines"].rows()]
     lengths = {name: len(column) for name, column in values.items()} | {key: len(labels[key]) for key in labels}
     lengths |= {"lines": len(lines)} if lines else {}
     if len(set(lengths.values())) > 1:
-        found = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-        raise RefusedError(f"{series.pointer}: the lists of a series must be equally long, but {found}.")
+        counts = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise RefusedError(f"{series.pointer}: the lists of a series must be equally long, but {counts}.")
     pointer = series["pointer"].text()
-    pointers = stated(**series["pointers"].members())
+    pointers = as_conditions(**series["pointers"].members())
     if pointer is None:
         pointers = {name: f"{column.pointer}/*" for name, column in columns.items()} | pointers
     return Series(
@@ -96,8 +98,8 @@ def _series(series: Field) -> Series:
         series["basis"].text(),
         pointers,
         lines or None,
-        stated(**series["raw_units"].members()),
-        None if series["length"].value is None else _line(series["length"]),
+        as_conditions(**series["raw_units"].members()),
+        None if series["length"].value is None else _positive_integer(series["length"]),
     )
 
 
@@ -107,21 +109,21 @@ def _texts(column: Field) -> list[str | None]:
     return [row.text() for row in column.rows()]
 
 
-def _line(row: Field) -> int:
+def _positive_integer(row: Field) -> int:
     if not isinstance(row.value, int) or not 0 < row.value < 2**31:
-        raise row.wrong("a whole number above zero")
+        raise row.invalid("a whole number above zero")
     return int(row.value)
 
 
 def _one_of(field: Field, allowed: Collection[str], default: str) -> str:
     text = (field.text() or default).lower()
     if text not in allowed:
-        raise field.wrong(f"one of {', '.join(allowed)}")
+        raise field.invalid(f"one of {', '.join(allowed)}")
     return text
 
 
-def _note_unknown(record: Field, kind: type[Trial | Measurement | Series]) -> None:
-    """Later versions may add fields, so an unknown one is no error. But `units` for `unit` must not pass unseen."""
+def _note_unknown_fields(record: Field, kind: type[Trial | Measurement | Series]) -> None:
+    """Note unknown fields. They may come from a later version, or be a typo such as `units` for `unit`."""
     known = {field.name for field in fields(kind)}
     for key in sorted(record.required().members().keys() - known):
         record.document.note(f"Ignored the field {key!r}, which a {kind.__name__.lower()} does not have.")

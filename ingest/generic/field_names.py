@@ -1,4 +1,4 @@
-"""What a field's name says: its metric, statistic and unit, or the condition that it is."""
+"""Infers from a field's name its metric, statistic and unit, or the condition that it holds."""
 
 import re
 from functools import lru_cache
@@ -11,7 +11,7 @@ from ...schemas.metrics import METRICS
 _GPU = r"(?:vram|(?:gpu|cuda|device) (?:mem|memory|vram))"
 _MEM = rf"(?:{_GPU}|mem|memory)"
 _SPEED = r"(?: (?:throughput|speed|rate|tput))?"
-# (pattern on the name's other words, metric, what had to be assumed). The unit must suit the metric too.
+# (pattern for the name without its statistic and unit, metric, assumption to note). The unit must suit the metric too.
 _METRICS = [
     (r"ttfts?( latency| time)?|(time to )?(first|1st) token( latency| time)?", "ttft", ""),
     (r"tpot( latency)?|time per output token", "tpot", ""),
@@ -23,7 +23,11 @@ _METRICS = [
     (rf"(decode|decoding|tg|eval){_SPEED}", "decode_throughput", ""),
     (rf"(gen|generation){_SPEED}", "decode_throughput", "the speed after the first token"),
     (rf"(prefill|prompt|pp|prompt eval|prompt processing){_SPEED}", "prefill_throughput", ""),
-    (rf"(output|out)( tokens?)?{_SPEED}", "output_throughput", "the whole system's"),
+    (
+        rf"(output|out)( tokens?)?{_SPEED}",
+        "output_throughput",
+        "the throughput of the whole system, not of one request",
+    ),
     (rf"total( tokens?)?{_SPEED}", "total_throughput", ""),
     (r"(request )?(throughput|tput)|", "request_throughput", ""),
     (rf"(peak )?({_GPU} (increment|delta)|(incremental|delta) {_GPU})", "vram_increment", ""),
@@ -31,7 +35,7 @@ _METRICS = [
     (rf"(peak )?({_MEM} (peak )?reserved|reserved( {_MEM})?)( peak)?", "vram_peak_reserved", ""),
     (rf"(peak )?({_MEM} (peak )?alloc(ated)?|alloc(ated)?( {_MEM})?)( peak)?", "vram_peak_allocated", ""),
     (rf"peak {_GPU}( usage)?|{_GPU} peak|gpu peak( mem| memory)?", "vram_peak_allocated", "allocated, not reserved"),
-    (rf"{_GPU}( used| usage)?", "vram_used", "the whole GPU's"),
+    (rf"{_GPU}( used| usage)?", "vram_used", "the memory in use on the whole GPU"),
     (r"peak (ram|rss|cpu mem(ory)?)|(ram|rss) peak", "ram_peak", ""),
     (r"(model|weights?|file|disk) size|model|weights", "model_bytes", ""),
     (r"kv( cache)?( size)?", "kv_cache_bytes", ""),
@@ -62,6 +66,7 @@ _CONDITIONS = {
     "repetition": "rep|repeat|trial|iteration|iter",
     "run": "run (id|number|idx|index)",
 } | {f"{key} ": key.replace("_", " ") for key in (*WORKLOAD, *SYSTEM, *REPLICATE)}
+# Words that add nothing to a name.
 _FILLER = {
     "results",
     "result",
@@ -75,6 +80,7 @@ _FILLER = {
     "of",
     "quantiles",
 }
+# Words that may only name the JSON object around a field, as in `latency.ttft_ms`.
 _GROUPS = {
     "latency",
     "latencies",
@@ -94,93 +100,102 @@ SETTING = re.compile(
     r"|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|gpu.memory.utilization)($|[\W_])",
     re.I,
 )
-MEASURED = re.compile(
+METRIC_HINT = re.compile(
     r"ttft|tpot|itl\b|latenc|throughput|speed|tok\w*.(per.)?s(ec|\b)|tps\b|ppl|perplex|loss|score|acc(ur|\b)|mem(ory|\b|_)|vram|"
     r"time\b|elapsed|duration|energy|power(?![a-z])|cost|bleu|rouge|\bf1",
     re.I,
 )
 IDENTIFIER = re.compile(r"(.*[\W_])?(id|idx|index|uuid|hash|sha\d*|commit)|request|req|i|#|no\.?|unnamed: \d+", re.I)
-CLOCK = re.compile(r"(.*[\W_])?(timestamp|ts|datetime|created|(start|end)(ed)?(.?time)?|at)([\W_](ns|ms|s|utc))?", re.I)
-TEXT = re.compile(
+TIMESTAMP = re.compile(
+    r"(.*[\W_])?(timestamp|ts|datetime|created|(start|end)(ed)?(.?time)?|at)([\W_](ns|ms|s|utc))?", re.I
+)
+FREE_TEXT = re.compile(
     r"(.*[\W_])?(prompt|output|response|text|completion|question|answer|notes?|comments?|description|message|msg|cmd"
     r"|command|repro|url|finish.reason|traceback)",
     re.I,
 )
 STATUS = re.compile(r"(http.)?status(.code)?|(error|err|exception)(.(code|msg|message))?|success|ok|failed|oom", re.I)
 
-MAX_NAME = 300  # characters that are searched for a meaning
+MAX_NAME = 300  # only this many characters, from the end of a name, are examined
 _RESULT = re.compile(r"ttft|tpot|latenc|throughput|perplexity|ppl\b|vram|(peak|delta|baseline).(mem|[mg]i?b)", re.I)
 _WORD = re.compile(r"p\d+(?:\.\d+)?(?![a-z])|%|/|[^\W_]+")
-_COMPILED = [(re.compile(pattern), name, assumed) for pattern, name, assumed in _METRICS]
+_METRIC_PATTERNS = [(re.compile(pattern), name, assumed) for pattern, name, assumed in _METRICS]
 
 
-class Name(NamedTuple):
+class ParsedName(NamedTuple):
     stat: str
     unit: str | None
-    phrases: tuple[str, ...]  # its other words: all of them, then without the groups that it is nested in
+    phrases: tuple[str, ...]  # the remaining words: first all of them, then without the words in `_GROUPS`
 
 
 @lru_cache(maxsize=4096)
-def parse(field: str) -> Name:
-    """`avg_ttft_ms`, `TTFT p99 (s)` and `ttft_s.p50` each have a statistic, a unit and the phrase `ttft`."""
-    words = _words(field)
-    unit = None
-    for size in (3, 1):  # tokens / s, then ms
-        for start in range(len(words) - size, -1, -1):
-            written = "".join("/" if word == "per" else word for word in words[start : start + size])
-            beside = words[max(0, start - 1) : start] + words[start + size : start + size + 1]
-            lettered = written in ("w", "j", "min", "token", "byte") or (written in ("s", "us") and start == 0)
-            if not unit and not lettered and "/" not in beside and "per" not in beside[:1] and units.canonical(written):
-                unit, words = units.canonical(written), words[:start] + words[start + size :]
-    found = [word for word in words if stats.canonical(word)]
-    if len(found) == 1 or (found and found[0] != "max"):
-        words.remove(found[0])
-    stat = stats.canonical(found[0]) if found else None
+def parse(field: str) -> ParsedName:
+    """Split a name into a statistic, a unit and a phrase: `avg_ttft_ms` into `mean`, `ms` and `ttft`."""
+    unit, words = _take_unit(_split_words(field))
+    stat_words = [word for word in words if stats.canonical(word)]
+    if len(stat_words) == 1 or (stat_words and stat_words[0] != "max"):
+        words.remove(stat_words[0])
+    stat = stats.canonical(stat_words[0]) if stat_words else None
     if stat == "max" and re.search(r"mem|vram|rss|ram\b|alloc|reserved", " ".join(words)):
-        stat, words = None, ["peak", *words]
+        stat = None  # `max_memory` is a peak, not a statistic of samples
+        words = ["peak", *words]
     words = [word for word in words if word not in _FILLER]
-    inner = [word for index, word in enumerate(words) if word not in _GROUPS or 0 < index < len(words) - 1]
-    outer = words[1:] if words[:1] and words[0] in _GROUPS else words
-    return Name(stat or "value", unit, tuple(dict.fromkeys(" ".join(some) for some in (words, outer, inner or words))))
+    without_prefix = words[1:] if words and words[0] in _GROUPS else words
+    without_ends = [word for index, word in enumerate(words) if word not in _GROUPS or 0 < index < len(words) - 1]
+    phrases = dict.fromkeys(map(" ".join, (words, without_prefix, without_ends or words)))
+    return ParsedName(stat or "value", unit, tuple(phrases))
+
+
+def _take_unit(words: list[str]) -> tuple[str | None, list[str]]:
+    """Return the last unit among the words, and the other words."""
+    for size in (3, 1):  # `tokens / s` first, then `ms`
+        for start in range(len(words) - size, -1, -1):
+            text = "".join("/" if word == "per" else word for word in words[start : start + size])
+            neighbours = words[max(0, start - 1) : start] + words[start + size : start + size + 1]
+            ordinary_word = text in ("w", "j", "min", "token", "byte") or (text in ("s", "us") and start == 0)
+            part_of_rate = "/" in neighbours or "per" in neighbours[:1]
+            if not ordinary_word and not part_of_rate and (unit := units.canonical(text)):
+                return unit, words[:start] + words[start + size :]
+    return None, words
 
 
 @lru_cache(maxsize=4096)
 def metric_of(field: str, unit: str | None) -> tuple[str, str] | None:
-    """The metric that a name with this unit means, and what was assumed. Without a unit, only one that needs none."""
+    """Return the metric that a name means, and the assumption made. With no unit, only unitless metrics match."""
     name = parse(field)
     for phrase in name.phrases:
-        for pattern, found, assumed in _COMPILED:
-            own = METRICS[found].unit
-            needs_none = own in ("", "ratio", "nats", "nats/token", "bits/byte")
-            if (units.factor(unit, own) if unit else needs_none) and pattern.fullmatch(phrase):
-                return found, assumed
+        for pattern, metric, assumption in _METRIC_PATTERNS:
+            metric_unit = METRICS[metric].unit
+            unitless = metric_unit in ("", "ratio", "nats", "nats/token", "bits/byte")
+            if (units.factor(unit, metric_unit) if unit else unitless) and pattern.fullmatch(phrase):
+                return metric, assumption
     return None
 
 
 def is_result(field: str) -> bool:
-    """Whether a name is a benchmark's beyond doubt. Among other text, no less will do."""
+    """Whether a name certainly belongs to a benchmark result. This stricter test is for fields among other text."""
     name = parse(field)
     return bool(metric_of(field, name.unit) or name.unit == "tokens/s" or _RESULT.search(field))
 
 
 def likely_metric(field: str) -> str | None:
-    """The metric that a name would mean if it had a unit."""
+    """Return the metric that a name would mean if it had a unit."""
     phrase = parse(field).phrases[0]
-    return next((name for pattern, name, _ in _COMPILED if phrase and pattern.fullmatch(phrase)), None)
+    return next((name for pattern, name, _ in _METRIC_PATTERNS if phrase and pattern.fullmatch(phrase)), None)
 
 
 @lru_cache(maxsize=4096)
 def condition_of(field: str) -> str | None:
-    """The registered condition that a name means."""
+    """Return the registered condition that a name means, if any."""
     parts = field.split(".")
-    for words in (" ".join(_words(".".join(parts[-2:]))), " ".join(_words(parts[-1]))):
+    for words in (" ".join(_split_words(".".join(parts[-2:]))), " ".join(_split_words(parts[-1]))):
         for key, pattern in _CONDITIONS.items():
             if re.fullmatch(pattern, words.removesuffix(" tokens") if " len" in words else words):
                 return key.strip()
     return None
 
 
-def _words(field: str) -> list[str]:
+def _split_words(field: str) -> list[str]:
     text = re.sub(
         r"(?<=[a-z])(?<![KMGT]i)(?=[A-Z])(?!B\b)|(?<=\d)(?=[A-Z][a-z])|(?<=[A-Z]{3})(?=[A-Z][a-z])",
         " ",

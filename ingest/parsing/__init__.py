@@ -1,1 +1,1 @@
-"""Bytes to text, JSON and tables, before any reader interprets them."""
+"""Parses bytes into text, JSON, tables and fields, before any reader interprets them."""

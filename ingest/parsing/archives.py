@@ -1,4 +1,4 @@
-"""Compressed files and archives, unpacked in memory and never beyond a limit."""
+"""Unpacks compressed files and archives in memory, within the size limits."""
 
 import gzip
 import io
@@ -11,65 +11,70 @@ from functools import partial
 from typing import NoReturn
 
 from ...schemas.errors import RefusedError
-from ..limits import MAX_BYTES, MAX_PACKINGS, MEMBERS
+from ..limits import ARCHIVE_FILES, MAX_ARCHIVE_DEPTH, MAX_BYTES
 
-Member = tuple[str, Callable[[], bytes]]
+Member = tuple[str, Callable[[], bytes]]  # a file's name, and a function that loads it
 
 
-def unpacked(content: bytes, note: Callable[[str], None]) -> bytes:
-    """The one file inside a `.gz` or an archive; any other content as it is."""
-    for _ in range(MAX_PACKINGS):
+def unpack(content: bytes, note: Callable[[str], None]) -> bytes:
+    """Return the one file inside a `.gz` or an archive. Other content is returned unchanged."""
+    for _ in range(MAX_ARCHIVE_DEPTH):
         if content.startswith(b"\x1f\x8b"):
             content = _gunzip(content, note)
-        elif (inside := members(content)) is None:
+        elif (files := members(content)) is None:
             return content
-        elif len(inside) == 1:
-            content = inside[0][1]()
+        elif len(files) == 1:
+            content = files[0][1]()
         else:
             raise RefusedError("It is an archive inside an archive. Unpack the outer one first.")
-    raise RefusedError("It is packed too many times over. Unpack it first.")
+    raise RefusedError("It has too many layers of compression. Unpack it first.")
 
 
 def members(content: bytes) -> list[Member] | None:
-    """The files of a zip or tar archive, without hidden ones. None if it is no archive."""
-    with _explained():
+    """Return the files of a zip or tar archive, without hidden ones, or None if the content is not an archive."""
+    with _refuse_if_damaged():
         if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             archive = zipfile.ZipFile(io.BytesIO(content))
             if {"[Content_Types].xml", "META-INF/manifest.xml"} & set(archive.namelist()):
                 raise RefusedError("It is a spreadsheet or another office document. Save the table as CSV.")
-            files = [one for one in archive.infolist() if not one.is_dir()]
-            _within_limits(len(files), sum(one.file_size for one in files))
-            found: list[Member] = [(one.filename, partial(_unzip, archive, one)) for one in files]
+            entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+            _check_limits(len(entries), sum(entry.file_size for entry in entries))
+            files: list[Member] = [(entry.filename, partial(_unzip, archive, entry)) for entry in entries]
         elif _is_tar(content):
-            found = list(_untar(_gunzip(content, _refuse) if content.startswith(b"\x1f\x8b") else content))
+            files = list(_untar(_gunzip(content, _refuse) if content.startswith(b"\x1f\x8b") else content))
         else:
             return None
-    named = ((name.replace("\\", "/").removeprefix("./"), load) for name, load in found)
-    shown = [one for one in named if not any(part.startswith((".", "__MACOSX")) for part in one[0].split("/"))]
-    if not shown:
+    files = [(name.replace("\\", "/").removeprefix("./"), load) for name, load in files]
+    visible = [(name, load) for name, load in files if not _is_hidden(name)]
+    if not visible:
         raise RefusedError("The archive holds no files.")
-    return sorted(shown, key=lambda one: one[0])
+    return sorted(visible, key=lambda member: member[0])
+
+
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith((".", "__MACOSX")) for part in name.split("/"))
 
 
 def _gunzip(content: bytes, note: Callable[[str], None]) -> bytes:
-    out = io.BytesIO()
-    with _explained(), gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
+    """Decompress gzip data. If it is cut off, keep its complete lines and call `note`."""
+    buffer = io.BytesIO()
+    with _refuse_if_damaged(), gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
         try:
-            while piece := file.read1(2**20):
-                out.write(piece)
-                _within_limits(1, out.tell())
+            while chunk := file.read1(2**20):
+                buffer.write(chunk)
+                _check_limits(1, buffer.tell())
         except EOFError:
             note("The compressed file is cut off.")
-            return out.getvalue()[: out.getvalue().rfind(b"\n") + 1] or _refuse("The compressed file is cut off.")
-    return out.getvalue()
+            return buffer.getvalue()[: buffer.getvalue().rfind(b"\n") + 1] or _refuse("The compressed file is cut off.")
+    return buffer.getvalue()
 
 
 def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
     if member.flag_bits & 1:
         raise RefusedError("It is protected by a password. Unpack it first.")
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the others unpack without a bound
-        raise RefusedError("It is packed by a method other than deflate. Unpack it first.")
-    with _explained(), archive.open(member) as file:
+        raise RefusedError("It is compressed by a method other than deflate. Unpack it first.")
+    with _refuse_if_damaged(), archive.open(member) as file:
         return file.read(member.file_size + 1)
 
 
@@ -83,15 +88,15 @@ def _untar(content: bytes) -> Iterator[Member]:
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
         for count, member in enumerate(archive, 1):
             size += member.size
-            _within_limits(count, size)
+            _check_limits(count, size)
             if member.isfile() and (file := archive.extractfile(member)):
                 yield member.name, partial(bytes, file.read())
 
 
-def _within_limits(files: int, size: int) -> None:
+def _check_limits(files: int, size: int) -> None:
     if size > MAX_BYTES:
         raise RefusedError(f"Unpacked, it is larger than the limit of {MAX_BYTES // 2**20} MiB.")
-    MEMBERS.check(files)
+    ARCHIVE_FILES.check(files)
 
 
 def _refuse(cause: str) -> NoReturn:
@@ -99,7 +104,7 @@ def _refuse(cause: str) -> NoReturn:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _refuse_if_damaged() -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, OSError, EOFError, ValueError, RuntimeError) as error:

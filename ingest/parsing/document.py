@@ -1,33 +1,41 @@
-"""A file as text. Compression, encodings, line ends and terminal colours are dealt with here, before any reader."""
+"""Turns a file into clean text, handling compression, encodings, line ends and terminal colours for every reader."""
 
 import codecs
 import io
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...schemas.errors import RefusedError
+from ...schemas.notes import SkippedLineNote
 from ...schemas.units import plural
 from .. import limits
 from . import archives, json_scan, numbers, tables
 
-_MARKS = (  # UTF-32's mark begins with UTF-16's, so it goes first
+_BYTE_ORDER_MARKS = (  # UTF-32's mark begins with UTF-16's, so it goes first
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _ANSI = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([AB0])")
-_STAMP = re.compile(r"^(?:\d{4}-\d\d-\d\dT[\d:.]+Z|\[\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\])(?: |$)", re.MULTILINE)
-_WIDE = re.compile("[\\u00a0\\uff0e\\uff10-\\uff19\\uff21-\\uff3a\\uff41-\\uff5a]")  # spaces, digits and letters
-_SEPARATED = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)+(?![\w.,]*\d)")
+_TIMESTAMP = re.compile(r"^(?:\d{4}-\d\d-\d\dT[\d:.]+Z|\[\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\])(?: |$)", re.MULTILINE)
+_FULL_WIDTH = re.compile("[\\u00a0\\uff0e\\uff10-\\uff19\\uff21-\\uff3a\\uff41-\\uff5a]")  # spaces, digits and letters
+_NUMBER_WITH_SEPARATOR = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)+(?![\w.,]*\d)")
 
 
 @lru_cache(maxsize=4096)
 def fold(key: str) -> str:
-    """A key or a column's name, whatever its case and spacing."""
+    """Normalise a key or a column name, so that letter case and spaces do not matter."""
     return key.strip().lower().replace(" ", "_")
+
+
+class JsonObject(NamedTuple):
+    line: int  # where the outermost JSON value starts
+    array_index: int | None  # its index, if that value is an array
+    value: dict[str, Any]
 
 
 class Document:
@@ -36,43 +44,32 @@ class Document:
     def __init__(self, content: bytes) -> None:
         self.notes: list[str] = []
         self.credit: str | None = None
-        text = self._decode(archives.unpacked(content, self.note))
-        if "\r" in text:
-            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-        text = text.replace("\ufeff", "")
-        self.text = (_ANSI.sub("", text) if "\x1b" in text else text).strip("\x1a\0")
-        if (
-            "\0" in self.text and self.text.count("\0") > len(self.text) // 500 + 1
-        ):  # a crash or a log rotation leaves a few in real text
-            raise RefusedError("It is binary, not text.")
-        self.text = self.text.replace("\0", "\ufffd")
-        limits.LINES.check(self.text.count("\n"))
-        limits.VALUES.check_marks(self.text, ",")
-        if not self.text.isascii():
-            self.text = unicodedata.normalize(
-                "NFC", _WIDE.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), self.text)
-            )
-        if len(_STAMP.findall(head := self.text[:20_000])) > 0.8 * head.count("\n"):  # as CI and Docker save a log
-            self.text = _STAMP.sub("", self.text)
+        self.text = _clean(self._decode(archives.unpack(content, self.note)))
 
     def note(self, text: str) -> None:
         self.notes.append(text)
 
+    def note_skipped(self, lines: Sequence[int], noun: str) -> None:
+        """Note the lines that began like a row, step or block but could not be read."""
+        if lines:
+            listed = ", ".join(map(str, lines[:10])) + (" and more" if len(lines) > 10 else "")
+            self.note(f"Skipped {plural(len(lines), noun)}, cut off or malformed: line {listed}.")
+
     def mentions(self, *phrases: str) -> bool:
-        """Whether it is a log with one of these lower-case phrases in it."""
-        return not self.scan.pure and any(phrase in self._lower for phrase in phrases)
+        """Whether the file is a log, not pure JSON, that contains one of these lower-case phrases."""
+        return not self.scan.only_json and any(phrase in self._lower for phrase in phrases)
 
     @cached_property
     def lines(self) -> list[str]:
+        """The lines of the text. A line over the length limit is replaced by an empty one."""
         lines = self.text.split("\n")
         if len(self.text) > limits.MAX_LINE:
-            parsed = {line for line, _ in self.scan.values}
+            json_lines = {line for line, _ in self.scan.values}
             for index in (index for index, line in enumerate(lines) if len(line) > limits.MAX_LINE):
                 lines[index] = ""
-                if index + 1 not in parsed and not self.scan.pure:
-                    self.note(
-                        f"Line {index + 1} is over the limit of {limits.MAX_LINE:,} characters, so it was skipped."
-                    )
+                if index + 1 not in json_lines and not self.scan.only_json:
+                    limit = f"the limit of {limits.MAX_LINE:,} characters"
+                    self.note(SkippedLineNote(f"Line {index + 1} is over {limit}, so it was skipped."))
         return lines
 
     @cached_property
@@ -81,41 +78,46 @@ class Document:
 
     @cached_property
     def json(self) -> Any:
-        """The file's one JSON value, whatever noise surrounds it, or None."""
+        """The file's JSON value if it has exactly one, even among log lines. Otherwise None."""
         values = self.scan.values
         return values[0][1] if len(values) == 1 else None
 
     @cached_property
-    def objects(self) -> list[tuple[str, dict[str, Any]]]:
-        """The JSON objects that stand alone or in an outermost array, each with its pointer."""
-        found = []
+    def objects(self) -> list[JsonObject]:
+        """The outermost JSON objects, and the objects in an outermost array."""
+        objects = []
         for line, value in self.scan.values:
-            place = "" if self.json is not None else f"line {line}"
-            if isinstance(value, list):
-                found += [(f"{place}{', ' * bool(place)}/{i}", row) for i, row in enumerate(value)]
-            else:
-                found.append((place, value))
-        return [(place, row) for place, row in found if isinstance(row, dict)]
+            if isinstance(value, dict):
+                objects.append(JsonObject(line, None, value))
+            elif isinstance(value, list):
+                objects += [JsonObject(line, index, row) for index, row in enumerate(value) if isinstance(row, dict)]
+        return objects
 
     @cached_property
     def keys(self) -> set[str]:
-        """The folded keys of `objects`, which rule most readers out at once."""
-        return set(map(fold, set().union(*(row for _, row in self.objects))))
+        """The folded keys of all `objects`. Most readers can reject the file by these alone."""
+        return set(map(fold, set().union(*(entry.value for entry in self.objects))))
 
     @cached_property
     def tables(self) -> list[tables.Table]:
-        return [] if self.scan.pure else tables.find(self.lines)
+        return [] if self.scan.only_json else tables.find(self.lines)
 
     @cached_property
     def decimal_mark(self) -> str | None:
-        return numbers.decimal_mark(found[0] for found in _SEPARATED.finditer(self.text, 0, 2**20))
+        """The decimal mark that the file's unambiguous numbers use, if it has any."""
+        return numbers.decimal_mark(match[0] for match in _NUMBER_WITH_SEPARATOR.finditer(self.text, 0, 2**20))
 
     def note_broken_json(self) -> None:
-        if faults := self.scan.faults:
-            kept = f"Kept the {plural(self.scan.kept, 'complete row')} before it." if self.scan.kept else ""
-            self.note(f"{faults[0][1]} {kept or 'What is incomplete there was skipped.'}")
-            for _, cause in faults[1:]:
-                self.note(cause)
+        """Note each JSON error, and what was recovered."""
+        if not self.scan.errors:
+            return
+        first, *others = self.scan.errors
+        if self.scan.recovered_rows:
+            self.note(f"{first.message} Kept the {plural(self.scan.recovered_rows, 'complete row')} before it.")
+        else:
+            self.note(f"{first.message} The incomplete part was skipped.")
+        for error in others:
+            self.note(error.message)
 
     @cached_property
     def _lower(self) -> str:
@@ -124,8 +126,8 @@ class Document:
     def _decode(self, content: bytes) -> str:
         if content.startswith(b"PAR1"):
             return _parquet_as_json(content)
-        encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-        if encoding is None and content[:2].count(0) == 1:  # UTF-16 with no mark
+        encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), None)
+        if encoding is None and content[:2].count(0) == 1:  # UTF-16 with no byte order mark
             encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
         try:
             return content.decode(encoding or "utf-8")
@@ -136,13 +138,36 @@ class Document:
             return content.decode("cp1252", errors="replace")
 
 
+def _clean(text: str) -> str:
+    """Normalise line ends and Unicode, and remove terminal colours and CI timestamps. Refuse a binary file."""
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\ufeff", "")
+    if "\x1b" in text:
+        text = _ANSI.sub("", text)
+    text = text.strip("\x1a\0")
+    # A crash or a log rotation leaves a few NUL characters in real text.
+    if "\0" in text and text.count("\0") > len(text) // 500 + 1:
+        raise RefusedError("It is binary, not text.")
+    text = text.replace("\0", "\ufffd")
+    limits.LINES.check(text.count("\n"))
+    limits.VALUES.check_characters(text, ",")
+    if not text.isascii():
+        text = _FULL_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+        text = unicodedata.normalize("NFC", text)
+    head = text[:20_000]
+    if len(_TIMESTAMP.findall(head)) > 0.8 * head.count("\n"):  # CI and Docker put one on every line
+        text = _TIMESTAMP.sub("", text)
+    return text
+
+
 def _parquet_as_json(content: bytes) -> str:
     import polars as pl
     import pyarrow.parquet as pq
 
     try:
         file = pl.scan_parquet(io.BytesIO(content)).select(pl.exclude(pl.Binary))
-        # It may be thousands of times smaller than its contents.
+        # Check the sizes before loading: a Parquet file may be thousands of times smaller than its contents.
         limits.CELLS.check(file.select(pl.len()).collect().item() * len(file.collect_schema()))
         footer = pq.ParquetFile(io.BytesIO(content)).metadata
         groups = [footer.row_group(index) for index in range(footer.num_row_groups)]

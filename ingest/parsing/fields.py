@@ -1,332 +1,209 @@
-"""What readers share: a value that knows where in the file it stands, and turns into a measurement."""
+"""`Field`: a value in a file together with its location, so that every measurement and error can point to it."""
 
 import math
-import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...schemas import stats, units
+from ...schemas import units
 from ...schemas.conditions import format_value
 from ...schemas.errors import RefusedError
 from ...schemas.metrics import TIME_FAMILIES, metric
-from ...schemas.records import Measurement, Series
+from ...schemas.records import Measurement
 from . import numbers
 from .document import Document, fold
-from .tables import Table
 
-Columns = Mapping[str, tuple[str, str]]  # field: (metric, unit)
-
-_LARGEST = sys.float_info.max
 _PERPLEXITIES = ("perplexity", "word_perplexity")
-_STATISTIC = re.compile(r"(median|std(.?dev)?|min(imum)?|max(imum)?|count|p\d\d(\.\d+)?):?", re.I)
-_FOOTER = re.compile(r"((grand )?totals?|sum|average|avg|mean):?", re.I)
 
 
 @dataclass(eq=False)
 class Field:
-    """A value with its pointer. A missing key gives an empty field; a wrong type is refused, naming the place."""
+    """A value and its location. A missing key gives a field whose value is None. A wrong type refuses the file."""
 
     value: Any
     pointer: str
     document: Document
+    line: int = 0  # 0 in a file that is one JSON value
+    parent: str | None = None  # the pointer of the JSON array or object that holds it, if any
+    key: str = ""  # its index or key in `parent`
 
     def __getitem__(self, key: str) -> "Field":
-        """A member, whatever its letter case."""
+        """Return the member with this key, ignoring letter case."""
         members = self.value if type(self.value) is dict else self._as(dict, "an object")
-        key = key if key in members else self._folded.get(fold(key), key)
+        if key not in members:
+            key = self._keys_by_folded.get(fold(key), key)
         value = members.get(key)
-        return value if isinstance(value, Field) else Field(value, self._place(key), self.document)
+        return value if isinstance(value, Field) else self.child(key, value)
 
     def at(self, *paths: str) -> "Field":
-        """The first of these dotted paths that has a value, since versions of a tool keep it in different places."""
-        for path in paths if isinstance(self.value, dict) else ():
-            first, _, rest = path.partition(".")
-            found = self[path]
-            if found.value is None and rest:
-                found = self[first].at(rest)
-            if found.value not in (None, ""):
-                return found
-        return Field(None, self.pointer, self.document)
+        """Return the first of these dotted paths that has a value. Versions of a tool keep it in different places."""
+        if isinstance(self.value, dict):
+            for path in paths:
+                first, _, rest = path.partition(".")
+                field = self[path]
+                if field.value is None and rest:
+                    field = self[first].at(rest)
+                if field.value not in (None, ""):
+                    return field
+        return self.with_value(None)
 
     def has(self, *keys: str) -> bool:
-        return isinstance(self.value, dict) and all(key in self.value or fold(key) in self._folded for key in keys)
+        """Whether it is an object with all these keys."""
+        return isinstance(self.value, dict) and all(
+            key in self.value or fold(key) in self._keys_by_folded for key in keys
+        )
 
     def rows(self) -> list["Field"]:
-        return [Field(row, self._place(str(i)), self.document) for i, row in enumerate(self._as(list, "a list"))]
-
-    @property
-    def line(self) -> int:
-        """Where it stands in a log or a table, or 0 in a file that is one JSON value."""
-        return int(self.pointer[5:].partition(",")[0]) if self.pointer.startswith("line ") else 0
+        """Return the items of a list."""
+        return [self.child(str(index), row) for index, row in enumerate(self._as(list, "a list"))]
 
     def members(self) -> dict[str, "Field"]:
+        """Return the members of an object, by key."""
         return {key: self[key] for key in self.names()}
 
     def names(self) -> list[str]:
+        """Return the keys of an object."""
         return list(self._as(dict, "an object"))
 
+    def child(self, key: str, value: Any) -> "Field":
+        """Return a field for `value`, located under this one at `key`."""
+        step = key.replace("~", "~0").replace("/", "~1") if "/" in key or "~" in key else key
+        starts_path = self.parent is None and self.pointer  # as in `line 7, /ttft`
+        pointer = f"{self.pointer}, /{step}" if starts_path else f"{self.pointer}/{step}"
+        return Field(value, pointer, self.document, self.line, self.pointer, key)
+
+    def with_value(self, value: Any) -> "Field":
+        """Return a field at the same location with another value, such as a part of this one's text."""
+        return Field(value, self.pointer, self.document, self.line, self.parent, self.key)
+
     def required(self) -> "Field":
+        """Return this field, or refuse the file if it is missing."""
         if self.value is None:
             raise RefusedError(f"{self.pointer} is missing.")
         return self
 
     def text(self) -> str | None:
+        """Return the value as text, or None if it is missing or empty."""
         if isinstance(self.value, dict | list):
-            raise self.wrong("text or a number")
+            raise self.invalid("text or a number")
         return None if self.value is None else format_value(self.value) or None
 
     def number(self) -> float | None:
-        """The value as a number. Infinity and NaN are missing, with a note."""
+        """Return the value as a number. Infinity and NaN count as missing, with a note."""
         if type(self.value) is float and math.isfinite(self.value):
             return self.value
         if self.value is None or (isinstance(self.value, str) and self.value.strip().lower() in numbers.BLANK):
             return None
         if isinstance(self.value, bool):
-            raise self.wrong("a number")
+            raise self.invalid("a number")
         try:
-            number = float(self._plain(self.value.strip()) if isinstance(self.value, str) else self.value)
+            number = float(self._normalise(self.value.strip()) if isinstance(self.value, str) else self.value)
         except (TypeError, ValueError, OverflowError):
-            raise self.wrong("a number") from None
+            raise self.invalid("a number") from None
         if not math.isfinite(number):
             self.document.note(f"{self.pointer} is {number}, so it counts as missing.")
             return None
         return number
 
-    def amount(self, name: str, unit: str) -> float | None:
-        """The number, written in `unit`, in the metric's own unit."""
-        own, factor, low, high = _scale(name, unit)
+    def convert(self, name: str, unit: str) -> float | None:
+        """Convert the number from `unit` to the unit of the metric `name`. An impossible value counts as missing."""
+        metric_unit, factor, lowest, highest = _conversion(name, unit)
         if factor is None:
-            known = ", ".join(filter(None, units.convertible_to(own))) or "none"
-            raise RefusedError(f"{self.pointer}: {unit!r} is not a unit of {name}. Its units: {known}.")
+            allowed = ", ".join(filter(None, units.convertible_to(metric_unit))) or "none"
+            raise RefusedError(f"{self.pointer}: {unit!r} is not a unit of {name}. Its units: {allowed}.")
         if (number := self.number()) is None:
             return None
-        if not low <= number * factor <= high:
-            cannot = f"{name}{' (0 to 1)' * (own == 'ratio')} cannot be"
-            self.document.note(f"{self.pointer} is {self.value}, which {cannot}, so it counts as missing.")
+        if not lowest <= number * factor <= highest:
+            label = f"{name} (0 to 1)" if metric_unit == "ratio" else name
+            self.document.note(f"{self.pointer} is {self.value}, which {label} cannot be, so it counts as missing.")
             return None
         return number * factor
 
-    def amounts(self, name: str, unit: str) -> list[float | None]:
-        """A list of numbers, in the metric's own unit."""
-        values, (_, factor, low, high) = self._as(list, "a list"), _scale(name, unit)
-        if factor and values and {int, float}.issuperset(map(type, values)):
+    def convert_list(self, name: str, unit: str) -> list[float | None]:
+        """Convert each number of a list, as `convert` does."""
+        values = self._as(list, "a list")
+        _, factor, lowest, highest = _conversion(name, unit)
+        if factor and values and {int, float}.issuperset(map(type, values)):  # then no item needs a `Field`
             with suppress(OverflowError):
                 scale = float(factor)
-                found = [value * scale for value in values]
-                if low <= min(found) and max(found) <= high and math.isfinite(sum(found)):  # a NaN shows in the sum
-                    return found
-        return [row.amount(name, unit) for row in self.rows()]
-
-    def statistics(self, name: str, unit: str, basis: str | None = None) -> list[Measurement]:
-        """An object of statistics, such as {"avg": 3, "p99": 5}."""
-        named = ((stats.canonical(key), field) for key, field in self.members().items())
-        return measured(*(field.measure(name, unit, stat, basis) for stat, field in named if stat))
-
-    def part(self, value: Any) -> "Field":
-        """Some of this field's text, or another spelling of it, in the same place."""
-        return Field(value, self.pointer, self.document)
+                converted = [value * scale for value in values]
+                # A NaN can pass `min` and `max`, but it shows in the sum.
+                if lowest <= min(converted) and max(converted) <= highest and math.isfinite(sum(converted)):
+                    return converted
+        return [row.convert(name, unit) for row in self.rows()]
 
     def measure(self, name: str, unit: str, stat: str = "value", basis: str | None = None) -> Measurement | None:
-        value = self.amount(name, unit)
+        """Return the number, written in `unit`, as a measurement of the metric `name`, or None if it is missing."""
+        value = self.convert(name, unit)
         if value is None:
             return None
-        return Measurement(
-            name, stat, value, _scale(name, unit)[0], "stated", self.pointer, str(self.value), unit, basis
-        )
+        metric_unit = _conversion(name, unit).metric_unit
+        return Measurement(name, stat, value, metric_unit, "stated", self.pointer, str(self.value), unit, basis)
 
-    def wrong(self, expected: str) -> RefusedError:
-        found = repr(self.value)
-        return RefusedError(f"{self.pointer} should be {expected}, but is {found[:60]}{'…' * (len(found) > 60)}.")
+    def invalid(self, expected: str) -> RefusedError:
+        """Return the error to raise when the value is not what was expected."""
+        text = repr(self.value)
+        shown = f"{text[:60]}…" if len(text) > 60 else text
+        return RefusedError(f"{self.pointer} should be {expected}, but is {shown}.")
 
-    def _plain(self, text: str) -> str:
+    def _normalise(self, text: str) -> str:
+        """Rewrite a number with separators or a decimal comma so that `float` accepts it."""
         if "," not in text and " " not in text and text.isascii():
             return text
-        if numbers.is_ambiguous(text) and not self.document.decimal_mark:
-            raise RefusedError(_doubt(f"{self.pointer} should be a number, but {text}"))
-        mark = (self.document.decimal_mark or ".") if numbers.is_ambiguous(text) else "."
-        return (numbers.quantity(text) and numbers.plain(text, mark)) or text.replace("∞", "inf")
-
-    def _place(self, key: str) -> str:
-        step = key.replace("~", "~0").replace("/", "~1") if "/" in key or "~" in key else key
-        if not self.pointer:
-            return "/" + step
-        return f"{self.pointer}{', ' * ('/' not in self.pointer)}/{step}"
+        mark = self.document.decimal_mark if numbers.is_ambiguous(text) else "."
+        if not mark:
+            raise RefusedError(f"{self.pointer} should be a number, but {numbers.describe_ambiguous(text)}")
+        return (numbers.quantity(text) and numbers.normalise(text, mark)) or text.replace("∞", "inf")
 
     @cached_property
-    def _folded(self) -> dict[str, str]:
-        return _spellings(tuple(self.value or ()))
+    def _keys_by_folded(self) -> dict[str, str]:
+        return _index_keys(tuple(self.value or ()))
 
     def _as(self, kind: type, expected: str) -> Any:
         if self.value is not None and not isinstance(self.value, kind):
-            raise self.wrong(expected)
+            raise self.invalid(expected)
         return self.value or kind()
 
 
-@lru_cache(maxsize=64)  # records of one kind have the same keys
-def _spellings(keys: tuple[str, ...]) -> dict[str, str]:
-    return {fold(key): key for key in keys}
+class Row(Field):
+    """A table's row. Its cells have pointers such as `line 7, avg_ts`."""
 
-
-@lru_cache(maxsize=1024)
-def _scale(name: str, unit: str) -> tuple[str, float | None, float, float]:
-    """A metric's own unit, the factor from `unit` to it, and the lowest and the highest value that it can have."""
-    entry = metric(name, unit)
-    # Tools write -1 for "not measured". A memory increment can truly be negative.
-    unsigned = entry.family in (*TIME_FAMILIES, "throughput", "memory") and not name.endswith("_increment")
-    low, high = (
-        (0, 1) if entry.unit == "ratio" else (1 if name in _PERPLEXITIES else 0 if unsigned else -_LARGEST, _LARGEST)
-    )
-    return entry.unit, units.factor(unit, entry.unit), low, high
+    def child(self, key: str, value: Any) -> Field:
+        return Field(value, f"{self.pointer}, {key}", self.document, self.line)
 
 
 def root(document: Document) -> Field:
+    """Return the file's one JSON value."""
     return Field(document.json, "", document)
 
 
-class Row(Field):
-    """A table's row, by column."""
-
-    def _place(self, key: str) -> str:
-        return f"{self.pointer}, {key}"
+def at_line(document: Document, line: int, value: Any) -> Field:
+    """Return a field for a value that was read from this line."""
+    return Field(value, f"line {line}", document, line)
 
 
-def at_line(document: Document, number: int, value: Any) -> Field:
-    return Field(value, f"line {number}", document)
+@lru_cache(maxsize=64)  # records of one kind have the same keys
+def _index_keys(keys: tuple[str, ...]) -> dict[str, str]:
+    return {fold(key): key for key in keys}
 
 
-def objects(document: Document, *keys: str) -> list[Field]:
-    """The JSON objects that have all these keys: the file itself, its lines, or the rows of its array."""
-    if not document.keys.issuperset(map(fold, keys)):
-        return []
-    return [field for place, row in document.objects if (field := Field(row, place, document)).has(*keys)]
+class _Conversion(NamedTuple):
+    metric_unit: str
+    factor: float | None  # None if the written unit measures something else
+    lowest: float  # the range that the metric can have
+    highest: float
 
 
-def tables(document: Document, *columns: str) -> list[Table]:
-    """The tables that have all these columns."""
-    return [table for table in document.tables if set(map(fold, table.header)).issuperset(map(fold, columns))]
-
-
-def rows(document: Document, table: Table) -> list[Field]:
-    if table.doubt and "." in table.doubt:
-        document.note(f"{_doubt(table.doubt)} The point was read as a decimal point.")
-    elif table.doubt and table.delimiter in (",", "|"):
-        document.note(f"{_doubt(table.doubt)} The comma was read as a separator of thousands.")
-    elif table.doubt:
-        raise RefusedError(f"{_doubt(table.doubt)} Save the file without separators, and with decimal points.")
-    note_skipped(document, table.skipped, "row")
-    names: dict[str, int] = {}
-    for index, name in enumerate(table.header):
-        names[f"{name} (column {index + 1})" if name in names else name] = index
-    found: list[Field] = []
-    first = next(filter(None, table.rows[0][1]), "") if table.rows else ""
-    numbered = first.isdecimal()  # among names, `max` may be a setting and P40 a card
-    of_statistics = _FOOTER.fullmatch(first) or _STATISTIC.fullmatch(first)
-    for line, cells in table.rows:
-        label = next(filter(None, cells), "")
-        if not of_statistics and (_FOOTER.fullmatch(label) or (numbered and _STATISTIC.fullmatch(label))):
-            document.note(f"Left out line {line}: {label!r} sums up the rows above it.")
-        else:
-            found.append(Row({name: cells[index] for name, index in names.items()}, f"line {line}", document))
-    return found
-
-
-def records(document: Document, *keys: str) -> list[Field]:
-    """The JSON objects and the table rows that have all these keys."""
-    return objects(document, *keys) + [row for table in tables(document, *keys) for row in rows(document, table)]
-
-
-def holds(document: Document, *keys: str) -> bool:
-    """Whether `records` would find any, at less cost."""
-    return bool(objects(document, *keys) or tables(document, *keys))
-
-
-def settings(record: Field, skip: str = "$^") -> dict[str, str]:
-    """A record's plain members as conditions under their own names, except those that match `skip`."""
-    found = {}
-    for key in _unskipped(tuple(record.value), skip) if isinstance(record.value, dict) else ():
-        if not isinstance((field := record[key]).value, dict | list):
-            found[fold(key)] = setting(field)
-    return stated(**found)
-
-
-@lru_cache(maxsize=64)
-def _unskipped(keys: tuple[str, ...], skip: str) -> list[str]:
-    return [key for key in keys if key and not re.fullmatch(skip, fold(key))]
-
-
-def setting(field: Field) -> str | None:
-    """A value with one spelling, whether it stood in JSON, a table or a log: `8.0` is `8`, and `True` is `true`."""
-    if type(field.value) is int:
-        return str(field.value)
-    text = None if isinstance(field.value, dict | list) else field.text()
-    if text is None or (text.lower() in numbers.BLANK and text != "none"):
-        return None
-    return text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
-
-
-def stated(**fields: Field | str | None) -> dict[str, str]:
-    """Conditions, leaving out those that the file does not state."""
-    texts = {key: field.text() if isinstance(field, Field) else field for key, field in fields.items()}
-    return {key: text for key, text in texts.items() if text is not None}
-
-
-def measured(*measurements: Measurement | None) -> list[Measurement]:
-    return [measurement for measurement in measurements if measurement]
-
-
-def measure_all(record: Field, table: Columns) -> list[Measurement]:
-    """A record's measurements, from a table of field: (metric, unit)."""
-    return measured(*(record[key].measure(name, unit) for key, (name, unit) in table.items()))
-
-
-def derived(name: str, value: float | None, formula: str, basis: str | None = None) -> Measurement | None:
-    if value is None:
-        return None
-    return Measurement(name, "value", value, metric(name).unit, "derived", formula, basis=basis)
-
-
-def requests(array: Field, table: Columns, **labels: Sequence[str | None]) -> Series:
-    """A series from an array of request records, and a table of field: (metric, unit)."""
-    rows = array.rows()
-    return Series(
-        "request",
-        {name: [row[key].amount(name, unit) for row in rows] for key, (name, unit) in table.items()},
-        {key: list(values) for key, values in labels.items() if any(values)},
-        array.pointer,
-        pointers={name: f"{array.pointer}/*/{key}" for key, (name, _) in table.items()},
-        raw_units=dict(table.values()),
-    )
-
-
-def sampled(rows: Sequence[Field], table: Columns, kind: str = "request") -> Series:
-    """A series from records that are a log's blocks, JSON lines, a table's rows or a whole array."""
-    values = {name: [row.at(key).amount(name, unit) for row in rows] for key, (name, unit) in table.items()}
-    return located(rows, Series(kind, values, raw_units=dict(table.values())), {table[key][0]: key for key in table})
-
-
-def located(rows: Sequence[Field], series: Series, keys: Mapping[str, str]) -> Series:
-    """The series with the places of its samples, given a record for each. `keys` names each metric's field."""
-    if rows[0].line:
-        return replace(series, pointer=f"lines {rows[0].line} to {rows[-1].line}", lines=[row.line for row in rows])
-    array = rows[0].pointer.rpartition("/")[0]
-    if [row.pointer for row in rows] == [f"{array}/{i}" for i in range(len(rows))]:
-        place = f"{array}/*"
-    else:  # a sample's position is not its row's, so name the rows
-        place = rows[0].pointer if len(rows) == 1 else f"{{{', '.join(row.pointer for row in rows[:3])}, …}}[*]"
-    pointers = {name: f"{place}/{key.replace('.', '/')}" for name, key in keys.items()}
-    return replace(series, pointer=place, pointers=pointers)
-
-
-def note_skipped(document: Document, lines: Iterable[int], what: str) -> None:
-    """Say which lines of a log began like a row but could not be read."""
-    if numbers := [str(line) for line in lines]:
-        shown = ", ".join(numbers[:10]) + (" and more" if len(numbers) > 10 else "")
-        document.note(f"Skipped {units.plural(len(numbers), what)}, cut off or malformed: line {shown}.")
-
-
-def _doubt(place: str) -> str:
-    return f"{place} may have decimals or thousands, and no other number in the file tells which."
+@lru_cache(maxsize=1024)
+def _conversion(name: str, unit: str) -> _Conversion:
+    entry = metric(name, unit)
+    lowest, highest = -sys.float_info.max, sys.float_info.max
+    if entry.unit == "ratio":
+        lowest, highest = 0, 1
+    elif name in _PERPLEXITIES:
+        lowest = 1
+    elif entry.family in (*TIME_FAMILIES, "throughput", "memory") and not name.endswith("_increment"):
+        lowest = 0  # tools write -1 for "not measured", but a memory increment can truly be negative
+    return _Conversion(entry.unit, units.factor(unit, entry.unit), lowest, highest)

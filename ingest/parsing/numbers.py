@@ -1,4 +1,4 @@
-"""Numbers as people write them: with separators, decimal commas, a unit or a ± after them."""
+"""Parses numbers as people write them: with thousands separators, a decimal comma, a unit or a ± spread."""
 
 import re
 from collections import Counter
@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 BLANK = frozenset(("", "n/a", "na", "n.a.", "[n/a]", "#n/a", "null", "none", "-", "--", "–", "—", "[not supported]"))
 NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity|∞)", re.IGNORECASE)
-NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)*|\.\d+|(?i:inf|nan)\b)(?:[eE][-+]?\d+)?"  # for patterns that find one in a log
+NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)*|\.\d+|(?i:inf|nan)\b)(?:[eE][-+]?\d+)?"  # to embed in a log's patterns
 
-_GAP = " '’_\u00a0\u202f\u2009"  # noqa: RUF001
-_DIGITS = rf"[-+−]?(?:\d{{1,3}}(?:[{_GAP}]\d{{3}})+|\d+|(?=[.,]\d))(?:[.,]\d+)*\.?(?:[eE][-+]?\d+)?"
+_GROUP_SEPARATORS = " '’_\u00a0\u202f\u2009"  # noqa: RUF001
+_DIGITS = rf"[-+−]?(?:\d{{1,3}}(?:[{_GROUP_SEPARATORS}]\d{{3}})+|\d+|(?=[.,]\d))(?:[.,]\d+)*\.?(?:[eE][-+]?\d+)?"
 _QUANTITY = re.compile(
     rf"(?P<number>{_DIGITS})(?:\s*(?:±|\+/-|\+-)\s*(?P<spread>{_DIGITS}))?\s*(?P<unit>%|[A-Za-zµμ][A-Za-z/]{{0,14}})?"
 )
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?:,\d\d)*(?:,\d{3})+(?:\.\d*)?|(?:\.\d{3})+(?:,\d*)?)")
-_TIDY = str.maketrans("−", "-", _GAP)
+_TO_ASCII = str.maketrans("−", "-", _GROUP_SEPARATORS)
 
 
 class Quantity(NamedTuple):
@@ -26,33 +26,38 @@ class Quantity(NamedTuple):
 
 
 def quantity(text: str) -> Quantity | None:
-    """The parts of `13.9 GB` or `589.25 ± 0.34`."""
-    found = _QUANTITY.fullmatch(text) if len(text) < 80 else None
-    return Quantity(*found.groups()) if found else None
+    """Split `13.9 GB` or `589.25 ± 0.34` into its parts. Return None for any other text."""
+    match = _QUANTITY.fullmatch(text) if len(text) < 80 else None
+    return Quantity(*match.groups()) if match else None
 
 
 def is_ambiguous(number: str) -> bool:
-    """Whether it is like `1,234`: a thousand times more in some countries than in others."""
+    """Whether its separator could be a decimal mark or a thousands separator, as in `1,234`."""
     return bool(_AMBIGUOUS.fullmatch(number))
 
 
+def describe_ambiguous(number: str) -> str:
+    return f"{number} may have decimals or thousands, and no other number in the file tells which."
+
+
 def decimal_mark(numbers: Iterable[str]) -> str | None:
-    """The decimal mark that most of these numbers can only have."""
-    marks = Counter(filter(None, map(_own_mark, numbers)))
+    """Return the most common decimal mark among the unambiguous numbers, or None if there are none."""
+    marks = Counter(filter(None, map(_evident_mark, numbers)))
     return max(".,", key=marks.__getitem__) if marks else None
 
 
-def plain(number: str, mark: str = ".") -> str | None:
-    """The number as `float` takes it, or None if it is none. `mark` decides only where the number itself cannot."""
-    number = number.translate(_TIDY)
-    mark = _own_mark(number) or mark
+def normalise(number: str, mark: str = ".") -> str | None:
+    """Rewrite a number so that `float` accepts it, or return None. `mark` is used only if it is ambiguous."""
+    number = number.translate(_TO_ASCII)
+    mark = _evident_mark(number) or mark
     other = "," if mark == "." else "."
     if number.count(mark) > 1 or (other in number and not _GROUPED.fullmatch(number)):
         return None
     return number.replace(other, "").replace(mark, ".")
 
 
-def _own_mark(number: str) -> str | None:
+def _evident_mark(number: str) -> str | None:
+    """Return the decimal mark that this number must have, or None if it could have either."""
     last = max(number.rfind("."), number.rfind(","))
     if last < 0 or _AMBIGUOUS.fullmatch(number):
         return None

@@ -1,121 +1,141 @@
-"""The tables in a text: Markdown, CSV and their kin, among titles, empty rows and a log's other lines."""
+"""Finds the Markdown, CSV and TSV tables in a text, among titles, empty rows and log lines."""
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
 from ...schemas import units
 from .. import limits
 from ..generic import field_names
 from . import numbers
 
+# What people write in a cell, instead of a value, when a run failed.
 FAILURE = re.compile(
     r"(?P<oom>.*(?:\boom\b|out ?of ?memory).*)|fail(?:ed|ure)?|error|crash(?:ed)?|time[d ]*out|traceback\b.*",
     re.I | re.S,
 )
-SAMPLE = 300  # lines that decide the delimiter
+SAMPLE_LINES = 300  # lines that decide the delimiter
 MAX_CELL_LINES = 500
 
-_RULE = re.compile(r"[\s:+]*-[\s:+-]*")
-_BARS = str.maketrans("│┃", "||")
+_MARKDOWN_RULE = re.compile(r"[\s:+]*-[\s:+-]*")
+_BOX_DRAWING_BARS = str.maketrans("│┃", "||")
 csv.field_size_limit(2**30)  # a cell may hold a whole traceback
+
+
+class AmbiguousNumber(NamedTuple):
+    line: int
+    text: str
 
 
 @dataclass
 class Table:
-    line: int
+    line: int  # of the header
     header: list[str]
     delimiter: str
     rows: list[tuple[int, list[str]]] = field(default_factory=list)  # each with its line
-    skipped: list[int] = field(default_factory=list)  # lines that have figures but not the header's cells
-    units: list[str] = field(default_factory=list)  # a row of them under the header
-    doubt: str | None = None  # a number such as 1,234 that nothing in the table explains
+    skipped: list[int] = field(default_factory=list)  # lines that have numbers but do not fit the header
+    units: list[str] = field(default_factory=list)  # from a row of units under the header
+    ambiguous: AmbiguousNumber | None = None  # the first number like 1,234, if no other shows the decimal mark
 
 
 def find(lines: Sequence[str]) -> list[Table]:
-    """Every table, in order. Its numbers come without separators, and with a decimal point."""
+    """Return every table in order, with its numbers rewritten to have a decimal point and no separators."""
     tables = _scan(lines, "|")
     taken = {number for table in tables for number in (table.line, *(line for line, _ in table.rows))}
     rest = ["" if number in taken else line for number, line in enumerate(lines, 1)] if taken else lines
-    scores = {delimiter: _score(rest, delimiter) for delimiter in "\t;,"}
+    scores = {delimiter: _count_cells(rest, delimiter) for delimiter in "\t;,"}
     best = max(scores, key=scores.__getitem__)
-    tables += _scan(rest, best) if scores[best] else _lone_column(lines)
+    tables += _scan(rest, best) if scores[best] else _single_column(lines)
     for table in tables:
         if lines[-1].strip() and table.rows and table.rows[-1][0] == len(lines) - 1 and not table.skipped:
             table.skipped.append(len(lines))
-        _settle_numbers(table)
+        _normalise_numbers(table)
     return sorted(tables, key=lambda table: table.line)
 
 
 def lacks_header(lines: Sequence[str]) -> bool:
-    """Whether the text is rows of figures with no names above them."""
+    """Whether the text is rows of numbers with no column names above them."""
     first = list(islice(filter(str.strip, lines), 20))
     for delimiter in "\t;,|":
         rows = [_cells(line, delimiter) for line in first]
-        if len({len(row) for row in rows}) == 1 and all(any(map(is_figure, row)) for row in rows):
+        if len({len(row) for row in rows}) == 1 and all(any(map(is_number, row)) for row in rows):
             return True
     return False
 
 
-def is_figure(cell: str) -> bool:
-    found = numbers.quantity(cell)
-    return bool(found and (not found.unit or units.canonical(found.unit)) and numbers.plain(found.number))
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with or without a known unit."""
+    quantity = numbers.quantity(cell)
+    return bool(
+        quantity and (not quantity.unit or units.canonical(quantity.unit)) and numbers.normalise(quantity.number)
+    )
 
 
-def _score(lines: Sequence[str], delimiter: str) -> int:
-    sample = [*islice((line for line in lines if delimiter in line), SAMPLE), ""]
+def _count_cells(lines: Sequence[str], delimiter: str) -> int:
+    """Count the cells that this delimiter finds in a sample of the lines. The right one finds the most."""
+    sample = [*islice((line for line in lines if delimiter in line), SAMPLE_LINES), ""]
     return sum(len(table.header) * len(table.rows) for table in _scan(sample, delimiter))
 
 
 def _scan(lines: Sequence[str], delimiter: str) -> list[Table]:
     tables: list[Table] = []
-    heading: Table | None = None  # it becomes a table once a row, or Markdown's rule, follows
+    pending: Table | None = None  # a header, which becomes a table once a row follows it
     previous: tuple[int, list[str]] = (0, [])
-    count = 0
-    for number, cells, whole in _split(lines, delimiter):
+    cell_count = 0
+    for number, cells, complete in _split(lines, delimiter):
         last = tables[-1] if tables else None
-        if all(cell in ("", "-") for cell in cells) and (delimiter != "|" or (last and last.rows and not heading)):
+        if all(cell in ("", "-") for cell in cells) and (delimiter != "|" or (last and last.rows and not pending)):
             continue
-        if delimiter == "|" and _RULE.fullmatch("".join(cells)):
+        if delimiter == "|" and _MARKDOWN_RULE.fullmatch("".join(cells)):
             if previous[0] == number - 1 and len(previous[1]) == len(cells):
                 if last and last.rows and last.rows[-1][0] == previous[0]:
                     last.rows.pop()
                 tables.append(Table(*previous, delimiter))
-                heading = None
-        elif not any(map(is_figure, cells)):
-            if heading and not heading.rows and _is_units(cells, heading):
-                heading.units = [units.canonical(cell.strip("()[]")) or "" for cell in cells]
-            elif last and not heading and [cell.lower() for cell in cells] == [cell.lower() for cell in last.header]:
-                pass
-            elif (home := heading or last) and whole and _is_empty_row(cells, home, previous[0] == number - 1):
-                home.rows.append((number, cells))
+                pending = None
+        elif not any(map(is_number, cells)):
+            if pending and not pending.rows and _is_units_row(cells, pending):
+                pending.units = [units.canonical(cell.strip("()[]")) or "" for cell in cells]
+            elif last and not pending and [cell.lower() for cell in cells] == [cell.lower() for cell in last.header]:
+                pass  # a repeated header
+            elif (
+                (table := pending or last)
+                and complete
+                and _is_row_without_numbers(cells, table, previous[0] == number - 1)
+            ):
+                table.rows.append((number, cells))
             elif _is_header(cells):
-                heading = Table(number, cells, delimiter)
-        elif heading and (row := _fit(cells, heading, whole)) and len(cells) >= len(_trimmed(heading.header)):
-            heading.rows.append((number, row))
-            tables.append(heading)
-            heading = None
-        elif last and (row := _fit(cells, last, whole)):
+                pending = Table(number, cells, delimiter)
+        elif (
+            pending
+            and (row := _fit_to_header(cells, pending, complete))
+            and len(cells) >= len(_trim_end(pending.header))
+        ):
+            pending.rows.append((number, row))
+            tables.append(pending)
+            pending = None
+        elif last and (row := _fit_to_header(cells, last, complete)):
             last.rows.append((number, row))
-            limits.CELLS.check(count := count + len(row))
-            heading = None
-        elif (home := last or heading) and (not whole or 2 * len(cells) >= len(home.header)):
-            home.skipped.append(number)
+            cell_count += len(row)
+            limits.CELLS.check(cell_count)
+            pending = None
+        elif (table := last or pending) and (not complete or 2 * len(cells) >= len(table.header)):
+            table.skipped.append(number)
         previous = number, cells
     return tables
 
 
 def _split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str], bool]]:
-    """Each line that has cells: its number, its cells, and whether it is known to be whole."""
+    """For each line that has cells, yield its number, its cells, and whether it is known to be complete."""
     index = 0
     while index < len(lines):
         line, number = lines[index], index + 1
         index += 1
         if delimiter == "|":
             line = line.strip().lstrip("> ")
-            line = line if line.isascii() else line.translate(_BARS)
+            line = line if line.isascii() else line.translate(_BOX_DRAWING_BARS)
             if "|" in line and any(cells := _cells(line, "|")):
                 yield number, cells, line.endswith("|") or not line.startswith("|")
         elif delimiter in line:
@@ -124,8 +144,10 @@ def _split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str
                 if end := next((i + 1 for i in ahead if lines[i].count('"') % 2), None):
                     line, index = "\n".join(lines[number - 1 : end]), end
             if any(cells := _cells(line, delimiter)):
-                cut = index == len(lines) and (line.count('"') % 2 or len(cells) < len(_cells(lines[-2], delimiter)))
-                yield number, cells, not cut
+                cut_off = index == len(lines) and (
+                    line.count('"') % 2 or len(cells) < len(_cells(lines[-2], delimiter))
+                )
+                yield number, cells, not cut_off
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -138,82 +160,89 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells or line.split(delimiter)]
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def _trim_end(cells: list[str]) -> list[str]:
     return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
 
 
-def _fit(cells: list[str], table: Table, whole: bool) -> list[str] | None:
-    """The cells under the table's header. Spreadsheets add and drop empty ones at the end."""
+def _fit_to_header(cells: list[str], table: Table, complete: bool) -> list[str] | None:
+    """Pad or trim a row to the header's width, as spreadsheets add and drop empty cells. None if it cannot fit."""
     width = len(table.header)
-    short = len(cells) < (width if table.delimiter == "|" else len(_trimmed(table.header)) // 2 + 1)
+    short = len(cells) < (width if table.delimiter == "|" else len(_trim_end(table.header)) // 2 + 1)
     if len(cells) < width and table.rows and not FAILURE.fullmatch(cells[-1]):
-        short = short or any(map(is_figure, table.rows[0][1][len(cells) :]))  # it may lack any of its figures
-    if not whole or short or any(cells[len(_trimmed(table.header)) :]):
+        short = short or any(map(is_number, table.rows[0][1][len(cells) :]))  # any of its values may be the missing one
+    if not complete or short or any(cells[len(_trim_end(table.header)) :]):
         return None
     return (cells + [""] * width)[:width]
 
 
 def _is_header(cells: list[str]) -> bool:
-    given = [cell for cell in cells if cell]
-    wordy = any(len(name) > 80 or name.count(" ") > 7 or re.search(r"[{}]|\S ?[=:] *\d", name) for name in given)
-    return len(given) >= max(2, len(_trimmed(cells)) / 2) and not wordy
+    names = [cell for cell in cells if cell]
+    is_prose = any(len(name) > 80 or name.count(" ") > 7 or re.search(r"[{}]|\S ?[=:] *\d", name) for name in names)
+    return len(names) >= max(2, len(_trim_end(cells)) / 2) and not is_prose
 
 
-def _is_empty_row(cells: list[str], table: Table, adjoining: bool) -> bool:
-    """A row with no figures, such as `int4, OOM, N/A`, and not the next header."""
-    gaps = [
+def _is_row_without_numbers(cells: list[str], table: Table, adjacent: bool) -> bool:
+    """Whether these cells are a data row such as `int4, OOM, N/A`, rather than the next table's header."""
+    missing = [
         cell
         for cell in cells[1:]
         if cell.lower() in numbers.BLANK or numbers.NOT_FINITE.fullmatch(cell) or FAILURE.fullmatch(cell)
     ]
-    listing = table.header[-1].lower() == "value" and cells[-1].lower() != "value"  # Model, llama
-    excused = adjoining and _names_figures(table.header) and not _names_figures(cells)  # b, skipped, skipped
+    text_value = table.header[-1].lower() == "value" and cells[-1].lower() != "value"  # such as `Model, llama`
+    # Such as `b, skipped, skipped`.
+    text_for_numbers = adjacent and _has_field_names(table.header) and not _has_field_names(cells)
     return (
         len(cells) == len(table.header)
-        and (listing or excused or any(gaps))
-        and all(table.header[1 : len(_trimmed(cells))])
+        and (text_value or text_for_numbers or any(missing))
+        and all(table.header[1 : len(_trim_end(cells))])
     )
 
 
-def _names_figures(cells: list[str]) -> bool:
+def _has_field_names(cells: list[str]) -> bool:
+    """Whether any cell looks like the name of a metric or a condition."""
     return any(
-        field_names.MEASURED.search(cell) or field_names.parse(cell).unit or field_names.condition_of(cell)
+        field_names.METRIC_HINT.search(cell) or field_names.parse(cell).unit or field_names.condition_of(cell)
         for cell in cells
     )
 
 
-def _is_units(cells: list[str], table: Table) -> bool:
-    given = [cell.strip("()[]") for cell in cells if cell.lower() not in numbers.BLANK]
-    return len(cells) == len(table.header) and 2 * sum(map(bool, map(units.canonical, given))) > len(given)
+def _is_units_row(cells: list[str], table: Table) -> bool:
+    filled = [cell.strip("()[]") for cell in cells if cell.lower() not in numbers.BLANK]
+    return len(cells) == len(table.header) and 2 * sum(map(bool, map(units.canonical, filled))) > len(filled)
 
 
-def _lone_column(lines: Sequence[str]) -> list[Table]:
+def _single_column(lines: Sequence[str]) -> list[Table]:
+    """Return the text as a table if it is one name above a column of numbers."""
     cells = ((number, line.strip().strip('"')) for number, line in enumerate(lines, 1) if line.strip())
     line, name = next(cells, (0, ""))
     table = Table(line, [name], "")
     for number, cell in cells:
-        if is_figure(cell) or cell.lower() in numbers.BLANK or numbers.NOT_FINITE.fullmatch(cell):
+        if is_number(cell) or cell.lower() in numbers.BLANK or numbers.NOT_FINITE.fullmatch(cell):
             table.rows.append((number, [cell]))
         elif cell != name:
             return []
-    return [table] if table.rows and len(name) < 60 and not is_figure(name) and not re.search("[\t,;]", name) else []
+    return [table] if table.rows and len(name) < 60 and not is_number(name) and not re.search("[\t,;]", name) else []
 
 
-def _settle_numbers(table: Table) -> None:
+def _normalise_numbers(table: Table) -> None:
+    """Rewrite the table's numbers in place. The decimal mark is the column's, or else the table's."""
     if table.delimiter != ";" and not any("," in cell or " " in cell for _, row in table.rows for cell in row):
         return
     columns = [[numbers.quantity(row[i]) for _, row in table.rows] for i in range(len(table.header))]
-    marks = [numbers.decimal_mark(one.number for one in column if one) for column in columns]
-    usual = max(".,", key=marks.count) if any(marks) else None
-    for index, (column, own) in enumerate(zip(columns, marks, strict=True)):
-        for (line, row), one in zip(table.rows, column, strict=True):
-            if not one or (usual == "." and own == "," and len(one.number) <= 3):  # 0,1 may be a list of devices
+    marks = [numbers.decimal_mark(quantity.number for quantity in column if quantity) for column in columns]
+    table_mark = max(".,", key=marks.count) if any(marks) else None
+    for index, (column, column_mark) in enumerate(zip(columns, marks, strict=True)):
+        for (line, row), quantity in zip(table.rows, column, strict=True):
+            # `0,1` may be a list of devices.
+            if not quantity or (table_mark == "." and column_mark == "," and len(quantity.number) <= 3):
                 continue
             if (
-                not (own or usual)
-                and ("," in one.number or table.delimiter == ";")
-                and numbers.is_ambiguous(one.number)
+                not (column_mark or table_mark)
+                and ("," in quantity.number or table.delimiter == ";")
+                and numbers.is_ambiguous(quantity.number)
             ):
-                table.doubt = table.doubt or f"Line {line}: {one.number}"
-            for part in filter(None, one[:2]):
-                row[index] = row[index].replace(part, numbers.plain(part, own or usual or ".") or part, 1)
+                table.ambiguous = table.ambiguous or AmbiguousNumber(line, quantity.number)
+            for part in filter(None, (quantity.number, quantity.spread)):
+                row[index] = row[index].replace(
+                    part, numbers.normalise(part, column_mark or table_mark or ".") or part, 1
+                )

@@ -173,4 +173,4 @@ def test_unpacking_is_bounded(monkeypatch):
         archive.writestr("b", bytes(600))
     for content in (gzip.compress(bytes(2000)), packed.getvalue()):
         with pytest.raises(RefusedError, match="larger than the limit"):
-            archives.unpacked(content, print)
+            archives.unpack(content, print)

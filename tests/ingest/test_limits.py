@@ -119,7 +119,7 @@ def test_a_long_line_is_read_or_refused(name):
 
 def test_marks_in_quotes_count_toward_no_limit(monkeypatch):
     for name in ("CONTAINERS", "VALUES"):
-        monkeypatch.setattr(limits, name, replace(getattr(limits, name), most=50))
+        monkeypatch.setattr(limits, name, replace(getattr(limits, name), maximum=50))
     assert read(json.dumps({"ttft_ms": 1, "response": '{[a, \\"' * 10 + "{[," * 60}).encode()).trials
 
 
@@ -146,8 +146,8 @@ def test_an_overlong_line_costs_only_itself():
     ids=lambda value: value[:12],
 )
 def test_each_limit_is_named(monkeypatch, limit, content):
-    monkeypatch.setattr(limits, limit, lower := replace(getattr(limits, limit), most=100))
-    with pytest.raises(RefusedError, match=f"limit of 100 {lower.what}"):
+    monkeypatch.setattr(limits, limit, lower := replace(getattr(limits, limit), maximum=100))
+    with pytest.raises(RefusedError, match=f"limit of 100 {lower.noun}"):
         read(content.encode())
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from inferdeck.ingest.detection import read
-from inferdeck.ingest.formats import TOOLS
+from inferdeck.ingest.formats import TOOL_READERS
 from inferdeck.schemas.result import as_document
 
 FILES = Path(__file__).parent / "tools"
@@ -153,7 +153,7 @@ WAYS = {
 
 
 def test_every_reader_has_a_file():
-    assert {reader.NAME for reader in TOOLS} - {Path(name).stem for name in EXPECTED} == {
+    assert {reader.NAME for reader in TOOL_READERS} - {Path(name).stem for name in EXPECTED} == {
         "diffusion-bench",
         "atlas-steps",
     }

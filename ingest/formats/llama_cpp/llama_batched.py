@@ -1,16 +1,20 @@
 """llama-batched-bench, and ik_llama.cpp's sweep-bench, whose table looks alike: a trial for each row."""
 
 from ....schemas.records import Trial
-from ...parsing import fields
+from ...extract.conditions import as_conditions, condition_value, settings_of
+from ...extract.failures import crash_status
+from ...extract.measurements import drop_missing
+from ...parsing.arguments import parse_arguments
 from ...parsing.document import Document
-from ...parsing.fields import Field, measured, setting, settings, stated
-from ...serving import assignments
+from ...parsing.fields import Field
+from ...parsing.records import find_records, find_tables, has_records, table_rows
 from . import llama_log
 
 NAME, VERSION = "llama-batched-bench", 1
 
-COLUMNS, KEYS = ("PP", "TG", "S_PP t/s", "S_TG t/s"), ("pp", "tg", "speed_pp", "speed_tg")
-NUMBERS = {  # (Markdown, JSON lines): (metric, unit)
+COLUMNS = ("PP", "TG", "S_PP t/s", "S_TG t/s")
+KEYS = ("pp", "tg", "speed_pp", "speed_tg")
+METRIC_FIELDS = {  # (Markdown, JSON lines): (metric, unit)
     ("T_PP s", "t_pp"): ("prefill_time", "s"),
     ("S_PP t/s", "speed_pp"): ("prefill_throughput", "tokens/s"),
     ("S_TG t/s", "speed_tg"): ("decode_throughput", "tokens/s"),
@@ -21,38 +25,47 @@ NOT_SETTINGS = r"pp|tg|pl|b|n_kv|t|speed|(t|s|speed)_.*"
 
 
 def recognises(document: Document) -> bool:
-    return bool(fields.tables(document, *COLUMNS)) or fields.holds(document, *KEYS)
+    return bool(find_tables(document, *COLUMNS)) or has_records(document, *KEYS)
 
 
 def read(document: Document) -> list[Trial]:
-    runs = {line.line: run for run in llama_log.runs(document) for line in run.lines}
-    trials = [_trial(row, runs[row.line or 1], _settings(row)) for row in fields.records(document, *KEYS)]
-    for table in fields.tables(document, *COLUMNS):
+    runs = llama_log.runs_by_line(document)
+    trials = [_trial(row, runs[row.line or 1], _settings(row)) for row in find_records(document, *KEYS)]
+    for table in find_tables(document, *COLUMNS):
         run = runs[table.line]
         above = reversed(document.lines[max(0, table.line - 8) : table.line])
         heading = next((line for line in above if "n_kv_max" in line.lower()), "")
-        own = _settings(Field(assignments(heading.replace(" = ", "=")), "", document))
-        trials += [_trial(row, run, own) for row in fields.rows(document, table)]
+        settings = _settings(Field(parse_arguments(heading.replace(" = ", "=")), "", document))
+        trials += [_trial(row, run, settings) for row in table_rows(document, table)]
         if not table.rows:
             document.note(f"The table at line {table.line} has no rows: the run did not finish.")
-            status = "oom" if llama_log.OUT_OF_MEMORY.search(run.text) else "failed"
-            trials.append(Trial(run.conditions() | own, status, run.measurements()))
+            status = crash_status(run.text)
+            trials.append(Trial(run.conditions() | settings, status, run.measurements()))
     if any(trial.conditions.get("batch_size", "1") != "1" for trial in trials):
-        document.note("Speeds are summed over a batch's sequences, and times are the whole batch's.")
+        document.note("Speeds are summed over a batch's sequences, and times cover the whole batch.")
     return trials
 
 
 def _settings(record: Field) -> dict[str, str]:
-    own = settings(record, NOT_SETTINGS)
-    return own | {key: llama_log.switch(own[key]) or "" for key in own if key.startswith(("flash_attn", "is_"))}
+    settings = settings_of(record, NOT_SETTINGS)
+    return settings | {
+        key: llama_log.normalise_switch(settings[key]) or ""
+        for key in settings
+        if key.startswith(("flash_attn", "is_"))
+    }
 
 
-def _trial(row: Field, run: llama_log.Run, own: dict[str, str]) -> Trial:
-    batch = setting(row.at("B", "pl"))
-    depth = "0" if batch else setting(row["N_KV"])  # with a batch, N_KV is only the cache that the row needs
-    workload = stated(
-        prompt_len=setting(row["PP"]), output_len=setting(row["TG"]), batch_size=batch or "1", depth=depth
+def _trial(row: Field, run: llama_log.Run, settings: dict[str, str]) -> Trial:
+    batch = condition_value(row.at("B", "pl"))
+    depth = "0" if batch else condition_value(row["N_KV"])  # with a batch, N_KV is only the cache that the row needs
+    workload = as_conditions(
+        prompt_len=condition_value(row["PP"]),
+        output_len=condition_value(row["TG"]),
+        batch_size=batch or "1",
+        depth=depth,
     )
-    found = measured(*(row.at(*keys).measure(name, unit) for keys, (name, unit) in NUMBERS.items()))
-    conditions = run.conditions("type_k", "type_v") | workload | own
-    return Trial(conditions, "ok", [one for one in found if one.value] + run.measurements())
+    measurements = drop_missing(*(row.at(*keys).measure(name, unit) for keys, (name, unit) in METRIC_FIELDS.items()))
+    conditions = run.conditions("type_k", "type_v") | workload | settings
+    return Trial(
+        conditions, "ok", [measurement for measurement in measurements if measurement.value] + run.measurements()
+    )

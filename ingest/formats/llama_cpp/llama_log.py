@@ -1,22 +1,23 @@
-"""What llama.cpp's programs print while they load a model, whichever program it is."""
+"""Parses what every llama.cpp program prints while it loads a model: the model, device, settings and sizes."""
 
 import re
 from dataclasses import dataclass, field
 
 from ....schemas.records import Measurement
+from ...extract.conditions import as_conditions
+from ...extract.measurements import derived, drop_missing
 from ...parsing.document import Document
-from ...parsing.fields import Field, at_line, derived, measured, stated
+from ...parsing.fields import Field, at_line
 from ...parsing.numbers import NUMBER
 
 ENGINE = "llama.cpp"
-OUT_OF_MEMORY = re.compile(r"out ?of ?(?:device|host)? ?memory|failed to allocate|allocation of size \d+ failed", re.I)
 
 _QUANT = re.compile(r"[-._]((?:UD-)?(?:[IT]?Q\d\w*|B?FP?16|FP?32|MXFP4\w*))$", re.I)
 _SIZES = {"Small": "S", "Medium": "M", "Large": "L"}
-_STARTS = re.compile(
+_RUN_START = re.compile(
     r"build ?[:=] \d+ \(|(?:cuda_init|vulkan): found|loaded meta data|loading model '|tokenizing", re.I
 )
-_ENDS = re.compile(r"final estimate|eval time =|same top p:|\| *t/s *\||S_TG t/s|generation: .{1,30} t/s", re.I)
+_RESULT_LINE = re.compile(r"final estimate|eval time =|same top p:|\| *t/s *\||S_TG t/s|generation: .{1,30} t/s", re.I)
 _FILE = re.compile(r"(?:tensors from|loading model) '?(.{1,1000}?\.gguf)", re.I)
 _TYPE = re.compile(r"(?:file type|model ftype) += (.+)", re.I)
 _SIZE = re.compile(rf"(?:file|model) size += +({NUMBER}) ([GM]iB)", re.I)
@@ -30,92 +31,108 @@ _SETTING = re.compile(r": (n_ctx|n_batch|n_ubatch|flash_attn) += (\w+)\s*$|offlo
 
 @dataclass
 class Run:
-    """One start of a program."""
+    """The part of a log from one start of a program to the next."""
 
     lines: list[Field] = field(default_factory=list)
     devices: dict[str, str] = field(default_factory=dict)
     model: dict[str, str] = field(default_factory=dict)  # file and type
     settings: dict[str, str] = field(default_factory=dict)
-    sizes: list[Measurement] = field(default_factory=list)
-    caches: list[Measurement] = field(default_factory=list)  # sliding-window models have two
+    load_measurements: list[Measurement] = field(default_factory=list)  # the model's size and load time
+    kv_caches: list[Measurement] = field(default_factory=list)  # sliding-window models have two
 
     @property
     def text(self) -> str:
         return "\n".join(line.value for line in self.lines)
 
     def conditions(self, *keys: str) -> dict[str, str]:
-        """What ran, with these of its settings."""
-        model, quant = identity(self.model.get("file"), self.model.get("type"))
-        chosen = {key: self.settings.get(key) for key in keys}
-        return stated(
-            model=model, quant=quant, engine=ENGINE, device=", ".join(self.devices.values()) or None, **chosen
+        """Return the model, quantisation, engine and device, and the settings named by `keys`."""
+        model, quant = model_and_quant(self.model.get("file"), self.model.get("type"))
+        settings = {key: self.settings.get(key) for key in keys}
+        return as_conditions(
+            model=model, quant=quant, engine=ENGINE, device=", ".join(self.devices.values()) or None, **settings
         )
 
     def measurements(self) -> list[Measurement]:
-        if len(self.caches) < 2:
-            return self.sizes + self.caches
-        formula = " + ".join(one.pointer for one in self.caches)
-        return self.sizes + measured(derived("kv_cache_bytes", sum(one.value for one in self.caches), formula))
+        """Return the model's size, its load time, and the total size of its KV caches."""
+        if len(self.kv_caches) < 2:
+            return self.load_measurements + self.kv_caches
+        formula = " + ".join(cache.pointer for cache in self.kv_caches)
+        return self.load_measurements + drop_missing(
+            derived("kv_cache_bytes", sum(cache.value for cache in self.kv_caches), formula)
+        )
 
 
-def runs(document: Document) -> list[Run]:
-    found, ended, draft, loads = [Run()], False, False, 0
+def split_runs(document: Document) -> list[Run]:
+    """Split a log into runs. A start-up line begins a new run once the present one has printed a result."""
+    runs = [Run()]
+    has_result = in_draft_model = has_loaded = False
     for number, text in enumerate(document.lines, 1):
-        if ended and _STARTS.search(text):
-            found.append(Run())
-            ended, draft, loads = False, False, 0
-        run, line = found[-1], at_line(document, number, text)
+        if has_result and _RUN_START.search(text):
+            runs.append(Run())
+            has_result = in_draft_model = has_loaded = False
+        run = runs[-1]
+        line = at_line(document, number, text)
         run.lines.append(line)
-        draft = draft or "loading draft model" in text
-        if "loaded meta data" in text and not draft:
-            loads += 1
-            if loads > 1:  # the load before this one came to nothing
-                run.model, run.settings, run.sizes, run.caches = {}, {}, [], []
-        if len(text) < 1000 and not draft:
-            _take(run, line)
-        ended = ended or bool(_ENDS.search(text[:1000]))
-    return found
+        in_draft_model = in_draft_model or "loading draft model" in text
+        if "loaded meta data" in text and not in_draft_model:
+            if has_loaded:  # the previous load gave no result, so forget it
+                run.model, run.settings, run.load_measurements, run.kv_caches = {}, {}, [], []
+            has_loaded = True
+        if len(text) < 1000 and not in_draft_model:
+            _parse_line(run, line)
+        has_result = has_result or bool(_RESULT_LINE.search(text[:1000]))
+    return runs
 
 
-def identity(path: str | None, file_type: str | None) -> tuple[str | None, str | None]:
-    """The model and its quantisation. A file's name says more than its type: Q4_K_M_IMAT, UD-Q4_K_XL."""
+def runs_by_line(document: Document) -> dict[int, Run]:
+    """Return the run that each line number belongs to."""
+    return {field.line: run for run in split_runs(document) for field in run.lines}
+
+
+def model_and_quant(path: str | None, file_type: str | None) -> tuple[str | None, str | None]:
+    """Return both, preferring the file's name, which is more specific than its type: Q4_K_M_IMAT, UD-Q4_K_XL."""
     stem = re.sub(r"(-\d{5}-of-\d{5})?\.(gguf|bin)$", "", re.split(r"[/\\]", path or "")[-1], flags=re.I)
-    found = _QUANT.search(stem)
-    model = stem[: found.start()] if found else stem
-    quant = found[1].upper() if found else file_type and _quant(file_type)
+    match = _QUANT.search(stem)
+    model = stem[: match.start()] if match else stem
+    quant = match[1].upper() if match else file_type and _quant_from_file_type(file_type)
     return (None if model in ("", "ggml-model", "model") else model), quant or None
 
 
-def switch(value: str | None) -> str | None:
-    words = {"0": "false", "off": "false", "disabled": "false", "1": "true", "on": "true", "enabled": "true"}
-    return value and (words | {"-1": "default", "auto": "default"}).get(value.lower(), value.lower())
+def normalise_switch(value: str | None) -> str | None:
+    """Spell an on/off setting as `true`, `false` or `default`."""
+    spellings = {"0": "false", "off": "false", "disabled": "false", "1": "true", "on": "true", "enabled": "true"}
+    return value and (spellings | {"-1": "default", "auto": "default"}).get(value.lower(), value.lower())
 
 
-def _quant(file_type: str) -> str:
+def _quant_from_file_type(file_type: str) -> str:
     name = re.sub(r"^(mostly|all) | \(guessed\)| - [\d.]+ bpw| MoE", "", file_type.strip(), flags=re.I)
     name = re.sub(r" - (Small|Medium|Large)", lambda size: f"_{_SIZES[size[1].title()]}", name, flags=re.I)
     return {"IQ3_S MIX": "IQ3_M", "Q2_K_M": "Q2_K"}.get(name.upper(), name.upper())
 
 
-def _take(run: Run, line: Field) -> None:
+def _parse_line(run: Run, line: Field) -> None:
+    """Add what one line says to the run."""
     text = line.value
-    if found := _DEVICE.search(text):
-        run.devices[found[1] or found[3]] = found[2] or found[4]
-    elif found := _METAL.search(text):
-        run.devices["0"] = found[1].strip()
-    elif found := _FILE.search(text):
-        run.model["file"] = found[1]
-    elif found := _TYPE.search(text):
-        run.model["type"] = found[1]
-    elif found := _SIZE.search(text):
-        run.sizes += measured(line.part(found[1]).measure("model_bytes", f"{found[2][0].upper()}iB"))
-    elif found := _LOAD.search(text):
-        run.sizes += measured(line.part(found[1]).measure("load_time", "ms"))
-    elif found := _KV.search(text):
-        run.caches += measured(line.part(found[1]).measure("kv_cache_bytes", "MiB"))
+    if match := _DEVICE.search(text):
+        run.devices[match[1] or match[3]] = match[2] or match[4]
+    elif match := _METAL.search(text):
+        run.devices["0"] = match[1].strip()
+    elif match := _FILE.search(text):
+        run.model["file"] = match[1]
+    elif match := _TYPE.search(text):
+        run.model["type"] = match[1]
+    elif match := _SIZE.search(text):
+        run.load_measurements += drop_missing(
+            line.with_value(match[1]).measure("model_bytes", f"{match[2][0].upper()}iB")
+        )
+    elif match := _LOAD.search(text):
+        run.load_measurements += drop_missing(line.with_value(match[1]).measure("load_time", "ms"))
+    elif match := _KV.search(text):
+        run.kv_caches += drop_missing(line.with_value(match[1]).measure("kv_cache_bytes", "MiB"))
         if types := _KV_TYPES.search(text):
             run.settings |= {"type_k": types[1].lower(), "type_v": types[2].lower()}
-    elif found := _SETTING.search(text):
-        key = (found[1] or "gpu_layers").lower()
-        run.settings[key] = (switch(found[2]) if key == "flash_attn" else found[2]) or found[3]
-        run.caches = [] if key == "n_ctx" else run.caches  # a new context has new caches
+    elif match := _SETTING.search(text):
+        key = (match[1] or "gpu_layers").lower()
+        run.settings[key] = (normalise_switch(match[2]) if key == "flash_attn" else match[2]) or match[3]
+        if key == "n_ctx":  # a new context has new caches
+            run.kv_caches = []

@@ -3,10 +3,12 @@
 import re
 
 from ....schemas.records import Trial
-from ...parsing import fields
+from ...extract.conditions import as_conditions
+from ...extract.series import series_from_records
 from ...parsing.document import Document
-from ...parsing.fields import Field, sampled, stated
+from ...parsing.fields import Field
 from ...parsing.numbers import NUMBER
+from ...parsing.records import find_objects
 from . import llama_log, llama_perplexity
 
 NAME, VERSION = "llama-timings", 1
@@ -31,55 +33,60 @@ _PROGRAM = re.compile(r"llama_(print_timings|perf_)", re.I)
 
 
 def recognises(document: Document) -> bool:
-    return bool(_logs(document) or _replies(document))
+    return bool(_timed_runs(document) or _replies(document))
 
 
 def read(document: Document) -> list[Trial]:
     document.note("llama.cpp's prompt time leaves out queueing and cached tokens, so it is prefill time, not TTFT.")
     trials = []
-    for run, requests in _logs(document):
-        trials.append(Trial(run.conditions(*SETTINGS), "ok", run.measurements(), [sampled(requests, REQUEST)]))
+    for run, requests in _timed_runs(document):
+        trials.append(
+            Trial(run.conditions(*SETTINGS), "ok", run.measurements(), [series_from_records(requests, REQUEST)])
+        )
         if not run.model and len(requests) > 1:
-            document.note(f"The timings from line {requests[0].line} on name no model, and count as one run's.")
+            document.note(f"The timings from line {requests[0].line} on name no model, and are read as one run.")
     if not trials:  # a verbose server logs its replies too
         by_model: dict[str | None, list[Field]] = {}
         for reply in _replies(document):
             by_model.setdefault(reply["model"].text(), []).append(reply["timings"])
         for path, timings in by_model.items():
-            model, quant = llama_log.identity(path, None)
-            conditions = stated(model=model, quant=quant, engine=llama_log.ENGINE)
-            trials.append(Trial(conditions, "ok", [], [sampled(timings, REQUEST)]))
+            model, quant = llama_log.model_and_quant(path, None)
+            conditions = as_conditions(model=model, quant=quant, engine=llama_log.ENGINE)
+            trials.append(Trial(conditions, "ok", [], [series_from_records(timings, REQUEST)]))
     return trials
 
 
 def _replies(document: Document) -> list[Field]:
-    return [reply for reply in fields.objects(document, "timings") if reply["timings"].has("predicted_per_second")]
+    return [reply for reply in find_objects(document, "timings") if reply["timings"].has("predicted_per_second")]
 
 
-def _logs(document: Document) -> list[tuple[llama_log.Run, list[Field]]]:
-    """llama-perplexity and the benchmarks end with a timing block too, but it times no request."""
+def _timed_runs(document: Document) -> list[tuple[llama_log.Run, list[Field]]]:
+    """Return each run with its requests. llama-perplexity and the benchmarks print timings too, but of no request."""
     if not document.mentions("eval time =", "t/s | generation:"):
         return []
-    runs = [run for run in llama_log.runs(document) if not llama_perplexity.scores(run)]
+    runs = [run for run in llama_log.split_runs(document) if not llama_perplexity.is_perplexity_run(run)]
     return [(run, requests) for run in runs if (requests := _requests(run))]
 
 
 def _requests(run: llama_log.Run) -> list[Field]:
     blocks: list[Field] = []
-    benchmark = "s_tg" in run.text.lower() or "speed_tg" in run.text
+    is_benchmark = "s_tg" in run.text.lower() or "speed_tg" in run.text
     for line in run.lines:
         text = line.value[-400:]
-        if found := _BRIEF.search(text):
+        if match := _BRIEF.search(text):
             blocks.append(
-                line.part({"prompt_per_second": line.part(found[1]), "predicted_per_second": line.part(found[2])})
+                line.with_value(
+                    {"prompt_per_second": line.with_value(match[1]), "predicted_per_second": line.with_value(match[2])}
+                )
             )
-        elif (found := _EVAL.search(text)) and not benchmark:
-            phase = "prompt" if found[1] else "predicted"
-            if found[1] or not blocks or blocks[-1].has("predicted_n"):
-                blocks.append(line.part({}))
-            if line.part(found[2]).number():  # "0.00 ms / 1 runs" means that nothing was processed
-                parts = zip(("ms", "n", "per_second"), found.groups()[1:], strict=True)
-                blocks[-1].value.update({f"{phase}_{key}": line.part(value) for key, value in parts})
-        elif blocks and (found := _TOTAL.search(text)) and not _PROGRAM.search(text):  # llama-cli's includes waiting
-            blocks[-1].value["total_ms"] = line.part(found[1])
-    return [Field(block.value, block.pointer, block.document) for block in blocks if block.value]
+        elif (match := _EVAL.search(text)) and not is_benchmark:
+            phase = "prompt" if match[1] else "predicted"
+            if match[1] or not blocks or blocks[-1].has("predicted_n"):
+                blocks.append(line.with_value({}))
+            if line.with_value(match[2]).number():  # "0.00 ms / 1 runs" means that nothing was processed
+                parts = zip(("ms", "n", "per_second"), match.groups()[1:], strict=True)
+                blocks[-1].value.update({f"{phase}_{key}": line.with_value(value) for key, value in parts})
+        elif blocks and (match := _TOTAL.search(text)) and not _PROGRAM.search(text):  # llama-cli's includes waiting
+            blocks[-1].value["total_ms"] = line.with_value(match[1])
+    # Fresh fields, since `has` cached a block's keys before all were added.
+    return [block.with_value(block.value) for block in blocks if block.value]

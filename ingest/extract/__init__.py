@@ -1,0 +1,1 @@
+"""What readers call to turn parsed fields into conditions, measurements, series and statuses."""

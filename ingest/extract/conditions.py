@@ -1,0 +1,47 @@
+"""Turns fields into a trial's conditions."""
+
+import re
+from functools import lru_cache
+
+from ..parsing import numbers
+from ..parsing.document import fold
+from ..parsing.fields import Field
+
+
+def as_conditions(**fields: Field | str | None) -> dict[str, str]:
+    """Return the arguments as conditions, leaving out those that the file does not state."""
+    texts = {key: field.text() if isinstance(field, Field) else field for key, field in fields.items()}
+    return {key: text for key, text in texts.items() if text is not None}
+
+
+def condition_value(field: Field) -> str | None:
+    """Spell a value the same way for JSON, tables and logs: `8.0` becomes `8`, and `True` becomes `true`."""
+    if type(field.value) is int:
+        return str(field.value)
+    text = None if isinstance(field.value, dict | list) else field.text()
+    if text is None or (text.lower() in numbers.BLANK and text != "none"):
+        return None
+    return text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+
+
+def load_limit(field: Field) -> str:
+    """Return a request rate or a concurrency limit. Tools write none, null or infinity for `unlimited`."""
+    text = condition_value(field) or "none"
+    return "unlimited" if text.lower() in ("none", "inf", "infinity", "not set") else text
+
+
+def settings_of(record: Field, skip: str) -> dict[str, str]:
+    """Return a record's scalar members as conditions under their own keys, except keys that match the regex `skip`."""
+    if not isinstance(record.value, dict):
+        return {}
+    settings = {}
+    for key in _keys_to_keep(tuple(record.value), skip):
+        field = record[key]
+        if not isinstance(field.value, dict | list):
+            settings[fold(key)] = condition_value(field)
+    return as_conditions(**settings)
+
+
+@lru_cache(maxsize=64)  # records of one kind have the same keys
+def _keys_to_keep(keys: tuple[str, ...], skip: str) -> list[str]:
+    return [key for key in keys if key and not re.fullmatch(skip, fold(key))]

@@ -1,0 +1,42 @@
+"""Turns fields into a trial's measurements."""
+
+from collections.abc import Mapping
+
+from ...schemas import stats
+from ...schemas.metrics import metric
+from ...schemas.records import Measurement
+from ..parsing.fields import Field
+
+MetricTable = Mapping[str, tuple[str, str]]  # the field's key: (its metric, the unit that the file uses)
+
+
+def drop_missing(*measurements: Measurement | None) -> list[Measurement]:
+    return [measurement for measurement in measurements if measurement]
+
+
+def measure_all(record: Field, table: MetricTable) -> list[Measurement]:
+    """Return a measurement for each field of the table that the record has."""
+    return drop_missing(*(record[key].measure(name, unit) for key, (name, unit) in table.items()))
+
+
+def measure_statistics(record: Field, name: str, unit: str, basis: str | None = None) -> list[Measurement]:
+    """Return the measurements in an object of one metric's statistics, such as {"avg": 3, "p99": 5}."""
+    by_stat = ((stats.canonical(key), field) for key, field in record.members().items())
+    return drop_missing(*(field.measure(name, unit, stat, basis) for stat, field in by_stat if stat))
+
+
+def measure_prefixed(record: Field, table: MetricTable) -> list[Measurement]:
+    """Return the measurements whose keys are a statistic followed by a key of the table, such as `p99_ttft_ms`."""
+    measurements = []
+    for key in record.names():
+        prefix, _, rest = key.lower().partition("_")
+        if rest in table and (stat := stats.canonical(prefix)):
+            measurements.append(record[key].measure(*table[rest], stat))
+    return drop_missing(*measurements)
+
+
+def derived(name: str, value: float | None, formula: str, basis: str | None = None) -> Measurement | None:
+    """Return a measurement that a reader calculated from other fields. `value` is in the metric's unit."""
+    if value is None:
+        return None
+    return Measurement(name, "value", value, metric(name).unit, "derived", formula, basis=basis)

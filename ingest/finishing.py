@@ -1,0 +1,41 @@
+"""The rules that apply to every trial, whichever reader made it."""
+
+from dataclasses import replace
+
+from ..schemas.conditions import LOCATIONS, is_secret
+from ..schemas.records import Measurement, Series, Trial
+from .parsing.document import Document
+from .summaries import summarise
+
+
+def finish_trial(trial: Trial, document: Document) -> Trial:
+    """Drop secrets, empty columns and duplicate measurements, and add the summaries that the file does not state."""
+    series = _drop_empty_columns(trial.series)
+    # The first of each is kept. Some tools state a value twice, as `median` and `p50`.
+    measurements: dict[tuple[str, str, str | None], Measurement] = {}
+    for measurement in (*trial.measurements, *summarise(series)):
+        measurements.setdefault((measurement.metric, measurement.stat, measurement.basis), measurement)
+    return Trial(_allowed_conditions(trial, document), trial.status, list(measurements.values()), series)
+
+
+def _allowed_conditions(trial: Trial, document: Document) -> dict[str, str]:
+    """Return the conditions without secrets, and with the reserved keys `study` and `source` renamed."""
+    conditions = {}
+    for key, value in trial.conditions.items():
+        if is_secret(key):
+            document.note(f"{key!r} looks like a secret, so it is not a condition. The stored original still has it.")
+        elif key in LOCATIONS:
+            document.note(f"The condition {key!r} is named {key}_name here, since {key} says where a trial is stored.")
+            conditions[f"{key}_name"] = value
+        else:
+            conditions[key] = value
+    return conditions
+
+
+def _drop_empty_columns(all_series: list[Series]) -> list[Series]:
+    kept = []
+    for series in all_series:
+        values = {name: column for name, column in series.values.items() if any(value is not None for value in column)}
+        if values:
+            kept.append(replace(series, values=values))
+    return kept

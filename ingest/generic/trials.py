@@ -1,0 +1,209 @@
+"""Builds trials from the records of an unknown format, once their fields are mapped."""
+
+import math
+import re
+from dataclasses import replace
+
+from ...schemas import units
+from ...schemas.metrics import METRICS, TIME_FAMILIES, metric
+from ...schemas.records import FieldMapping, Measurement, Series, Trial
+from .. import limits
+from ..extract.conditions import as_conditions, condition_value
+from ..extract.failures import mark_failed_requests, with_counted_error_rate
+from ..extract.measurements import derived, drop_missing
+from ..extract.series import with_pointers
+from ..parsing import numbers
+from ..parsing.fields import Field
+from ..parsing.tables import FAILURE, is_number
+from . import field_names, statuses
+from .mapping import UNITLESS, unit_of
+from .shapes import Record
+
+_PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
+
+
+def build_trials(groups: dict[str, list[Record]], mappings: dict[str, FieldMapping]) -> list[Trial]:
+    """Make a trial of each record, or of each set of records that are the requests of one run."""
+    from_records: list[Trial] = []
+    from_requests: list[Trial] = []
+    for records in groups.values():
+        by_conditions: dict[tuple[tuple[str, str], ...], list[Record]] = {}
+        conditions = [_conditions(record, mappings) for record in records]
+        for record, record_conditions in zip(records, conditions, strict=True):
+            by_conditions.setdefault(tuple(record_conditions.items()), []).append(record)
+        if _are_requests(records, mappings, len(by_conditions)):
+            limits.CELLS.check(len(records) * len({name for record in records for name in record.cells}))
+            records[0].location.document.note(
+                "Rows that share their conditions were taken as the requests of one trial."
+            )
+            from_requests += [
+                _trial_from_requests(dict(record_conditions), rows, mappings)
+                for record_conditions, rows in by_conditions.items()
+            ]
+        else:
+            limits.TRIALS.check(len(from_records) + len(records))
+            from_records += [
+                _trial_from_record(record_conditions, record, mappings)
+                for record, record_conditions in zip(records, conditions, strict=True)
+            ]
+    if (
+        len(from_requests) == 1
+        and len(from_records) == 1
+        and from_records[0].conditions.items() <= from_requests[0].conditions.items()
+    ):
+        summary, requests = from_records[0], from_requests[0]  # a run's summary, beside its requests
+        return [replace(requests, measurements=summary.measurements + requests.measurements)]
+    return from_records + from_requests
+
+
+def _conditions(record: Record, mappings: dict[str, FieldMapping]) -> dict[str, str]:
+    cells = ((mappings[name], cell) for name, cell in record.cells.items() if mappings[name].role == "condition")
+    # For a setting such as quantisation, `None` is a real value: the baseline.
+    values = {mapping.name: "none" if cell.value == "None" else condition_value(cell) for mapping, cell in cells}
+    return as_conditions(**values)
+
+
+def _are_requests(records: list[Record], mappings: dict[str, FieldMapping], configurations: int) -> bool:
+    """Whether the records are single requests: they hold a time and no statistics, and conditions repeat."""
+    fields = [mappings[name] for name in {name for record in records[:100] for name in record.cells}]
+    metrics = [mapping for mapping in fields if mapping.role == "measurement"]
+    timed = any(metric(mapping.name).family in TIME_FAMILIES or mapping.name.endswith(UNITLESS) for mapping in metrics)
+    has_id = any(field_names.IDENTIFIER.fullmatch(mapping.field) for mapping in fields)
+    has_lists = any(isinstance(cell.value, list) for record in records for cell in record.cells.values())
+    single_values = not has_lists and all(mapping.stat == "value" for mapping in metrics)
+    return timed and single_values and len(records) >= (2 if has_id else 3) * configurations
+
+
+def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dict[str, FieldMapping]) -> Trial:
+    measurements, series = [], []
+    for name, cell in record.cells.items():
+        mapping = mappings[name]
+        if mapping.role != "measurement":
+            continue
+        if not isinstance(cell.value, list):
+            measurements += _measure(cell, mapping)
+            continue
+        values = [_sample_value(item, mapping) for item in cell.rows()]
+        pointers = {mapping.name: f"{cell.pointer}/*"}
+        raw_units = {mapping.name: mapping.unit}
+        series.append(
+            Series("request", {mapping.name: values}, {}, cell.pointer, pointers=pointers, raw_units=raw_units)
+        )
+    if not (failure := statuses.failure(record, mappings)):
+        return Trial(conditions, "ok", measurements + _nll_from_perplexity(measurements), series)
+    if measurements and not any(
+        mappings[name].role == "status" and statuses.means_failure(name, cell) for name, cell in record.cells.items()
+    ):
+        return Trial(conditions, "partial", measurements, series)  # one cell says OOM, and the others have values
+    if measurements or series:
+        record.location.document.note(
+            f"The run at {record.location.pointer or 'the top level'} is marked as failed, so its values are not read."
+        )
+    return Trial(conditions, failure)
+
+
+def _trial_from_requests(conditions: dict[str, str], rows: list[Record], mappings: dict[str, FieldMapping]) -> Trial:
+    fields = [mappings[name] for name in dict.fromkeys(name for row in rows for name in row.cells)]
+    metrics = [mapping for mapping in fields if mapping.role == "measurement"]
+    failed = [bool(statuses.failure(row, mappings)) for row in rows]
+    for mapping in (mapping for mapping in metrics if mapping.name == "ttft"):
+        zeros = [mapping.field in row.cells and condition_value(row.cells[mapping.field]) == "0" for row in rows]
+        if not all(zeros) and any(zero and not is_failed for zero, is_failed in zip(zeros, failed, strict=True)):
+            rows[0].location.document.note(f"Requests whose {mapping.field} is 0 were taken as failed.")
+            failed = [zero or is_failed for zero, is_failed in zip(zeros, failed, strict=True)]
+    cells = [{} if is_failed else row.cells for row, is_failed in zip(rows, failed, strict=True)]
+    values = {mapping.name: [_sample_value(row.get(mapping.field), mapping) for row in cells] for mapping in metrics}
+    series = Series("request", values, raw_units={mapping.name: mapping.unit for mapping in metrics})
+    has_status = any(failed) or any(mapping.role == "status" for mapping in fields)
+    series = _with_row_pointers(
+        [row.location for row in rows], mark_failed_requests(series, failed) if has_status else series, metrics
+    )
+    trial = Trial(conditions, "ok", [], [series])
+    return with_counted_error_rate(trial, failed, series.pointer) if has_status else trial
+
+
+def _with_row_pointers(rows: list[Field], series: Series, metrics: list[FieldMapping]) -> Series:
+    """Add pointers. Samples from an array keep their indices, with gaps for other trials' rows, so `*` finds each."""
+    last = rows[-1]
+    in_one_array = not last.line and all(row.parent == last.parent for row in rows)
+    if in_one_array and last.key.isdecimal() and int(last.key) < 100 * len(rows):
+        positions = {row.key: position for position, row in enumerate(rows)}
+        keys = [str(index) for index in range(int(last.key) + 1)]
+        if sum(key in positions for key in keys) == len(rows):
+            values = {
+                name: [column[positions[key]] if key in positions else None for key in keys]
+                for name, column in series.values.items()
+            }
+            series = replace(series, values=values, length=len(rows))
+            rows = [Field(None, f"{last.parent}/{key}", last.document, parent=last.parent, key=key) for key in keys]
+    return with_pointers(rows, series, {mapping.name: mapping.field for mapping in metrics})
+
+
+def _sample_value(cell: Field | None, mapping: FieldMapping) -> float | None:
+    """Return one sample. Most are plain positive numbers, which can skip the checks of `_measure`."""
+    if cell is None:
+        return None
+    metric_unit = metric(mapping.name, mapping.unit).unit
+    if (
+        metric_unit not in ("ratio", "")
+        and not unit_of(mapping.example)
+        and _PLAIN_NUMBER.fullmatch(text := str(cell.value))
+        and (number := float(text))
+    ):
+        return number * (units.factor(mapping.unit, metric_unit) or 1)
+    return next((measurement.value for measurement in _measure(cell, mapping)), None)
+
+
+def _measure(cell: Field, mapping: FieldMapping) -> list[Measurement]:
+    """Return the cell's measurement, or none if its value is missing or unusable."""
+    unit = mapping.unit
+    spread = None
+    lacks_unit = not unit_of(cell.value)
+    if isinstance(cell.value, bool | list) or (isinstance(cell.value, str) and FAILURE.fullmatch(cell.value)):
+        return []
+    if isinstance(cell.value, str) and not numbers.NOT_FINITE.fullmatch(text := cell.value.strip()):
+        if not is_number(text) or not (parts := numbers.quantity(text)):
+            if text.lower() not in numbers.BLANK:
+                cell.document.note(f"{cell.pointer} is {text[:40]!r}, which is not a number, so it counts as missing.")
+            return []
+        # The user may have corrected the first cell's unit, so the mapping wins there. A different unit is used as is.
+        if (cell_unit := unit_of(text)) not in (None, unit_of(mapping.example)):
+            unit = cell_unit or unit
+        cell, spread = cell.with_value(parts.number), cell.with_value(parts.spread)
+    if lacks_unit and cell.number() and (usual_unit := unit_of(mapping.example)):
+        cell.document.note(
+            f"{cell.pointer} has no unit, where {mapping.field} has {usual_unit} elsewhere, so it counts as missing."
+        )
+        return []
+    if units.base_unit(unit) != units.base_unit(mapping.unit):
+        cell.document.note(f"{cell.pointer} is in {unit}, unlike the rest of {mapping.field}, so it counts as missing.")
+        return []
+    measurements = drop_missing(cell.measure(mapping.name, unit, mapping.stat))
+    if (
+        measurements
+        and measurements[0].value == 0
+        and mapping.name in ("ttft", "e2e", "tpot")
+        and mapping.stat != "std"
+    ):
+        cell.document.note(f"{mapping.field} is 0 in some records. That time is impossible, so they count as missing.")
+        return []
+    if spread and spread.value and mapping.stat in ("value", "mean"):
+        cell.document.note(
+            f"{mapping.field}: what follows ± is not read, as it may be a deviation, an error or an interval."
+        )
+    if measurements and unit != mapping.unit and mapping.name not in METRICS:
+        scale = (units.factor(unit, units.base_unit(unit)) or 1) / (
+            units.factor(mapping.unit, units.base_unit(unit)) or 1
+        )
+        value = measurements[0].value * scale
+        return [replace(measurements[0], value=value, unit=mapping.unit)] if math.isfinite(value) else []
+    return measurements
+
+
+def _nll_from_perplexity(measurements: list[Measurement]) -> list[Measurement]:
+    by_metric = {measurement.metric: measurement for measurement in measurements if measurement.stat == "value"}
+    if "nll" in by_metric or "perplexity" not in by_metric or by_metric["perplexity"].value <= 0:
+        return []
+    return drop_missing(
+        derived("nll", math.log(by_metric["perplexity"].value), f"ln({by_metric['perplexity'].pointer})")
+    )
