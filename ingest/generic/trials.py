@@ -89,7 +89,8 @@ def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dic
         series.append(
             Series("request", {mapping.name: values}, {}, cell.pointer, pointers=pointers, raw_units=raw_units)
         )
-    if not (failure := statuses.failure(record, mappings)):
+    failure = statuses.failure(record, mappings)
+    if not failure:
         return Trial(conditions, "ok", measurements + _nll_from_perplexity(measurements), series)
     if measurements and not any(
         mappings[name].role == "status" and statuses.means_failure(name, cell) for name, cell in record.cells.items()
@@ -115,9 +116,9 @@ def _trial_from_requests(conditions: dict[str, str], rows: list[Record], mapping
     values = {mapping.name: [_sample_value(row.get(mapping.field), mapping) for row in cells] for mapping in metrics}
     series = Series("request", values, raw_units={mapping.name: mapping.unit for mapping in metrics})
     has_status = any(failed) or any(mapping.role == "status" for mapping in fields)
-    series = _with_row_pointers(
-        [row.location for row in rows], mark_failed_requests(series, failed) if has_status else series, metrics
-    )
+    if has_status:
+        series = mark_failed_requests(series, failed)
+    series = _with_row_pointers([row.location for row in rows], series, metrics)
     trial = Trial(conditions, "ok", [], [series])
     return with_counted_error_rate(trial, failed, series.pointer) if has_status else trial
 
@@ -191,10 +192,9 @@ def _measure(cell: Field, mapping: FieldMapping) -> list[Measurement]:
         cell.document.note(
             f"{mapping.field}: what follows ± is not read, as it may be a deviation, an error or an interval."
         )
-    if measurements and unit != mapping.unit and mapping.name not in METRICS:
-        scale = (units.factor(unit, units.base_unit(unit)) or 1) / (
-            units.factor(mapping.unit, units.base_unit(unit)) or 1
-        )
+    if measurements and unit != mapping.unit and mapping.name not in METRICS:  # convert it to the field's unit
+        base_unit = units.base_unit(unit)
+        scale = (units.factor(unit, base_unit) or 1) / (units.factor(mapping.unit, base_unit) or 1)
         value = measurements[0].value * scale
         return [replace(measurements[0], value=value, unit=mapping.unit)] if math.isfinite(value) else []
     return measurements

@@ -4,7 +4,7 @@ import math
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...schemas import units
@@ -18,7 +18,7 @@ from .document import Document, fold
 _PERPLEXITIES = ("perplexity", "word_perplexity")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Field:
     """A value and its location. A missing key gives a field whose value is None. A wrong type refuses the file."""
 
@@ -28,12 +28,13 @@ class Field:
     line: int = 0  # 0 in a file that is one JSON value
     parent: str | None = None  # the pointer of the JSON array or object that holds it, if any
     key: str = ""  # its index or key in `parent`
+    _key_index: dict[str, str] | None = None
 
     def __getitem__(self, key: str) -> "Field":
         """Return the member with this key, ignoring letter case."""
         members = self.value if type(self.value) is dict else self._as(dict, "an object")
         if key not in members:
-            key = self._keys_by_folded.get(fold(key), key)
+            key = self._keys_by_folded().get(fold(key), key)
         value = members.get(key)
         return value if isinstance(value, Field) else self.child(key, value)
 
@@ -52,7 +53,7 @@ class Field:
     def has(self, *keys: str) -> bool:
         """Whether it is an object with all these keys."""
         return isinstance(self.value, dict) and all(
-            key in self.value or fold(key) in self._keys_by_folded for key in keys
+            key in self.value or fold(key) in self._keys_by_folded() for key in keys
         )
 
     def rows(self) -> list["Field"]:
@@ -157,9 +158,10 @@ class Field:
             raise RefusedError(f"{self.pointer} should be a number, but {numbers.describe_ambiguous(text)}")
         return (numbers.quantity(text) and numbers.normalise(text, mark)) or text.replace("∞", "inf")
 
-    @cached_property
     def _keys_by_folded(self) -> dict[str, str]:
-        return _index_keys(tuple(self.value or ()))
+        if self._key_index is None:  # `cached_property` would take a lock, which slows every reader
+            self._key_index = _index_keys(tuple(self.value or ()))
+        return self._key_index
 
     def _as(self, kind: type, expected: str) -> Any:
         if self.value is not None and not isinstance(self.value, kind):

@@ -44,7 +44,7 @@ def read(document: Document) -> list[Trial]:
             Trial(run.conditions(*SETTINGS), "ok", run.measurements(), [series_from_records(requests, REQUEST)])
         )
         if not run.model and len(requests) > 1:
-            document.note(f"The timings from line {requests[0].line} on name no model, and are read as one run.")
+            document.note(f"The timings that start at line {requests[0].line} name no model, so they are one trial.")
     if not trials:  # a verbose server logs its replies too
         by_model: dict[str | None, list[Field]] = {}
         for reply in _replies(document):
