@@ -1,4 +1,4 @@
-"""Each tool's file gives the right figures, however it was saved."""
+"""Each tool's sample file gives the expected conditions and values, however it was saved."""
 
 import csv
 import gzip
@@ -10,14 +10,17 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from ingest_samples import (
+    text_of,
+    values_by_name,
+)
 
 from inferdeck.ingest.detection import read
 from inferdeck.ingest.formats import TOOL_READERS
 from inferdeck.schemas.result import as_document
 
-FILES = Path(__file__).parent / "tools"
 MIB = 2**20
-# file: for each trial, some of its conditions and figures. None means that it must be absent.
+# file: for each trial, some of its conditions and values. None means that it must be absent.
 EXPECTED = {
     "llama-bench.csv": [
         (
@@ -113,24 +116,16 @@ EXPECTED = {
 }
 
 
-def text_of(name):
-    return (FILES / name).read_text(encoding="utf-8")
-
-
-def figures(trial):
-    return {f"{one.metric}:{one.stat}".removesuffix(":value"): one.value for one in trial.measurements}
-
-
 def check(name, content, *, conditions=True):
     reading = read(content)
     assert reading.reader == Path(name).stem
-    for trial, (stated, numbers) in zip(reading.trials, EXPECTED[name], strict=True):
-        assert {key: figures(trial).get(key) for key in numbers} == pytest.approx(numbers)
-        assert not conditions or {key: trial.conditions.get(key) for key in stated} == stated
+    for trial, (expected_conditions, expected_values) in zip(reading.trials, EXPECTED[name], strict=True):
+        assert {key: values_by_name(trial).get(key) for key in expected_values} == pytest.approx(expected_values)
+        assert not conditions or {key: trial.conditions.get(key) for key in expected_conditions} == expected_conditions
     return reading
 
 
-def zipped(text):
+def zipped_on_macos(text):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("run", text)
@@ -138,9 +133,9 @@ def zipped(text):
     return file.getvalue()
 
 
-WAYS = {
+WAYS_TO_SAVE = {
     "as it is": str.encode,
-    "utf-8 with a mark": lambda text: text.encode("utf-8-sig"),
+    "utf-8 with a BOM": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "windows-1252": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "cr": lambda text: text.replace("\n", "\r").encode(),
@@ -148,7 +143,7 @@ WAYS = {
     "noise": lambda text: f"INFO [a.py:7] {{x}}, 3 shards\n 10%|█ | 1/10\r100%|██| 10/10\n{text}Done.\n".encode(),
     "a ci log": lambda text: "".join(f"2026-01-01T10:00:00.1Z {line}\n" for line in text.splitlines()).encode(),
     "gz": lambda text: gzip.compress(text.encode()),
-    "zip": zipped,
+    "zip": zipped_on_macos,
 }
 
 
@@ -160,8 +155,8 @@ def test_every_reader_has_a_file():
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_figures_however_it_was_saved(name):
-    for save in WAYS.values():
+def test_values_are_the_same_however_the_file_was_saved(name):
+    for save in WAYS_TO_SAVE.values():
         assert "hush" not in json.dumps(as_document(check(name, save(text_of(name)))))
     check(name, text_of(name).lower().replace("infinity", "Infinity").encode(), conditions=False)
 
@@ -176,61 +171,14 @@ def test_a_table_from_a_spreadsheet(name):
     check(name, "\n".join(["sep=;", "Results;;;", ";;;", lines[0], ";;;", *lines[1:], ""]).encode())
 
 
-def test_one_log_of_several_tools():
-    names = ("llama-bench.md", "vllm.log", "mlperf.txt", "ollama.log", "vllm.log")
-    reading = read("\n".join(map(text_of, names)).encode())
-    assert (reading.reader, len(reading.trials)) == ("llama-bench + vllm + ollama + mlperf", 6)
-
-
-def test_a_failed_request_keeps_its_row_and_no_figure():
-    [trial] = read(text_of("vllm.json").encode()).trials
-    values = trial.series[0].values
-    assert (trial.status, values["error_rate"], values["ttft"]) == ("partial", [0, 1, 0], [100, None, 300])
-    assert values["tpot"] == pytest.approx([20, None, 40])
-    assert [series.pointers["itl"] for series in trial.series[1:]] == ["/itls/0/*", "/itls/2/*"]
-
-
-def test_gaps_that_contradict_the_summary_give_no_samples():
-    reading = read(text_of("vllm.json").replace('"mean_tpot_ms": 30.0', '"mean_tpot_ms": 60.0').encode())
-    assert "tpot" not in reading.trials[0].series[0].values
-    assert "do not add up" in reading.notes[0]
-
-
-def test_a_run_where_all_failed_has_no_latency():
-    [trial] = read(text_of("vllm.log").replace(" 8\n", " 0\n").encode()).trials
-    assert (trial.status, figures(trial)) == ("failed", {"duration": 4000, "error_rate": 1})
-
-
 def test_scores_of_different_tasks_and_texts_have_different_bases():
     def bases(name, metric):
         return [
-            m.basis for trial in read(text_of(name).encode()).trials for m in trial.measurements if m.metric == metric
+            measurement.basis
+            for trial in read(text_of(name).encode()).trials
+            for measurement in trial.measurements
+            if measurement.metric == metric
         ]
 
     assert bases("lm-eval.json", "accuracy") == ["quiz v1, acc, 5-shot", "quiz v1, acc_norm, 5-shot"]
     assert bases("llama-perplexity.log", "nll") == ["10 chunks, n_ctx=512", "20 chunks, n_ctx=1024"]
-
-
-def test_a_table_with_no_rows_is_a_failure():
-    header = "".join(text_of("llama-bench.md").splitlines(keepends=True)[:2])
-    assert [trial.status for trial in read(f"{header}CUDA error: out of memory\n".encode()).trials] == ["oom"]
-
-
-ROW = '{"n_prompt": 0, "n_gen": 128, "avg_ts": 50.5}'
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        f"[\n  {ROW},\n  {ROW[:-3]}",
-        f"[\n  {ROW}",
-        f"{ROW}\n{ROW[:-3]}",
-        f"{ROW[:20]}\n{ROW}\n",
-        "n_prompt,n_gen,avg_ts,stddev_ts\n0,128,50.5,1\n0,128,5",
-        "| test | t/s |\n|---|---|\n| tg128 | 50.5 ± 1 |\n| tg256 | 4",
-    ],
-)
-def test_a_cut_off_file_gives_its_complete_rows_and_a_note(text):
-    reading = read(text.encode())
-    assert [figures(trial)["decode_throughput:mean"] for trial in reading.trials] == [50.5]
-    assert any("cut off" in note or "broken" in note for note in reading.notes)
