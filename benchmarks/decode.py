@@ -8,13 +8,15 @@ from typing import Any
 import torch
 from transformers import DynamicCache, StoppingCriteriaList
 
-from inferdeck.live import models, presets, remote_code, texts
-from inferdeck.live.decoding import Decoder, generate
+from inferdeck.live import presets
+from inferdeck.live.engines.transformers import loading, remote_code
+from inferdeck.live.engines.transformers.decoding import Decoder, generate
+from inferdeck.live.prompts import texts
 
 PROMPT, TOKENS, GOAL = 16, 9, 0.97
 
 
-def contenders(loaded: models.Loaded, prompt: torch.Tensor) -> dict[str, Callable[[], float]]:
+def contenders(loaded: loading.Loaded, prompt: torch.Tensor) -> dict[str, Callable[[], float]]:
     """Each gives the milliseconds from its first token to its last."""
     model, now, decoder = loaded.model, loaded.device.now, Decoder(loaded.model, loaded.device)
 
@@ -53,8 +55,8 @@ def main() -> None:
     given = parser.parse_args()
     remote_code.allow(False)
     spec = presets.load("quick", {"model": given.model})
-    conditions = models.check(spec, models.Recipe(spec.model))
-    loaded = models.load(spec, models.Recipe(spec.model))
+    conditions = loading.check(spec, loading.Recipe(spec.model))
+    loaded = loading.load(spec, loading.Recipe(spec.model))
     prompt = torch.tensor(texts.tokenized(loaded.checkpoint.tokenizer).rows(1, PROMPT), device=loaded.device.where)
     runs = list(contenders(loaded, prompt).items())
     times: dict[str, list[float]] = {name: [] for name, _ in runs}

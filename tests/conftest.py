@@ -83,7 +83,7 @@ def tiny(tmp_path_factory):
     import transformers
     from tokenizers import ByteLevelBPETokenizer
 
-    from inferdeck.live import texts
+    from inferdeck.live.prompts import texts
 
     trained = ByteLevelBPETokenizer()
     trained.train_from_iterator([texts.read()], 400, show_progress=False, special_tokens=["<end>", "<mask>"])

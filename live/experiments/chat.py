@@ -9,18 +9,20 @@ import torch
 from ...schemas.records import Measurement, Trial
 from ...schemas.specs.base import SpecError
 from ...schemas.specs.chat import Arm, Spec, Workload
-from .. import checkpoints, devices, host, models, prefixes, scripts
-from ..decoding import Decoder
-from ..figures import measured
-from ..prefixes import Prefix
-from ..scripts import Message, Said, Script
-from ..tensors import held_bytes
+from ..engines.transformers import checkpoints, devices, loading, prefixes
+from ..engines.transformers.decoding import Decoder
+from ..engines.transformers.prefixes import Prefix
+from ..meters import host_memory
+from ..meters.records import measured
+from ..meters.tensor_sizes import held_bytes
+from ..prompts import chat_scripts
+from ..prompts.chat_scripts import Message, Said, Script
 
 POLICIES = {"keep": "retain-prefix", "drop": "drop-prefix"}
 
 
 class Conversation:
-    def __init__(self, loaded: models.Loaded, script: Script, keep: bool, limit: int) -> None:
+    def __init__(self, loaded: loading.Loaded, script: Script, keep: bool, limit: int) -> None:
         self.tokenizer, self.script, self.keep, self.limit = loaded.checkpoint.tokenizer, script, keep, limit
         self.decoder = Decoder(loaded.model, loaded.device)
         ends = loaded.model.generation_config.eos_token_id
@@ -39,7 +41,7 @@ class Conversation:
         figures = answer.figures() | {"kv_cache_bytes": held_bytes(self.decoder.cache)}
         self.decoder.end()
         self.kept = answer.kept
-        self.replies.append(scripts.visible(self.tokenizer.decode(answer.ids, skip_special_tokens=True)))
+        self.replies.append(chat_scripts.visible(self.tokenizer.decode(answer.ids, skip_special_tokens=True)))
         return Said(len(self.replies), self.replies[-1], figures)
 
     def _hand_over(self, prompt: list[int]) -> Prefix | None:
@@ -49,7 +51,7 @@ class Conversation:
 
 
 def check(spec: Spec, arm: Arm) -> dict[str, str]:
-    recipe, script = _recipe(spec, arm), scripts.read(spec.script)
+    recipe, script = _recipe(spec, arm), chat_scripts.read(spec.script)
     checkpoint = checkpoints.find(recipe.model)
     if not checkpoint.tokenizer.chat_template:
         raise SpecError(f"{recipe.model} has no chat template. Choose a model that was tuned to chat.")
@@ -60,18 +62,18 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     for one in spec.workloads:
         what = f"The script, with replies of {one.output_len:,} tokens,"
         checkpoint.require_context(len(said) + len(script.turns) * one.output_len, what)
-    prefixes.require_cache(Decoder(models.skeleton(spec, recipe), devices.choose(spec.device)))
-    return models.check(spec, recipe) | {"dataset": script.name}
+    prefixes.require_cache(Decoder(loading.skeleton(spec, recipe), devices.choose(spec.device)))
+    return loading.check(spec, recipe) | {"dataset": script.name}
 
 
-def load(spec: Spec, arm: Arm) -> models.Loaded:
-    return models.load(spec, _recipe(spec, arm))
+def load(spec: Spec, arm: Arm) -> loading.Loaded:
+    return loading.load(spec, _recipe(spec, arm))
 
 
 @torch.inference_mode()
-def measure(spec: Spec, arm: Arm, loaded: models.Loaded, workload: Workload) -> Iterator[Trial | str]:
+def measure(spec: Spec, arm: Arm, loaded: loading.Loaded, workload: Workload) -> Iterator[Trial | str]:
     """The conversation is held three times: to warm up, for time, and for memory."""
-    script = scripts.read(spec.script)
+    script = chat_scripts.read(spec.script)
 
     def begin() -> Conversation:
         return Conversation(loaded, script, arm.prefix == "keep", workload.output_len)
@@ -98,8 +100,8 @@ def measure(spec: Spec, arm: Arm, loaded: models.Loaded, workload: Workload) -> 
     yield Trial({}, "ok", figures, script.series(said, cache_policy=POLICIES[arm.prefix]))
 
 
-def _recipe(spec: Spec, arm: Arm) -> models.Recipe:
-    return models.Recipe(arm.model or spec.model, arm.dtype, arm.weights)
+def _recipe(spec: Spec, arm: Arm) -> loading.Recipe:
+    return loading.Recipe(arm.model or spec.model, arm.dtype, arm.weights)
 
 
 def _ids(tokenizer: Any, messages: list[Message], *, opening_a_reply: bool) -> list[int]:
@@ -109,9 +111,9 @@ def _ids(tokenizer: Any, messages: list[Message], *, opening_a_reply: bool) -> l
 
 
 def _ram_of_a_turn(chat: Conversation) -> int | None:
-    watching = host.forget_ram_peak()
+    watching = host_memory.forget_ram_peak()
     chat.turn()
-    return host.ram_peak() if watching else None
+    return host_memory.ram_peak() if watching else None
 
 
 def _highest(turns: list[list[Measurement]]) -> list[Measurement]:

@@ -10,12 +10,14 @@ from ...schemas.conditions import format_value
 from ...schemas.records import Series, Trial
 from ...schemas.specs.base import SpecError
 from ...schemas.specs.generation import Arm, Spec, Workload
-from .. import checkpoints, devices, host, models, scoring, texts
-from ..caches import Policy
-from ..decoding import Decoder, generate
-from ..figures import measured, sampled
-from ..jobs import worker_errors
-from ..tensors import held_bytes
+from ..engines import failures
+from ..engines.transformers import checkpoints, devices, loading, scoring
+from ..engines.transformers.decoding import Decoder, generate
+from ..engines.transformers.kv_caches import Policy
+from ..meters import host_memory
+from ..meters.records import measured, sampled
+from ..meters.tensor_sizes import held_bytes
+from ..prompts import texts
 
 NOTES = {
     "offloaded": "An offloaded cache is counted in full as KV cache, though most of it is in host memory.",
@@ -26,7 +28,7 @@ NOTES = {
 
 @dataclass(frozen=True)
 class Subject:
-    loaded: models.Loaded
+    loaded: loading.Loaded
     text: texts.Text
     nll: Trial  # the same for every workload, so scored once
     notes: list[str]
@@ -43,15 +45,15 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     text, needed = texts.tokenized(checkpoint.tokenizer, spec.text), spec.nll_passages * spec.nll_context + 1
     if len(text.ids) < needed:
         raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and nll_passages × nll_context needs {needed:,}.")
-    _check_cache(arm, Decoder(models.skeleton(spec, recipe), device, _policy(arm)))
+    _check_cache(arm, Decoder(loading.skeleton(spec, recipe), device, _policy(arm)))
     conditions = {"dataset": text.name, "kv_cache": arm.kv_cache, "compile": format_value(arm.compile)}
     if arm.window:
         conditions |= {"window": format_value(arm.window), "keep_first": format_value(arm.keep_first or 0)}
-    return models.check(spec, recipe) | conditions
+    return loading.check(spec, recipe) | conditions
 
 
 def load(spec: Spec, arm: Arm) -> Subject:
-    loaded = models.load(spec, _recipe(spec, arm))
+    loaded = loading.load(spec, _recipe(spec, arm))
     text = texts.tokenized(loaded.checkpoint.tokenizer, spec.text)
     notes = [NOTES[arm.kv_cache]] if arm.kv_cache in NOTES else []
     if arm.weights != "stored" and loaded.device.kind != "cuda":
@@ -61,7 +63,7 @@ def load(spec: Spec, arm: Arm) -> Subject:
         nll = scoring.nll(decoder, text, spec.nll_context, spec.nll_chunk, spec.nll_passages)
     except Exception as error:  # time and memory may still be had
         nll = Trial({}, "partial")
-        notes.append(f"{arm.name} has no NLL. {worker_errors.logged(error)}")
+        notes.append(f"{arm.name} has no NLL. {failures.logged(error)}")
     return Subject(loaded, text, nll, notes)
 
 
@@ -79,13 +81,13 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
         try:
             compile_time = decoder.compile(prompt, workload.prompt_len + count)
         except Exception as error:
-            if worker_errors.is_out_of_memory(error):
+            if failures.is_out_of_memory(error):
                 raise
-            yield f"{arm.name} did not compile, and ran eagerly. {worker_errors.logged(error)}"
+            yield f"{arm.name} did not compile, and ran eagerly. {failures.logged(error)}"
     if decoder.compiled and loaded.device.kind == "cuda":
         yield "What a CUDA graph uses inside a step shows in reserved memory, not in allocated memory."
 
-    watching_ram = host.forget_ram_peak()
+    watching_ram = host_memory.forget_ram_peak()
     runs = []
     for _ in range(spec.warmups + spec.iterations):
         runs.append(generate(decoder, prompt, count))
@@ -93,7 +95,7 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
         if not decoder.compiled:
             decoder.end()  # freeing the cache is not part of the next request
     del runs[: spec.warmups]
-    figures = loaded.figures(host.ram_peak() if watching_ram else None)
+    figures = loaded.figures(host_memory.ram_peak() if watching_ram else None)
     once = partial(generate, decoder, prompt, count)
     figures += loaded.device.memory(once, held_bytes(loaded.model), reused=held_bytes(decoder.cache))
     figures += measured(kv_cache_bytes=cache_bytes, compile_time=compile_time)
@@ -105,8 +107,8 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
     yield Trial(conditions, nll.status, figures + nll.measurements, [requests, gaps, *nll.series])
 
 
-def _recipe(spec: Spec, arm: Arm) -> models.Recipe:
-    return models.Recipe(arm.model or spec.model, arm.dtype, arm.weights, arm.attention)
+def _recipe(spec: Spec, arm: Arm) -> loading.Recipe:
+    return loading.Recipe(arm.model or spec.model, arm.dtype, arm.weights, arm.attention)
 
 
 def _policy(arm: Arm) -> Policy:

@@ -13,8 +13,8 @@ import filelock
 
 from ...schemas.errors import InferdeckError
 from ...schemas.home import home
-from ...schemas.specs import parse
 from ...schemas.specs.base import Spec
+from ...schemas.specs.parser import parse
 
 State = Literal["waiting", "running", "done", "cancelled", "refused", "interrupted"]
 START_S = 60  # a job's process has this long to take its lock

@@ -22,5 +22,7 @@ def start(spec: Spec) -> folder.Job:
 
 def devices() -> dict[str, str]:
     """The name of each device that torch finds, the best first. Empty if torch does not start."""
-    asked = subprocess.run([sys.executable, "-m", "inferdeck.live.devices"], capture_output=True, text=True)
+    asked = subprocess.run(
+        [sys.executable, "-m", "inferdeck.live.engines.transformers.devices"], capture_output=True, text=True
+    )
     return dict(line.split("\t", 1) for line in asked.stdout.splitlines() if "\t" in line)

@@ -12,10 +12,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ...schemas.specs import parse
 from ...schemas.specs.base import Spec
-from .. import experiments, remote_code
-from . import worker_errors
+from ...schemas.specs.parser import parse
+from .. import experiments
+from ..engines import failures
+from ..engines.transformers import remote_code
 
 
 def work(spec: Spec, task: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -33,8 +34,8 @@ def work(spec: Spec, task: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield {"finished": index}
     except Exception as error:  # a failure is a result
         yield {
-            "status": "oom" if worker_errors.is_out_of_memory(error) else "failed",
-            "cause": worker_errors.logged(error),
+            "status": "oom" if failures.is_out_of_memory(error) else "failed",
+            "cause": failures.logged(error),
         }
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...schemas.specs import parse
 from ...schemas.specs.base import Spec, SpecError
+from ...schemas.specs.parser import parse
 
 FOLDER = Path(__file__).parent
 FIRST = ("quick", "quantization", "kv-cache")

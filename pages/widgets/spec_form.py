@@ -7,8 +7,8 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from ...schemas.specs import row_class, validate
 from ...schemas.specs.base import Settings, Spec, SpecError
+from ...schemas.specs.parser import row_class, validate
 from . import text
 
 Schema = dict[str, Any]  # a field's JSON Schema

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from inferdeck.ingest.detection import read
-from inferdeck.live import checkpoints, remote_code
+from inferdeck.live.engines.transformers import checkpoints, remote_code
 from inferdeck.live.jobs import folder, runner, worker
 from inferdeck.live.jobs.processes import Workers
 from inferdeck.schemas.errors import InferdeckError
-from inferdeck.schemas.specs import validate
 from inferdeck.schemas.specs.base import SpecError
+from inferdeck.schemas.specs.parser import validate
 
 remote_code.allow(False)
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

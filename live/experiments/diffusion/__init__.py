@@ -11,10 +11,12 @@ from ....schemas.conditions import format_value
 from ....schemas.records import Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.diffusion import Arm, Spec, Workload
-from ... import checkpoints, host, models, texts
-from ...figures import measured, sampled
-from ...jobs import worker_errors
-from ...tensors import held_bytes
+from ...engines import failures
+from ...engines.transformers import checkpoints, loading
+from ...meters import host_memory
+from ...meters.records import measured, sampled
+from ...meters.tensor_sizes import held_bytes
+from ...prompts import texts
 from . import judging, passages
 from .sampling import Sampler, frame
 
@@ -33,22 +35,22 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
         judge.require_context(longest, "Judging a text")
         if arm.method != "real text":
             _check_generator(spec, arm, workload, chosen[0])
-    models.check(spec, judging.recipe(spec))
+    loading.check(spec, judging.recipe(spec))
     conditions = {"arm": arm.method, "dataset": texts.name(spec.text)}
     if arm.method == "real text":
         return conditions
     conditions |= {key: format_value(getattr(arm, key)) for key in arm.settings if key != "model"}
-    conditions |= models.check(spec, _recipe(spec, arm)) | {"top_k": format_value(spec.top_k)}
+    conditions |= loading.check(spec, _recipe(spec, arm)) | {"top_k": format_value(spec.top_k)}
     if conditions["model_revision"] == judge.revision:
         raise SpecError(f"{arm.name} generates with the judge, which would favour its own text. Choose another judge.")
     return conditions
 
 
-def load(spec: Spec, arm: Arm) -> models.Loaded | None:
-    return None if arm.method == "real text" else models.load(spec, _recipe(spec, arm))
+def load(spec: Spec, arm: Arm) -> loading.Loaded | None:
+    return None if arm.method == "real text" else loading.load(spec, _recipe(spec, arm))
 
 
-def measure(spec: Spec, arm: Arm, loaded: models.Loaded | None, workload: Workload) -> Iterator[Trial | str]:
+def measure(spec: Spec, arm: Arm, loaded: loading.Loaded | None, workload: Workload) -> Iterator[Trial | str]:
     yield from NOTES
     if arm.K:
         yield RECONSTRUCTION
@@ -64,21 +66,21 @@ def measure(spec: Spec, arm: Arm, loaded: models.Loaded | None, workload: Worklo
         quality = judging.judged(spec, [one.prompt for one in chosen], written)
     except Exception as error:  # time, memory and diversity still stand
         quality = Trial({}, "partial")
-        yield f"{arm.name} has no NLL. {worker_errors.logged(error)}"
+        yield f"{arm.name} has no NLL. {failures.logged(error)}"
     figures = cost.measurements + quality.measurements + judging.diversity(tokens)
     yield Trial({}, quality.status, figures, cost.series + quality.series)
 
 
 @torch.inference_mode()
 def _generate(
-    spec: Spec, arm: Arm, loaded: models.Loaded, workload: Workload, prompts: Tensor
+    spec: Spec, arm: Arm, loaded: loading.Loaded, workload: Workload, prompts: Tensor
 ) -> tuple[list[list[int]], Trial]:
     """Every text's tokens, and what making them cost."""
     batches, count, now = prompts.split(workload.batch_size), workload.output_len, loaded.device.now
     # Each call of a denoiser has the same shape, so one warms it up and shows its peak.
     brief = arm.model_copy(update={"K": 1, "R": None}) if arm.K else arm
     sample = partial(Sampler(loaded, spec.top_k, spec.seed).generate, brief, batches[0], count)
-    watching_ram = host.forget_ram_peak()
+    watching_ram = host_memory.forget_ram_peak()
     sample()
 
     sampler, tokens, requests = Sampler(loaded, spec.top_k, spec.seed), [], []
@@ -88,20 +90,20 @@ def _generate(
         elapsed = now() - start
         requests.append({"e2e": elapsed, "output_throughput": drawn.numel() / elapsed * 1000})
         tokens += drawn.tolist()
-    figures = loaded.figures(host.ram_peak() if watching_ram else None) + measured(model_calls=sampler.calls)
+    figures = loaded.figures(host_memory.ram_peak() if watching_ram else None) + measured(model_calls=sampler.calls)
     figures += loaded.device.memory(sample, held_bytes(loaded.model))
     return tokens, Trial({}, "ok", figures, [sampled("request", requests)])
 
 
-def _recipe(spec: Spec, arm: Arm) -> models.Recipe:
+def _recipe(spec: Spec, arm: Arm) -> loading.Recipe:
     if arm.method == "ar":
-        return models.Recipe(arm.model or spec.ar_model, spec.dtype)
-    return models.Recipe(arm.model or spec.model, spec.dtype, kind=AutoModelForMaskedLM)
+        return loading.Recipe(arm.model or spec.ar_model, spec.dtype)
+    return loading.Recipe(arm.model or spec.model, spec.dtype, kind=AutoModelForMaskedLM)
 
 
 def _check_generator(spec: Spec, arm: Arm, workload: Workload, first: passages.Passage) -> None:
     recipe = _recipe(spec, arm)
-    models.skeleton(spec, recipe)
+    loading.skeleton(spec, recipe)
     checkpoint = checkpoints.find(recipe.model)
     tokenizer = checkpoint.tokenizer
     if arm.K and tokenizer.mask_token_id is None:

@@ -12,14 +12,14 @@ from ....schemas.conditions import TEXT_LABELS
 from ....schemas.records import Measurement, Series, Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.diffusion import Spec
-from ... import models
-from ...figures import measured
+from ...engines.transformers import loading
+from ...meters.records import measured
 from .passages import located
 
 
-def recipe(spec: Spec) -> models.Recipe:
+def recipe(spec: Spec) -> loading.Recipe:
     """In fp32 on every device, so that scores from different machines can share an axis."""
-    return models.Recipe(spec.judge, "fp32")
+    return loading.Recipe(spec.judge, "fp32")
 
 
 def diversity(texts: Sequence[Sequence[int]]) -> list[Measurement]:
@@ -31,7 +31,7 @@ def diversity(texts: Sequence[Sequence[int]]) -> list[Measurement]:
 
 def judged(spec: Spec, prompts: Sequence[str], continuations: Sequence[str]) -> Trial:
     """The mean of the texts' NLLs with its standard error, and each text's own, the first few with their words."""
-    judge = models.load(spec, recipe(spec))
+    judge = loading.load(spec, recipe(spec))
     losses = [nll(judge, *pair) for pair in zip(prompts, continuations, strict=True)]
     judge.model.to("meta")  # or, if nothing collects it, it would count toward the next workload's memory
     basis = f"judged by {judge.checkpoint.name} at {judge.checkpoint.revision}"
@@ -43,7 +43,7 @@ def judged(spec: Spec, prompts: Sequence[str], continuations: Sequence[str]) -> 
 
 
 @torch.inference_mode()
-def nll(judge: models.Loaded, prompt: str, continuation: str) -> float:
+def nll(judge: loading.Loaded, prompt: str, continuation: str) -> float:
     """The mean over the judge's tokens that reach into the continuation."""
     tokens, spans = located(judge.checkpoint, prompt + continuation)
     judge.checkpoint.require_context(len(tokens), "Judging a text")

@@ -5,7 +5,8 @@ from typing import Any
 
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.diffusion import Spec, Workload
-from ... import checkpoints, texts
+from ...engines.transformers import checkpoints
+from ...prompts import texts
 
 REACH = 40  # characters for each token of a prompt: more than any tokenizer needs
 

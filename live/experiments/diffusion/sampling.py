@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.diffusion import Arm
-from ...decoding import Decoder
-from ...jobs.worker_errors import NOT_FINITE
-from ...models import Loaded
+from ...engines.failures import NOT_FINITE
+from ...engines.transformers.decoding import Decoder
+from ...engines.transformers.loading import Loaded
 
 
 class Sampler:

@@ -12,12 +12,12 @@ from typing import TypeVar
 from ....schemas.records import Series, Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.endpoint import LISTED, Arm, Spec, Workload
-from ... import scripts, texts
-from ...figures import measured, sampled
-from ...scripts import Message, Said, Script
-from ...visits import PASSES
-from .client import Client, RequestError
-from .streams import Reply, complete
+from ...engines.openai.client import Client, RequestError
+from ...engines.openai.streams import Reply, complete
+from ...meters.records import measured, sampled
+from ...prompts import chat_scripts, texts
+from ...prompts.chat_scripts import Message, Said, Script
+from ...prompts.revisits import PASSES
 
 INSTRUCTION = "Continue this text at length.\n\n"
 USUAL_WIDTH = 4.0  # characters a token, for a server that counts none
@@ -40,7 +40,7 @@ class Server:
 
 
 def check(spec: Spec, arm: Arm) -> dict[str, str]:
-    scripts.read(spec.script)
+    chat_scripts.read(spec.script)
     if not texts.read(spec.text).strip():
         raise SpecError(f"The text {spec.text} is empty.")
     server = load(spec, arm)
@@ -55,7 +55,7 @@ def load(spec: Spec, arm: Arm) -> Server:
 
 def measure(spec: Spec, arm: Arm, server: Server, workload: Workload) -> Iterator[Trial | str]:
     if workload.prompt_len is None:
-        yield from _chat(server, workload, scripts.read(spec.script))
+        yield from _chat(server, workload, chat_scripts.read(spec.script))
         return
     text = texts.read(spec.text)
     width = _fit(server, text, workload.prompt_len)

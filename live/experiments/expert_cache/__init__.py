@@ -12,12 +12,14 @@ from ....schemas.conditions import format_value
 from ....schemas.records import Series, Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.expert_cache import Arm, Spec, Workload
-from ... import checkpoints, host, models, scoring, texts
-from ...decoding import Decoder, Generated, generate
-from ...figures import measured, sampled
-from ...tensors import held_bytes
+from ...engines.transformers import checkpoints, loading, scoring
+from ...engines.transformers.decoding import Decoder, Generated, generate
+from ...meters import host_memory
+from ...meters.records import measured, sampled
+from ...meters.tensor_sizes import held_bytes
+from ...prompts import texts
 from . import disk, streaming
-from .steps import Recorder
+from .step_timing import Recorder
 from .streaming import ExpertCache
 
 NOTES = {
@@ -30,7 +32,7 @@ PASSES = "Steps are timed in a pass that waits for the device around each part. 
 
 @dataclass(frozen=True)
 class Subject:
-    loaded: models.Loaded
+    loaded: loading.Loaded
     cache: ExpertCache | None
     text: texts.Text
     nll: Trial  # the same for every workload, so scored once
@@ -38,7 +40,7 @@ class Subject:
 
 def check(spec: Spec, arm: Arm) -> dict[str, str]:
     recipe, checkpoint = _recipe(spec), checkpoints.find(spec.model)
-    skeleton = models.skeleton(spec, recipe)
+    skeleton = loading.skeleton(spec, recipe)
     total = sum(next(iter(layer.values()))[0] for layer in streaming.shapes_of(checkpoint, skeleton).values())
     if arm.slots and arm.slots > total:
         raise SpecError(f"{arm.name} has {arm.slots:,} slots, and {checkpoint.name} only {total:,} routed experts.")
@@ -51,7 +53,7 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
         needed = max(needed, (spec.requests + 1) * one.batch_size * one.prompt_len)
     if len(text.ids) < needed:  # a prompt that came twice would flatter the cache
         raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and the prompts and the NLL need {needed:,}.")
-    conditions = models.check(spec, recipe) | {"arm": arm.policy, "mode": "eager", "dataset": text.name}
+    conditions = loading.check(spec, recipe) | {"arm": arm.policy, "mode": "eager", "dataset": text.name}
     if arm.slots:
         streaming.layout(checkpoint, skeleton)
         conditions |= {"cache_slots": format_value(arm.slots), "page_cache": arm.page_cache}
@@ -61,9 +63,9 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
 def load(spec: Spec, arm: Arm) -> Subject:
     recipe, cache = _recipe(spec), None
     with streaming.leaving_experts_on_disk() if arm.slots else nullcontext():
-        loaded = models.load(spec, recipe, experts_implementation="eager")
+        loaded = loading.load(spec, recipe, experts_implementation="eager")
     if arm.slots:
-        layers = streaming.layout(loaded.checkpoint, models.skeleton(spec, recipe))
+        layers = streaming.layout(loaded.checkpoint, loading.skeleton(spec, recipe))
         cache = ExpertCache(loaded, layers, arm, spec.seed)
     text = texts.tokenized(loaded.checkpoint.tokenizer, spec.text)
     nll = scoring.nll(Decoder(loaded.model, loaded.device), text, spec.nll_context, spec.nll_chunk)
@@ -89,10 +91,10 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
             subject.cache.clear()
         serve(earlier, 2)
 
-    watching_ram = host.forget_ram_peak()
+    watching_ram = host_memory.forget_ram_peak()
     start_afresh()
     runs = [serve(prompt) for prompt in prompts]
-    figures = loaded.figures(host.ram_peak() if watching_ram else None)
+    figures = loaded.figures(host_memory.ram_peak() if watching_ram else None)
 
     start_afresh()
     recorder = Recorder(loaded, subject.cache)
@@ -113,5 +115,5 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
     yield Trial({}, "ok", figures, [requests, gaps, *steps.series, *subject.nll.series])
 
 
-def _recipe(spec: Spec) -> models.Recipe:
-    return models.Recipe(spec.model, spec.dtype)
+def _recipe(spec: Spec) -> loading.Recipe:
+    return loading.Recipe(spec.model, spec.dtype)

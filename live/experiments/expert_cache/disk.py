@@ -19,7 +19,7 @@ from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 
 from ....schemas.specs.base import SpecError
-from ...checkpoints import Checkpoint
+from ...engines.transformers.checkpoints import Checkpoint
 
 DTYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 CAN_DROP = hasattr(os, "posix_fadvise")

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.expert_cache import Arm
-from ...checkpoints import Checkpoint
-from ...models import Loaded
+from ...engines.transformers.checkpoints import Checkpoint
+from ...engines.transformers.loading import Loaded
 from . import disk
 from .slots import Expert, Slots
 

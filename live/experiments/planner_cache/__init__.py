@@ -11,14 +11,15 @@ from ....schemas.records import Trial
 from ....schemas.specs import generation as plain
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.planner_cache import Arm, Spec, Workload
-from ... import checkpoints, devices, models, prefixes, texts
-from ...decoding import Decoder
-from ...figures import measured
-from ...tensors import held_bytes
+from ...engines.transformers import checkpoints, devices, loading, prefixes
+from ...engines.transformers.decoding import Decoder
+from ...meters.records import measured
+from ...meters.tensor_sizes import held_bytes
+from ...prompts import texts
 from .. import generation
 from . import facts, quality, training
-from .frozen import Frozen
-from .layer import Planner
+from .frozen_model import Frozen
+from .planner import Planner
 from .table import Table, code
 
 UNTOLD = "The facts are only in the planner cache, never in a prompt, so an arm without it can only guess."
@@ -26,7 +27,7 @@ UNTOLD = "The facts are only in the planner cache, never in a prompt, so an arm 
 
 @dataclass(frozen=True)
 class Subject:
-    loaded: models.Loaded
+    loaded: loading.Loaded
     text: texts.Text
     exam: quality.Exam
     planner: Planner | None
@@ -35,26 +36,26 @@ class Subject:
 
 def check(spec: Spec, arm: Arm) -> dict[str, str]:
     """Training happens here, so that it leaves no trace in a measured process."""
-    recipe, checkpoint = models.Recipe(spec.model, spec.dtype), checkpoints.find(spec.model)
+    recipe, checkpoint = loading.Recipe(spec.model, spec.dtype), checkpoints.find(spec.model)
     for one in spec.workloads:
         checkpoint.require_request(one.prompt_len, one.output_len)
     checkpoint.require_context(quality.PROSE, "Scoring unrelated text")
     text = texts.tokenized(checkpoint.tokenizer, spec.text)
     if len(text.ids) <= quality.PROSE:
         raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and scoring needs {quality.PROSE + 1}.")
-    skeleton = models.skeleton(spec, recipe)
+    skeleton = loading.skeleton(spec, recipe)
     Frozen(skeleton)
     facts.values(checkpoint.tokenizer)
     if arm.kv_cache == "retained":
         prefixes.require_cache(Decoder(skeleton, devices.choose(spec.device)))
-    conditions = models.check(spec, recipe)
+    conditions = loading.check(spec, recipe)
     if arm.planner and not training.saved(path := training.place(spec)):
-        training.train_and_save(models.load(spec, recipe), spec.seed, path)
+        training.train_and_save(loading.load(spec, recipe), spec.seed, path)
     return conditions | {"dataset": text.name, "kv_cache": arm.kv_cache}
 
 
 def load(spec: Spec, arm: Arm) -> Subject:
-    loaded = models.load(spec, models.Recipe(spec.model, spec.dtype))
+    loaded = loading.load(spec, loading.Recipe(spec.model, spec.dtype))
     text = texts.tokenized(loaded.checkpoint.tokenizer, spec.text)
     slots = max(one.prompt_len for one in spec.workloads)
     exam = quality.prepare(Frozen(loaded.model), loaded.checkpoint.tokenizer, text, slots, spec.questions, spec.seed)

@@ -11,12 +11,12 @@ from torch.nn.functional import cross_entropy
 
 from ....schemas.records import Measurement
 from ....schemas.specs.base import SpecError
-from ... import texts
-from ...figures import measured
-from ...jobs.worker_errors import NOT_FINITE
+from ...engines.failures import NOT_FINITE
+from ...meters.records import measured
+from ...prompts import texts
 from . import facts
-from .frozen import Frozen
-from .layer import Planner, Route
+from .frozen_model import Frozen
+from .planner import Planner, Route
 from .table import Fact, Table, code
 
 PROSE = 256  # tokens of unrelated text

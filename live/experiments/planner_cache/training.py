@@ -15,11 +15,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similar
 from ....schemas.home import home
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.planner_cache import Spec
-from ... import checkpoints, devices, texts
-from ...models import Loaded, Recipe
+from ...engines.transformers import checkpoints, devices
+from ...engines.transformers.loading import Loaded, Recipe
+from ...prompts import texts
 from . import facts
-from .frozen import Frozen
-from .layer import Planner
+from .frozen_model import Frozen
+from .planner import Planner
 from .table import PART, Fact, Table, code
 
 VERSION = 1  # raise it when a change here, or to the facts or the layer, outdates saved weights

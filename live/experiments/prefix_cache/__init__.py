@@ -9,11 +9,13 @@ from ....schemas.conditions import format_value
 from ....schemas.records import Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.prefix_cache import Arm, Spec, Workload
-from ... import checkpoints, devices, host, models, prefixes, texts
-from ...decoding import Decoder
-from ...figures import measured, sampled
-from ...prefixes import Answer, Prefix
-from ...visits import PASSES
+from ...engines.transformers import checkpoints, devices, loading, prefixes
+from ...engines.transformers.decoding import Decoder
+from ...engines.transformers.prefixes import Answer, Prefix
+from ...meters import host_memory
+from ...meters.records import measured, sampled
+from ...prompts import texts
+from ...prompts.revisits import PASSES
 from .tiers import Store
 
 ONE_MEMORY = {
@@ -23,21 +25,21 @@ ONE_MEMORY = {
 
 
 def check(spec: Spec, arm: Arm) -> dict[str, str]:
-    recipe, checkpoint = models.Recipe(spec.model, spec.dtype), checkpoints.find(spec.model)
+    recipe, checkpoint = loading.Recipe(spec.model, spec.dtype), checkpoints.find(spec.model)
     text = texts.tokenized(checkpoint.tokenizer, spec.text)
     for one in spec.workloads:
         checkpoint.require_request(one.prompt_len, one.output_len)
         prompts_of(text, one)
-    prefixes.require_cache(Decoder(models.skeleton(spec, recipe), devices.choose(spec.device)))
-    return models.check(spec, recipe) | {"dataset": text.name, "kv_cache": "retained", "eviction": arm.eviction}
+    prefixes.require_cache(Decoder(loading.skeleton(spec, recipe), devices.choose(spec.device)))
+    return loading.check(spec, recipe) | {"dataset": text.name, "kv_cache": "retained", "eviction": arm.eviction}
 
 
-def load(spec: Spec, arm: Arm) -> models.Loaded:
-    return models.load(spec, models.Recipe(spec.model, spec.dtype))
+def load(spec: Spec, arm: Arm) -> loading.Loaded:
+    return loading.load(spec, loading.Recipe(spec.model, spec.dtype))
 
 
 @torch.inference_mode()
-def measure(spec: Spec, arm: Arm, loaded: models.Loaded, workload: Workload) -> Iterator[Trial | str]:
+def measure(spec: Spec, arm: Arm, loaded: loading.Loaded, workload: Workload) -> Iterator[Trial | str]:
     device, decoder = loaded.device, Decoder(loaded.model, loaded.device)
     prompts = prompts_of(texts.tokenized(loaded.checkpoint.tokenizer, spec.text), workload)
     size, can_cut = _warm_up(decoder, prompts[0], workload.output_len)
@@ -55,11 +57,11 @@ def measure(spec: Spec, arm: Arm, loaded: models.Loaded, workload: Workload) -> 
 
     first: list[list[int]] = []
     for name, visit in PASSES.items():
-        watching_ram = host.forget_ram_peak()
+        watching_ram = host_memory.forget_ram_peak()
         answers, tiers = zip(*(serve(decoder, store, prompt, workload.output_len) for prompt in prompts), strict=True)
         reuse = ["hit" if one.cached else "miss" for one in answers]
         labels = {"reuse": reuse, "tier": tiers, "path": list(map(_path, answers)), "visit": [visit] * len(prompts)}
-        figures = loaded.figures(host.ram_peak() if watching_ram else None)
+        figures = loaded.figures(host_memory.ram_peak() if watching_ram else None)
         figures += measured(cache_hit_rate=reuse.count("hit") / len(reuse), **asdict(store.take_traffic()))
         conditions = {"pass": name} | {key: format_value(value) for key, value in budgets.items()}
         yield Trial(conditions, "ok", figures, [sampled("request", [one.figures() for one in answers], **labels)])

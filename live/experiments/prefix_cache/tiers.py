@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ....schemas.specs.prefix_cache import Eviction
-from ...devices import Device
-from ...prefixes import Prefix, can_cut
+from ...engines.transformers.devices import Device
+from ...engines.transformers.prefixes import Prefix, can_cut
 
 
 @dataclass

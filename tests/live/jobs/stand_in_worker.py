@@ -9,8 +9,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from inferdeck.live import experiments
-from inferdeck.live.figures import measured
 from inferdeck.live.jobs import worker
+from inferdeck.live.meters.records import measured
 from inferdeck.schemas.records import Trial
 
 

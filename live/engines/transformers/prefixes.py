@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import Cache, DynamicLayer
 
-from ..schemas.specs.base import SpecError
+from ....schemas.specs.base import SpecError
+from ...meters.tensor_sizes import held_bytes, within
 from .decoding import Decoder, Generated
-from .tensors import held_bytes, within
 
 SNAPSHOTS = (
     "This model's cache cannot be cut short, as it has sliding-window or state-space layers. So it is copied in the "

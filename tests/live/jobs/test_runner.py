@@ -14,7 +14,7 @@ import inferdeck
 from inferdeck.ingest.detection import read
 from inferdeck.live import presets
 from inferdeck.live.jobs import folder, processes, runner
-from inferdeck.schemas.specs import validate
+from inferdeck.schemas.specs.parser import validate
 
 WORKER = [sys.executable, str(Path(__file__).with_name("stand_in_worker.py"))]
 RUN = f"from inferdeck.live.jobs import processes; processes.WORKER = {WORKER}; "

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from inferdeck.live import decoding, remote_code
+from inferdeck.live.engines.transformers import decoding, remote_code
 from inferdeck.live.experiments import generation
 from inferdeck.schemas.specs.base import SpecError
 

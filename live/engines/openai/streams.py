@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
 
-from ...scripts import visible
+from ...prompts.chat_scripts import visible
 from .client import Arrival, Client, RequestError, complaint
 
 

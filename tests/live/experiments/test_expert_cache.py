@@ -16,15 +16,17 @@ from transformers import AutoModelForCausalLM
 from inferdeck.analysis.points import breakdown
 from inferdeck.ingest import pipeline
 from inferdeck.ingest.detection import read
-from inferdeck.live import devices, presets, texts
-from inferdeck.live.decoding import Decoder, generate
+from inferdeck.live import presets
+from inferdeck.live.engines.transformers import devices
+from inferdeck.live.engines.transformers.decoding import Decoder, generate
 from inferdeck.live.experiments import expert_cache
 from inferdeck.live.experiments.expert_cache import disk
 from inferdeck.live.experiments.expert_cache.slots import Slots, optimal_misses
-from inferdeck.live.experiments.expert_cache.steps import Recorder
+from inferdeck.live.experiments.expert_cache.step_timing import Recorder
+from inferdeck.live.prompts import texts
 from inferdeck.schemas.result import as_document
-from inferdeck.schemas.specs import validate
 from inferdeck.schemas.specs.base import SpecError
+from inferdeck.schemas.specs.parser import validate
 from inferdeck.store import reads
 
 MOE = {"num_local_experts": 16, "num_experts_per_tok": 2}  # in each of two layers

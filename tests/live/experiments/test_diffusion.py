@@ -5,12 +5,14 @@ import statistics
 import pytest
 import torch
 
-from inferdeck.live import checkpoints, models, presets, texts
+from inferdeck.live import presets
+from inferdeck.live.engines.transformers import checkpoints, loading
 from inferdeck.live.experiments import diffusion
 from inferdeck.live.experiments.diffusion import judging, passages
 from inferdeck.live.experiments.diffusion.sampling import Sampler, frame
-from inferdeck.schemas.specs import validate
+from inferdeck.live.prompts import texts
 from inferdeck.schemas.specs.base import SpecError
+from inferdeck.schemas.specs.parser import validate
 
 MASK = 1
 PROMPT = torch.arange(10, 22).view(3, 4)
@@ -120,7 +122,7 @@ def test_diversity_matches_a_count_by_hand():
 
 def test_the_judge_scores_only_the_continuation_with_the_librarys_loss(settings):
     spec = validate(settings({"K": 1}))
-    judge = models.load(spec, judging.recipe(spec))
+    judge = loading.load(spec, judging.recipe(spec))
     prompt, rest = (judge.checkpoint.tokenizer(part)["input_ids"] for part in ("Do not Bodies", " act upon Light"))
     loss = judge.model(torch.tensor([prompt + rest]), labels=torch.tensor([[-100] * len(prompt) + rest])).loss
     assert judging.nll(judge, "Do not Bodies", " act upon Light") == pytest.approx(loss.item())
@@ -153,9 +155,9 @@ def test_a_run_has_the_founding_logs_names_and_every_arm_the_same_prompts(run, s
 
 
 def test_the_judge_is_loaded_after_the_measuring_and_let_go(run, settings, monkeypatch):
-    events, judges, load, generate = [], [], models.load, Sampler.generate
+    events, judges, load, generate = [], [], loading.load, Sampler.generate
 
-    def loading(spec, recipe):
+    def recording_load(spec, recipe):
         loaded = load(spec, recipe)
         if recipe.model == spec.judge:
             events.append("judge")
@@ -167,7 +169,7 @@ def test_the_judge_is_loaded_after_the_measuring_and_let_go(run, settings, monke
         assert all(judge.device.type == "meta" for judge in judges)
         return generate(*given)
 
-    monkeypatch.setattr(models, "load", loading)
+    monkeypatch.setattr(loading, "load", recording_load)
     monkeypatch.setattr(Sampler, "generate", generating)
     reading = run(**settings({"K": 2}, workloads=[{"output_len": n, "batch_size": 4} for n in (4, 6)]))
     assert [trial.status for trial in reading.trials] == ["ok", "ok"]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import torch
 
-from ..schemas.records import Measurement
-from ..schemas.specs.base import SpecError
-from . import host
-from .figures import measured
+from ....schemas.records import Measurement
+from ....schemas.specs.base import SpecError
+from ...meters import host_memory
+from ...meters.records import measured
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Device:
             found = {"device": torch.cuda.get_device_name(self.where), "cuda_version": str(torch.version.cuda)}
             return found | _driver()
         if self.kind == "mps":
-            return {"device": f"{host.processor()} (MPS)"}
-        return {"device": f"{host.processor()} (CPU)", "threads": str(torch.get_num_threads())}
+            return {"device": f"{host_memory.processor()} (MPS)"}
+        return {"device": f"{host_memory.processor()} (CPU)", "threads": str(torch.get_num_threads())}
 
     def wait(self) -> None:
         if self.kind == "cuda":

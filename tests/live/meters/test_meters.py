@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from inferdeck.live import devices, host
+from inferdeck.live.engines.transformers import devices
+from inferdeck.live.meters import host_memory
 
 MIB = 2**20
 
@@ -74,7 +75,7 @@ def test_the_meter_sees_the_exact_peak_of_tensors_that_are_gone(device):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports it")
 def test_the_ram_peak_forgets_earlier_passes():
     torch.ones(200 * MIB, dtype=torch.uint8)
-    before = host.ram_peak()
-    if not host.forget_ram_peak():
+    before = host_memory.ram_peak()
+    if not host_memory.forget_ram_peak():
         pytest.skip("this kernel does not let a process reset its peak")
-    assert host.ram_peak() < before - 100 * MIB
+    assert host_memory.ram_peak() < before - 100 * MIB

@@ -5,12 +5,12 @@ import statistics
 
 import torch
 
-from ..schemas.records import Series, Trial
-from ..schemas.specs.base import SpecError
-from . import texts
+from ....schemas.records import Series, Trial
+from ....schemas.specs.base import SpecError
+from ...meters.records import measured
+from ...prompts import texts
+from ..failures import NOT_FINITE
 from .decoding import Decoder, score
-from .figures import measured
-from .jobs.worker_errors import NOT_FINITE
 
 
 @torch.inference_mode()

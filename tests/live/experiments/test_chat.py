@@ -7,8 +7,8 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from inferdeck.live import scripts
-from inferdeck.live.scripts import Turn
+from inferdeck.live.prompts import chat_scripts
+from inferdeck.live.prompts.chat_scripts import Turn
 from inferdeck.schemas.specs.base import SpecError
 
 TOKEN_BYTES = 2 * 2 * 2 * 16 * 4  # layers, K and V, heads, size, fp32
@@ -98,7 +98,7 @@ def test_a_probe_is_graded_for_facts_and_for_format(reply, facts, strict):
 
 def test_reasoning_is_not_the_answer():
     texts = ["<think>red</think>\n\nblue", "red</think>blue", " <think>red", " blue"]
-    assert list(map(scripts.visible, texts)) == ["blue", "blue", "", "blue"]
+    assert list(map(chat_scripts.visible, texts)) == ["blue", "blue", "", "blue"]
 
 
 @pytest.mark.parametrize(

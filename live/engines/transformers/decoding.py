@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import Cache
 
-from .caches import Policy
 from .devices import Device
+from .kv_caches import Policy
 
 
 class Decoder:

@@ -6,10 +6,11 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from inferdeck.live import checkpoints, devices, texts
-from inferdeck.live.caches import Policy
-from inferdeck.live.decoding import Decoder, Generated, generate, score
-from inferdeck.live.tensors import held_bytes
+from inferdeck.live.engines.transformers import checkpoints, devices
+from inferdeck.live.engines.transformers.decoding import Decoder, Generated, generate, score
+from inferdeck.live.engines.transformers.kv_caches import Policy
+from inferdeck.live.meters.tensor_sizes import held_bytes
+from inferdeck.live.prompts import texts
 
 LOSSLESS = [Policy(), Policy("recompute"), Policy("static"), Policy("window", 500)]
 

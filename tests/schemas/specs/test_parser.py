@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from inferdeck.live import presets
-from inferdeck.schemas.specs import parse
 from inferdeck.schemas.specs.base import SpecError
+from inferdeck.schemas.specs.parser import parse
 
 HEAD = 'experiment = "generation"\nmodel = "m"\n'
 ARM, WORKLOAD = 'arms = [{name = "a"}]\n', "workloads = [{prompt_len = 8}]\n"
@@ -20,7 +20,7 @@ def test_a_preset_is_valid_and_its_printed_spec_is_the_same_spec(name):
 
 
 def test_the_specs_in_the_manual_are_valid():
-    pages = (path.read_text(encoding="utf-8") for path in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    pages = (path.read_text(encoding="utf-8") for path in (Path(__file__).parents[3] / "docs").glob("*.md"))
     specs = [parse(block) for page in pages for block in re.findall(r"```toml\n(experiment.*?)```", page, re.DOTALL)]
     assert len(specs) >= 2
 

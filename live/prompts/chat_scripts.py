@@ -10,10 +10,10 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError
 
-from ..schemas.records import Series
-from ..schemas.specs.base import Settings, SpecError, Text
+from ...schemas.records import Series
+from ...schemas.specs.base import Settings, SpecError, Text
+from ..meters.records import sampled
 from . import texts
-from .figures import sampled
 
 BUNDLED = Path(texts.__file__).with_name("chat.toml")
 STEADY_REPLY = 8  # tokens; a shorter reply says little about throughput

@@ -13,8 +13,8 @@ from torch import nn
 
 from ....schemas.conditions import PHASE, phase_basis
 from ....schemas.records import Trial
-from ...figures import measured, sampled
-from ...models import Loaded
+from ...engines.transformers.loading import Loaded
+from ...meters.records import measured, sampled
 from .slots import optimal_misses
 from .streaming import ExpertCache, experts_of, picks_in
 

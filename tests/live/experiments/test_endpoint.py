@@ -13,9 +13,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from inferdeck.live.experiments.endpoint.streams import parse
-from inferdeck.schemas.specs import validate
+from inferdeck.live.engines.openai.streams import parse
 from inferdeck.schemas.specs.base import SpecError
+from inferdeck.schemas.specs.parser import validate
 
 KEY = 'sk-made"up-0123456789'
 

@@ -9,7 +9,7 @@ from typing import Any
 from huggingface_hub import errors, snapshot_download
 from transformers import AutoConfig, AutoTokenizer
 
-from ..schemas.specs.base import SpecError
+from ....schemas.specs.base import SpecError
 from . import remote_code
 
 _SMALL = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]

@@ -6,12 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM, DynamicCache
 
-from inferdeck.live import devices, texts
-from inferdeck.live.decoding import Decoder, generate
+from inferdeck.live.engines.transformers import devices
+from inferdeck.live.engines.transformers.decoding import Decoder, generate
+from inferdeck.live.engines.transformers.prefixes import Prefix
 from inferdeck.live.experiments.prefix_cache import prompts_of, serve
 from inferdeck.live.experiments.prefix_cache.tiers import Store
-from inferdeck.live.prefixes import Prefix
-from inferdeck.live.tensors import held_bytes, within
+from inferdeck.live.meters.tensor_sizes import held_bytes, within
+from inferdeck.live.prompts import texts
 from inferdeck.schemas.specs.base import SpecError
 from inferdeck.schemas.specs.prefix_cache import Workload
 

@@ -7,11 +7,11 @@ from transformers import AutoModelForCausalLM
 from inferdeck.live import presets
 from inferdeck.live.experiments import planner_cache
 from inferdeck.live.experiments.planner_cache import facts, quality, training
-from inferdeck.live.experiments.planner_cache.frozen import Frozen
-from inferdeck.live.experiments.planner_cache.layer import Planner
+from inferdeck.live.experiments.planner_cache.frozen_model import Frozen
+from inferdeck.live.experiments.planner_cache.planner import Planner
 from inferdeck.live.experiments.planner_cache.table import Fact, Table, code
-from inferdeck.live.tensors import held_bytes
-from inferdeck.schemas.specs import validate
+from inferdeck.live.meters.tensor_sizes import held_bytes
+from inferdeck.schemas.specs.parser import validate
 
 
 def graded(measurements, metric, *words):

@@ -11,13 +11,14 @@ import torch
 import transformers
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM, BitsAndBytesConfig
 
-from ..schemas.records import Measurement
-from ..schemas.specs.base import Spec, SpecError
-from . import checkpoints, devices, host, remote_code
+from ....schemas.records import Measurement
+from ....schemas.specs.base import Spec, SpecError
+from ...meters import host_memory
+from ...meters.records import measured
+from ...meters.tensor_sizes import held_bytes
+from . import checkpoints, devices, remote_code
 from .checkpoints import Checkpoint
 from .devices import Device
-from .figures import measured
-from .tensors import held_bytes
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 QUANTIZERS = {"int8": "bitsandbytes LLM.int8", "int4": "bitsandbytes NF4"}
@@ -126,4 +127,4 @@ def load(spec: Spec, recipe: Recipe, **more: Any) -> Loaded:
     elapsed = device.now() - start
     if missing := sorted(report["missing_keys"]):
         raise SpecError(f"{recipe.model} lacks weights, which would be random: {', '.join(missing[:3])}.")
-    return Loaded(model.eval().requires_grad_(False), checkpoint, device, elapsed, host.ram_peak())
+    return Loaded(model.eval().requires_grad_(False), checkpoint, device, elapsed, host_memory.ram_peak())

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..schemas.metrics import metric
-from ..schemas.records import Measurement, Series
+from ...schemas.metrics import metric
+from ...schemas.records import Measurement, Series
 
 
 def measured(basis: str | None = None, /, **values: float | None) -> list[Measurement]:

@@ -1,0 +1,1 @@
+"""Engines load a model, generate with it and score text."""

@@ -1,0 +1,1 @@
+"""Runs a Hugging Face transformers model inside the worker process."""

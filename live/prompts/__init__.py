@@ -1,0 +1,1 @@
+"""The texts and chat scripts that prompts are made from."""
