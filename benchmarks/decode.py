@@ -57,7 +57,9 @@ def main() -> None:
     spec = presets.load("quick", {"model": given.model})
     conditions = loading.check(spec, loading.Recipe(spec.model))
     loaded = loading.load(spec, loading.Recipe(spec.model))
-    prompt = torch.tensor(texts.tokenized(loaded.checkpoint.tokenizer).rows(1, PROMPT), device=loaded.device.where)
+    prompt = torch.tensor(
+        texts.tokenized(loaded.checkpoint.tokenizer).rows(1, PROMPT), device=loaded.device.torch_device
+    )
     runs = list(contenders(loaded, prompt).items())
     times: dict[str, list[float]] = {name: [] for name, _ in runs}
     with torch.inference_mode():

@@ -17,7 +17,7 @@ MAX_JOBS = 20
 
 def show() -> None:
     header = display.title("Live")
-    known = {job.name: job for job in folder.everything()}
+    known = {job.name: job for job in folder.list_jobs()}
     chosen = st.query_params.get("job")
     with st.sidebar:
         _jobs(list(known.values()), chosen)
@@ -43,9 +43,9 @@ def _new_run(header: DeltaGenerator) -> None:
         header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=True)
         st.error(text.literal(str(error)))
         return
-    ready = runner.has_extra() or not spec.needs_torch
+    ready = runner.has_live_extra() or not spec.needs_torch
     if not ready:
-        st.info(f"This run needs torch and transformers, which are the `live` extra. {runner.INSTALL}")
+        st.info(f"This run needs torch and transformers, which are the `live` extra. {runner.INSTALL_HINT}")
     device = header.container(width="content")
     if header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=not ready):
         st.query_params.from_dict({"job": launch.start(spec).name})
@@ -60,7 +60,7 @@ def _new_run(header: DeltaGenerator) -> None:
 
 @st.cache_resource(show_spinner="Looking for devices")
 def _devices() -> dict[str, str]:
-    return launch.devices()
+    return launch.list_devices()
 
 
 def _device(spec: Spec) -> None:

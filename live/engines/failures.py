@@ -16,7 +16,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return any(sign in str(error).lower() for sign in _OUT_OF_MEMORY) or bool(inner and is_out_of_memory(inner))
 
 
-def logged(error: BaseException) -> str:
+def log_and_summarize(error: BaseException) -> str:
     """The cause in a sentence. The traceback goes to the log."""
     traceback.print_exception(error)
     if isinstance(error, InferdeckError):

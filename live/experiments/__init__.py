@@ -20,5 +20,5 @@ class Experiment(Protocol):
         """Trials, and notes about them. The runner adds the conditions of the arm, workload and round."""
 
 
-def named(name: str) -> Experiment:
+def import_experiment(name: str) -> Experiment:
     return cast(Experiment, importlib.import_module(f"{__name__}.{name.replace('-', '_')}"))

@@ -12,7 +12,7 @@ from ...schemas.specs.chat import Arm, Spec, Workload
 from ..engines.transformers import checkpoints, devices, loading, prefixes
 from ..engines.transformers.decoding import Decoder
 from ..engines.transformers.prefixes import Prefix
-from ..meters import host_memory
+from ..meters import allocator, host_memory
 from ..meters.records import measured
 from ..meters.tensor_sizes import held_bytes
 from ..prompts import chat_scripts
@@ -88,7 +88,9 @@ def measure(spec: Spec, arm: Arm, loaded: loading.Loaded, workload: Workload) ->
     said = [chat.turn() for _ in script.turns]
     chat = begin()
     memory = [
-        loaded.device.memory(chat.turn, held_bytes(loaded.model), reused=chat.kept.size if chat.kept else 0)
+        allocator.measure(
+            loaded.device.torch_device, chat.turn, held_bytes(loaded.model), reused=chat.kept.size if chat.kept else 0
+        )
         for _ in script.turns
     ]
 
@@ -111,9 +113,9 @@ def _ids(tokenizer: Any, messages: list[Message], *, opening_a_reply: bool) -> l
 
 
 def _ram_of_a_turn(chat: Conversation) -> int | None:
-    watching = host_memory.forget_ram_peak()
+    watching = host_memory.reset_peak()
     chat.turn()
-    return host_memory.ram_peak() if watching else None
+    return host_memory.peak() if watching else None
 
 
 def _highest(turns: list[list[Measurement]]) -> list[Measurement]:

@@ -14,7 +14,7 @@ from ..engines import failures
 from ..engines.transformers import checkpoints, devices, loading, scoring
 from ..engines.transformers.decoding import Decoder, generate
 from ..engines.transformers.kv_caches import Policy
-from ..meters import host_memory
+from ..meters import allocator, host_memory
 from ..meters.records import measured, sampled
 from ..meters.tensor_sizes import held_bytes
 from ..prompts import texts
@@ -63,7 +63,7 @@ def load(spec: Spec, arm: Arm) -> Subject:
         nll = scoring.nll(decoder, text, spec.nll_context, spec.nll_chunk, spec.nll_passages)
     except Exception as error:  # time and memory may still be had
         nll = Trial({}, "partial")
-        notes.append(f"{arm.name} has no NLL. {failures.logged(error)}")
+        notes.append(f"{arm.name} has no NLL. {failures.log_and_summarize(error)}")
     return Subject(loaded, text, nll, notes)
 
 
@@ -71,7 +71,9 @@ def load(spec: Spec, arm: Arm) -> Subject:
 def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Iterator[Trial | str]:
     loaded, count = subject.loaded, workload.output_len
     decoder = Decoder(loaded.model, loaded.device, _policy(arm))
-    prompt = torch.tensor(subject.text.rows(workload.batch_size, workload.prompt_len), device=loaded.device.where)
+    prompt = torch.tensor(
+        subject.text.rows(workload.batch_size, workload.prompt_len), device=loaded.device.torch_device
+    )
     yield from subject.notes
     if prompt.numel() > len(subject.text.ids):
         yield f"{subject.text.name} is shorter than a batch of prompts, so the prompts repeat it."
@@ -83,11 +85,11 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
         except Exception as error:
             if failures.is_out_of_memory(error):
                 raise
-            yield f"{arm.name} did not compile, and ran eagerly. {failures.logged(error)}"
+            yield f"{arm.name} did not compile, and ran eagerly. {failures.log_and_summarize(error)}"
     if decoder.compiled and loaded.device.kind == "cuda":
         yield "What a CUDA graph uses inside a step shows in reserved memory, not in allocated memory."
 
-    watching_ram = host_memory.forget_ram_peak()
+    watching_ram = host_memory.reset_peak()
     runs = []
     for _ in range(spec.warmups + spec.iterations):
         runs.append(generate(decoder, prompt, count))
@@ -95,9 +97,11 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
         if not decoder.compiled:
             decoder.end()  # freeing the cache is not part of the next request
     del runs[: spec.warmups]
-    figures = loaded.figures(host_memory.ram_peak() if watching_ram else None)
+    figures = loaded.figures(host_memory.peak() if watching_ram else None)
     once = partial(generate, decoder, prompt, count)
-    figures += loaded.device.memory(once, held_bytes(loaded.model), reused=held_bytes(decoder.cache))
+    figures += allocator.measure(
+        loaded.device.torch_device, once, held_bytes(loaded.model), reused=held_bytes(decoder.cache)
+    )
     figures += measured(kv_cache_bytes=cache_bytes, compile_time=compile_time)
 
     requests = sampled("request", [run.figures(workload.prompt_len) for run in runs])

@@ -1,4 +1,4 @@
-"""A job is a folder: its spec, its events, its workers' log and its result. Any process can watch or cancel it."""
+"""A job is a folder with its spec, events, worker log and result. Any process can watch or cancel it."""
 
 import json
 import re
@@ -17,20 +17,20 @@ from ...schemas.specs.base import Spec
 from ...schemas.specs.parser import parse
 
 State = Literal["waiting", "running", "done", "cancelled", "refused", "interrupted"]
-START_S = 60  # a job's process has this long to take its lock
-LOG_TAIL = 100_000
+START_TIMEOUT_S = 60  # a job's process has this long to take its lock
+LOG_TAIL_BYTES = 100_000
 
 
 @dataclass(frozen=True)
 class Event:
-    """What just happened, and where the job stands after it."""
+    """One line of events.jsonl: a progress message, and the job's state after it."""
 
     state: State
     text: str
-    done: int = 0  # cells: one arm on one workload in one round
-    cells: int = 0
+    done: int = 0  # how many of the cells have finished
+    cells: int = 0  # rounds × arms × workloads
     failures: int = 0
-    study: str | None = None  # once the result is stored
+    study: str | None = None  # set once the result is stored
     time: float = 0.0
 
     @property
@@ -48,7 +48,7 @@ class Job:
 
     @property
     def title(self) -> str:
-        """The name without its time."""
+        """The job's name without its timestamp."""
         return re.sub(r"-\d{8}-\d{6}(-\d+)?$", "", self.name)
 
     @property
@@ -71,29 +71,31 @@ class Job:
         return parse(self.spec_file.read_text(encoding="utf-8"))
 
     def lock(self) -> filelock.BaseFileLock:
-        """Held by the process that runs the job. The system frees it when that process ends, however it ends."""
+        """Return the lock that the running process holds. The system releases it when that process exits or dies."""
         return filelock.FileLock(self.folder / "lock")
 
     def record(self, event: Event) -> None:
         with (self.folder / "events.jsonl").open("a", encoding="utf-8") as file:
-            file.write("\n" + json.dumps(asdict(event) | {"time": time.time()}))  # even after a line cut short
+            # The newline comes first, in case a crash left the previous line incomplete.
+            file.write("\n" + json.dumps(asdict(event) | {"time": time.time()}))
 
     def status(self) -> Event:
+        """Return the latest event, or an `interrupted` one if the job is unfinished and its process is gone."""
         last = self._last_event()
-        if last is None and time.time() - self.created < START_S:
+        if last is None and time.time() - self.created < START_TIMEOUT_S:
             return Event("waiting", "Starting.")
-        if last and (not last.active or self._has_a_process()):
+        if last and (not last.active or self._is_locked()):
             return last
-        last = self._last_event() or Event("waiting", "")  # it may have ended since the first look
-        text = "Its process ended without a word, as when the machine restarts."
+        last = self._last_event() or Event("waiting", "")  # the job may have finished since the first read
+        text = "The job exited without recording a status. The machine may have restarted."
         return Event("interrupted", text, last.done, last.cells, last.failures) if last.active else last
 
     def log(self) -> str:
-        """The end of the log."""
+        """Return the end of the log, without terminal escape codes or overwritten progress lines."""
         if not self.log_file.exists():
             return ""
         with self.log_file.open("rb") as file:
-            file.seek(max(0, self.log_file.stat().st_size - LOG_TAIL))
+            file.seek(max(0, self.log_file.stat().st_size - LOG_TAIL_BYTES))
             return re.sub(r"[^\n]*\r(?!\n)|\x1b\[[\d;]*[A-Za-z]", "", file.read().decode(errors="replace"))
 
     def cancel(self) -> None:
@@ -112,26 +114,27 @@ class Job:
                 continue
         return None
 
-    def _has_a_process(self) -> bool:
+    def _is_locked(self) -> bool:
         try:
             with self.lock().acquire(timeout=0):
                 return False
         except filelock.Timeout:
             return True
-        except OSError:  # nothing can run in a folder that takes no writes
+        except OSError:  # no job can be running in a read-only folder
             return False
 
 
-def folder() -> Path:
+def jobs_folder() -> Path:
     return home() / "jobs"
 
 
 def create(spec: Spec) -> Job:
+    """Create a job folder, named after the spec and the current time, and write the spec into it."""
     stem = f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', spec.name).strip('.-')[:60] or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
     try:
-        folder().mkdir(parents=True, exist_ok=True)
+        jobs_folder().mkdir(parents=True, exist_ok=True)
         for attempt in count(1):
-            job = Job(folder() / (stem if attempt == 1 else f"{stem}-{attempt}"))
+            job = Job(jobs_folder() / (stem if attempt == 1 else f"{stem}-{attempt}"))
             try:
                 job.folder.mkdir()
                 break
@@ -139,11 +142,11 @@ def create(spec: Spec) -> Job:
                 continue
         job.spec_file.write_text(spec.toml(), encoding="utf-8")
     except OSError as error:
-        raise InferdeckError(f"Cannot make a job folder in {folder()}: {error.strerror}.") from error
+        raise InferdeckError(f"Cannot make a job folder in {jobs_folder()}: {error.strerror}.") from error
     return job
 
 
-def everything() -> list[Job]:
-    """Newest first."""
-    jobs = [Job(path.parent) for path in folder().glob("*/spec.toml")]
+def list_jobs() -> list[Job]:
+    """Return every job, newest first."""
+    jobs = [Job(path.parent) for path in jobs_folder().glob("*/spec.toml")]
     return sorted(jobs, key=lambda job: (job.created, job.name), reverse=True)

@@ -1,64 +1,72 @@
-"""The process that does the measuring: one arm, or the check before a run. It speaks in JSON lines on stdout."""
+"""The worker process: it checks a spec or measures one arm, and writes its replies to stdout."""
 
 import gc
-import json
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from ...schemas.specs.base import Spec
 from ...schemas.specs.parser import parse
 from .. import experiments
 from ..engines import failures
 from ..engines.transformers import remote_code
+from .messages import (
+    ArmLoaded,
+    CheckSpec,
+    Failed,
+    Note,
+    Reply,
+    SpecChecked,
+    Task,
+    TrialMeasured,
+    WorkloadFinished,
+    decode_request,
+)
 
 
-def work(spec: Spec, task: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def run_task(spec: Spec, task: Task) -> Iterator[Reply]:
     try:
-        experiment = experiments.named(spec.experiment)
-        if "arm" not in task:
-            yield {"conditions": {arm.name: experiment.check(spec, arm) for arm in spec.arms}}
+        experiment = experiments.import_experiment(spec.experiment)
+        if isinstance(task, CheckSpec):
+            yield SpecChecked(conditions={arm.name: experiment.check(spec, arm) for arm in spec.arms})
             return
-        arm = next(arm for arm in spec.arms if arm.name == task["arm"])
-        subject = experiment.load(spec, arm)
-        yield {"loaded": True}
-        for index in task["workloads"]:
-            for found in experiment.measure(spec, arm, subject, spec.workloads[index]):
-                yield {"note": found} if isinstance(found, str) else {"trial": asdict(found)}
-            yield {"finished": index}
-    except Exception as error:  # a failure is a result
-        yield {
-            "status": "oom" if failures.is_out_of_memory(error) else "failed",
-            "cause": failures.logged(error),
-        }
+        arm = next(arm for arm in spec.arms if arm.name == task.arm)
+        loaded = experiment.load(spec, arm)
+        yield ArmLoaded()
+        for index in task.workloads:
+            for result in experiment.measure(spec, arm, loaded, spec.workloads[index]):
+                yield Note(text=result) if isinstance(result, str) else TrialMeasured(trial=result)
+            yield WorkloadFinished(workload=index)
+    except Exception as error:  # the runner records it as a failed trial
+        yield Failed(
+            status="oom" if failures.is_out_of_memory(error) else "failed", cause=failures.log_and_summarize(error)
+        )
 
 
 def main() -> None:
-    task = json.loads(sys.argv[1])
+    request = decode_request(sys.argv[1])
     channel = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # whatever a library prints goes to the log
-    threading.Thread(target=_end_with_the_runner, daemon=True).start()
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the memory meter would announce each start and stop
-    remote_code.allow(task["trust_remote_code"])
-    spec = parse(Path(task["spec"]).read_text(encoding="utf-8"))
+    threading.Thread(target=_exit_when_runner_dies, daemon=True).start()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # otherwise torch's profiler logs each start and stop
+    remote_code.allow(request.trust_remote_code)
+    spec = parse(Path(request.spec_file).read_text(encoding="utf-8"))
     gc.disable()  # importing torch and transformers makes many objects, and little garbage
-    with suppress(Exception):  # `work` reports it
-        experiments.named(spec.experiment)
-    gc.freeze()  # or a collection in a timed pass would walk them all
+    with suppress(Exception):  # `run_task` reports a failed import
+        experiments.import_experiment(spec.experiment)
+    gc.freeze()  # otherwise a collection during a timed pass would scan all of those objects
     gc.enable()
-    for message in work(spec, task):
-        print(json.dumps(message), file=channel, flush=True)
+    for reply in run_task(spec, request.task):
+        print(reply.encode(), file=channel, flush=True)
     sys.stdout.flush()
-    os._exit(0)  # unloading torch in good order takes a second
+    os._exit(0)  # a normal exit spends a second unloading torch
 
 
-def _end_with_the_runner() -> None:
+def _exit_when_runner_dies() -> None:
     os.read(0, 1)  # returns when the runner's end of the pipe closes, even by `kill -9`
     if hasattr(os, "killpg"):
         os.killpg(os.getpid(), signal.SIGKILL)

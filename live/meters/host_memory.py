@@ -1,34 +1,22 @@
-"""What the operating system says about the processor, and about this process's RAM."""
+"""Reads and resets this process's peak resident set size (RSS). Both work only on Linux."""
 
 import ctypes
 import gc
-import platform
 import re
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 
-def processor() -> str:
-    with suppress(OSError, subprocess.SubprocessError):
-        if sys.platform == "darwin":
-            return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
-            return " ".join(found[1].split())
-    return platform.machine()
-
-
-def ram_peak() -> int | None:
-    """The most that the process has held since it last forgot. Only Linux can forget, so elsewhere it is missing."""
+def peak() -> int | None:
+    """Return the peak RSS in bytes since the last reset, or None if the system does not report it."""
     with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
-            return int(found[1]) * 1024
+        if match := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(match[1]) * 1024
     return None
 
 
-def forget_ram_peak() -> bool:
-    """Leave earlier passes, and the meters' own memory, out of the next peak. Whether that was possible."""
+def reset_peak() -> bool:
+    """Reset the peak, so that it excludes earlier passes and the meters' own memory. Return whether that worked."""
     gc.collect()
     with suppress(OSError, AttributeError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)  # glibc keeps freed memory

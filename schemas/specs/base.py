@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_vali
 from ..conditions import format_value
 from ..errors import InferdeckError
 
-MAX_CELLS = 10_000  # rounds × arms × workloads
+MAX_WORKLOAD_RUNS = 10_000  # rounds × arms × workloads
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -51,13 +51,15 @@ class Spec(Settings):
     workloads: Sequence[Workload] = Field(default_factory=lambda: [Workload()], min_length=1)
 
     @property
-    def cells(self) -> int:
+    def workload_runs(self) -> int:
         return self.rounds * len(self.arms) * len(self.workloads)
 
     @model_validator(mode="after")
     def _each_cell_once(self) -> Self:
-        if self.cells > MAX_CELLS:
-            raise ValueError(f"Rounds, arms and workloads make {self.cells:,} runs, and the limit is {MAX_CELLS:,}")
+        if self.workload_runs > MAX_WORKLOAD_RUNS:
+            raise ValueError(
+                f"Rounds, arms and workloads make {self.workload_runs:,} runs, and the limit is {MAX_WORKLOAD_RUNS:,}"
+            )
         [(name, uses)] = Counter(arm.name for arm in self.arms).most_common(1)
         if uses > 1:
             raise ValueError(f"Two arms are named {name}")

@@ -22,7 +22,7 @@ def test_a_run_on_a_tiny_model_outlives_a_reload_and_ends_as_a_chart(page, serve
             page.reload()
             expect(page.get_by_text("Finished. Kept 6 trials.", exact=True)).to_be_visible(timeout=300_000)
         finally:
-            for job in folder.everything():
+            for job in folder.list_jobs():
                 job.cancel()
         expect(page.locator(".mark-symbol.role-mark path[aria-label*='recompute']")).to_have_count(3)
         page.get_by_role("link", name="Open in Trade-offs").click()

@@ -6,7 +6,8 @@ import torch
 from inferdeck.ingest.detection import read
 from inferdeck.live.engines.transformers import checkpoints, remote_code
 from inferdeck.live.jobs import folder, runner, worker
-from inferdeck.live.jobs.processes import Workers
+from inferdeck.live.jobs.local_executor import LocalExecutor
+from inferdeck.live.jobs.messages import Exited, decode_reply
 from inferdeck.schemas.errors import InferdeckError
 from inferdeck.schemas.specs.base import SpecError
 from inferdeck.schemas.specs.parser import validate
@@ -39,14 +40,15 @@ def real():
 def run(monkeypatch):
     """run(**spec) goes through the runner and the reader, with the workers' code in this process. Gives the reading."""
 
-    def ask(self, title, **task):
-        yield from worker.work(self.job.spec(), task)
-        yield {"ended": "Its process ended with status 0."}
+    def run_in_process(self, task, log_heading):
+        for reply in worker.run_task(self.job.spec(), task):
+            yield decode_reply(reply.encode())
+        yield Exited(returncode=0)
 
     def whole(**settings):
         job = folder.create(validate({"device": "cpu", "rounds": 1} | settings))
         with monkeypatch.context() as patch:
-            patch.setattr(Workers, "ask", ask)
+            patch.setattr(LocalExecutor, "run", run_in_process)
             try:
                 runner.run(job, print)
             except InferdeckError as error:

@@ -22,7 +22,7 @@ RESULT = {
 @pytest.fixture(autouse=True)
 def launched(monkeypatch):
     specs = []
-    monkeypatch.setattr(launch, "devices", lambda: {"cpu": "Some CPU"})
+    monkeypatch.setattr(launch, "list_devices", lambda: {"cpu": "Some CPU"})
     monkeypatch.setattr(launch, "start", lambda spec: specs.append(spec) or folder.create(spec))
     return specs
 
@@ -58,7 +58,7 @@ def test_a_link_with_unusable_edits_says_so(edits):
 
 
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr(runner, "has_extra", lambda: False)
+    monkeypatch.setattr(runner, "has_live_extra", lambda: False)
     assert 'pip install ".[live]"' in words(visit("live"))
 
 

@@ -1,127 +1,74 @@
-"""All that differs between CUDA, Apple's MPS and a CPU: the name, waiting for work, and the memory meter."""
+"""Lists and selects torch devices, and describes them as conditions."""
 
-import gc
+import platform
 import re
 import subprocess
-import time
-from collections.abc import Callable
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
-from ....schemas.records import Measurement
 from ....schemas.specs.base import SpecError
-from ...meters import host_memory
-from ...meters.records import measured
+from ...meters import clock
 
 
 @dataclass(frozen=True)
 class Device:
-    where: torch.device
+    torch_device: torch.device
 
     @property
     def kind(self) -> str:
-        return self.where.type
+        return self.torch_device.type
 
     def conditions(self) -> dict[str, str]:
         if self.kind == "cuda":
-            found = {"device": torch.cuda.get_device_name(self.where), "cuda_version": str(torch.version.cuda)}
-            return found | _driver()
+            name = torch.cuda.get_device_name(self.torch_device)
+            return {"device": name, "cuda_version": str(torch.version.cuda)} | _driver_condition()
         if self.kind == "mps":
-            return {"device": f"{host_memory.processor()} (MPS)"}
-        return {"device": f"{host_memory.processor()} (CPU)", "threads": str(torch.get_num_threads())}
-
-    def wait(self) -> None:
-        if self.kind == "cuda":
-            torch.cuda.synchronize(self.where)
-        elif self.kind == "mps":
-            torch.mps.synchronize()
+            return {"device": f"{_processor_name()} (MPS)"}
+        return {"device": f"{_processor_name()} (CPU)", "threads": str(torch.get_num_threads())}
 
     def now(self) -> float:
-        """Milliseconds, read once the device has finished what it was given."""
-        self.wait()
-        return time.perf_counter() * 1000
-
-    def memory(self, work: Callable[[], object], resident: int, reused: int = 0) -> list[Measurement]:
-        """The memory that `work` takes. Never time it: on a CPU the meter is slow.
-
-        `resident` is the bytes of the weights and whatever else is loaded; a GPU's allocator knows that itself.
-        `reused` is the bytes of buffers that exist already but belong to the work, and so to its increment.
-        """
-        gc.collect()
-        if self.kind == "cuda":
-            return self._cuda_memory(work, reused)
-        if self.kind == "mps":
-            return self._mps_memory(work, reused)
-        increment = reused + _cpu_peak(work)
-        return measured(tensor_peak=resident + increment, tensor_increment=increment)
-
-    def _cuda_memory(self, work: Callable[[], object], reused: int) -> list[Measurement]:
-        torch.cuda.empty_cache()
-        self.wait()
-        baseline = torch.cuda.memory_allocated(self.where) - reused
-        torch.cuda.reset_peak_memory_stats(self.where)
-        work()
-        self.wait()
-        peak = torch.cuda.max_memory_allocated(self.where)
-        return measured(
-            vram_baseline=baseline,
-            vram_peak_allocated=peak,
-            vram_increment=peak - baseline,
-            vram_peak_reserved=torch.cuda.max_memory_reserved(self.where),
-            vram_capacity=torch.cuda.get_device_properties(self.where).total_memory,
-        )
-
-    def _mps_memory(self, work: Callable[[], object], reused: int) -> list[Measurement]:
-        """MPS counts no peak. Its allocator keeps what it took, though, so that is read afterwards."""
-        torch.mps.empty_cache()
-        self.wait()
-        baseline = torch.mps.current_allocated_memory() - reused
-        work()
-        self.wait()
-        held = measured("held by Metal after the run", vram_peak_reserved=torch.mps.driver_allocated_memory())
-        return measured(vram_baseline=baseline) + held
+        """Return the time in milliseconds, after synchronising this device."""
+        return clock.now(self.torch_device)
 
 
-def present() -> list[str]:
-    """The best first."""
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
-    return [*gpus, *["mps"] * torch.backends.mps.is_available(), "cpu"]
+def available() -> list[str]:
+    """Return the names of this machine's devices, in the order that `auto` prefers them."""
+    gpu_count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    names = [f"cuda:{index}" for index in range(gpu_count)]
+    if torch.backends.mps.is_available():
+        names.append("mps")
+    return [*names, "cpu"]
 
 
 def choose(name: str) -> Device:
-    found = present()
-    wanted = {"auto": found[0], "cuda": "cuda:0"}.get(name, name)
-    if wanted not in found:
-        known = re.fullmatch(r"cuda:\d+|mps", wanted)
-        problem = f"torch {torch.__version__} finds no {name} device" if known else f"{name} is not a device"
-        raise SpecError(f"{problem}. This machine has: {', '.join(found)}.")
-    device = Device(torch.device(wanted))
+    """Return the device that a spec names. A CUDA device also becomes the current one."""
+    names = available()
+    resolved = {"auto": names[0], "cuda": "cuda:0"}.get(name, name)
+    if resolved not in names:
+        is_valid = re.fullmatch(r"cuda:\d+|mps", resolved)
+        problem = f"torch {torch.__version__} finds no {name} device" if is_valid else f"{name} is not a device"
+        raise SpecError(f"{problem}. This machine has: {', '.join(names)}.")
+    device = Device(torch.device(resolved))
     if device.kind == "cuda":
-        torch.cuda.set_device(device.where)
+        torch.cuda.set_device(device.torch_device)
     return device
 
 
-def _driver() -> dict[str, str]:
+def _driver_condition() -> dict[str, str]:
     with suppress(OSError, subprocess.SubprocessError, IndexError):
         query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
         return {"driver": subprocess.check_output(query, text=True, timeout=20).split()[0]}
     return {}
 
 
-def _cpu_peak(work: Callable[[], object]) -> int:
-    """The highest running sum of the allocator's events. It is exact, where the process's size misses whole tensors."""
-    with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
-        work()
-    events = [(one.start_ns(), one.nbytes()) for one in profile.kineto_results.events() if one.name() == "[memory]"]
-    held = peak = 0
-    for _, change in sorted(events, key=lambda event: event[0]):
-        held += change
-        peak = max(peak, held)
-    return peak
-
-
-if __name__ == "__main__":  # how the Live page, which never imports torch, learns what there is
-    for name in present():
-        print(f"{name}\t{Device(torch.device(name)).conditions()['device']}")
+def _processor_name() -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        if sys.platform == "darwin":
+            return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+        if match := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return " ".join(match[1].split())
+    return platform.machine()

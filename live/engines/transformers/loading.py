@@ -106,7 +106,7 @@ def check(spec: Spec, recipe: Recipe) -> dict[str, str]:
 def load(spec: Spec, recipe: Recipe, **more: Any) -> Loaded:
     """Load what `check` fetched. `more` goes to `from_pretrained`."""
     device, checkpoint = devices.choose(spec.device), checkpoints.find(recipe.model, offline=True)
-    options = recipe.options(checkpoint, device) | {"device_map": {"": device.where}, "use_safetensors": True}
+    options = recipe.options(checkpoint, device) | {"device_map": {"": device.torch_device}, "use_safetensors": True}
     options["use_kernels"] = False  # the library would otherwise swap in kernels from the hub where it finds them
     if recipe.weights == "int8":
         options["quantization_config"] = BitsAndBytesConfig(load_in_8bit=True)
@@ -120,11 +120,11 @@ def load(spec: Spec, recipe: Recipe, **more: Any) -> Loaded:
     if "quantization_config" in options:
         logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it would log a cast at every timed matmul
         importlib.import_module("bitsandbytes")
-    torch.zeros(1, device=device.where)
+    torch.zeros(1, device=device.torch_device)
 
     start = device.now()
     model, report = recipe.kind.from_pretrained(checkpoint.folder, output_loading_info=True, **(options | more))
     elapsed = device.now() - start
     if missing := sorted(report["missing_keys"]):
         raise SpecError(f"{recipe.model} lacks weights, which would be random: {', '.join(missing[:3])}.")
-    return Loaded(model.eval().requires_grad_(False), checkpoint, device, elapsed, host_memory.ram_peak())
+    return Loaded(model.eval().requires_grad_(False), checkpoint, device, elapsed, host_memory.peak())

@@ -102,7 +102,7 @@ def answer(
         decoder.begin(len(prompt) + count)
     cache, cached, kept = decoder.cache, decoder.position, None
     assert cache is not None
-    ids = torch.tensor([prompt], device=decoder.device.where)
+    ids = torch.tensor([prompt], device=decoder.device.torch_device)
     if boundary and not can_cut(cache):
         if boundary > cached:
             decoder.feed(ids[:, cached:boundary])

@@ -17,7 +17,7 @@ from .decoding import Decoder, score
 def nll(decoder: Decoder, text: texts.Text, size: int, chunk: int, count: int = 1) -> Trial:
     """The figure and its chunks, for `count` passages of `size` tokens, which is a whole number of chunks."""
     ids = text.ids[: count * size + 1]
-    passages = torch.tensor([ids], device=decoder.device.where).unfold(1, size + 1, size).unbind(1)
+    passages = torch.tensor([ids], device=decoder.device.torch_device).unfold(1, size + 1, size).unbind(1)
     losses = [loss for passage in passages for loss in score(decoder, passage, chunk)]
     if not all(map(math.isfinite, losses)):
         raise SpecError(NOT_FINITE)

@@ -13,7 +13,7 @@ from ....schemas.specs.base import SpecError
 from ....schemas.specs.diffusion import Arm, Spec, Workload
 from ...engines import failures
 from ...engines.transformers import checkpoints, loading
-from ...meters import host_memory
+from ...meters import allocator, host_memory
 from ...meters.records import measured, sampled
 from ...meters.tensor_sizes import held_bytes
 from ...prompts import texts
@@ -58,7 +58,7 @@ def measure(spec: Spec, arm: Arm, loaded: loading.Loaded | None, workload: Workl
     if loaded:
         tokenizer = loaded.checkpoint.tokenizer
         prompts = [one.prompt_ids(tokenizer, workload.prompt_len) for one in chosen]
-        tokens, cost = _generate(spec, arm, loaded, workload, torch.tensor(prompts, device=loaded.device.where))
+        tokens, cost = _generate(spec, arm, loaded, workload, torch.tensor(prompts, device=loaded.device.torch_device))
         written = [passages.spelled(tokenizer, *pair) for pair in zip(prompts, tokens, strict=True)]
     else:
         tokens, written, cost = [one.real_ids for one in chosen], [one.real for one in chosen], Trial({})
@@ -66,7 +66,7 @@ def measure(spec: Spec, arm: Arm, loaded: loading.Loaded | None, workload: Workl
         quality = judging.judged(spec, [one.prompt for one in chosen], written)
     except Exception as error:  # time, memory and diversity still stand
         quality = Trial({}, "partial")
-        yield f"{arm.name} has no NLL. {failures.logged(error)}"
+        yield f"{arm.name} has no NLL. {failures.log_and_summarize(error)}"
     figures = cost.measurements + quality.measurements + judging.diversity(tokens)
     yield Trial({}, quality.status, figures, cost.series + quality.series)
 
@@ -80,7 +80,7 @@ def _generate(
     # Each call of a denoiser has the same shape, so one warms it up and shows its peak.
     brief = arm.model_copy(update={"K": 1, "R": None}) if arm.K else arm
     sample = partial(Sampler(loaded, spec.top_k, spec.seed).generate, brief, batches[0], count)
-    watching_ram = host_memory.forget_ram_peak()
+    watching_ram = host_memory.reset_peak()
     sample()
 
     sampler, tokens, requests = Sampler(loaded, spec.top_k, spec.seed), [], []
@@ -90,8 +90,8 @@ def _generate(
         elapsed = now() - start
         requests.append({"e2e": elapsed, "output_throughput": drawn.numel() / elapsed * 1000})
         tokens += drawn.tolist()
-    figures = loaded.figures(host_memory.ram_peak() if watching_ram else None) + measured(model_calls=sampler.calls)
-    figures += loaded.device.memory(sample, held_bytes(loaded.model))
+    figures = loaded.figures(host_memory.peak() if watching_ram else None) + measured(model_calls=sampler.calls)
+    figures += allocator.measure(loaded.device.torch_device, sample, held_bytes(loaded.model))
     return tokens, Trial({}, "ok", figures, [sampled("request", requests)])
 
 

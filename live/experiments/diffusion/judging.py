@@ -47,7 +47,7 @@ def nll(judge: loading.Loaded, prompt: str, continuation: str) -> float:
     """The mean over the judge's tokens that reach into the continuation."""
     tokens, spans = located(judge.checkpoint, prompt + continuation)
     judge.checkpoint.require_context(len(tokens), "Judging a text")
-    ids = torch.tensor(tokens, device=judge.device.where)
+    ids = torch.tensor(tokens, device=judge.device.torch_device)
     scored = torch.tensor([end > len(prompt) for _, end in spans[1:]], dtype=torch.bool, device=ids.device)
     logits = judge.model(input_ids=ids[None], use_cache=False).logits[0, :-1]
     loss = torch.nn.functional.cross_entropy(logits[scored], ids[1:][scored]).item()

@@ -18,7 +18,7 @@ class Sampler:
     def __init__(self, loaded: Loaded, top_k: int, seed: int) -> None:
         self.model, self.device, self.tokenizer = loaded.model, loaded.device, loaded.checkpoint.tokenizer
         self.top_k, self.calls = top_k, 0
-        where = self.device.where
+        where = self.device.torch_device
         self.generator = torch.Generator(where).manual_seed(seed)
         self.opening, self.closing = (
             torch.tensor(ids, dtype=torch.long, device=where) for ids in frame(self.tokenizer)

@@ -14,7 +14,7 @@ from ....schemas.specs.base import SpecError
 from ....schemas.specs.expert_cache import Arm, Spec, Workload
 from ...engines.transformers import checkpoints, loading, scoring
 from ...engines.transformers.decoding import Decoder, Generated, generate
-from ...meters import host_memory
+from ...meters import allocator, host_memory
 from ...meters.records import measured, sampled
 from ...meters.tensor_sizes import held_bytes
 from ...prompts import texts
@@ -77,7 +77,7 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
     loaded, count = subject.loaded, workload.output_len
     decoder = Decoder(loaded.model, loaded.device)
     rows = subject.text.rows((spec.requests + 1) * workload.batch_size, workload.prompt_len)
-    earlier, *prompts = torch.tensor(rows, device=loaded.device.where).split(workload.batch_size)
+    earlier, *prompts = torch.tensor(rows, device=loaded.device.torch_device).split(workload.batch_size)
     yield from (NOTES[arm.page_cache if arm.slots else arm.policy], PASSES)
 
     def serve(prompt: Tensor, count: int = count) -> Generated:
@@ -91,10 +91,10 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
             subject.cache.clear()
         serve(earlier, 2)
 
-    watching_ram = host_memory.forget_ram_peak()
+    watching_ram = host_memory.reset_peak()
     start_afresh()
     runs = [serve(prompt) for prompt in prompts]
-    figures = loaded.figures(host_memory.ram_peak() if watching_ram else None)
+    figures = loaded.figures(host_memory.peak() if watching_ram else None)
 
     start_afresh()
     recorder = Recorder(loaded, subject.cache)
@@ -106,7 +106,9 @@ def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Itera
     if not any(one.metric == "experts_predicted" for one in steps.measurements):
         yield "How well experts can be predicted is not measured: it takes two routers in a row that pick them."
 
-    memory = loaded.device.memory(partial(generate, decoder, prompts[0], count), held_bytes(loaded.model))
+    memory = allocator.measure(
+        loaded.device.torch_device, partial(generate, decoder, prompts[0], count), held_bytes(loaded.model)
+    )
     # The slots are taken at loading, so an increment would hide the very memory that the arms differ in.
     figures += [one for one in memory if not one.metric.endswith("_increment")]
     figures += measured(kv_cache_bytes=held_bytes(decoder.cache)) + steps.measurements + subject.nll.measurements

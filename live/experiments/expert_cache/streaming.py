@@ -85,7 +85,7 @@ class ExpertCache:
         extents = [one for layer in layers for experts in layer.values() for matrix in experts for one in matrix]
         self.reader = disk.Reader(extents, pinned=loaded.device.kind == "cuda", dropping=arm.page_cache == "dropped")
         # Zeros rather than empty memory, whose pages would be mapped in a timed step.
-        zeros = partial(torch.zeros, dtype=loaded.model.dtype, device=loaded.device.where)
+        zeros = partial(torch.zeros, dtype=loaded.model.dtype, device=loaded.device.torch_device)
         self.tensors = {
             name: zeros(self.slots.count, sum(one.shape[0] for one in first), first[0].shape[1])
             for name, (first, *_) in layers[0].items()

@@ -64,7 +64,7 @@ def load(spec: Spec, arm: Arm) -> Subject:
     if not (saved := training.saved(path := training.place(spec))):
         raise SpecError(f"The trained planner, {path}, has gone. Run again to train it anew.")
     note = f"The planner's router and layer were trained on synthetic facts in {saved[1]}."
-    return Subject(loaded, text, exam, saved[0].placed(loaded.device.where), note)
+    return Subject(loaded, text, exam, saved[0].placed(loaded.device.torch_device), note)
 
 
 @torch.inference_mode()

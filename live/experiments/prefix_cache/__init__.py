@@ -57,11 +57,11 @@ def measure(spec: Spec, arm: Arm, loaded: loading.Loaded, workload: Workload) ->
 
     first: list[list[int]] = []
     for name, visit in PASSES.items():
-        watching_ram = host_memory.forget_ram_peak()
+        watching_ram = host_memory.reset_peak()
         answers, tiers = zip(*(serve(decoder, store, prompt, workload.output_len) for prompt in prompts), strict=True)
         reuse = ["hit" if one.cached else "miss" for one in answers]
         labels = {"reuse": reuse, "tier": tiers, "path": list(map(_path, answers)), "visit": [visit] * len(prompts)}
-        figures = loaded.figures(host_memory.ram_peak() if watching_ram else None)
+        figures = loaded.figures(host_memory.peak() if watching_ram else None)
         figures += measured(cache_hit_rate=reuse.count("hit") / len(reuse), **asdict(store.take_traffic()))
         conditions = {"pass": name} | {key: format_value(value) for key, value in budgets.items()}
         yield Trial(conditions, "ok", figures, [sampled("request", [one.figures() for one in answers], **labels)])

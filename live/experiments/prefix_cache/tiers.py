@@ -100,4 +100,4 @@ class Store:
         return torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=pinned).copy_(tensor, non_blocking=pinned)
 
     def _to_device(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.device.where, copy=True, non_blocking=self.device.kind == "cuda")
+        return tensor.to(self.device.torch_device, copy=True, non_blocking=self.device.kind == "cuda")

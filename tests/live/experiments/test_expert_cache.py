@@ -63,7 +63,9 @@ def logits(model, device):
     """Of a prefill, and of two decode steps."""
     decoder = Decoder(model, device)
     decoder.begin(22)
-    return torch.cat([decoder.feed(ids.to(device.where), 20) for ids in (PROMPT, PROMPT[:, :1], PROMPT[:, 1:2])], 1)
+    return torch.cat(
+        [decoder.feed(ids.to(device.torch_device), 20) for ids in (PROMPT, PROMPT[:, :1], PROMPT[:, 1:2])], 1
+    )
 
 
 def eager(folder, device, dtype=torch.float32):
@@ -71,7 +73,7 @@ def eager(folder, device, dtype=torch.float32):
     for name, weights in model.named_parameters():
         if "experts" in name:  # mapped from the file, they are not aligned, and a CPU then sums in another order
             weights.data = weights.data.clone()
-    return model.to(device.where)
+    return model.to(device.torch_device)
 
 
 @pytest.mark.parametrize("kind", ["GraniteMoe", "Mixtral"])

@@ -68,14 +68,14 @@ def test_a_shared_opening_is_reused_and_budgets_can_be_in_mib(measure, figures):
 def test_tokens_equal_an_uncached_runs_from_either_tier(tiny, device, kind, more, shared):
     where = devices.choose(device)
     with torch.inference_mode(False):
-        model = AutoModelForCausalLM.from_pretrained(tiny(kind, **more), use_kernels=False).to(where.where)
+        model = AutoModelForCausalLM.from_pretrained(tiny(kind, **more), use_kernels=False).to(where.torch_device)
     decoder, store = Decoder(model, where), Store(where, 2**30, 2**30, "lru")
     first, second = [*range(10, 34)], [*range(10, 22), *range(50, 62)]
     seen = []
     for prompt in (first, second, first, first, second):
         answer, tier = serve(decoder, store, prompt, 6)
         store.near.budget = store.near.size  # room for one
-        assert answer.ids == generate(decoder, torch.tensor([prompt], device=where.where), 6).tokens[0].tolist()
+        assert answer.ids == generate(decoder, torch.tensor([prompt], device=where.torch_device), 6).tokens[0].tolist()
         seen.append((answer.cached, tier))
     assert seen == [(0, "none"), (shared, "device" if shared else "none"), (23, "host"), (23, "device"), (23, "host")]
     [spilled] = store.far.entries

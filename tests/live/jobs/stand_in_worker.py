@@ -30,5 +30,5 @@ def measure(spec, arm, subject, workload):
     yield Trial({"pid": str(os.getpid())}, "ok", measured(ttft=1.0, nll=2.0))
 
 
-experiments.named = lambda _: SimpleNamespace(check=lambda *_: {"model": "m"}, load=load, measure=measure)
+experiments.import_experiment = lambda _: SimpleNamespace(check=lambda *_: {"model": "m"}, load=load, measure=measure)
 worker.main()

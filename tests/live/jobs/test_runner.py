@@ -13,17 +13,17 @@ import pytest
 import inferdeck
 from inferdeck.ingest.detection import read
 from inferdeck.live import presets
-from inferdeck.live.jobs import folder, processes, runner
+from inferdeck.live.jobs import folder, local_executor, runner
 from inferdeck.schemas.specs.parser import validate
 
 WORKER = [sys.executable, str(Path(__file__).with_name("stand_in_worker.py"))]
-RUN = f"from inferdeck.live.jobs import processes; processes.WORKER = {WORKER}; "
+RUN = f"from inferdeck.live.jobs import local_executor; local_executor.WORKER_COMMAND = {WORKER}; "
 RUN += "from inferdeck.cli.main import main; main()"
 
 
 @pytest.fixture
 def spec(tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "WORKER", WORKER)
+    monkeypatch.setattr(local_executor, "WORKER_COMMAND", WORKER)
 
     def write(*arms, name="mine", **settings):
         rows = {"arms": [{"name": arm} for arm in arms], "workloads": [{"prompt_len": size} for size in (1, 2, 3)]}
@@ -80,16 +80,16 @@ def test_each_arm_has_a_new_process_in_each_round_and_the_order_alternates(cli, 
     assert [one["round"] + one["arm"] for one in found[::3]] == ["1a", "1b", "2b", "2a", "3a", "3b"]
     assert len({one["pid"] for one in found}) == 6
     assert inferdeck.query("SELECT count(DISTINCT trial) FROM results WHERE study = 's'").item() == 18
-    assert "noise on stdout" in folder.everything()[0].log()
+    assert "noise on stdout" in folder.list_jobs()[0].log()
     assert "rounds = 3" in json.loads((tmp_path / "out.json").read_text())["spec"]
 
 
 def test_failures_are_results_and_everything_else_goes_on(cli, spec):
     status, out, error = cli("run", spec("killed", "too big", "fine"))
-    [job] = folder.everything()
+    [job] = folder.list_jobs()
     assert [trial.status for trial in trials(job)] == ["ok", "failed", "ok", *["oom"] * 3, *["ok"] * 3]
     assert {trial.conditions["model"] for trial in trials(job)} == {"m"}
-    assert "ended by SIGKILL" in out
+    assert "killed by SIGKILL" in out
     assert (status, job.status().state, job.status().study) == (1, "done", job.name)
     assert "Kept 9 trials, of which 4 did not finish" in error
 
@@ -98,7 +98,7 @@ def test_failures_are_results_and_everything_else_goes_on(cli, spec):
 def test_cancelling_keeps_what_finished_and_leaves_no_process(spec, start, home, how):
     process = start(spec("hangs", "never"))
     pids = hanging(home)
-    [job] = folder.everything()
+    [job] = folder.list_jobs()
     assert (job.status().state, job.status().done) == ("running", 1)
     job.cancel() if how == "button" else process.send_signal(how)
     assert process.communicate(timeout=60)[1] == f"Error: Cancelled. Kept 1 trial. Study: {job.name}\n"
@@ -111,8 +111,8 @@ def test_a_second_job_waits_and_a_job_that_is_cut_off_shows_as_interrupted(spec,
     first = start(spec("hangs", name="first"))
     pids = hanging(home)
     second = start(spec("fine", name="second"))
-    until(lambda: folder.everything()[0].status().text.startswith("Waiting for first-"))
-    later, earlier = folder.everything()
+    until(lambda: folder.list_jobs()[0].status().text.startswith("Waiting for first-"))
+    later, earlier = folder.list_jobs()
     assert not later.log_file.exists()
     first.kill()
     assert second.wait(60) == 0
@@ -122,8 +122,8 @@ def test_a_second_job_waits_and_a_job_that_is_cut_off_shows_as_interrupted(spec,
 
 def test_an_event_cut_short_and_a_job_that_never_started_are_read(monkeypatch):
     job = folder.create(presets.load("quick", {"name": "../a b"}))
-    assert (job.folder.parent, job.title, job.status().state) == (folder.folder(), "a-b", "waiting")
-    monkeypatch.setattr(folder, "START_S", 0)
+    assert (job.folder.parent, job.title, job.status().state) == (folder.jobs_folder(), "a-b", "waiting")
+    monkeypatch.setattr(folder, "START_TIMEOUT_S", 0)
     assert job.status().state == "interrupted"
     job.record(folder.Event("running", "", done=2))
     with (job.folder / "events.jsonl").open("a") as events:
@@ -136,16 +136,16 @@ def test_a_result_that_cannot_be_stored_is_not_lost(cli, spec, home, tmp_path):
     (home / "inferdeck.duckdb").write_text("damaged")
     status, _, error = cli("run", spec("fine"), "-o", tmp_path / "out.json")
     assert status == 1
-    assert f"The result is in {folder.everything()[0].result_file}" in error
+    assert f"The result is in {folder.list_jobs()[0].result_file}" in error
     assert len(read((tmp_path / "out.json").read_bytes()).trials) == 3
 
 
 def test_refusals_come_before_any_process(cli, spec, tmp_path, monkeypatch):
     assert "The presets are quick, " in cli("run", "quik")[2]
     assert "there is no such folder" in cli("run", spec("a"), "-o", tmp_path / "no" / "out.json")[2]
-    monkeypatch.setattr(runner, "has_extra", lambda: False)
+    monkeypatch.setattr(runner, "has_live_extra", lambda: False)
     assert 'pip install ".[live]"' in cli("run", "quick")[2]
-    assert [(job.status().state, job.log()) for job in folder.everything()] == [("refused", "")] * 2
+    assert [(job.status().state, job.log()) for job in folder.list_jobs()] == [("refused", "")] * 2
 
 
 def test_the_module_runs_a_real_model_without_the_dashboards_libraries(tiny, tmp_path, figures):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from inferdeck.live.engines.transformers import devices
-from inferdeck.live.meters import host_memory
+from inferdeck.live.meters import allocator, clock, host_memory
 
 MIB = 2**20
 
@@ -23,8 +23,8 @@ class StandIn:
 @pytest.fixture
 def calls(monkeypatch):
     made = []
-    monkeypatch.setattr(devices, "gc", StandIn(made))
-    monkeypatch.setattr(devices, "time", StandIn(made, perf_counter=2))
+    monkeypatch.setattr(allocator, "gc", StandIn(made))
+    monkeypatch.setattr(clock, "time", StandIn(made, perf_counter=2))
     cuda = {"memory_allocated": 100, "max_memory_allocated": 130, "max_memory_reserved": 200}
     cuda |= {"get_device_properties": SimpleNamespace(total_memory=999), "is_available": True, "device_count": 2}
     monkeypatch.setattr(torch, "cuda", StandIn(made, **cuda))
@@ -37,7 +37,7 @@ def values(measurements):
 
 
 def test_the_cuda_meter_settles_before_it_reads(calls):
-    found = devices.Device(torch.device("cuda:0")).memory(lambda: calls.append("work"), resident=1, reused=10)
+    found = allocator.measure(torch.device("cuda:0"), lambda: calls.append("work"), resident=1, reused=10)
     before = ["collect", "empty_cache", "synchronize", "memory_allocated", "reset_peak_memory_stats"]
     assert calls[:9] == [*before, "work", "synchronize", "max_memory_allocated", "max_memory_reserved"]
     peaks = {"vram_peak_allocated": 130, "vram_peak_reserved": 200, "vram_capacity": 999}
@@ -45,7 +45,7 @@ def test_the_cuda_meter_settles_before_it_reads(calls):
 
 
 def test_mps_claims_no_peak_of_allocations(calls):
-    found = devices.Device(torch.device("mps")).memory(lambda: calls.append("work"), resident=1)
+    found = allocator.measure(torch.device("mps"), lambda: calls.append("work"), resident=1)
     assert calls[-3:] == ["work", "synchronize", "driver_allocated_memory"]
     assert values(found) == {"vram_baseline": 100, "vram_peak_reserved": 200}
 
@@ -57,7 +57,7 @@ def test_the_clock_is_read_after_the_device_has_finished(calls, name):
 
 
 def test_cuda_is_chosen_when_present(calls):
-    assert [str(devices.choose(name).where) for name in ("auto", "cuda:1", "cpu")] == ["cuda:0", "cuda:1", "cpu"]
+    assert [str(devices.choose(name).torch_device) for name in ("auto", "cuda:1", "cpu")] == ["cuda:0", "cuda:1", "cpu"]
     assert calls.count("set_device") == 2
 
 
@@ -68,14 +68,14 @@ def test_the_meter_sees_the_exact_peak_of_tensors_that_are_gone(device):
             torch.empty(size * MIB, dtype=torch.uint8, device=device)
         del kept
 
-    found = values(devices.choose(device).memory(work, resident=5))
+    found = values(allocator.measure(devices.choose(device).torch_device, work, resident=5))
     assert found["vram_increment" if device == "cuda" else "tensor_increment"] == 16 * MIB
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports it")
 def test_the_ram_peak_forgets_earlier_passes():
     torch.ones(200 * MIB, dtype=torch.uint8)
-    before = host_memory.ram_peak()
-    if not host_memory.forget_ram_peak():
+    before = host_memory.peak()
+    if not host_memory.reset_peak():
         pytest.skip("this kernel does not let a process reset its peak")
-    assert host_memory.ram_peak() < before - 100 * MIB
+    assert host_memory.peak() < before - 100 * MIB

@@ -1,0 +1,116 @@
+"""The messages between the runner and a worker. Each is one line of JSON, so any byte stream can carry them.
+
+The runner sends one `Request`. The worker answers a `CheckSpec` task with `SpecChecked`. It answers a `RunArm` task
+with `ArmLoaded` and then, for each workload, its trials and notes followed by `WorkloadFinished`. `Failed` ends either.
+"""
+
+import json
+import signal
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, TypeAdapter
+
+from ...schemas.records import Measurement, Series, Trial
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def encode(self) -> str:
+        # Pydantic's own encoder rejects a lone surrogate, which a server's reply or a file name can contain.
+        return json.dumps(self.model_dump())
+
+
+class CheckSpec(Message):
+    """Check that every arm can run, and download what it needs."""
+
+    kind: Literal["check_spec"] = "check_spec"
+
+
+class RunArm(Message):
+    """Load one arm and measure it on these workloads, in order."""
+
+    kind: Literal["run_arm"] = "run_arm"
+    arm: str
+    workloads: list[int]  # indexes into the spec's workloads
+
+
+Task = Annotated[CheckSpec | RunArm, Field(discriminator="kind")]
+
+
+class Request(Message):
+    spec_file: str
+    trust_remote_code: bool
+    task: Task
+
+
+class SpecChecked(Message):
+    kind: Literal["spec_checked"] = "spec_checked"
+    conditions: dict[str, dict[str, str]]  # by arm name
+
+
+class ArmLoaded(Message):
+    kind: Literal["arm_loaded"] = "arm_loaded"
+
+
+def _as_trial(value: Trial | dict[str, Any]) -> Trial:
+    """Rebuild a trial without coercing its values. Pydantic would turn integers, such as byte counts, into floats."""
+    if isinstance(value, Trial):
+        return value
+    measurements = [Measurement(**fields) for fields in value["measurements"]]
+    return Trial(value["conditions"], value["status"], measurements, [Series(**fields) for fields in value["series"]])
+
+
+class TrialMeasured(Message):
+    kind: Literal["trial_measured"] = "trial_measured"
+    trial: Annotated[Trial, PlainValidator(_as_trial), PlainSerializer(lambda trial: asdict(trial))]
+
+
+class Note(Message):
+    kind: Literal["note"] = "note"
+    text: str
+
+
+class WorkloadFinished(Message):
+    kind: Literal["workload_finished"] = "workload_finished"
+    workload: int
+
+
+class Failed(Message):
+    kind: Literal["failed"] = "failed"
+    status: Literal["failed", "oom"]
+    cause: str
+
+
+class Exited(Message):
+    """Always the last reply. It comes from whatever started the worker, once the process is gone."""
+
+    kind: Literal["exited"] = "exited"
+    returncode: int  # -N if signal N killed the process
+
+    def describe(self) -> str:
+        if self.returncode >= 0:
+            return f"The worker exited with status {self.returncode}."
+        text = f"The worker was killed by {signal.Signals(-self.returncode).name}."
+        if self.returncode == -signal.SIGKILL:
+            return f"{text} The system does this when a process uses too much RAM."
+        return text
+
+
+Reply = SpecChecked | ArmLoaded | TrialMeasured | Note | WorkloadFinished | Failed | Exited
+_REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])
+
+
+class DeviceList(Message):
+    """What `list_devices` tells the dashboard."""
+
+    devices: dict[str, str]  # torch's name, such as cuda:0, to the product's name
+
+
+def decode_request(line: str | bytes) -> Request:
+    return Request.model_validate(json.loads(line))
+
+
+def decode_reply(line: str | bytes) -> Reply:
+    return _REPLY.validate_python(json.loads(line))
