@@ -1,4 +1,4 @@
-"""`python -m inferdeck.live SPEC -o FILE`: a run on a machine that has neither Streamlit nor DuckDB."""
+"""`python -m inferdeck.live SPEC -o FILE` runs a spec on a machine that has neither Streamlit nor DuckDB."""
 
 import argparse
 import sys
@@ -18,11 +18,13 @@ def main() -> None:
     parser.add_argument("--device", metavar="D", help="auto, cuda, cuda:N, mps or cpu")
     parser.add_argument("--rounds", type=int, metavar="N")
     parser.add_argument("--trust-remote-code", action="store_true", help="let a model run the code that it ships")
-    given = parser.parse_args()
+    arguments = parser.parse_args()
     try:
-        spec = presets.load(given.spec, {"model": given.model, "device": given.device, "rounds": given.rounds})
-        say = partial(print, flush=True)
-        runner.run(folder.create(spec), say, output=given.output, trust_remote_code=given.trust_remote_code)
+        spec = presets.load(
+            arguments.spec, {"model": arguments.model, "device": arguments.device, "rounds": arguments.rounds}
+        )
+        report = partial(print, flush=True)
+        runner.run(folder.create(spec), report, output=arguments.output, trust_remote_code=arguments.trust_remote_code)
     except InferdeckError as error:
         sys.exit(f"Error: {error}")
 

@@ -1,4 +1,4 @@
-"""Launch a run, and watch it."""
+"""The Live page: launch a run and watch its progress."""
 
 from datetime import datetime
 
@@ -17,15 +17,15 @@ MAX_JOBS = 20
 
 def show() -> None:
     header = display.title("Live")
-    known = {job.name: job for job in folder.list_jobs()}
-    chosen = st.query_params.get("job")
+    jobs = {job.name: job for job in folder.list_jobs()}
+    selected = st.query_params.get("job")
     with st.sidebar:
-        _jobs(list(known.values()), chosen)
-    if chosen in known:
-        job_view.show(known[chosen])
+        _job_list(list(jobs.values()), selected)
+    if selected in jobs:
+        job_view.show(jobs[selected])
         return
-    if chosen is not None:
-        st.warning(text.literal(f"There is no job named {chosen}."))
+    if selected is not None:
+        st.warning(text.literal(f"There is no job named {selected}."))
     if access.read_only():
         st.info("This dashboard is read-only. Start it with `--allow-writes` to launch runs.")
         return
@@ -33,12 +33,12 @@ def show() -> None:
 
 
 def _new_run(header: DeltaGenerator) -> None:
-    first, *others = st.columns([3, 5, 2, 2])
-    with first:
+    preset_column, *form_columns = st.columns([3, 5, 2, 2])
+    with preset_column:
         name = url_state.choose("Preset", "preset", presets.names(), resets=lambda _: True)
-    text.notes([presets.about(name)])
+    text.notes([presets.description(name)])
     try:
-        spec = spec_form.edit(presets.load(name), others)
+        spec = spec_form.edit(presets.load(name), form_columns)
     except SpecError as error:
         header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=True)
         st.error(text.literal(str(error)))
@@ -46,7 +46,7 @@ def _new_run(header: DeltaGenerator) -> None:
     ready = runner.has_live_extra() or not spec.needs_torch
     if not ready:
         st.info(f"This run needs torch and transformers, which are the `live` extra. {runner.INSTALL_HINT}")
-    device = header.container(width="content")
+    device_slot = header.container(width="content")
     if header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=not ready):
         st.query_params.from_dict({"job": launch.start(spec).name})
         st.rerun()
@@ -54,8 +54,8 @@ def _new_run(header: DeltaGenerator) -> None:
     st.markdown(f"**Spec:** {' × '.join(plural(*size) for size in sizes)}")
     job_view.spec_file(spec.name, spec.toml())
     if ready and spec.needs_torch:
-        with device:  # last, since the first look takes seconds
-            _device(spec)
+        with device_slot:  # drawn last, since listing the devices takes seconds the first time
+            _show_device(spec)
 
 
 @st.cache_resource(show_spinner="Looking for devices")
@@ -63,27 +63,27 @@ def _devices() -> dict[str, str]:
     return launch.list_devices()
 
 
-def _device(spec: Spec) -> None:
-    found = _devices()
-    wanted = {"auto": next(iter(found), ""), "cuda": "cuda:0"}.get(spec.device, spec.device)
-    if wanted in found:
-        st.markdown(f":material/memory: Runs on **{text.literal(found[wanted])}**")
+def _show_device(spec: Spec) -> None:
+    device_names = _devices()
+    resolved = {"auto": next(iter(device_names), ""), "cuda": "cuda:0"}.get(spec.device, spec.device)
+    if resolved in device_names:
+        st.markdown(f":material/memory: Runs on **{text.literal(device_names[resolved])}**")
     else:
-        others = f"It has {', '.join(found)}." if found else "torch is installed, but does not start."
-        st.warning(text.literal(f"This machine has no device named {spec.device}. {others}"))
+        detail = f"It has {', '.join(device_names)}." if device_names else "torch is installed, but fails to start."
+        st.warning(text.literal(f"This machine has no device named {spec.device}. {detail}"))
 
 
-def _jobs(known: list[folder.Job], chosen: str | None) -> None:
+def _job_list(jobs: list[folder.Job], selected: str | None) -> None:
     st.button("New run", icon=":material/add:", on_click=st.query_params.clear, width="stretch")
-    if known:
+    if jobs:
         st.subheader("Jobs")
-    everything = len(known) > MAX_JOBS and st.toggle(f"Show all {len(known):,}")
+    show_all = len(jobs) > MAX_JOBS and st.toggle(f"Show all {len(jobs):,}")
     with st.container(gap=None):
-        for job in known if everything else known[:MAX_JOBS]:
+        for job in jobs if show_all else jobs[:MAX_JOBS]:
             state, colour, icon = job_view.look(job.status())
             label = text.literal(f"{job.title}, {datetime.fromtimestamp(job.created):%d %b %H:%M}")
             st.button(
-                f":{colour}[:material/{icon}:] " + (f"**{label}**" if job.name == chosen else label),
+                f":{colour}[:material/{icon}:] " + (f"**{label}**" if job.name == selected else label),
                 f"job:{job.name}",
                 help=state,
                 on_click=st.query_params.from_dict,

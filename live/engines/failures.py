@@ -1,23 +1,31 @@
-"""What to make of an exception in a worker."""
+"""Classifies and summarises the exceptions that an engine raises."""
 
 import traceback
 
 from ...schemas.errors import InferdeckError
 
-NOT_FINITE = "The logits were not finite, as when fp16 overflows."
-_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed", "invalid buffer size")
+NOT_FINITE = "The logits were not finite. An fp16 overflow can cause this."
+_OUT_OF_MEMORY_PHRASES = (
+    "out of memory",
+    "can't allocate memory",
+    "not enough memory",
+    "alloc_failed",
+    "invalid buffer size",
+)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA has a class for it. The CPU and MPS allocators raise a RuntimeError, and libraries wrap all three."""
+    """Check the error and its causes. CUDA has an exception class for this; CPU and MPS raise a RuntimeError."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
-    inner = error.__cause__
-    return any(sign in str(error).lower() for sign in _OUT_OF_MEMORY) or bool(inner and is_out_of_memory(inner))
+    cause = error.__cause__
+    return any(phrase in str(error).lower() for phrase in _OUT_OF_MEMORY_PHRASES) or bool(
+        cause and is_out_of_memory(cause)
+    )
 
 
 def log_and_summarize(error: BaseException) -> str:
-    """The cause in a sentence. The traceback goes to the log."""
+    """Print the traceback to the job's log, and return the cause in one sentence."""
     traceback.print_exception(error)
     if isinstance(error, InferdeckError):
         return str(error)

@@ -1,4 +1,4 @@
-"""The experiments, each a module of its name with the three functions of `Experiment`."""
+"""The experiments. Each is a module, named after it, with the three functions of `Experiment`."""
 
 import importlib
 from collections.abc import Iterable
@@ -8,16 +8,16 @@ from ...schemas.records import Trial
 
 
 class Experiment(Protocol):
-    """`spec`, `arm` and `workload` are of the classes in the experiment's module of `schemas/experiments/`."""
+    """`spec`, `arm` and `workload` are instances of the classes in the experiment's module in `schemas/specs/`."""
 
     def check(self, spec: Any, arm: Any) -> dict[str, str]:
-        """Before any run: raise a SpecError if the arm cannot run, fetch what it needs, and give its conditions."""
+        """Raise a SpecError if the arm cannot run, download what it needs, and return its conditions."""
 
     def load(self, spec: Any, arm: Any) -> Any:
-        """Once in the arm's own process: whatever its workloads share, such as the model."""
+        """Load what the arm's workloads share, such as the model. Called once in each of the arm's processes."""
 
-    def measure(self, spec: Any, arm: Any, subject: Any, workload: Any) -> Iterable[Trial | str]:
-        """Trials, and notes about them. The runner adds the conditions of the arm, workload and round."""
+    def measure(self, spec: Any, arm: Any, loaded: Any, workload: Any) -> Iterable[Trial | str]:
+        """Yield trials, and notes about them. The runner adds the conditions of the arm, workload and round."""
 
 
 def import_experiment(name: str) -> Experiment:

@@ -1,4 +1,4 @@
-"""A scripted conversation: each turn's time and memory, and whether the model recalls what it was told."""
+"""A scripted conversation. Measures each turn's time and memory, and whether the model recalls earlier turns."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,109 +14,121 @@ from ..engines.transformers.decoding import Decoder
 from ..engines.transformers.prefixes import Prefix
 from ..meters import allocator, host_memory
 from ..meters.records import measured
-from ..meters.tensor_sizes import held_bytes
+from ..meters.tensor_sizes import storage_bytes
 from ..prompts import chat_scripts
-from ..prompts.chat_scripts import Message, Said, Script
+from ..prompts.chat_scripts import ChatMessage, Script, TurnResult
 
-POLICIES = {"keep": "retain-prefix", "drop": "drop-prefix"}
+CACHE_POLICY_LABELS = {"keep": "retain-prefix", "drop": "drop-prefix"}
 
 
 class Conversation:
-    def __init__(self, loaded: loading.Loaded, script: Script, keep: bool, limit: int) -> None:
-        self.tokenizer, self.script, self.keep, self.limit = loaded.checkpoint.tokenizer, script, keep, limit
+    def __init__(self, loaded: loading.LoadedModel, script: Script, keep_prefix: bool, max_tokens: int) -> None:
+        self.tokenizer = loaded.checkpoint.tokenizer
+        self.script = script
+        self.keep_prefix = keep_prefix
+        self.max_tokens = max_tokens
         self.decoder = Decoder(loaded.model, loaded.device)
-        ends = loaded.model.generation_config.eos_token_id
-        self.stop = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        eos_ids = loaded.model.generation_config.eos_token_id
+        self.stop = {self.tokenizer.eos_token_id, *(eos_ids if isinstance(eos_ids, list) else [eos_ids])}
         self.kept: Prefix | None = None
         self.replies: list[str] = []
 
-    def turn(self) -> Said:
+    def turn(self) -> TurnResult:
         messages = self.script.messages(self.replies)
-        prompt = _ids(self.tokenizer, messages, opening_a_reply=True)
-        # A template may write a past reply's opening differently, so a copy is taken before it.
-        settled = prefixes.shared_length(prompt[:-1], _ids(self.tokenizer, messages, opening_a_reply=False))
-        answer = prefixes.answer(
-            self.decoder, prompt, self.limit, self._hand_over, boundary=settled * self.keep, stop=self.stop
+        prompt = _template_ids(self.tokenizer, messages, add_generation_prompt=True)
+        # A template may render the start of a reply differently in later turns, so the kept prefix ends before it.
+        history = _template_ids(self.tokenizer, messages, add_generation_prompt=False)
+        keep_tokens = prefixes.shared_length(prompt[:-1], history) if self.keep_prefix else 0
+        result = prefixes.generate_from_prefix(
+            self.decoder, prompt, self.max_tokens, self._take_prefix, keep_tokens=keep_tokens, stop=self.stop
         )
-        figures = answer.figures() | {"kv_cache_bytes": held_bytes(self.decoder.cache)}
+        metrics = result.metrics() | {"kv_cache_bytes": storage_bytes(self.decoder.cache)}
         self.decoder.end()
-        self.kept = answer.kept
-        self.replies.append(chat_scripts.visible(self.tokenizer.decode(answer.ids, skip_special_tokens=True)))
-        return Said(len(self.replies), self.replies[-1], figures)
+        self.kept = result.kept
+        self.replies.append(chat_scripts.strip_reasoning(self.tokenizer.decode(result.ids, skip_special_tokens=True)))
+        return TurnResult(len(self.replies), self.replies[-1], metrics)
 
-    def _hand_over(self, prompt: list[int]) -> Prefix | None:
-        """Nothing else may hold the old cache, or the turn would need memory for two."""
+    def _take_prefix(self, prompt: list[int]) -> Prefix | None:
+        """Return the reusable part of the kept prefix and drop our reference, so that a turn never holds two caches."""
         kept, self.kept = self.kept, None
-        return kept.cut(count) if kept and (count := kept.serves(prompt)) else None
+        count = kept.reusable_length(prompt) if kept else 0
+        return kept.crop(count) if kept and count else None
 
 
 def check(spec: Spec, arm: Arm) -> dict[str, str]:
-    recipe, script = _recipe(spec, arm), chat_scripts.read(spec.script)
-    checkpoint = checkpoints.find(recipe.model)
+    settings = _model_settings(spec, arm)
+    script = chat_scripts.read(spec.script)
+    checkpoint = checkpoints.find(settings.model)
     if not checkpoint.tokenizer.chat_template:
-        raise SpecError(f"{recipe.model} has no chat template. Choose a model that was tuned to chat.")
+        raise SpecError(f"{settings.model} has no chat template. Choose a model that is tuned for chat.")
     try:
-        said = _ids(checkpoint.tokenizer, script.messages(["."] * (len(script.turns) - 1)), opening_a_reply=True)
+        prompt = _template_ids(
+            checkpoint.tokenizer, script.messages(["."] * (len(script.turns) - 1)), add_generation_prompt=True
+        )
     except Exception as error:
-        raise SpecError(f"The chat template of {recipe.model} refuses the script: {error}") from error
-    for one in spec.workloads:
-        what = f"The script, with replies of {one.output_len:,} tokens,"
-        checkpoint.require_context(len(said) + len(script.turns) * one.output_len, what)
-    prefixes.require_cache(Decoder(loading.skeleton(spec, recipe), devices.choose(spec.device)))
-    return loading.check(spec, recipe) | {"dataset": script.name}
+        raise SpecError(f"The chat template of {settings.model} rejects the script: {error}") from error
+    for workload in spec.workloads:
+        purpose = f"The script, with replies of {workload.output_len:,} tokens,"
+        checkpoint.require_context(len(prompt) + len(script.turns) * workload.output_len, purpose)
+    prefixes.require_cache(Decoder(loading.build_skeleton(spec, settings), devices.choose(spec.device)))
+    return loading.check_model(spec, settings) | {"dataset": script.name}
 
 
-def load(spec: Spec, arm: Arm) -> loading.Loaded:
-    return loading.load(spec, _recipe(spec, arm))
+def load(spec: Spec, arm: Arm) -> loading.LoadedModel:
+    return loading.load_model(spec, _model_settings(spec, arm))
 
 
 @torch.inference_mode()
-def measure(spec: Spec, arm: Arm, loaded: loading.Loaded, workload: Workload) -> Iterator[Trial | str]:
-    """The conversation is held three times: to warm up, for time, and for memory."""
+def measure(spec: Spec, arm: Arm, loaded: loading.LoadedModel, workload: Workload) -> Iterator[Trial | str]:
+    """Run the conversation three times: to warm up and read RAM, to time it, and to measure tensor memory."""
     script = chat_scripts.read(spec.script)
 
-    def begin() -> Conversation:
+    def new_conversation() -> Conversation:
         return Conversation(loaded, script, arm.prefix == "keep", workload.output_len)
 
-    chat = begin()
-    rams = [_ram_of_a_turn(chat) for _ in script.turns]  # trimming the heap before a turn would slow a timed one
-    if chat.kept and not prefixes.can_cut(chat.kept.cache):
-        yield prefixes.SNAPSHOTS
+    chat = new_conversation()
+    # RAM is read during the warm-up, because resetting its peak trims the heap and would slow a timed turn.
+    ram_peaks = [_run_turn_for_ram(chat) for _ in script.turns]
+    if chat.kept and not prefixes.can_crop(chat.kept.cache):
+        yield prefixes.SNAPSHOT_NOTE
         if any(chat.kept.cache.is_linear):
             yield "After a kept prefix, a state-space model is given the new tokens one at a time, which slows TTFT."
-    chat = begin()
-    said = [chat.turn() for _ in script.turns]
-    chat = begin()
+    chat = new_conversation()
+    turns = [chat.turn() for _ in script.turns]
+    chat = new_conversation()
     memory = [
         allocator.measure(
-            loaded.device.torch_device, chat.turn, held_bytes(loaded.model), reused=chat.kept.size if chat.kept else 0
+            loaded.device.torch_device,
+            chat.turn,
+            storage_bytes(loaded.model),
+            reused=chat.kept.size if chat.kept else 0,
         )
         for _ in script.turns
     ]
 
-    for index, (one, ram, meters) in enumerate(zip(said, rams, memory, strict=True)):
-        held = {meter.metric: meter.value for meter in meters if not meter.basis}
-        said[index] = replace(one, figures={**one.figures, **held, "ram_request_peak": ram})
-    figures = loaded.figures(max(filter(None, rams), default=None)) + _highest(memory)
-    figures += measured(ram_load_peak=loaded.load_ram, kv_cache_bytes=said[-1].figures["kv_cache_bytes"])
-    yield Trial({}, "ok", figures, script.series(said, cache_policy=POLICIES[arm.prefix]))
+    for index, (turn, ram_peak, turn_memory) in enumerate(zip(turns, ram_peaks, memory, strict=True)):
+        values = {measurement.metric: measurement.value for measurement in turn_memory if not measurement.basis}
+        turns[index] = replace(turn, metrics={**turn.metrics, **values, "ram_request_peak": ram_peak})
+    measurements = loaded.measurements(max(filter(None, ram_peaks), default=None)) + _max_over_turns(memory)
+    measurements += measured(ram_load_peak=loaded.load_ram_peak, kv_cache_bytes=turns[-1].metrics["kv_cache_bytes"])
+    yield Trial({}, "ok", measurements, script.series(turns, cache_policy=CACHE_POLICY_LABELS[arm.prefix]))
 
 
-def _recipe(spec: Spec, arm: Arm) -> loading.Recipe:
-    return loading.Recipe(arm.model or spec.model, arm.dtype, arm.weights)
+def _model_settings(spec: Spec, arm: Arm) -> loading.ModelSettings:
+    return loading.ModelSettings(arm.model or spec.model, arm.dtype, arm.weights)
 
 
-def _ids(tokenizer: Any, messages: list[Message], *, opening_a_reply: bool) -> list[int]:
-    """Reasoning is turned off where the template has the switch, since it would use up a short reply."""
-    options = {"add_generation_prompt": opening_a_reply, "enable_thinking": False, "return_dict": True}
+def _template_ids(tokenizer: Any, messages: list[ChatMessage], *, add_generation_prompt: bool) -> list[int]:
+    """Apply the chat template, with reasoning off where it has that switch: reasoning would fill a short reply."""
+    options = {"add_generation_prompt": add_generation_prompt, "enable_thinking": False, "return_dict": True}
     return list(tokenizer.apply_chat_template(messages, **options)["input_ids"])
 
 
-def _ram_of_a_turn(chat: Conversation) -> int | None:
-    watching = host_memory.reset_peak()
+def _run_turn_for_ram(chat: Conversation) -> int | None:
+    tracks_ram = host_memory.reset_peak()
     chat.turn()
-    return host_memory.peak() if watching else None
+    return host_memory.peak() if tracks_ram else None
 
 
-def _highest(turns: list[list[Measurement]]) -> list[Measurement]:
-    return [max(meter, key=lambda one: one.value) for meter in zip(*turns, strict=True)]
+def _max_over_turns(turns: list[list[Measurement]]) -> list[Measurement]:
+    return [max(same_metric, key=lambda measurement: measurement.value) for same_metric in zip(*turns, strict=True)]

@@ -1,4 +1,7 @@
-"""Numbers, in the registry's units, as a trial's figures. Their pointer is their place in the result file."""
+"""Builds measurements and series from values in the registry's units.
+
+Pointers are left empty: the reader fills them in with each value's place in the result file.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +10,7 @@ from ...schemas.records import Measurement, Series
 
 
 def measured(basis: str | None = None, /, **values: float | None) -> list[Measurement]:
-    """None is left out."""
+    """Return a measurement for each value that is not None."""
     return [
         Measurement(name, "value", value, metric(name).unit, "stated", "", basis=basis)
         for name, value in values.items()
@@ -16,7 +19,7 @@ def measured(basis: str | None = None, /, **values: float | None) -> list[Measur
 
 
 def sampled(kind: str, rows: Sequence[Mapping[str, float | None]], /, **labels: Sequence[str | None]) -> Series:
-    """A series from each sample's numbers."""
+    """Return a series with one sample for each row of metric values."""
     names = dict.fromkeys(name for row in rows for name in row)
     values = {name: [row.get(name) for row in rows] for name in names}
     return Series(kind, values, {key: list(column) for key, column in labels.items()})

@@ -1,32 +1,39 @@
-"""Counting the bytes that a model or a cache holds."""
+"""Counts the bytes of the tensors in a model or a cache."""
 
 from collections.abc import Iterator
 
 import torch
 
-_HOLDERS = ("transformers.cache_utils", "bitsandbytes", "inferdeck")  # whose objects may hide tensors in attributes
+# Objects whose class is from one of these may keep tensors in their attributes.
+_SEARCHED_MODULES = ("transformers.cache_utils", "bitsandbytes", "inferdeck")
 
 
-def held_bytes(holder: object) -> int:
-    """Storage, counted once: a view costs all that it keeps alive, and tied weights cost one copy."""
-    storages = {tensor.untyped_storage() for tensor in within(holder)}
+def storage_bytes(container: object) -> int:
+    """Sum the tensors' storages, each once. A view counts its whole storage, and tied weights count one copy."""
+    storages = {tensor.untyped_storage() for tensor in tensors_in(container)}
     return sum(storage.nbytes() for storage in storages)
 
 
-def within(holder: object, seen: set[int] | None = None) -> Iterator[torch.Tensor]:
-    """Every tensor that a model, a cache or a container holds."""
+def tensors_in(container: object, seen: set[int] | None = None) -> Iterator[torch.Tensor]:
+    """Yield every tensor in a model, a cache, a dict, a list or a tuple."""
     seen = set() if seen is None else seen
-    if id(holder) in seen:
+    if id(container) in seen:
         return
-    seen.add(id(holder))
-    if isinstance(holder, torch.Tensor) and (holder.ndim or holder.is_floating_point()):  # not a counter
-        yield holder
-    parts: list[object] = []
-    if isinstance(holder, dict):
-        parts = list(holder.values())
-    elif isinstance(holder, list | tuple):
-        parts = list(holder)
-    elif isinstance(holder, torch.nn.Module | torch.Tensor) or type(holder).__module__.startswith(_HOLDERS):
-        parts = list(getattr(holder, "__dict__", {}).values())  # bitsandbytes keeps its scales beside the parameters
-    for part in parts:
-        yield from within(part, seen)
+    seen.add(id(container))
+    if isinstance(container, torch.Tensor) and (
+        container.ndim or container.is_floating_point()
+    ):  # skip integer scalars
+        yield container
+    children: list[object] = []
+    if isinstance(container, dict):
+        children = list(container.values())
+    elif isinstance(container, list | tuple):
+        children = list(container)
+    elif isinstance(container, torch.nn.Module | torch.Tensor) or type(container).__module__.startswith(
+        _SEARCHED_MODULES
+    ):
+        children = list(
+            getattr(container, "__dict__", {}).values()
+        )  # bitsandbytes keeps its scales beside the parameters
+    for child in children:
+        yield from tensors_in(child, seen)

@@ -1,4 +1,4 @@
-"""The specs that ship with the package, and finding the spec that a user names."""
+"""The specs that ship with the package, and loading a spec by preset name or path."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,8 +8,8 @@ from ...schemas.specs.base import Spec, SpecError
 from ...schemas.specs.parser import parse
 
 FOLDER = Path(__file__).parent
-FIRST = ("quick", "quantization", "kv-cache")
-# An example, or a format that one experiment wrote, and the preset that runs that experiment.
+LISTED_FIRST = ("quick", "quantization", "kv-cache")
+# Maps an example study, or a format that only one experiment writes, to the preset that repeats the experiment.
 RERUNS = {
     "planner-cache": "planner-cache",
     "host-cache": "prefix-cache",
@@ -21,17 +21,17 @@ RERUNS = {
 
 
 def names() -> list[str]:
-    return list(dict.fromkeys([*FIRST, *sorted(path.stem for path in FOLDER.glob("*.toml"))]))
+    return list(dict.fromkeys([*LISTED_FIRST, *sorted(path.stem for path in FOLDER.glob("*.toml"))]))
 
 
-def about(name: str) -> str:
-    """The comment that a preset opens with."""
+def description(name: str) -> str:
+    """Return the comment at the top of a preset's file."""
     lines = (FOLDER / f"{name}.toml").read_text(encoding="utf-8").splitlines()
     return " ".join(line.removeprefix("# ") for line in lines if line.startswith("# "))
 
 
 def load(name: str, overrides: Mapping[str, Any] | None = None) -> Spec:
-    """A preset by its name, or a spec by its path. Unless it names itself, it is named after its file."""
+    """Load a preset by name, or a spec by path. A spec without a `name` is named after its file."""
     path = FOLDER / f"{name}.toml" if name in names() else Path(name)
     try:
         return parse(path.read_text(encoding="utf-8-sig"), path.stem, overrides)
@@ -40,6 +40,6 @@ def load(name: str, overrides: Mapping[str, Any] | None = None) -> Spec:
     except OSError as error:
         raise SpecError(f"Cannot read {name}: {error.strerror}.") from error
     except UnicodeError as error:
-        raise SpecError(f"{name} is not UTF-8 text, as TOML must be.") from error
+        raise SpecError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
     except SpecError as error:
         raise SpecError(f"{name}: {error}") from None

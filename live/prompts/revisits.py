@@ -1,3 +1,4 @@
-"""The passes of a prefix-cache experiment: the same prompts, in the same order, three times."""
+"""The passes that test a prefix cache: the same prompts are sent in the same order three times."""
 
-PASSES = {"cold": "cold", "revisit1": "revisit", "revisit2": "revisit"}  # the condition `pass`, and the label `visit`
+# Maps each pass's condition `pass` to its requests' label `visit`.
+PASSES = {"cold": "cold", "revisit1": "revisit", "revisit2": "revisit"}

@@ -16,21 +16,20 @@ MAX_CHARACTERS = 4_000_000
 
 
 @dataclass(frozen=True)
-class Text:
+class TokenizedText:
     name: str
     ids: list[int]
 
-    def rows(self, count: int, length: int) -> list[list[int]]:
-        """Passages that follow one another. A text that runs out starts again."""
+    def passages(self, count: int, length: int) -> list[list[int]]:
+        """Return `count` consecutive passages of `length` tokens, wrapping around at the end of the text."""
         return [[self.ids[(row * length + i) % len(self.ids)] for i in range(length)] for row in range(count)]
 
 
 def read(path: str | None = None) -> str:
-    """The user's file, or the bundled text."""
+    """Read the text at `path`, or the bundled text."""
+    file_path = Path(path).expanduser() if path else Path(__file__).with_name("opticks.txt")
     try:
-        with (Path(path).expanduser() if path else Path(__file__).with_name("opticks.txt")).open(
-            encoding="utf-8-sig"
-        ) as file:
+        with file_path.open(encoding="utf-8-sig") as file:
             return file.read(MAX_CHARACTERS)
     except OSError as error:
         raise SpecError(f"Cannot read the text {path}: {error.strerror}.") from error
@@ -38,14 +37,14 @@ def read(path: str | None = None) -> str:
         raise SpecError(f"The text {path} is not UTF-8.") from error
 
 
-def name(path: str | None) -> str:
+def dataset_name(path: str | None) -> str:
     return Path(path).name if path else "Opticks"
 
 
-def tokenized(tokenizer: Any, path: str | None = None) -> Text:
-    return Text(name(path), tokenizer(read(path), verbose=False)["input_ids"])
+def tokenize(tokenizer: Any, path: str | None = None) -> TokenizedText:
+    return TokenizedText(dataset_name(path), tokenizer(read(path), verbose=False)["input_ids"])
 
 
 def fingerprint(ids: Sequence[int]) -> str:
-    """Differs if the text or the tokenizer does, and then two NLLs cannot be compared."""
+    """Hash token ids for a basis, so that NLLs from different texts or tokenizers are never compared."""
     return hashlib.sha256(repr(list(ids)).encode()).hexdigest()[:8]

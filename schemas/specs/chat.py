@@ -6,19 +6,18 @@ from typing import Literal
 from pydantic import Field
 
 from . import base
-from .base import Text
-from .generation import Dtype, Weights
+from .base import Dtype, Text, Weights
 
 
 class Arm(base.Arm):
     prefix: Literal["keep", "drop"] = Field("keep", description="Whether the KV cache is kept between turns.")
-    model: Text | None = Field(None, description="Only if it differs from the run's model.")
-    dtype: Dtype = Field("auto", description="auto is fp32 on a CPU, and the checkpoint's on a GPU.")
+    model: Text | None = Field(None, description="Overrides the run's model for this arm.")
+    dtype: Dtype = Field("auto", description="auto is fp32 on a CPU, and the stored dtype on a GPU.")
     weights: Weights = Field("stored", description="int8 and int4 are bitsandbytes' LLM.int8 and NF4.")
 
 
 class Workload(base.Workload):
-    output_len: int = Field(64, ge=1, description="The most tokens in a reply.")
+    output_len: int = Field(64, ge=1, description="Maximum tokens in a reply.")
 
 
 class Spec(base.Spec):

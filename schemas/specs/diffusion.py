@@ -6,13 +6,12 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from . import base
-from .base import Text
-from .generation import Dtype
+from .base import Dtype, Text
 
 Method = Literal["diffusion", "refill", "ar", "real text"]
 
 _SAMPLING = ("model", "temperature")
-_SETTINGS = {
+_SETTINGS_BY_METHOD = {
     "real text": (),
     "ar": _SAMPLING,
     "diffusion": (*_SAMPLING, "K", "unmask"),
@@ -21,28 +20,28 @@ _SETTINGS = {
 
 
 class Arm(base.Arm):
-    name: Text = Field(description="What the log calls this arm. The charts name it by its method and settings.")
+    name: Text = Field(description="The arm's name in the log. Charts label it by its method and settings.")
     method: Method = Field("diffusion", description="ar is the autoregressive control. real text is only judged.")
-    K: int | None = Field(None, ge=1, description="Unmasking steps, each of one call.")
+    K: int | None = Field(None, ge=1, description="Unmasking steps, one model call each.")
     p: float | None = Field(None, gt=0, le=1, description="The share of positions that a refill round masks again.")
-    R: int | None = Field(None, ge=1, description="Refill rounds, each of one call.")
+    R: int | None = Field(None, ge=1, description="Refill rounds, one model call each.")
     unmask: Literal["random", "most confident"] = Field("random", description="The positions that a step commits.")
     remask: Literal["random", "least confident"] = Field("random", description="The positions that a round refills.")
     temperature: float = Field(1.0, ge=0.01, description="Below 1, likely tokens are drawn more often.")
-    model: Text | None = Field(None, description="Only if it differs from the run's denoiser, or autoregressive model.")
+    model: Text | None = Field(None, description="Overrides the run's denoiser or autoregressive model.")
 
     @property
     def settings(self) -> tuple[str, ...]:
-        """Those that its method has."""
-        return _SETTINGS[self.method]
+        """The names of the settings that apply to this arm's method."""
+        return _SETTINGS_BY_METHOD[self.method]
 
     @model_validator(mode="after")
-    def _fits_the_method(self) -> Self:
+    def _check_method_settings(self) -> Self:
         if missing := [key for key in ("K", "p", "R") if key in self.settings and getattr(self, key) is None]:
             raise ValueError(f"{self.method} needs {' and '.join(missing)}")
-        stated = self.model_dump(exclude_defaults=True, exclude={"name", "method"})
-        if idle := [key for key in stated if key not in self.settings]:
-            raise ValueError(f'method = "{self.method}" takes no {" or ".join(idle)}')
+        explicit = self.model_dump(exclude_defaults=True, exclude={"name", "method"})
+        if unused := [key for key in explicit if key not in self.settings]:
+            raise ValueError(f'method = "{self.method}" takes no {" or ".join(unused)}')
         return self
 
 
@@ -63,16 +62,16 @@ class Spec(base.Spec):
     judge: Text = Field(
         "HuggingFaceTB/SmolLM2-135M-Instruct", title="Judge", description="A causal model that no arm generates with."
     )
-    dtype: Dtype = Field("auto", title="Precision", description="Of the models that generate. auto is fp32 on a CPU.")
-    texts: int = Field(16, ge=2, title="Texts", description="Generated and judged in each trial: whole batches.")
-    kept: int = Field(4, ge=0, title="Texts kept", description="How many of them the result keeps, to be read.")
-    top_k: int = Field(50, ge=0, title="Top k", description="Draw from this many likeliest tokens. 0 is all of them.")
+    dtype: Dtype = Field("auto", title="Precision", description="For the generating models. auto is fp32 on a CPU.")
+    texts: int = Field(16, ge=2, title="Texts", description="Texts judged per trial. A multiple of batch_size.")
+    kept: int = Field(4, ge=0, title="Texts kept", description="How many texts are saved in the result.")
+    top_k: int = Field(50, ge=0, title="Top k", description="Sample from the k likeliest tokens. 0 means all.")
     text: Text | None = Field(None, title="Text", description="A UTF-8 file for the prompts. Default: Opticks.")
     arms: Sequence[Arm] = Field(min_length=1)
     workloads: Sequence[Workload] = Field(default_factory=lambda: [Workload()], min_length=1)
 
     @model_validator(mode="after")
-    def _fits_the_workloads(self) -> Self:
+    def _check_workloads(self) -> Self:
         for workload in self.workloads:
             if self.texts % workload.batch_size:
                 raise ValueError(f"texts = {self.texts} is not a whole number of batches of {workload.batch_size}")

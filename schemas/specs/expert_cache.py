@@ -6,14 +6,13 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from . import base
-from .base import Text
-from .generation import Dtype
+from .base import Dtype, Text
 
 Policy = Literal["lru", "random oldest", "resident"]
 
 
 class Arm(base.Arm):
-    name: Text = Field(description="What the log calls this arm. The charts name it by its policy and slots.")
+    name: Text = Field(description="The arm's name in the log. Charts label it by its policy and slots.")
     policy: Policy = Field(
         "lru", description="random oldest evicts any of the oldest 5%. resident is the control, with no cache."
     )
@@ -23,7 +22,7 @@ class Arm(base.Arm):
     )
 
     @model_validator(mode="after")
-    def _fits_the_policy(self) -> Self:
+    def _check_policy_settings(self) -> Self:
         if self.policy != "resident" and self.slots is None:
             raise ValueError("a cache needs `slots`, the number of experts that it holds")
         if self.policy == "resident" and (self.slots or self.page_cache != "warm"):
@@ -41,10 +40,10 @@ class Spec(base.Spec):
     model: Text = Field(
         "ibm-granite/granite-3.1-1b-a400m-instruct",
         title="Model",
-        description="A mixture of experts: a Hugging Face id, with @revision if you like, or a folder.",
+        description="A mixture of experts: a Hugging Face id, optionally with @revision, or a folder.",
     )
-    dtype: Dtype = Field("auto", title="Precision", description="auto is fp32 on a CPU, and the checkpoint's on a GPU.")
-    requests: int = Field(1, ge=1, title="Requests", description="Timed in each trial, each with a prompt of its own.")
+    dtype: Dtype = Field("auto", title="Precision", description="auto is fp32 on a CPU, and the stored dtype on a GPU.")
+    requests: int = Field(1, ge=1, title="Requests", description="Timed requests per trial, each with its own prompt.")
     text: Text | None = Field(None, title="Text", description="A UTF-8 file for prompts and NLL. Default: Opticks.")
     nll_context: int = Field(64, ge=1, title="NLL context", description="Tokens in the scored passage.")
     nll_chunk: int = Field(32, ge=1, title="NLL chunk", description="Tokens passed through the model at a time.")
@@ -52,7 +51,7 @@ class Spec(base.Spec):
     workloads: Sequence[Workload] = Field(default_factory=lambda: [Workload()], min_length=1)
 
     @model_validator(mode="after")
-    def _scores_whole_chunks(self) -> Self:
+    def _check_nll_chunks(self) -> Self:
         if self.nll_context % self.nll_chunk:
             raise ValueError("nll_context should be a whole number of chunks of nll_chunk tokens")
         return self

@@ -6,26 +6,24 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from . import base
-from .base import Text
+from .base import Dtype, Text, Weights
 
-Dtype = Literal["auto", "fp32", "fp16", "bf16"]
-Weights = Literal["stored", "int8", "int4"]
 Attention = Literal["auto", "eager", "sdpa", "flash_attention_2", "flex_attention"]
 KvCache = Literal["retained", "recompute", "static", "quantized", "window", "offloaded"]
 
 
 class Arm(base.Arm):
-    model: Text | None = Field(None, description="Only if it differs from the run's model.")
-    dtype: Dtype = Field("auto", description="auto is fp32 on a CPU, and the checkpoint's on a GPU.")
+    model: Text | None = Field(None, description="Overrides the run's model for this arm.")
+    dtype: Dtype = Field("auto", description="auto is fp32 on a CPU, and the stored dtype on a GPU.")
     weights: Weights = Field("stored", description="int8 and int4 are bitsandbytes' LLM.int8 and NF4.")
     kv_cache: KvCache = Field("retained", description="recompute keeps no cache. quantized is fp8.")
     window: int | None = Field(None, ge=1, description="How many of the latest tokens a window cache keeps.")
-    keep_first: int | None = Field(None, ge=0, description="How many of the first tokens it keeps as well.")
-    attention: Attention = Field("auto", description="auto is the library's choice for the model.")
+    keep_first: int | None = Field(None, ge=0, description="How many initial tokens a window cache also keeps.")
+    attention: Attention = Field("auto", description="auto lets transformers choose.")
     compile: bool = Field(False, description="torch.compile the decode step. Needs the static cache.")
 
     @model_validator(mode="after")
-    def _fits_the_cache(self) -> Self:
+    def _check_cache_settings(self) -> Self:
         if self.kv_cache == "window" and self.window is None:
             raise ValueError("a window cache needs `window`, the number of tokens to keep")
         if self.kv_cache != "window" and (self.window or self.keep_first):
@@ -52,7 +50,7 @@ class Spec(base.Spec):
     workloads: Sequence[Workload] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _scores_through_the_cache(self) -> Self:
+    def _check_nll_settings(self) -> Self:
         if self.nll_context % self.nll_chunk or self.nll_context == self.nll_chunk:
             raise ValueError("nll_context should be two or more whole chunks of nll_chunk tokens")
         for arm in self.arms:

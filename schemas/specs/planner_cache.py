@@ -6,8 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from . import base
-from .base import Text
-from .generation import Dtype
+from .base import Dtype, Text
 
 
 class Arm(base.Arm):
@@ -16,7 +15,7 @@ class Arm(base.Arm):
 
 
 class Workload(base.Workload):
-    prompt_len: int = Field(ge=1, le=100_000, description="Prompt tokens, and the slots of the table.")
+    prompt_len: int = Field(ge=1, le=100_000, description="Prompt tokens. Also the number of slots in the table.")
     output_len: int = Field(8, ge=1, description="Tokens to generate.")
 
     def conditions(self) -> dict[str, str]:
@@ -24,11 +23,11 @@ class Workload(base.Workload):
 
 
 class Spec(base.Spec):
-    dtype: Dtype = Field("auto", title="Precision", description="auto is fp32 on a CPU, and the checkpoint's on a GPU.")
+    dtype: Dtype = Field("auto", title="Precision", description="auto is fp32 on a CPU, and the stored dtype on a GPU.")
     warmups: int = Field(1, ge=1, title="Warm-ups", description="Untimed generations before the timed ones.")
     iterations: int = Field(3, ge=1, title="Iterations", description="Timed generations in each trial.")
     questions: int = Field(
-        300, ge=1, le=10_000, title="Questions", description="The most facts to ask for, and the absent names to try."
+        300, ge=1, le=10_000, title="Questions", description="Maximum facts to ask about, and absent names to test."
     )
     text: Text | None = Field(None, title="Text", description="A UTF-8 file for prompts and NLL. Default: Opticks.")
     arms: Sequence[Arm] = Field(min_length=1)

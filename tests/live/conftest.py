@@ -22,30 +22,30 @@ def device(request):
 
 
 @pytest.fixture(scope="session")
-def real():
-    """real(id) gives the id back once its files are here, or skips the test. `weights=False` is for a config."""
+def real_model():
+    """real_model(id) downloads the model and returns its id, or skips the test. `weights=False` skips the weights."""
 
     @cache
-    def fault(name, weights):
+    def download_error(name, weights):
         try:
             checkpoint = checkpoints.find(name)
             return checkpoint.fetch_weights() if weights else None
         except SpecError as error:
             return str(error)
 
-    return lambda name, weights=True: pytest.skip(reason) if (reason := fault(name, weights)) else name
+    return lambda name, weights=True: pytest.skip(reason) if (reason := download_error(name, weights)) else name
 
 
 @pytest.fixture
 def run(monkeypatch):
-    """run(**spec) goes through the runner and the reader, with the workers' code in this process. Gives the reading."""
+    """run(**spec) runs a job, with the worker's code in this process, and returns the reading of its result file."""
 
     def run_in_process(self, task, log_heading):
         for reply in worker.run_task(self.job.spec(), task):
             yield decode_reply(reply.encode())
         yield Exited(returncode=0)
 
-    def whole(**settings):
+    def run_spec(**settings):
         job = folder.create(validate({"device": "cpu", "rounds": 1} | settings))
         with monkeypatch.context() as patch:
             patch.setattr(LocalExecutor, "run", run_in_process)
@@ -56,15 +56,17 @@ def run(monkeypatch):
                     raise SpecError(str(error)) from error
         return read(job.result_file.read_bytes())
 
-    return whole
+    return run_spec
 
 
 @pytest.fixture(scope="session")
-def figures():
-    """A trial's single values by metric, and its samples as lists."""
+def values_of():
+    """values_of(trial) maps each metric to its single value, or to the list of its samples."""
 
-    def of(trial):
-        sampled = {name: column for series in trial.series for name, column in series.values.items()}
-        return sampled | {one.metric: one.value for one in trial.measurements if one.stat == "value"}
+    def values(trial):
+        samples = {name: column for series in trial.series for name, column in series.values.items()}
+        return samples | {
+            measurement.metric: measurement.value for measurement in trial.measurements if measurement.stat == "value"
+        }
 
-    return of
+    return values

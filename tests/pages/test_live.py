@@ -53,8 +53,8 @@ def test_a_wrong_edit_names_its_cause_and_cannot_be_launched():
 
 
 @pytest.mark.parametrize("edits", ["[", "[]", '{"rounds": "x"}', '{"experiment": "chat"}', '{"arms": [{"z": 1}]}'])
-def test_a_link_with_unusable_edits_says_so(edits):
-    assert "do not suit this preset" in words(visit("live", edits=edits))
+def test_a_url_with_unusable_edits_shows_a_warning(edits):
+    assert "do not fit this preset" in words(visit("live", edits=edits))
 
 
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
@@ -77,7 +77,7 @@ def test_only_a_writable_dashboard_launches_or_cancels(monkeypatch):
     press(visit("live", job=job.name), "Cancel")
     assert job.cancelled
     monkeypatch.setattr(access, "chosen", True)
-    buttons = [button.label for address in ({}, {"job": job.name}) for button in visit("live", **address).button]
+    buttons = [button.label for query in ({}, {"job": job.name}) for button in visit("live", **query).button]
     assert not {"Launch", "Cancel"} & set(buttons)
 
 

@@ -1,4 +1,4 @@
-"""HTTP to one server. It follows no redirect and uses no proxy, so the key goes only where the spec says."""
+"""An HTTP client for one server. It follows no redirect and uses no proxy, so the API key goes nowhere else."""
 
 import http.client
 import json
@@ -15,42 +15,44 @@ from urllib.parse import urlsplit
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.endpoint import Arm
 
-MAX_BYTES = 2**26  # of one response
+MAX_RESPONSE_BYTES = 2**26  # of one response
 _DONE = re.compile(rb"(^|\n)data: ?\[DONE\]")
 
-Arrival = tuple[float, bytes]  # ms since the request was sent, and what came
+Arrival = tuple[float, bytes]  # ms since the request was sent, and the bytes received
 
 
 class RequestError(Exception):
-    """A request failed. That is a result, not a fault of ours."""
+    """A request failed. The experiment records it in the error rate."""
 
 
 class Client:
     def __init__(self, arm: Arm, timeout: float) -> None:
-        self.address, self.timeout = urlsplit(arm.url), timeout
+        self.url = urlsplit(arm.url)
+        self.timeout = timeout
         self._key = os.environ.get(arm.api_key_env, "").strip() if arm.api_key_env else None
         if self._key == "":
             raise SpecError(f"{arm.name}: the environment variable that api_key_env names is not set, or is empty.")
         if self._key and not re.fullmatch(r"[!-~]+", self._key):
             raise SpecError(f"{arm.name}: the key has a space, or a character that a header cannot carry.")
 
-    def hidden(self, text: str) -> str:
-        """A server's words without the key, which some repeat."""
-        for form in (self._key, json.dumps(self._key)[1:-1]) if self._key else ():
-            text = text.replace(form, "[key]")
+    def redact(self, text: str) -> str:
+        """Remove the API key from a server's text, since some servers echo it."""
+        for spelling in (self._key, json.dumps(self._key)[1:-1]) if self._key else ():
+            text = text.replace(spelling, "[key]")
         return text
 
     def quote(self, text: str) -> str:
-        return " ".join(self.hidden(text).split())[:200].rstrip(".")
+        """Make a server's text fit for a message: redacted, on one line and short."""
+        return " ".join(self.redact(text).split())[:200].rstrip(".")
 
     def request(self, path: str, body: dict[str, Any] | None = None) -> list[Arrival]:
-        """The response as it arrived. It is parsed later, so that one stream's work does not delay another's clock."""
+        """Return the raw response with its arrival times. Parsing comes later, so it delays no other stream's clock."""
         try:
             return list(self._exchange(path, None if body is None else json.dumps(body).encode()))
         except TimeoutError:
             raise RequestError(f"it took longer than {self.timeout:g} s") from None
         except http.client.IncompleteRead:
-            raise RequestError("the stream ended before the reply did") from None
+            raise RequestError("the stream ended before the reply was complete") from None
         except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "strerror", None) or f"{type(error).__name__}, {error}"
             raise RequestError(f"the connection failed ({self.quote(cause)})") from None
@@ -60,55 +62,56 @@ class Client:
         deadline = time.perf_counter() + self.timeout
         with closing(self._connection()) as connection:
             connection.connect()
-            socket, start = connection.sock, time.perf_counter()  # a real client would have its connection open
-            connection.request("POST" if body else "GET", self.address.path + path, body, headers)
-            socket.settimeout(_left(deadline))
+            socket = connection.sock
+            start = time.perf_counter()  # after connecting, since a real client keeps its connection open
+            connection.request("POST" if body else "GET", self.url.path + path, body, headers)
+            socket.settimeout(_time_left(deadline))
             with connection.getresponse() as response:
                 if response.status != 200:
-                    raise RequestError(self._refusal(response))
+                    raise RequestError(self._describe_status(response))
                 size, tail = 0, b""
                 while not (response.isclosed() or _DONE.search(tail)):
-                    socket.settimeout(_left(deadline))
+                    socket.settimeout(_time_left(deadline))
                     if not (data := response.read1(2**16)):
                         break
                     yield (time.perf_counter() - start) * 1000, data
                     size, tail = size + len(data), tail[-16:] + data
-                    if size > MAX_BYTES:
-                        raise RequestError(f"the response passed {MAX_BYTES >> 20} MiB")
+                    if size > MAX_RESPONSE_BYTES:
+                        raise RequestError(f"the response exceeded {MAX_RESPONSE_BYTES >> 20} MiB")
 
     def _connection(self) -> http.client.HTTPConnection:
-        if self.address.scheme == "https":
-            return http.client.HTTPSConnection(self.address.netloc, timeout=self.timeout, context=_tls())
-        return http.client.HTTPConnection(self.address.netloc, timeout=self.timeout)
+        if self.url.scheme == "https":
+            return http.client.HTTPSConnection(self.url.netloc, timeout=self.timeout, context=_tls_context())
+        return http.client.HTTPConnection(self.url.netloc, timeout=self.timeout)
 
-    def _refusal(self, response: http.client.HTTPResponse) -> str:
+    def _describe_status(self, response: http.client.HTTPResponse) -> str:
         status = f"HTTP {response.status}"
-        if response.status in (401, 403):  # whose body may hold a part of the key
-            return f"{status}, {'the key was refused' if self._key else 'the server wants a key (see api_key_env)'}"
+        if response.status in (401, 403):  # the body may contain part of the key, so it is not quoted
+            return f"{status}, {'the key was rejected' if self._key else 'the server needs a key (see api_key_env)'}"
         if response.status in range(300, 400):
             return f"{status}, a redirect, which is not followed"
         text = response.read(2**16).decode(errors="replace")
         try:
-            text = complaint(json.loads(text)) or text
+            text = error_message(json.loads(text)) or text
         except (ValueError, RecursionError):
             text = re.sub(r"<[^>]*>", " ", text)
         return f"{status}, {self.quote(text) or 'with no reason'}"
 
 
-def complaint(answer: Any) -> str | None:
-    """The message of an error object, in the shapes that servers give it."""
-    if not isinstance(answer, dict):
+def error_message(body: Any) -> str | None:
+    """Return the message of a JSON error, in any of the shapes that servers use, or None if it is not an error."""
+    if not isinstance(body, dict):
         return None
-    error = answer.get("error") or answer.get("detail") or (answer.get("object") == "error" and answer)
+    error = body.get("error") or body.get("detail") or (body.get("object") == "error" and body)
     return str(error.get("message", error) if isinstance(error, dict) else error) if error else None
 
 
-def _left(deadline: float) -> float:
-    if (left := deadline - time.perf_counter()) <= 0:
+def _time_left(deadline: float) -> float:
+    if (seconds := deadline - time.perf_counter()) <= 0:
         raise TimeoutError
-    return left
+    return seconds
 
 
 @cache
-def _tls() -> ssl.SSLContext:
+def _tls_context() -> ssl.SSLContext:
     return ssl.create_default_context()

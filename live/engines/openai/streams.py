@@ -1,4 +1,4 @@
-"""One streamed chat completion: when each piece came, and what the server counted."""
+"""Parses one streamed chat completion into its chunks' arrival times and the server's token counts."""
 
 import json
 import math
@@ -7,31 +7,31 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
 
-from ...prompts.chat_scripts import visible
-from .client import Arrival, Client, RequestError, complaint
+from ...prompts.chat_scripts import strip_reasoning
+from .client import Arrival, Client, RequestError, error_message
 
 
 @dataclass
 class Reply:
     error: str | None = None
-    pieces: list[tuple[float, str]] = field(default_factory=list)  # each chunk with content or reasoning: ms, content
-    finished: float | None = None  # when the server said why it stopped
-    counts: dict[str, float] = field(default_factory=dict)  # the server's own, by metric
+    chunks: list[tuple[float, str]] = field(default_factory=list)  # (ms, content), for content or reasoning
+    finished_at: float | None = None  # ms until the finish reason arrived
+    counts: dict[str, float] = field(default_factory=dict)  # as the server reported them, by metric
 
     @property
     def answer(self) -> str:
-        return visible("".join(content for _, content in self.pieces))
+        return strip_reasoning("".join(content for _, content in self.chunks))
 
     @property
     def gaps(self) -> list[float]:
-        return [later - earlier for (earlier, _), (later, _) in pairwise(self.pieces)]
+        return [later - earlier for (earlier, _), (later, _) in pairwise(self.chunks)]
 
-    def figures(self) -> dict[str, float | None]:
-        """A failed request has no times. Tokens are never guessed from chunks, which may hold several."""
+    def metrics(self) -> dict[str, float | None]:
+        """Return the request's metrics. Token counts are never guessed from chunks, which may hold several tokens."""
         if self.error:
             return {"error_rate": 1}
-        times = [when for when, _ in self.pieces]
-        end = max([*times, self.finished or 0])  # an end-of-text token comes with the reason, and is counted
+        times = [time_ms for time_ms, _ in self.chunks]
+        end = max([*times, self.finished_at or 0])  # the end-of-text token arrives with the finish reason
         steps = self.counts.get("output_tokens", 0) - 1
         tpot = (end - times[0]) / steps if steps > 0 and len(set(times)) > 1 else None
         return {
@@ -45,9 +45,9 @@ class Reply:
         }
 
     def _first_visible(self) -> float | None:
-        ends = list(accumulate(len(content) for _, content in self.pieces))
+        ends = list(accumulate(len(content) for _, content in self.chunks))
         start = ends[-1] - len(self.answer) if ends else 0
-        return next((when for (when, _), end in zip(self.pieces, ends, strict=True) if end > start), None)
+        return next((time_ms for (time_ms, _), end in zip(self.chunks, ends, strict=True) if end > start), None)
 
 
 def complete(client: Client, body: dict[str, Any]) -> Reply:
@@ -58,46 +58,51 @@ def complete(client: Client, body: dict[str, Any]) -> Reply:
 
 
 class _ServerError(RequestError):
-    """Its text is the server's."""
+    """A failure whose message quotes the server, and so must be redacted."""
 
 
 def parse(arrivals: list[Arrival]) -> Reply:
-    reply, done, heard = Reply(), None, False
-    for when, data in _events(arrivals):
+    reply = Reply()
+    done_at = None
+    has_events = False
+    for time_ms, data in _events(arrivals):
         if data == "[DONE]":
-            done = when
+            done_at = time_ms
             break
-        heard = True
+        has_events = True
         try:
-            _take(reply, when, json.loads(data))
+            _add_chunk(reply, time_ms, json.loads(data))
         except (ValueError, TypeError, AttributeError, RecursionError):
-            raise _ServerError(f"the stream held something other than a completion chunk: {data}") from None
-    if not heard:
+            raise _ServerError(f"the stream contained something other than a completion chunk: {data}") from None
+    if not has_events:
         raise RequestError("the response was not a stream of completion chunks")
-    if reply.finished is None and done is None:
-        raise RequestError("the stream ended before the reply did")
-    if reply.finished is None and not reply.pieces:
-        reply.finished = done
+    if reply.finished_at is None and done_at is None:
+        raise RequestError("the stream ended before the reply was complete")
+    if reply.finished_at is None and not reply.chunks:
+        reply.finished_at = done_at
     return reply
 
 
 def _events(arrivals: list[Arrival]) -> Iterator[tuple[float, str]]:
-    """Each server-sent event's data, at the time when the last of it came."""
-    rest, lines, last = b"", list[str](), 0.0
-    for when, data in [*arrivals, *((when, b"\n\n") for when, _ in arrivals[-1:])]:
-        *whole, rest = (rest + data).split(b"\n")
-        for line in (one.decode(errors="replace").rstrip("\r") for one in whole):
+    """Yield each server-sent event's data, with the time at which its last line arrived."""
+    rest = b""
+    lines: list[str] = []
+    last_ms = 0.0
+    terminator = [(arrivals[-1][0], b"\n\n")] if arrivals else []  # in case the last event has no blank line
+    for time_ms, data in [*arrivals, *terminator]:
+        *complete_lines, rest = (rest + data).split(b"\n")
+        for line in (raw.decode(errors="replace").rstrip("\r") for raw in complete_lines):
             name, _, value = line.partition(":")
             if name in ("data", "error") and value.strip():
                 lines.append(value.strip() if name == "data" else f'{{"error": {value}}}')  # older llama-server
-                last = when
+                last_ms = time_ms
             elif not line and lines:
-                yield last, "\n".join(lines)
+                yield last_ms, "\n".join(lines)
                 lines = []
 
 
-def _take(reply: Reply, when: float, chunk: Any) -> None:
-    if message := complaint(chunk):
+def _add_chunk(reply: Reply, time_ms: float, chunk: Any) -> None:
+    if message := error_message(chunk):
         raise _ServerError(f"the server reported: {message}")
     for choice in chunk.get("choices") or ():
         delta, reason = choice.get("delta") or {}, choice.get("finish_reason")
@@ -105,16 +110,18 @@ def _take(reply: Reply, when: float, chunk: Any) -> None:
         if not isinstance(content, str):
             raise TypeError
         if content or delta.get("reasoning_content") or delta.get("reasoning"):
-            reply.pieces.append((when, content))
+            reply.chunks.append((time_ms, content))
         if reason in ("error", "abort"):
-            raise _ServerError(f"the server gave up, with the reason {reason!r}")
-        if reason and reply.finished is None:
-            reply.finished = when
+            raise _ServerError(f"the server stopped with the finish reason {reason!r}")
+        if reason and reply.finished_at is None:
+            reply.finished_at = time_ms
     usage, timings = chunk.get("usage") or {}, chunk.get("timings") or {}
-    stated: dict[str, Any] = {
+    reported: dict[str, Any] = {
         "input_tokens": usage.get("prompt_tokens"),
         "output_tokens": usage.get("completion_tokens"),
         "cached_tokens": (usage.get("prompt_tokens_details") or {}).get("cached_tokens", timings.get("cache_n")),
         "prefill_time": timings.get("prompt_ms"),
     }
-    reply.counts |= {name: n for name, n in stated.items() if type(n) in (int, float) and 0 <= n < math.inf}
+    reply.counts |= {
+        name: value for name, value in reported.items() if type(value) in (int, float) and 0 <= value < math.inf
+    }

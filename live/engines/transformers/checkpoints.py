@@ -1,4 +1,4 @@
-"""Finding a model's files, on the hub or in a folder, without loading its weights."""
+"""Finds a model's files, on the Hugging Face hub or in a folder, without loading its weights."""
 
 import hashlib
 from dataclasses import dataclass
@@ -12,99 +12,107 @@ from transformers import AutoConfig, AutoTokenizer
 from ....schemas.specs.base import SpecError
 from . import remote_code
 
-_SMALL = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
-_UNWANTED = ["*/*", "consolidated*"]  # other runtimes' copies of the weights
+_METADATA_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+_IGNORED_FILES = ["*/*", "consolidated*"]  # other runtimes' copies of the weights
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    given: str  # as the spec has it
+    reference: str  # as written in the spec: a folder, `id` or `id@revision`
     name: str
     folder: Path
     on_hub: bool
 
     @cached_property
     def config(self) -> Any:
-        return self._open(AutoConfig, "configuration")
+        return self._load(AutoConfig, "configuration")
 
     @cached_property
     def tokenizer(self) -> Any:
-        tokenizer = self._open(AutoTokenizer, "tokenizer")
-        if not tokenizer("a word", add_special_tokens=False)["input_ids"] or len(tokenizer) < 8:  # made from nothing
-            raise SpecError(f"{self.given} has no tokenizer files.")
+        tokenizer = self._load(AutoTokenizer, "tokenizer")
+        # Without tokenizer files, transformers builds an almost empty tokenizer instead of failing.
+        if not tokenizer("a word", add_special_tokens=False)["input_ids"] or len(tokenizer) < 8:
+            raise SpecError(f"{self.reference} has no tokenizer files.")
         return tokenizer
 
     @cached_property
     def revision(self) -> str:
-        """The hub's commit. For a folder, a fingerprint of its configuration and of blocks across its weights."""
+        """The hub's commit. For a folder, a hash of its configuration and of blocks sampled from its weights."""
         if self.on_hub:
             return self.folder.name[:12]
         digest = hashlib.sha256((self.folder / "config.json").read_bytes())
         for path in sorted(self.folder.glob("*.safetensors")):
+            size = path.stat().st_size
             with path.open("rb") as file:
-                for start in range(0, size := path.stat().st_size, max(2**16, size // 256)):
+                for start in range(0, size, max(2**16, size // 256)):
                     file.seek(start)
                     digest.update(file.read(2**16))
         return digest.hexdigest()[:12]
 
-    def require_context(self, tokens: int, what: str) -> None:
-        text = self.config.get_text_config()
-        limits = (getattr(text, key, None) for key in ("max_position_embeddings", "max_seq_len"))
-        if (limit := next(filter(None, limits), None)) and 0 < limit < tokens:
-            raise SpecError(f"{what} needs a context of {tokens:,} tokens, and {self.name} has {limit:,}.")
+    def require_context(self, tokens: int, purpose: str) -> None:
+        """Raise a SpecError, which starts with `purpose`, if the model's context is shorter than `tokens`."""
+        config = self.config.get_text_config()
+        limit = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
+        if limit and 0 < limit < tokens:
+            raise SpecError(f"{purpose} needs a context of {tokens:,} tokens, and {self.name} has {limit:,}.")
 
     def require_request(self, prompt_len: int, output_len: int) -> None:
-        """The last token is never fed back, so it needs no position."""
-        what = f"A prompt of {prompt_len:,} tokens with {output_len:,} generated"
-        self.require_context(prompt_len + output_len - 1, what)
+        """Check that a request fits the context. Its last token is never fed back, so it needs no position."""
+        purpose = f"A prompt of {prompt_len:,} tokens with {output_len:,} generated"
+        self.require_context(prompt_len + output_len - 1, purpose)
 
     def fetch_weights(self) -> None:
-        """After the cheap checks, so that a refusal costs no download; before any run, so that none is timed."""
+        """Download the weights. Call it after the cheap checks, so that a rejected spec costs no download."""
         if self.on_hub:
-            _download(self.given, ["*.safetensors"], offline=False)
+            _download(self.reference, ["*.safetensors"], offline=False)
         if not any(self.folder.glob("*.safetensors")):
-            raise SpecError(f"{self.given} has no safetensors weights. Other formats can run code, so are not loaded.")
+            raise SpecError(
+                f"{self.reference} has no safetensors weights. Other formats can run code, so are not loaded."
+            )
 
-    def _open(self, kind: Any, what: str) -> Any:
+    def _load(self, auto_class: Any, part: str) -> Any:
         try:
-            return kind.from_pretrained(self.folder, trust_remote_code=remote_code.allowed)
+            return auto_class.from_pretrained(self.folder, trust_remote_code=remote_code.allowed)
         except Exception as error:
-            raise self.refusal(what, error) from error
+            raise self.load_error(part, error) from error
 
-    def refusal(self, what: str, error: Exception) -> SpecError:
+    def load_error(self, part: str, error: Exception) -> SpecError:
         if "trust_remote_code" in str(error):
-            return SpecError(f"{self.given} needs to run its own code. To allow that, pass --trust-remote-code.")
-        return SpecError(f"The {what} of {self.given} cannot be loaded: {' '.join(str(error).split())[:300]}")
+            return SpecError(f"{self.reference} needs to run its own code. To allow that, pass --trust-remote-code.")
+        return SpecError(f"The {part} of {self.reference} cannot be loaded: {' '.join(str(error).split())[:300]}")
 
 
 @cache
-def find(given: str, *, offline: bool = False) -> Checkpoint:
-    """A folder, `id` or `id@revision`. Workers are `offline`: they take what the check fetched."""
-    folder = Path(given).expanduser()
+def find(reference: str, *, offline: bool = False) -> Checkpoint:
+    """Find a folder, `id` or `id@revision`. Measuring workers pass `offline`, and use what the check downloaded."""
+    folder = Path(reference).expanduser()
     on_hub = not folder.is_dir()
     if on_hub:
-        folder = _download(given, _SMALL + ["*.py"] * remote_code.allowed, offline=offline)
+        patterns = [*_METADATA_FILES, "*.py"] if remote_code.allowed else _METADATA_FILES
+        folder = _download(reference, patterns, offline=offline)
     if not (folder / "config.json").is_file():
-        raise SpecError(f"{given} has no config.json, so it is not a transformers model.")
-    return Checkpoint(given, given.partition("@")[0] if on_hub else folder.resolve().name, folder, on_hub)
+        raise SpecError(f"{reference} has no config.json, so it is not a transformers model.")
+    return Checkpoint(reference, reference.partition("@")[0] if on_hub else folder.resolve().name, folder, on_hub)
 
 
-def _download(given: str, patterns: list[str], *, offline: bool) -> Path:
-    name, _, revision = given.partition("@")
+def _download(reference: str, patterns: list[str], *, offline: bool) -> Path:
+    name, _, revision = reference.partition("@")
     try:
         return Path(
             snapshot_download(
                 name,
                 revision=revision or None,
                 allow_patterns=patterns,
-                ignore_patterns=_UNWANTED,
+                ignore_patterns=_IGNORED_FILES,
                 local_files_only=offline,
             )
         )
     except errors.GatedRepoError as error:
-        raise SpecError(f"{given} is gated. Accept its terms on the hub, then run `hf auth login`.") from error
+        raise SpecError(f"{reference} is gated. Accept its terms on the hub, then run `hf auth login`.") from error
     except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
-        raise SpecError(f"{given} is neither a folder nor a model that the Hugging Face hub shows you.") from error
+        raise SpecError(
+            f"{reference} is neither a folder nor a model you can access on the Hugging Face hub."
+        ) from error
     except Exception as error:
         reason = " ".join(str(error.__cause__ or error).split())[:200]
-        raise SpecError(f"{given} is not a folder, and could not be fetched from the hub: {reason}") from error
+        raise SpecError(f"{reference} is not a folder, and could not be fetched from the hub: {reason}") from error

@@ -1,4 +1,4 @@
-"""The measured path: tokens through a model and its cache, greedy generation, and scoring."""
+"""The timed code path: forward passes through a model and its KV cache, greedy generation, and scoring."""
 
 import inspect
 from dataclasses import dataclass
@@ -10,17 +10,21 @@ from torch import Tensor
 from transformers.cache_utils import Cache
 
 from .devices import Device
-from .kv_caches import Policy
+from .kv_caches import CachePolicy
 
 
 class Decoder:
-    """One batch of sequences at a time. Call it under `torch.inference_mode()`."""
+    """Feeds one batch of sequences through a model and its cache. Use it under `torch.inference_mode()`."""
 
-    def __init__(self, model: Any, device: Device, policy: Policy = Policy()) -> None:  # noqa: B008
-        self.model, self.device, self.policy = model, device, policy
-        self.takes = set(inspect.signature(model.forward).parameters)
-        self.cache_name = next((name for name in ("cache", "cache_params") if name in self.takes), "past_key_values")
-        self.step = model  # for one token; `compile` replaces it
+    def __init__(self, model: Any, device: Device, policy: CachePolicy = CachePolicy()) -> None:  # noqa: B008
+        self.model = model
+        self.device = device
+        self.policy = policy
+        self.forward_parameters = set(inspect.signature(model.forward).parameters)
+        self.cache_parameter = next(
+            (name for name in ("cache", "cache_params") if name in self.forward_parameters), "past_key_values"
+        )
+        self.step = model  # runs a decode step; `compile` replaces it
         self.cache: Cache | None = None
         self.history: Tensor | None = None  # without a cache, every token so far
         self.position = 0
@@ -34,29 +38,29 @@ class Decoder:
         if self.compiled and self.cache is not None:
             self.cache.reset()  # a CUDA graph is tied to this cache's addresses
         else:
-            self.cache = self.policy.new(self.model.config, capacity)
+            self.cache = self.policy.create_cache(self.model.config, capacity)
         self.history, self.position = None, 0
 
     def resume(self, cache: Cache, position: int) -> None:
-        """Go on from a cache that holds the first `position` tokens."""
+        """Continue from a cache that holds the first `position` tokens."""
         self.cache, self.history, self.position = cache, None, position
 
     def end(self) -> None:
-        """Let go of the cache, and of what was compiled for it."""
+        """Release the cache, and the step that was compiled for it."""
         self.step, self.cache, self.history = self.model, None, None
 
     def feed(self, ids: Tensor, keep: int = 1) -> Tensor:
-        """[batch, tokens] to the logits of the last `keep` of them: [batch, keep, vocabulary]."""
+        """Feed ids of shape [batch, tokens]. Return the logits of the last `keep` tokens: [batch, keep, vocabulary]."""
         count = ids.shape[1]
         if count > 1 and self.position and any(getattr(self.cache, "is_linear", ())):
             # Given several tokens, some state-space layers start again from an empty state.
-            return torch.cat([self.feed(one) for one in ids.split(1, 1)], 1)[:, -keep:]
-        options: dict[str, Any] = {"logits_to_keep": keep} if "logits_to_keep" in self.takes else {}
+            return torch.cat([self.feed(token) for token in ids.split(1, 1)], 1)[:, -keep:]
+        options: dict[str, Any] = {"logits_to_keep": keep} if "logits_to_keep" in self.forward_parameters else {}
         if self.cache is None:
             ids = self.history = ids if self.history is None else torch.cat([self.history, ids], 1)
         else:
-            options[self.cache_name] = self.cache
-        if self.policy.kind == "window":  # the cache's length no longer tells the position
+            options[self.cache_parameter] = self.cache
+        if self.policy.kind == "window":  # a window's length differs from the position
             options["position_ids"] = torch.arange(self.position, self.position + count, device=ids.device)[None]
         forward = self.step if count == 1 and self.position else self.model
         self.position += count
@@ -64,12 +68,12 @@ class Decoder:
         return logits[:, -keep:]
 
     def compile(self, prompt: Tensor, capacity: int) -> float:
-        """Compile the step for this shape, from cold, and time its first call. A failure leaves it eager."""
+        """Compile the decode step from cold, and return its first call's time in ms. On failure it stays eager."""
         self.end()
         self.begin(capacity)
         token = self.feed(prompt).argmax(-1)
         torch.compiler.reset()
-        torch.compiler.config.force_disable_caches = True  # or only the first round would pay
+        torch.compiler.config.force_disable_caches = True  # otherwise later rounds would hit the cache
         mode = "reduce-overhead" if self.device.kind == "cuda" else None  # CUDA graphs
         try:
             self.step = torch.compile(self.model, mode=mode, dynamic=False)
@@ -82,7 +86,7 @@ class Decoder:
 
 
 @dataclass(frozen=True)
-class Generated:
+class Generation:
     tokens: Tensor  # [batch, count]
     times: list[float]  # ms from the start to each token
 
@@ -90,9 +94,10 @@ class Generated:
     def gaps(self) -> list[float]:
         return [later - earlier for earlier, later in pairwise(self.times)]
 
-    def figures(self, prefilled: int) -> dict[str, float | None]:
-        """One request's samples. `prefilled` is each sequence's prompt tokens. Throughputs count the whole batch."""
-        (batch, count), first, last = self.tokens.shape, self.times[0], self.times[-1]
+    def metrics(self, prefilled: int) -> dict[str, float | None]:
+        """Return the request's metrics. `prefilled` is per sequence, and throughputs count the whole batch."""
+        batch, count = self.tokens.shape
+        first, last = self.times[0], self.times[-1]
         return {
             "ttft": first,
             "e2e": last,
@@ -103,9 +108,10 @@ class Generated:
         }
 
 
-def generate(decoder: Decoder, prompt: Tensor, count: int) -> Generated:
-    """Exactly `count` greedy tokens, past any end-of-text. Making the cache is part of the first token's time."""
-    now, tokens, times = decoder.device.now, [], []
+def generate(decoder: Decoder, prompt: Tensor, count: int) -> Generation:
+    """Generate exactly `count` greedy tokens, ignoring end-of-text. TTFT includes creating the cache."""
+    now = decoder.device.now
+    tokens, times = [], []
     start = now()
     decoder.begin(prompt.shape[1] + count)
     ids = prompt
@@ -113,11 +119,14 @@ def generate(decoder: Decoder, prompt: Tensor, count: int) -> Generated:
         ids = decoder.feed(ids).argmax(-1)
         times.append(now() - start)
         tokens.append(ids)
-    return Generated(torch.cat(tokens, 1), times)
+    return Generation(torch.cat(tokens, 1), times)
 
 
-def score(decoder: Decoder, ids: Tensor, chunk: int) -> list[float]:
-    """The mean NLL of each chunk of one passage, [1, tokens]. One whole forward pass would never read the cache."""
+def score_chunks(decoder: Decoder, ids: Tensor, chunk: int) -> list[float]:
+    """Return the mean NLL of each chunk of one passage, [1, tokens].
+
+    The passage is fed in chunks because a single forward pass would never read the cache.
+    """
     decoder.begin(ids.shape[1])
     losses = []
     for inputs, targets in zip(ids[:, :-1].split(chunk, 1), ids[0, 1:].split(chunk), strict=True):

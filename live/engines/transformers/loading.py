@@ -1,4 +1,4 @@
-"""Loading a checkpoint onto a device, and the conditions that say what was loaded."""
+"""Checks that a model can load, loads it onto a device, and describes it as conditions."""
 
 import copy
 import importlib.util
@@ -15,7 +15,7 @@ from ....schemas.records import Measurement
 from ....schemas.specs.base import Spec, SpecError
 from ...meters import host_memory
 from ...meters.records import measured
-from ...meters.tensor_sizes import held_bytes
+from ...meters.tensor_sizes import storage_bytes
 from . import checkpoints, devices, remote_code
 from .checkpoints import Checkpoint
 from .devices import Device
@@ -25,69 +25,75 @@ QUANTIZERS = {"int8": "bitsandbytes LLM.int8", "int4": "bitsandbytes NF4"}
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to load a model."""
+class ModelSettings:
+    """Which model to load, and how."""
 
     model: str
     dtype: str = "auto"
     weights: str = "stored"
     attention: str = "auto"
-    kind: Any = AutoModelForCausalLM
+    auto_class: Any = AutoModelForCausalLM
 
     def precision(self, checkpoint: Checkpoint, device: Device) -> str:
-        """Half precision is several times slower than fp32 on most CPUs, so there it must be asked for."""
+        """Resolve `auto` to the checkpoint's dtype on a GPU, and to fp32 on a CPU, where half precision is slow."""
         if self.dtype != "auto":
             return self.dtype
         stored = None if device.kind == "cpu" else checkpoint.config.dtype
         return next((name for name, dtype in DTYPES.items() if dtype == stored), "fp32")
 
-    def options(self, checkpoint: Checkpoint, device: Device) -> dict[str, Any]:
+    def from_pretrained_options(self, checkpoint: Checkpoint, device: Device) -> dict[str, Any]:
         options = {"dtype": DTYPES[self.precision(checkpoint, device)], "trust_remote_code": remote_code.allowed}
         return options | ({} if self.attention == "auto" else {"attn_implementation": self.attention})
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModel:
     model: Any
     checkpoint: Checkpoint
     device: Device
-    load_time: float
-    load_ram: int | None
+    load_time: float  # ms
+    load_ram_peak: int | None
 
-    def figures(self, ram_peak: int | None) -> list[Measurement]:
-        """The load time, the size of the weights, and the higher of the RAM peaks of loading and of the work."""
-        highest = max(self.load_ram, ram_peak) if self.load_ram and ram_peak else None
-        return measured(load_time=self.load_time, model_bytes=held_bytes(self.model), ram_peak=highest)
+    def measurements(self, ram_peak: int | None) -> list[Measurement]:
+        """Return the load time, the size of the weights, and the higher of `ram_peak` and the peak while loading."""
+        highest = max(self.load_ram_peak, ram_peak) if self.load_ram_peak and ram_peak else None
+        return measured(load_time=self.load_time, model_bytes=storage_bytes(self.model), ram_peak=highest)
 
 
-def skeleton(spec: Spec, recipe: Recipe) -> Any:
-    """The model without its weights: enough to learn, before any download, whether it can be built."""
-    checkpoint, device = checkpoints.find(recipe.model), devices.choose(spec.device)
+def build_skeleton(spec: Spec, settings: ModelSettings) -> Any:
+    """Build the model without weights, which shows whether it can load before anything large is downloaded."""
+    checkpoint = checkpoints.find(settings.model)
+    device = devices.choose(spec.device)
     config = checkpoint.config
-    if type(config) not in recipe.kind._model_mapping and recipe.kind.__name__ not in getattr(config, "auto_map", {}):
-        raise SpecError(f"{recipe.model} is a {config.model_type} model, which {recipe.kind.__name__} cannot load.")
+    auto_class = settings.auto_class
+    if type(config) not in auto_class._model_mapping and auto_class.__name__ not in getattr(config, "auto_map", {}):
+        raise SpecError(f"{settings.model} is a {config.model_type} model, which {auto_class.__name__} cannot load.")
     masked = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
-    if masked and recipe.kind is AutoModelForCausalLM:
-        raise SpecError(f"{recipe.model} is not causal: a {config.model_type} model sees the tokens that it predicts.")
+    if masked and auto_class is AutoModelForCausalLM:
+        raise SpecError(
+            f"{settings.model} is not causal: a {config.model_type} model sees the tokens that it predicts."
+        )
     try:
         with torch.device("meta"):
-            return recipe.kind.from_config(copy.deepcopy(config), **recipe.options(checkpoint, device))
+            return auto_class.from_config(copy.deepcopy(config), **settings.from_pretrained_options(checkpoint, device))
     except Exception as error:
-        raise checkpoint.refusal("model", error) from error
+        raise checkpoint.load_error("model", error) from error
 
 
-def check(spec: Spec, recipe: Recipe) -> dict[str, str]:
-    """Refuse a model that cannot load, fetch its weights, and give its conditions and the environment's."""
-    device, checkpoint = devices.choose(spec.device), checkpoints.find(recipe.model)
-    attention, precision = skeleton(spec, recipe).config._attn_implementation, recipe.precision(checkpoint, device)
-    stored = getattr(checkpoint.config, "quantization_config", None)
-    weights = {"quant": str(stored.get("quant_method", "quantized")) if stored else precision}
-    if recipe.weights != "stored":
-        if stored:
-            raise SpecError(f"{recipe.model} is stored quantised already, so its weights must stay as stored.")
+def check_model(spec: Spec, settings: ModelSettings) -> dict[str, str]:
+    """Reject a model that cannot load, download its weights, and return its conditions and the environment's."""
+    device = devices.choose(spec.device)
+    checkpoint = checkpoints.find(settings.model)
+    attention = build_skeleton(spec, settings).config._attn_implementation
+    precision = settings.precision(checkpoint, device)
+    quantization = getattr(checkpoint.config, "quantization_config", None)
+    weights = {"quant": str(quantization.get("quant_method", "quantized")) if quantization else precision}
+    if settings.weights != "stored":
+        if quantization:
+            raise SpecError(f"{settings.model} is already quantised. Leave `weights` as 'stored'.")
         if not importlib.util.find_spec("bitsandbytes"):
-            raise SpecError(f"{recipe.weights} weights need bitsandbytes: pip install bitsandbytes.")
-        weights = {"quant": recipe.weights, "quantizer": f"{QUANTIZERS[recipe.weights]} {version('bitsandbytes')}"}
+            raise SpecError(f"{settings.weights} weights need bitsandbytes: pip install bitsandbytes.")
+        weights = {"quant": settings.weights, "quantizer": f"{QUANTIZERS[settings.weights]} {version('bitsandbytes')}"}
     checkpoint.fetch_weights()
     return {
         "model": checkpoint.name,
@@ -103,28 +109,32 @@ def check(spec: Spec, recipe: Recipe) -> dict[str, str]:
     }
 
 
-def load(spec: Spec, recipe: Recipe, **more: Any) -> Loaded:
-    """Load what `check` fetched. `more` goes to `from_pretrained`."""
-    device, checkpoint = devices.choose(spec.device), checkpoints.find(recipe.model, offline=True)
-    options = recipe.options(checkpoint, device) | {"device_map": {"": device.torch_device}, "use_safetensors": True}
-    options["use_kernels"] = False  # the library would otherwise swap in kernels from the hub where it finds them
-    if recipe.weights == "int8":
+def load_model(spec: Spec, settings: ModelSettings, **extra_options: Any) -> LoadedModel:
+    """Load a model that `check_model` has downloaded, and time it. `extra_options` go to `from_pretrained`."""
+    device = devices.choose(spec.device)
+    checkpoint = checkpoints.find(settings.model, offline=True)
+    options = settings.from_pretrained_options(checkpoint, device)
+    options |= {"device_map": {"": device.torch_device}, "use_safetensors": True}
+    options["use_kernels"] = False  # otherwise transformers swaps in kernels from the hub
+    if settings.weights == "int8":
         options["quantization_config"] = BitsAndBytesConfig(load_in_8bit=True)
-    if recipe.weights == "int4":
+    if settings.weights == "int4":
         nf4 = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": options["dtype"]}
         options["quantization_config"] = BitsAndBytesConfig(load_in_4bit=True, **nf4)
     transformers.utils.logging.disable_progress_bar()
     torch.manual_seed(spec.seed)
-    # Imports and the device's start-up are not part of loading.
-    recipe.kind._model_mapping.get(type(checkpoint.config), None)
+    # Trigger lazy imports and the device's start-up now, so that the load time excludes them.
+    settings.auto_class._model_mapping.get(type(checkpoint.config), None)
     if "quantization_config" in options:
         logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it would log a cast at every timed matmul
         importlib.import_module("bitsandbytes")
     torch.zeros(1, device=device.torch_device)
 
     start = device.now()
-    model, report = recipe.kind.from_pretrained(checkpoint.folder, output_loading_info=True, **(options | more))
+    model, loading_info = settings.auto_class.from_pretrained(
+        checkpoint.folder, output_loading_info=True, **(options | extra_options)
+    )
     elapsed = device.now() - start
-    if missing := sorted(report["missing_keys"]):
-        raise SpecError(f"{recipe.model} lacks weights, which would be random: {', '.join(missing[:3])}.")
-    return Loaded(model.eval().requires_grad_(False), checkpoint, device, elapsed, host_memory.peak())
+    if missing := sorted(loading_info["missing_keys"]):
+        raise SpecError(f"{settings.model} is missing weights, which would be left random: {', '.join(missing[:3])}.")
+    return LoadedModel(model.eval().requires_grad_(False), checkpoint, device, elapsed, host_memory.peak())

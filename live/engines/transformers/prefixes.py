@@ -1,4 +1,4 @@
-"""Answering a prompt from the KV of an earlier one. Prefixes match on token ids, never on text."""
+"""Generates from the KV cache of an earlier prompt. Prefixes are matched on token ids, never on text."""
 
 import copy
 from collections.abc import Callable, Collection, Sequence
@@ -11,101 +11,105 @@ from torch import Tensor
 from transformers.cache_utils import Cache, DynamicLayer
 
 from ....schemas.specs.base import SpecError
-from ...meters.tensor_sizes import held_bytes, within
-from .decoding import Decoder, Generated
+from ...meters.tensor_sizes import storage_bytes, tensors_in
+from .decoding import Decoder, Generation
 
-SNAPSHOTS = (
-    "This model's cache cannot be cut short, as it has sliding-window or state-space layers. So it is copied in the "
-    "middle of a prefill, which counts in TTFT, and only a whole copy can be reused."
+SNAPSHOT_NOTE = (
+    "This model's cache cannot be cropped, because it has sliding-window or state-space layers. It is copied during "
+    "the prefill instead, which counts in TTFT, and only a whole copy can be reused."
 )
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """Return the length of the two sequences' common prefix."""
     pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (ours, theirs) in pairs if ours != theirs), min(len(first), len(second)))
+    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
-def can_cut(cache: Any) -> bool:
-    """Other layers have forgotten what they held some tokens ago."""
+def can_crop(cache: Any) -> bool:
+    """Whether the cache can be cropped to a prefix. Sliding-window and state-space layers discard old state."""
     return all(type(layer) is DynamicLayer for layer in cache.layers)
 
 
 def require_cache(decoder: Decoder) -> None:
-    if decoder.cache_name not in decoder.takes:
-        raise SpecError(f"A {decoder.model.config.model_type} model takes no cache, so it has no prefix to keep.")
+    if decoder.cache_parameter not in decoder.forward_parameters:
+        raise SpecError(f"A {decoder.model.config.model_type} model has no KV cache, so it cannot reuse a prefix.")
 
 
 @dataclass(frozen=True, eq=False)
 class Prefix:
-    """Tokens, and the cache that holds exactly them."""
+    """Token ids, and a cache that holds exactly those tokens."""
 
     ids: Sequence[int]
     cache: Cache
 
     @cached_property
     def size(self) -> int:
-        return held_bytes(self.cache)
+        return storage_bytes(self.cache)
 
-    def serves(self, prompt: Sequence[int]) -> int:
-        """How many of the prompt's tokens it spares. The last is always computed, for its logits."""
+    def reusable_length(self, prompt: Sequence[int]) -> int:
+        """Return how many of the prompt's tokens this prefix covers. The last is always computed, for its logits."""
         count = shared_length(self.ids, prompt[:-1])
-        return count if count == len(self.ids) or can_cut(self.cache) else 0
+        return count if count == len(self.ids) or can_crop(self.cache) else 0
 
-    def cut(self, count: int) -> "Prefix":
-        """Its first tokens, as views of the same memory. A forward pass on them leaves this prefix as it is."""
-        if not can_cut(self.cache):
-            return self.copy()  # such layers may write in place
+    def crop(self, count: int) -> "Prefix":
+        """Return the first `count` tokens, as views of the same memory. Generating from them leaves this one intact."""
+        if not can_crop(self.cache):
+            return self.copy()  # the caller's forward passes may write to such layers in place
         cache = self.copy(lambda tensor: tensor).cache
         cache.crop(count - len(self.ids))
         return Prefix(self.ids[:count], cache)
 
     def copy(self, move: Callable[[Tensor], Tensor] = torch.clone) -> "Prefix":
-        moved = {id(tensor): move(tensor) for tensor in within(self.cache)}
+        """Copy the cache, passing each of its tensors through `move`."""
+        moved = {id(tensor): move(tensor) for tensor in tensors_in(self.cache)}
         return Prefix(self.ids, copy.deepcopy(self.cache, moved))
 
 
 @dataclass(frozen=True)
-class Answer:
-    generated: Generated
+class PrefixedGeneration:
+    generation: Generation
     prompt_len: int
-    cached: int
-    kept: Prefix | None
+    cached: int  # prompt tokens that were reused
+    kept: Prefix | None  # for later prompts to reuse
 
     @property
     def ids(self) -> list[int]:
-        return self.generated.tokens[0].tolist()
+        return self.generation.tokens[0].tolist()
 
-    def figures(self) -> dict[str, float | None]:
+    def metrics(self) -> dict[str, float | None]:
         counts = {"input_tokens": self.prompt_len, "cached_tokens": self.cached, "output_tokens": len(self.ids)}
-        return self.generated.figures(self.prompt_len - self.cached) | counts
+        return self.generation.metrics(self.prompt_len - self.cached) | counts
 
 
-def answer(
+def generate_from_prefix(
     decoder: Decoder,
     prompt: list[int],
     count: int,
-    find: Callable[[list[int]], Prefix | None],
+    find_prefix: Callable[[list[int]], Prefix | None],
     *,
-    boundary: int = 0,
+    keep_tokens: int = 0,
     stop: Collection[int] = (),
-) -> Answer:
-    """Up to `count` greedy tokens. `find` gives a prefix to go on from, and use up; its time counts in TTFT.
+) -> PrefixedGeneration:
+    """Generate up to `count` greedy tokens, continuing from the prefix that `find_prefix` returns, if any.
 
-    With a `boundary`, the answer keeps a prefix: all that was fed, if that can be cut later, or else a copy taken
-    after that many tokens.
+    The look-up counts in TTFT, and the prefix's cache is consumed. If `keep_tokens` is set, the result keeps a prefix
+    for later prompts: everything that was fed if the cache can be cropped, or else a copy taken at that position.
     """
     now = decoder.device.now
     start = now()
-    if found := find(prompt):
-        decoder.resume(found.cache, len(found.ids))
+    if prefix := find_prefix(prompt):
+        decoder.resume(prefix.cache, len(prefix.ids))
     else:
         decoder.begin(len(prompt) + count)
-    cache, cached, kept = decoder.cache, decoder.position, None
+    cache = decoder.cache
+    cached = decoder.position
+    kept = None
     assert cache is not None
     ids = torch.tensor([prompt], device=decoder.device.torch_device)
-    if boundary and not can_cut(cache):
-        if boundary > cached:
-            decoder.feed(ids[:, cached:boundary])
+    if keep_tokens and not can_crop(cache):
+        if keep_tokens > cached:
+            decoder.feed(ids[:, cached:keep_tokens])
         kept = Prefix(prompt[: decoder.position], cache).copy()
     ids = ids[:, decoder.position :]
     tokens, times = [], []
@@ -115,6 +119,6 @@ def answer(
         times.append(now() - start)
         if tokens[-1] in stop:
             break
-    if boundary and not kept:
+    if keep_tokens and not kept:
         kept = Prefix(prompt + tokens[:-1], cache)
-    return Answer(Generated(torch.tensor([tokens]), times), len(prompt), cached, kept)
+    return PrefixedGeneration(Generation(torch.tensor([tokens]), times), len(prompt), cached, kept)

@@ -1,4 +1,4 @@
-"""Whether code from a model hub may run. Only a flag on the command line allows it: never a spec, or the page."""
+"""Whether code from a model hub may run. Only --trust-remote-code allows it; a spec or the page cannot."""
 
 import sys
 

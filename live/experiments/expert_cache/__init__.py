@@ -1,4 +1,4 @@
-"""A mixture of experts behind a cache of slots: throughput, the parts of a step and memory, each in its own pass."""
+"""A mixture of experts behind an expert cache. Throughput, step breakdown and memory are three separate passes."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -13,109 +13,119 @@ from ....schemas.records import Series, Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.expert_cache import Arm, Spec, Workload
 from ...engines.transformers import checkpoints, loading, scoring
-from ...engines.transformers.decoding import Decoder, Generated, generate
+from ...engines.transformers.decoding import Decoder, Generation, generate
 from ...meters import allocator, host_memory
 from ...meters.records import measured, sampled
-from ...meters.tensor_sizes import held_bytes
+from ...meters.tensor_sizes import storage_bytes
 from ...prompts import texts
 from . import disk, streaming
-from .step_timing import Recorder
+from .step_timing import StepRecorder
 from .streaming import ExpertCache
 
 NOTES = {
-    "resident": "Like the cached arms, the resident control runs the library's eager experts, not its fastest.",
-    "warm": "With a warm page cache, a miss reads from the system's RAM if the file fits. No figure counts that RAM.",
+    "resident": "Like the cached arms, the resident control runs transformers' eager experts, not its fastest ones.",
+    "warm": "With a warm page cache, a miss reads from the system's RAM if the file fits. No metric counts that RAM.",
     "dropped": "With the page cache dropped, a miss reads from the disk, which may have a cache of its own.",
 }
-PASSES = "Steps are timed in a pass that waits for the device around each part. Throughput is from one that does not."
+TIMING_NOTE = "Step times come from a pass that synchronises around each part. Throughput is from one that does not."
 
 
 @dataclass(frozen=True)
-class Subject:
-    loaded: loading.Loaded
+class LoadedArm:
+    loaded: loading.LoadedModel
     cache: ExpertCache | None
-    text: texts.Text
-    nll: Trial  # the same for every workload, so scored once
+    text: texts.TokenizedText
+    nll: Trial  # scored once, since it is the same for every workload
 
 
 def check(spec: Spec, arm: Arm) -> dict[str, str]:
-    recipe, checkpoint = _recipe(spec), checkpoints.find(spec.model)
-    skeleton = loading.skeleton(spec, recipe)
-    total = sum(next(iter(layer.values()))[0] for layer in streaming.shapes_of(checkpoint, skeleton).values())
-    if arm.slots and arm.slots > total:
-        raise SpecError(f"{arm.name} has {arm.slots:,} slots, and {checkpoint.name} only {total:,} routed experts.")
-    if arm.page_cache == "dropped" and not disk.CAN_DROP:
+    settings = _model_settings(spec)
+    checkpoint = checkpoints.find(spec.model)
+    skeleton = loading.build_skeleton(spec, settings)
+    expert_count = sum(
+        next(iter(layer.values()))[0] for layer in streaming.expert_shapes(checkpoint, skeleton).values()
+    )
+    if arm.slots and arm.slots > expert_count:
+        raise SpecError(
+            f"{arm.name} has {arm.slots:,} slots, and {checkpoint.name} only {expert_count:,} routed experts."
+        )
+    if arm.page_cache == "dropped" and not disk.CAN_DROP_PAGE_CACHE:
         raise SpecError(f"{arm.name}: this system cannot drop a file from its page cache.")
     checkpoint.require_context(spec.nll_context, f"nll_context = {spec.nll_context}")
-    text, needed = texts.tokenized(checkpoint.tokenizer, spec.text), spec.nll_context + 1
-    for one in spec.workloads:
-        checkpoint.require_request(one.prompt_len, one.output_len)
-        needed = max(needed, (spec.requests + 1) * one.batch_size * one.prompt_len)
-    if len(text.ids) < needed:  # a prompt that came twice would flatter the cache
+    text = texts.tokenize(checkpoint.tokenizer, spec.text)
+    needed = spec.nll_context + 1
+    for workload in spec.workloads:
+        checkpoint.require_request(workload.prompt_len, workload.output_len)
+        needed = max(needed, (spec.requests + 1) * workload.batch_size * workload.prompt_len)
+    if len(text.ids) < needed:  # a repeated prompt would inflate the hit rate
         raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and the prompts and the NLL need {needed:,}.")
-    conditions = loading.check(spec, recipe) | {"arm": arm.policy, "mode": "eager", "dataset": text.name}
+    conditions = loading.check_model(spec, settings) | {"arm": arm.policy, "mode": "eager", "dataset": text.name}
     if arm.slots:
-        streaming.layout(checkpoint, skeleton)
+        streaming.locate_experts(checkpoint, skeleton)
         conditions |= {"cache_slots": format_value(arm.slots), "page_cache": arm.page_cache}
     return conditions
 
 
-def load(spec: Spec, arm: Arm) -> Subject:
-    recipe, cache = _recipe(spec), None
+def load(spec: Spec, arm: Arm) -> LoadedArm:
+    settings = _model_settings(spec)
+    cache = None
     with streaming.leaving_experts_on_disk() if arm.slots else nullcontext():
-        loaded = loading.load(spec, recipe, experts_implementation="eager")
+        loaded = loading.load_model(spec, settings, experts_implementation="eager")
     if arm.slots:
-        layers = streaming.layout(loaded.checkpoint, loading.skeleton(spec, recipe))
+        layers = streaming.locate_experts(loaded.checkpoint, loading.build_skeleton(spec, settings))
         cache = ExpertCache(loaded, layers, arm, spec.seed)
-    text = texts.tokenized(loaded.checkpoint.tokenizer, spec.text)
-    nll = scoring.nll(Decoder(loaded.model, loaded.device), text, spec.nll_context, spec.nll_chunk)
-    return Subject(loaded, cache, text, nll)
+    text = texts.tokenize(loaded.checkpoint.tokenizer, spec.text)
+    nll = scoring.measure_nll(Decoder(loaded.model, loaded.device), text, spec.nll_context, spec.nll_chunk)
+    return LoadedArm(loaded, cache, text, nll)
 
 
 @torch.inference_mode()
-def measure(spec: Spec, arm: Arm, subject: Subject, workload: Workload) -> Iterator[Trial | str]:
-    loaded, count = subject.loaded, workload.output_len
+def measure(spec: Spec, arm: Arm, loaded_arm: LoadedArm, workload: Workload) -> Iterator[Trial | str]:
+    loaded = loaded_arm.loaded
+    count = workload.output_len
     decoder = Decoder(loaded.model, loaded.device)
-    rows = subject.text.rows((spec.requests + 1) * workload.batch_size, workload.prompt_len)
-    earlier, *prompts = torch.tensor(rows, device=loaded.device.torch_device).split(workload.batch_size)
-    yield from (NOTES[arm.page_cache if arm.slots else arm.policy], PASSES)
+    rows = loaded_arm.text.passages((spec.requests + 1) * workload.batch_size, workload.prompt_len)
+    warm_up_prompt, *prompts = torch.tensor(rows, device=loaded.device.torch_device).split(workload.batch_size)
+    yield from (NOTES[arm.page_cache if arm.slots else arm.policy], TIMING_NOTE)
 
-    def serve(prompt: Tensor, count: int = count) -> Generated:
+    def serve(prompt: Tensor, count: int = count) -> Generation:
         run = generate(decoder, prompt, count)
         decoder.end()  # freeing the KV cache is not part of the next request
         return run
 
-    def start_afresh() -> None:
-        """Both passes find the cache as one other request left it, so they make the same look-ups and misses."""
-        if subject.cache:
-            subject.cache.clear()
-        serve(earlier, 2)
+    def reset_cache() -> None:
+        """Empty the cache and warm it with one request, so that both passes have the same hits and misses."""
+        if loaded_arm.cache:
+            loaded_arm.cache.clear()
+        serve(warm_up_prompt, 2)
 
-    watching_ram = host_memory.reset_peak()
-    start_afresh()
+    tracks_ram = host_memory.reset_peak()
+    reset_cache()
     runs = [serve(prompt) for prompt in prompts]
-    figures = loaded.figures(host_memory.peak() if watching_ram else None)
+    measurements = loaded.measurements(host_memory.peak() if tracks_ram else None)
 
-    start_afresh()
-    recorder = Recorder(loaded, subject.cache)
-    with recorder.watching():
+    reset_cache()
+    recorder = StepRecorder(loaded, loaded_arm.cache)
+    with recorder.recording():
         for prompt in prompts:
             serve(prompt)
     steps = recorder.trial(count)
     del recorder  # it holds the routers' inputs
-    if not any(one.metric == "experts_predicted" for one in steps.measurements):
-        yield "How well experts can be predicted is not measured: it takes two routers in a row that pick them."
+    if not any(measurement.metric == "experts_predicted" for measurement in steps.measurements):
+        yield "experts_predicted is not measured: it needs two consecutive routers that return their chosen experts."
 
     memory = allocator.measure(
-        loaded.device.torch_device, partial(generate, decoder, prompts[0], count), held_bytes(loaded.model)
+        loaded.device.torch_device, partial(generate, decoder, prompts[0], count), storage_bytes(loaded.model)
     )
-    # The slots are taken at loading, so an increment would hide the very memory that the arms differ in.
-    figures += [one for one in memory if not one.metric.endswith("_increment")]
-    figures += measured(kv_cache_bytes=held_bytes(decoder.cache)) + steps.measurements + subject.nll.measurements
-    requests = sampled("request", [run.figures(workload.prompt_len) for run in runs])
+    # The slots are allocated at load time, so an increment would leave out the memory in which the arms differ.
+    measurements += [measurement for measurement in memory if measurement.metric not in allocator.INCREMENT_METRICS]
+    measurements += (
+        measured(kv_cache_bytes=storage_bytes(decoder.cache)) + steps.measurements + loaded_arm.nll.measurements
+    )
+    requests = sampled("request", [run.metrics(workload.prompt_len) for run in runs])
     gaps = Series("token", {"itl": [gap for run in runs for gap in run.gaps]})
-    yield Trial({}, "ok", figures, [requests, gaps, *steps.series, *subject.nll.series])
+    yield Trial({}, "ok", measurements, [requests, gaps, *steps.series, *loaded_arm.nll.series])
 
 
-def _recipe(spec: Spec) -> loading.Recipe:
-    return loading.Recipe(spec.model, spec.dtype)
+def _model_settings(spec: Spec) -> loading.ModelSettings:
+    return loading.ModelSettings(spec.model, spec.dtype)

@@ -1,6 +1,6 @@
-"""A model whose routed experts come from disk, through one cache for all layers.
+"""Streams a model's routed experts from disk, through one cache that all layers share.
 
-The library's eager code still does the arithmetic. Where it asks for `weights[expert]`, it is handed a slot.
+transformers' eager code still does the arithmetic. When it indexes `weights[expert]`, it gets that expert's slot.
 """
 
 from collections import Counter
@@ -15,124 +15,132 @@ from torch import Tensor, nn
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.expert_cache import Arm
 from ...engines.transformers.checkpoints import Checkpoint
-from ...engines.transformers.loading import Loaded
+from ...engines.transformers.loading import LoadedModel
 from . import disk
 from .slots import Expert, Slots
 
-Layer = dict[str, list[disk.Matrix]]  # for each of an expert's matrices, where every expert has it
+Layer = dict[str, list[disk.Matrix]]  # by parameter name, each expert's matrix on disk
 
 
 def _is_experts(module: nn.Module | None) -> bool:
-    return hasattr(module, "has_gate")  # the library sets it on every module of routed experts
+    return hasattr(module, "has_gate")  # transformers sets it on every module of routed experts
 
 
 def _matrices(module: nn.Module) -> dict[str, Tensor]:
-    """Each [experts, rows, columns]. Biases are small, and stay in memory."""
+    """Return the module's [experts, rows, columns] parameters. Biases are small, and stay in memory."""
     return {name: weights for name, weights in module.named_parameters(recurse=False) if weights.ndim == 3}
 
 
-def experts_of(model: nn.Module) -> dict[str, nn.Module]:
+def expert_modules(model: nn.Module) -> dict[str, nn.Module]:
     return {name: module for name, module in model.named_modules() if _is_experts(module)}
 
 
-def picks_in(arguments: Any) -> Tensor | None:
-    """The chosen experts, [tokens, picks], among what a router gives or what the experts are given."""
-    return next((one for one in arguments if isinstance(one, Tensor) and not one.is_floating_point()), None)
+def selected_experts(values: Any) -> Tensor | None:
+    """Find the chosen experts, [tokens, top k], in a router's outputs or an expert module's inputs."""
+    return next((value for value in values if isinstance(value, Tensor) and not value.is_floating_point()), None)
 
 
-def shapes_of(checkpoint: Checkpoint, skeleton: nn.Module) -> dict[str, dict[str, torch.Size]]:
-    """The matrices of each layer of experts. Refuses a model that one cache cannot serve."""
+def expert_shapes(checkpoint: Checkpoint, skeleton: nn.Module) -> dict[str, dict[str, torch.Size]]:
+    """Return the shapes of each layer's expert matrices. Raise a SpecError if one cache cannot serve the model."""
     layers = {
         path: {name: weights.shape for name, weights in _matrices(module).items()}
-        for path, module in experts_of(skeleton).items()
+        for path, module in expert_modules(skeleton).items()
     }
     if not layers:
-        raise SpecError(f"{checkpoint.given} has no routed experts that transformers can run one by one.")
+        raise SpecError(f"{checkpoint.reference} has no routed experts that transformers can run one by one.")
     if getattr(checkpoint.config, "quantization_config", None):
-        raise SpecError(f"{checkpoint.given} is stored quantised, and the cache reads only plain floats.")
+        raise SpecError(f"{checkpoint.reference} is stored quantised, and the cache reads only plain floats.")
     if len({tuple((name, shape[1:]) for name, shape in layer.items()) for layer in layers.values()}) > 1:
-        raise SpecError(f"The experts of {checkpoint.given} differ in size, so they cannot share slots.")
+        raise SpecError(f"The experts of {checkpoint.reference} differ in size, so they cannot share slots.")
     return layers
 
 
-def layout(checkpoint: Checkpoint, skeleton: nn.Module) -> list[Layer]:
-    layers = shapes_of(checkpoint, skeleton)
+def locate_experts(checkpoint: Checkpoint, skeleton: nn.Module) -> list[Layer]:
+    layers = expert_shapes(checkpoint, skeleton)
     shapes = {f"{path}.{name}": shape for path, layer in layers.items() for name, shape in layer.items()}
-    found = disk.locate(checkpoint, skeleton, shapes)
-    return [{name: found[f"{path}.{name}"] for name in layer} for path, layer in layers.items()]
+    matrices = disk.locate(checkpoint, skeleton, shapes)
+    return [{name: matrices[f"{path}.{name}"] for name in layer} for path, layer in layers.items()]
 
 
 @contextmanager
 def leaving_experts_on_disk() -> Iterator[None]:
-    """A model that is built in here has no parameters for its experts, so loading it never reads them."""
+    """Strip the expert parameters from any model built in this block, so that loading never reads them."""
 
     def strip(parent: nn.Module, name: str, module: nn.Module) -> None:
         for key in _matrices(module) if _is_experts(module) else ():
             delattr(module, key)
-            setattr(module, key, torch.empty(0, 0, 0, device="cpu"))  # for the model's initialiser to find
+            setattr(module, key, torch.empty(0, 0, 0, device="cpu"))  # the model's initialiser expects it
 
     with nn.modules.module.register_module_module_registration_hook(strip):
         yield
 
 
 class ExpertCache:
-    """Attaches itself to a model that was loaded with its experts left on disk."""
+    """The slots' tensors and their loading. It hooks into a model that was loaded with its experts left on disk."""
 
-    def __init__(self, loaded: Loaded, layers: list[Layer], arm: Arm, seed: int) -> None:
-        self.layers, self.new_slots = layers, partial(Slots, arm.slots or 0, arm.policy, seed)
-        self.fetching: Callable[[], AbstractContextManager[object]] = nullcontext  # a timer, in the pass for steps
+    def __init__(self, loaded: LoadedModel, layers: list[Layer], arm: Arm, seed: int) -> None:
+        self.layers = layers
+        self.new_slots = partial(Slots, arm.slots or 0, arm.policy, seed)
+        self.fetch_timer: Callable[[], AbstractContextManager[object]] = nullcontext  # set by StepRecorder
         self.clear()
-        extents = [one for layer in layers for experts in layer.values() for matrix in experts for one in matrix]
-        self.reader = disk.Reader(extents, pinned=loaded.device.kind == "cuda", dropping=arm.page_cache == "dropped")
-        # Zeros rather than empty memory, whose pages would be mapped in a timed step.
+        extents = [extent for layer in layers for experts in layer.values() for matrix in experts for extent in matrix]
+        self.reader = disk.ExpertReader(
+            extents, pinned=loaded.device.kind == "cuda", drops_page_cache=arm.page_cache == "dropped"
+        )
+        # Use zeros, since the pages of uninitialised memory would be mapped during a timed step.
         zeros = partial(torch.zeros, dtype=loaded.model.dtype, device=loaded.device.torch_device)
         self.tensors = {
-            name: zeros(self.slots.count, sum(one.shape[0] for one in first), first[0].shape[1])
+            name: zeros(self.slots.count, sum(extent.shape[0] for extent in first), first[0].shape[1])
             for name, (first, *_) in layers[0].items()
         }
-        for layer, module in enumerate(experts_of(loaded.model).values()):
-            module.register_forward_pre_hook(partial(self._plan, layer), with_kwargs=True)
+        for layer, module in enumerate(expert_modules(loaded.model).values()):
+            module.register_forward_pre_hook(partial(self._queue_experts, layer), with_kwargs=True)
             for name in self.tensors:
-                setattr(module, name, _Weights(self, layer, name))
+                setattr(module, name, _CachedWeights(self, layer, name))
 
     def clear(self) -> None:
         self.slots = self.new_slots()
         self.counts = Counter[str]()
-        self.groups: list[list[Expert]] = []  # every look-up so far; the last is in use
+        self.groups: list[list[Expert]] = []  # every group of experts fetched so far; the last is in use
         self.waiting: list[Expert] = []
 
     def slot(self, expert: Expert) -> int:
-        while expert not in self.groups[-1]:  # the model takes experts in rising order, so it is done with that group
+        """Return the expert's slot, fetching further groups until it is resident."""
+        while expert not in self.groups[-1]:  # experts run in ascending order, so that group is finished
             self._fetch()
-        return self.slots.held[expert]
+        return self.slots.resident[expert]
 
-    def _plan(self, layer: int, module: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
-        picks = picks_in([*arguments, *named.values()])
+    def _queue_experts(
+        self, layer: int, module: nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> None:
+        picks = selected_experts([*arguments, *keywords.values()])
         assert picks is not None
-        stored = len(next(iter(self.layers[layer].values())))  # a higher number is an expert that does nothing
-        self.waiting = [(layer, number) for number in sorted(set(picks.flatten().tolist())) if number < stored]
+        expert_count = len(next(iter(self.layers[layer].values())))  # higher indexes are no-op experts
+        self.waiting = [(layer, number) for number in sorted(set(picks.flatten().tolist())) if number < expert_count]
         if self.waiting:
             self._fetch()
 
     def _fetch(self) -> None:
-        """Bring in as many of the waiting experts as fit at once."""
+        """Load as many of the waiting experts as fit at once."""
         group, self.waiting = self.waiting[: self.slots.count], self.waiting[self.slots.count :]
         if not group:
             raise SpecError("This model does not run its experts one by one in order, as the cache needs.")
-        with self.fetching():
+        with self.fetch_timer():
             missing = self.slots.admit(group)
             for layer, number in missing:
                 for name, slots in self.tensors.items():
-                    read = self.reader.read(self.layers[layer][name][number], slots[self.slots.held[layer, number]])
-                    self.counts["expert_bytes_read"] += read
+                    bytes_read = self.reader.read(
+                        self.layers[layer][name][number], slots[self.slots.resident[layer, number]]
+                    )
+                    self.counts["expert_bytes_read"] += bytes_read
             if missing:
-                self.reader.forget()
+                self.reader.drop_page_cache()
         self.counts.update(expert_hits=len(group) - len(missing), expert_misses=len(missing))
         self.groups.append(group)
 
 
-class _Weights:
-    """Stands in for one layer's [experts, rows, columns] parameter."""
+class _CachedWeights:
+    """Replaces one layer's [experts, rows, columns] parameter. Indexing it returns the expert's slot."""
 
     def __init__(self, cache: ExpertCache, layer: int, name: str) -> None:
         self.cache, self.layer, self.name = cache, layer, name

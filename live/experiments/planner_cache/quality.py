@@ -1,4 +1,4 @@
-"""What the planner cache does to answers about held-out names, and to text that has nothing to do with them."""
+"""Measures how the planner cache affects answers about held-out names, and the NLL of unrelated text."""
 
 import math
 from collections.abc import Iterator
@@ -15,18 +15,19 @@ from ...engines.failures import NOT_FINITE
 from ...meters.records import measured
 from ...prompts import texts
 from . import facts
-from .frozen_model import Frozen
+from .frozen_model import FrozenModel
 from .planner import Planner, Route
-from .table import Fact, Table, code
+from .table import Fact, Table, name_code
 
-PROSE = 256  # tokens of unrelated text
-ROWS = 128  # at a time, which bounds the router's scores and the logits
-GIVEN, HIDDEN = "name given", "name guessed from the hidden state"
+UNRELATED_TOKENS = 256
+BATCH = 128  # rows at a time, which bounds the memory of the router's scores and the logits
+NAME_GIVEN = "name given"
+NAME_GUESSED = "name guessed from the hidden state"
 
 
 @dataclass(frozen=True)
 class Probe:
-    """Hidden states, the token due after each, and the name that a caller would give. None of it takes VRAM."""
+    """Hidden states, the target token after each, and the name code that a caller would pass. All in host memory."""
 
     states: Tensor
     targets: Tensor
@@ -37,72 +38,90 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Exam:
-    frozen: Frozen
+class Evaluation:
+    frozen: FrozenModel
     facts: list[Fact]  # a table of n slots holds the first n, in order
-    held: Probe
-    absent: Probe
-    prose: Probe
-    prose_basis: str
-    vocabulary: str
+    stored: Probe  # questions about facts in the table
+    absent: Probe  # questions about names that are not in it
+    unrelated: Probe  # ordinary text
+    unrelated_basis: str
+    values_fingerprint: str
 
 
-def prepare(frozen: Frozen, tokenizer: Any, text: texts.Text, slots: int, questions: int, seed: int) -> Exam:
-    tokens, (_, strangers, people) = facts.values(tokenizer), facts.names()
-    known = facts.about(people, slots, tokens, seed)
-    absent = [Fact(name, index % facts.RELATIONS, 0) for index, name in enumerate(strangers[:questions])]
+def prepare(
+    frozen: FrozenModel, tokenizer: Any, text: texts.TokenizedText, slots: int, questions: int, seed: int
+) -> Evaluation:
+    tokens = facts.value_tokens(tokenizer)
+    stored_facts = facts.generate(facts.names().held_out, slots, tokens, seed)
+    absent = [Fact(name, index % facts.RELATIONS, 0) for index, name in enumerate(facts.names().absent[:questions])]
 
-    def probe(asked: list[Fact]) -> Probe:
-        rows = [facts.question(tokenizer, fact, index // facts.RELATIONS) for index, fact in enumerate(asked)]
-        names = torch.stack([code(fact.entity) for fact in asked])
-        return Probe(frozen.last_states(rows).cpu(), torch.tensor([fact.value for fact in asked]), names)
+    def probe(queried: list[Fact]) -> Probe:
+        rows = [facts.question(tokenizer, fact, index // facts.RELATIONS) for index, fact in enumerate(queried)]
+        names = torch.stack([name_code(fact.entity) for fact in queried])
+        return Probe(frozen.last_states(rows).cpu(), torch.tensor([fact.value for fact in queried]), names)
 
-    ids = text.ids[: PROSE + 1]
-    # The hardest case: the caller names someone who is in the table, though the text asks nothing.
-    prose = Probe(
-        frozen.states([ids[:-1]])[0].cpu(), torch.tensor(ids[1:]), code(known[0].entity).expand(len(ids) - 1, -1)
+    ids = text.ids[: UNRELATED_TOKENS + 1]
+    # The hardest case: the caller passes a name that is in the table, although the text asks no question.
+    unrelated = Probe(
+        frozen.states([ids[:-1]])[0].cpu(),
+        torch.tensor(ids[1:]),
+        name_code(stored_facts[0].entity).expand(len(ids) - 1, -1),
     )
     basis = f"unrelated text ({text.name}, {len(ids) - 1} tokens, ids {texts.fingerprint(ids)})"
-    return Exam(frozen, known, probe(known[:questions]), probe(absent), prose, basis, texts.fingerprint(tokens))
+    return Evaluation(
+        frozen,
+        stored_facts,
+        probe(stored_facts[:questions]),
+        probe(absent),
+        unrelated,
+        basis,
+        texts.fingerprint(tokens),
+    )
 
 
-def grades(exam: Exam, slots: int, planner: Planner | None, table: Table) -> Iterator[Measurement]:
-    """Each way of routing has its own basis. With no planner the two are the same, and both are stated."""
-    held, plain = exam.held.first(slots), None
-    for way in (GIVEN, HIDDEN):
-        states, prose = held.states, exam.prose.states
+def measure(evaluation: Evaluation, slots: int, planner: Planner | None, table: Table) -> Iterator[Measurement]:
+    """Measure quality once for each routing mode, on separate bases. Without a planner, both have the same values."""
+    stored = evaluation.stored.first(slots)
+    scores = None
+    for mode in (NAME_GIVEN, NAME_GUESSED):
+        states, unrelated_states = stored.states, evaluation.unrelated.states
         if planner:
-            states, route = _injected(planner, table, held, way)
-            prose, _ = _injected(planner, table, exam.prose, way)
-            right = route.accepted & (route.slot == torch.arange(len(states)))
-            yield from measured(f"held-out names, {way}", route_accuracy=right.double().mean().item())
-            accepted = _injected(planner, table, exam.absent, way)[1].accepted
+            states, route = _inject(planner, table, stored, mode)
+            unrelated_states, _ = _inject(planner, table, evaluation.unrelated, mode)
+            correct = route.accepted & (route.slot == torch.arange(len(states)))
+            yield from measured(f"held-out names, {mode}", route_accuracy=correct.double().mean().item())
+            accepted = _inject(planner, table, evaluation.absent, mode)[1].accepted
             yield from measured(
-                f"{len(accepted)} absent names, {way}", false_accept_rate=accepted.double().mean().item()
+                f"{len(accepted)} absent names, {mode}", false_accept_rate=accepted.double().mean().item()
             )
-        if planner or not plain:
-            plain = _scored(exam.frozen, states, held.targets), _scored(exam.frozen, prose, exam.prose.targets)
-        (accuracy, nll), (_, prose_nll) = plain
-        yield from measured(
-            f"answers about held-out names (values {exam.vocabulary}), {way}", accuracy=accuracy, nll=nll
-        )
-        yield from measured(f"{exam.prose_basis}, {way}", nll=prose_nll)
+        if planner or not scores:
+            scores = (
+                _score(evaluation.frozen, states, stored.targets),
+                _score(evaluation.frozen, unrelated_states, evaluation.unrelated.targets),
+            )
+        (accuracy, nll), (_, unrelated_nll) = scores
+        basis = f"answers about held-out names (values {evaluation.values_fingerprint}), {mode}"
+        yield from measured(basis, accuracy=accuracy, nll=nll)
+        yield from measured(f"{evaluation.unrelated_basis}, {mode}", nll=unrelated_nll)
 
 
-def _injected(planner: Planner, table: Table, probe: Probe, way: str) -> tuple[Tensor, Route]:
-    batches = zip(probe.states.to(planner.centre.device).split(ROWS), probe.names.split(ROWS), strict=True)
-    parts = [planner.inject(states, table, names if way == GIVEN else None) for states, names in batches]
-    route = Route(torch.cat([one.slot for _, one in parts]), torch.cat([one.accepted for _, one in parts]))
-    return torch.cat([states for states, _ in parts]), route
+def _inject(planner: Planner, table: Table, probe: Probe, mode: str) -> tuple[Tensor, Route]:
+    batches = zip(probe.states.to(planner.centre.device).split(BATCH), probe.names.split(BATCH), strict=True)
+    results = [planner.inject(states, table, names if mode == NAME_GIVEN else None) for states, names in batches]
+    route = Route(torch.cat([part.slot for _, part in results]), torch.cat([part.accepted for _, part in results]))
+    return torch.cat([states for states, _ in results]), route
 
 
-def _scored(frozen: Frozen, states: Tensor, targets: Tensor) -> tuple[float, float]:
-    """Accuracy over the full vocabulary, and mean NLL."""
-    right, loss, where = 0, 0.0, frozen.model.device
-    for some, wanted in zip(states.to(where).split(ROWS), targets.to(where).split(ROWS), strict=True):
-        logits = frozen.logits(some)
-        right += int((logits.argmax(-1) == wanted).sum())
-        loss += cross_entropy(logits, wanted, reduction="sum").item()
+def _score(frozen: FrozenModel, states: Tensor, targets: Tensor) -> tuple[float, float]:
+    """Return the accuracy over the full vocabulary, and the mean NLL."""
+    correct, loss = 0, 0.0
+    device = frozen.model.device
+    for batch_states, batch_targets in zip(
+        states.to(device).split(BATCH), targets.to(device).split(BATCH), strict=True
+    ):
+        logits = frozen.logits(batch_states)
+        correct += int((logits.argmax(-1) == batch_targets).sum())
+        loss += cross_entropy(logits, batch_targets, reduction="sum").item()
     if not math.isfinite(loss):
         raise SpecError(NOT_FINITE)
-    return right / len(targets), loss / len(targets)
+    return correct / len(targets), loss / len(targets)

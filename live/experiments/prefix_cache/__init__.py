@@ -1,4 +1,4 @@
-"""The same prompts three times over, against a store of prefixes that spills from the device to host memory."""
+"""Sends the same prompts three times to a store of KV prefixes that spills from the device to host memory."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -11,105 +11,119 @@ from ....schemas.specs.base import SpecError
 from ....schemas.specs.prefix_cache import Arm, Spec, Workload
 from ...engines.transformers import checkpoints, devices, loading, prefixes
 from ...engines.transformers.decoding import Decoder
-from ...engines.transformers.prefixes import Answer, Prefix
+from ...engines.transformers.prefixes import Prefix, PrefixedGeneration
 from ...meters import host_memory
 from ...meters.records import measured, sampled
 from ...prompts import texts
 from ...prompts.revisits import PASSES
-from .tiers import Store
+from .tiers import PrefixStore
 
-ONE_MEMORY = {
-    "cpu": "On a CPU both tiers are RAM. Spills and restores are real copies, but they cross no bus.",
-    "mps": "On Apple silicon both tiers are the same RAM. Spills and restores are real copies, but they cross no bus.",
+SHARED_MEMORY_NOTES = {
+    "cpu": "On a CPU both tiers are RAM. Spills and restores are copies within RAM, with no PCIe transfer.",
+    "mps": "On Apple silicon both tiers are the same RAM. Spills and restores are copies, with no PCIe transfer.",
 }
 
 
 def check(spec: Spec, arm: Arm) -> dict[str, str]:
-    recipe, checkpoint = loading.Recipe(spec.model, spec.dtype), checkpoints.find(spec.model)
-    text = texts.tokenized(checkpoint.tokenizer, spec.text)
-    for one in spec.workloads:
-        checkpoint.require_request(one.prompt_len, one.output_len)
-        prompts_of(text, one)
-    prefixes.require_cache(Decoder(loading.skeleton(spec, recipe), devices.choose(spec.device)))
-    return loading.check(spec, recipe) | {"dataset": text.name, "kv_cache": "retained", "eviction": arm.eviction}
+    settings = loading.ModelSettings(spec.model, spec.dtype)
+    checkpoint = checkpoints.find(spec.model)
+    text = texts.tokenize(checkpoint.tokenizer, spec.text)
+    for workload in spec.workloads:
+        checkpoint.require_request(workload.prompt_len, workload.output_len)
+        build_prompts(text, workload)  # raises if the text has too few different tokens
+    prefixes.require_cache(Decoder(loading.build_skeleton(spec, settings), devices.choose(spec.device)))
+    conditions = {"dataset": text.name, "kv_cache": "retained", "eviction": arm.eviction}
+    return loading.check_model(spec, settings) | conditions
 
 
-def load(spec: Spec, arm: Arm) -> loading.Loaded:
-    return loading.load(spec, loading.Recipe(spec.model, spec.dtype))
+def load(spec: Spec, arm: Arm) -> loading.LoadedModel:
+    return loading.load_model(spec, loading.ModelSettings(spec.model, spec.dtype))
 
 
 @torch.inference_mode()
-def measure(spec: Spec, arm: Arm, loaded: loading.Loaded, workload: Workload) -> Iterator[Trial | str]:
-    device, decoder = loaded.device, Decoder(loaded.model, loaded.device)
-    prompts = prompts_of(texts.tokenized(loaded.checkpoint.tokenizer, spec.text), workload)
-    size, can_cut = _warm_up(decoder, prompts[0], workload.output_len)
-    unit = size if spec.budget_unit == "prompts" else 2**20
-    store = Store(device, int(arm.device_budget * unit), int(arm.host_budget * unit), arm.eviction)
-    budgets = {"device_kv_capacity_bytes": store.near.budget, "host_kv_capacity_bytes": store.far.budget}
-    if can_cut:
-        budgets["kv_capacity"] = store.near.budget * (workload.prompt_len - 1) // size  # tokens
+def measure(spec: Spec, arm: Arm, loaded: loading.LoadedModel, workload: Workload) -> Iterator[Trial | str]:
+    device = loaded.device
+    decoder = Decoder(loaded.model, device)
+    prompts = build_prompts(texts.tokenize(loaded.checkpoint.tokenizer, spec.text), workload)
+    entry_bytes, can_crop = _warm_up(decoder, prompts[0], workload.output_len)
+    unit_bytes = entry_bytes if spec.budget_unit == "prompts" else 2**20
+    store = PrefixStore(device, int(arm.device_budget * unit_bytes), int(arm.host_budget * unit_bytes), arm.eviction)
+    budgets = {"device_kv_capacity_bytes": store.device_tier.budget, "host_kv_capacity_bytes": store.host_tier.budget}
+    if can_crop:
+        budgets["kv_capacity"] = store.device_tier.budget * (workload.prompt_len - 1) // entry_bytes  # tokens
     else:
-        yield prefixes.SNAPSHOTS
-    if device.kind in ONE_MEMORY:
-        yield ONE_MEMORY[device.kind]
-    if size > max(store.near.budget, store.far.budget) > 0:
-        yield f"{arm.name} can keep no prompt of {workload.prompt_len:,} tokens, which takes {size / 2**20:,.2f} MiB."
+        yield prefixes.SNAPSHOT_NOTE
+    if device.kind in SHARED_MEMORY_NOTES:
+        yield SHARED_MEMORY_NOTES[device.kind]
+    if entry_bytes > max(store.device_tier.budget, store.host_tier.budget) > 0:
+        yield f"{arm.name} cannot cache one prompt of {workload.prompt_len:,} tokens ({entry_bytes / 2**20:,.2f} MiB)."
 
-    first: list[list[int]] = []
-    for name, visit in PASSES.items():
-        watching_ram = host_memory.reset_peak()
-        answers, tiers = zip(*(serve(decoder, store, prompt, workload.output_len) for prompt in prompts), strict=True)
-        reuse = ["hit" if one.cached else "miss" for one in answers]
-        labels = {"reuse": reuse, "tier": tiers, "path": list(map(_path, answers)), "visit": [visit] * len(prompts)}
-        figures = loaded.figures(host_memory.peak() if watching_ram else None)
-        figures += measured(cache_hit_rate=reuse.count("hit") / len(reuse), **asdict(store.take_traffic()))
-        conditions = {"pass": name} | {key: format_value(value) for key, value in budgets.items()}
-        yield Trial(conditions, "ok", figures, [sampled("request", [one.figures() for one in answers], **labels)])
-        replies = [one.ids for one in answers]
-        first = first or replies
-        if replies != first:
-            yield f"In {arm.name}, some replies of {name} differ from the cold ones, as rounding can make them."
+    cold_replies: list[list[int]] = []
+    for pass_name, visit in PASSES.items():
+        tracks_ram = host_memory.reset_peak()
+        results, tiers = zip(*(serve(decoder, store, prompt, workload.output_len) for prompt in prompts), strict=True)
+        reuse = ["hit" if result.cached else "miss" for result in results]
+        labels = {
+            "reuse": reuse,
+            "tier": tiers,
+            "path": list(map(_path_label, results)),
+            "visit": [visit] * len(prompts),
+        }
+        measurements = loaded.measurements(host_memory.peak() if tracks_ram else None)
+        measurements += measured(cache_hit_rate=reuse.count("hit") / len(reuse), **asdict(store.take_metrics()))
+        conditions = {"pass": pass_name} | {key: format_value(value) for key, value in budgets.items()}
+        requests = sampled("request", [result.metrics() for result in results], **labels)
+        yield Trial(conditions, "ok", measurements, [requests])
+        replies = [result.ids for result in results]
+        cold_replies = cold_replies or replies
+        if replies != cold_replies:
+            yield f"In {arm.name}, some replies of {pass_name} differ from the cold pass. Rounding can cause this."
 
 
-def serve(decoder: Decoder, store: Store, prompt: list[int], count: int) -> tuple[Answer, str]:
-    """One request, and the tier that served it. Storing its prefix, and so any spill, follows its last token."""
-    answer = prefixes.answer(decoder, prompt, count, store.find, boundary=len(prompt) - 1)
+def serve(decoder: Decoder, store: PrefixStore, prompt: list[int], count: int) -> tuple[PrefixedGeneration, str]:
+    """Serve one request, and return it with the tier that it hit. Storing its prefix happens after its timing."""
+    result = prefixes.generate_from_prefix(decoder, prompt, count, store.find, keep_tokens=len(prompt) - 1)
     decoder.end()
-    assert answer.kept
-    store.put(_entry(answer.kept, prompt))
-    return Answer(answer.generated, answer.prompt_len, answer.cached, None), store.served_from
+    assert result.kept
+    store.put(_store_entry(result.kept, prompt))
+    return PrefixedGeneration(result.generation, result.prompt_len, result.cached, None), store.served_from
 
 
-def prompts_of(text: texts.Text, workload: Workload) -> list[list[int]]:
-    """Passages that differ from their first token on, after the opening that they share."""
+def build_prompts(text: texts.TokenizedText, workload: Workload) -> list[list[int]]:
+    """Build prompts that start with `shared_len` common tokens and then differ from the very next token."""
     shared = workload.shared_len or 0
-    if (kinds := len(set(text.ids))) < workload.prompts:
-        raise SpecError(f"{text.name} has {kinds:,} different tokens, too few to start {workload.prompts:,} prompts.")
-    [opening], passages, start = text.rows(1, shared), dict[int, list[int]](), shared
-    while len(passages) < workload.prompts:
-        while text.ids[start % len(text.ids)] in passages:
+    distinct_tokens = len(set(text.ids))
+    if distinct_tokens < workload.prompts:
+        raise SpecError(
+            f"{text.name} has {distinct_tokens:,} different tokens, too few to start {workload.prompts:,} prompts."
+        )
+    [shared_prefix] = text.passages(1, shared)
+    prompts: dict[int, list[int]] = {}  # by their first token after the shared prefix
+    start = shared
+    while len(prompts) < workload.prompts:
+        while text.ids[start % len(text.ids)] in prompts:
             start += 1
         passage = [text.ids[(start + offset) % len(text.ids)] for offset in range(workload.prompt_len - shared)]
-        passages[passage[0]] = opening + passage
+        prompts[passage[0]] = shared_prefix + passage
         start += len(passage)
-    return list(passages.values())
+    return list(prompts.values())
 
 
-def _entry(kept: Prefix, prompt: list[int]) -> Prefix:
-    """The prompt's part, in memory of its own: a view would keep the reply's alive."""
-    return kept.cut(len(prompt) - 1).copy() if prefixes.can_cut(kept.cache) else kept
+def _store_entry(kept: Prefix, prompt: list[int]) -> Prefix:
+    """Copy the prompt's part of the cache. A view would keep the reply's memory alive."""
+    return kept.crop(len(prompt) - 1).copy() if prefixes.can_crop(kept.cache) else kept
 
 
 def _warm_up(decoder: Decoder, prompt: list[int], count: int) -> tuple[int, bool]:
-    """A miss, a spill and a restore. Gives the bytes of one entry, and whether it can be cut."""
-    store = Store(decoder.device, 0, 2**62, "lru")
+    """Run a miss, a spill and a restore. Return the bytes of one entry, and whether it can be cropped."""
+    store = PrefixStore(decoder.device, 0, 2**62, "lru")
     for _ in range(2):
         serve(decoder, store, prompt, count)
-    [entry] = store.far.entries
-    return entry.size, prefixes.can_cut(entry.cache)
+    [entry] = store.host_tier.entries
+    return entry.size, prefixes.can_crop(entry.cache)
 
 
-def _path(answer: Answer) -> str:
-    return (
-        "root" if not answer.cached else "whole_prompt" if answer.cached == answer.prompt_len - 1 else "shared_prefix"
-    )
+def _path_label(result: PrefixedGeneration) -> str:
+    if not result.cached:
+        return "root"
+    return "whole_prompt" if result.cached == result.prompt_len - 1 else "shared_prefix"

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ....schemas.specs.prefix_cache import Eviction
 from ...engines.transformers.devices import Device
-from ...engines.transformers.prefixes import Prefix, can_cut
+from ...engines.transformers.prefixes import Prefix, can_crop
 
 
 @dataclass
@@ -23,8 +23,8 @@ class Tier:
 
 
 @dataclass
-class Traffic:
-    """What the store did over some requests. The fields are metrics."""
+class StoreMetrics:
+    """The store's peak sizes and traffic over some requests. Each field is named after its metric."""
 
     device_cache_bytes: int
     host_cache_bytes: int
@@ -35,65 +35,71 @@ class Traffic:
     evictions: int = 0
 
 
-class Store:
-    """Room is made before an entry arrives. The cache of the request being answered is in neither tier."""
+class PrefixStore:
+    """Evicts before it inserts, so no budget is ever exceeded. The current request's cache is in neither tier."""
 
     def __init__(self, device: Device, device_budget: int, host_budget: int, eviction: Eviction) -> None:
-        self.device, self.victim = device, {"lru": 0, "mru": -1}[eviction]
-        self.near, self.far = Tier("device", device_budget), Tier("host", host_budget)
-        self.traffic = Traffic(0, 0)
+        self.device = device
+        self.victim_index = {"lru": 0, "mru": -1}[eviction]
+        self.device_tier = Tier("device", device_budget)
+        self.host_tier = Tier("host", host_budget)
+        self.metrics = StoreMetrics(0, 0)
         self.served_from = "none"  # the tier of the latest `find`
 
-    def take_traffic(self) -> Traffic:
-        """The traffic since it was last taken."""
-        taken, self.traffic = self.traffic, Traffic(self.near.size, self.far.size)
+    def take_metrics(self) -> StoreMetrics:
+        """Return the metrics since the last call, and reset them."""
+        taken, self.metrics = self.metrics, StoreMetrics(self.device_tier.size, self.host_tier.size)
         return taken
 
     def find(self, prompt: Sequence[int]) -> Prefix | None:
-        """The longest stored prefix of the prompt, on the device, for the caller to use up. The device wins a tie."""
-        offers = ((entry.serves(prompt), tier, entry) for tier in (self.near, self.far) for entry in tier.entries)
-        best = max(offers, key=lambda offer: offer[0], default=None)
+        """Return the longest stored prefix of the prompt, on the device. On a tie, the device tier wins."""
+        matches = (
+            (entry.reusable_length(prompt), tier, entry)
+            for tier in (self.device_tier, self.host_tier)
+            for entry in tier.entries
+        )
+        best = max(matches, key=lambda match: match[0], default=None)
         self.served_from = "none"
         if not best or not best[0]:
             return None
         count, tier, entry = best
         self.served_from = tier.name
-        if count == len(entry.ids):  # lending an opening that others have too does not make an entry recent
+        if count == len(entry.ids):  # a partial match, such as a shared prefix, does not count as a use
             tier.entries.remove(entry)
             tier.entries.append(entry)
-        if tier is self.near:
-            return entry.cut(count)
+        if tier is self.device_tier:
+            return entry.crop(count)
         start = self.device.now()
-        restored = (entry.cut(count) if can_cut(entry.cache) else entry).copy(self._to_device)
-        self.traffic.restore_time += self.device.now() - start
-        self.traffic.restore_bytes += restored.size
+        restored = (entry.crop(count) if can_crop(entry.cache) else entry).copy(self._to_device)
+        self.metrics.restore_time += self.device.now() - start
+        self.metrics.restore_bytes += restored.size
         return restored
 
     def put(self, prefix: Prefix) -> None:
-        """Keep a prefix that is on the device, in place of any entry with the same tokens."""
-        for tier in (self.near, self.far):
+        """Store a prefix that is on the device, replacing any entry with the same tokens."""
+        for tier in (self.device_tier, self.host_tier):
             tier.entries = [entry for entry in tier.entries if entry.ids != prefix.ids]
-        if prefix.size > self.near.budget:
+        if prefix.size > self.device_tier.budget:
             self._spill(prefix)
             return
-        while self.near.size + prefix.size > self.near.budget:
-            self._spill(self.near.entries.pop(self.victim))
-        self.near.entries.append(prefix)
-        self.traffic.device_cache_bytes = max(self.traffic.device_cache_bytes, self.near.size)
+        while self.device_tier.size + prefix.size > self.device_tier.budget:
+            self._spill(self.device_tier.entries.pop(self.victim_index))
+        self.device_tier.entries.append(prefix)
+        self.metrics.device_cache_bytes = max(self.metrics.device_cache_bytes, self.device_tier.size)
 
     def _spill(self, prefix: Prefix) -> None:
-        if prefix.size > self.far.budget:
-            self.traffic.evictions += 1
+        if prefix.size > self.host_tier.budget:
+            self.metrics.evictions += 1
             return
-        while self.far.size + prefix.size > self.far.budget:
-            self.far.entries.pop(self.victim)
-            self.traffic.evictions += 1
+        while self.host_tier.size + prefix.size > self.host_tier.budget:
+            self.host_tier.entries.pop(self.victim_index)
+            self.metrics.evictions += 1
         start = self.device.now()
         spilled = prefix.copy(self._to_host)
-        self.traffic.spill_time += self.device.now() - start
-        self.traffic.spill_bytes += spilled.size
-        self.far.entries.append(spilled)
-        self.traffic.host_cache_bytes = max(self.traffic.host_cache_bytes, self.far.size)
+        self.metrics.spill_time += self.device.now() - start
+        self.metrics.spill_bytes += spilled.size
+        self.host_tier.entries.append(spilled)
+        self.metrics.host_cache_bytes = max(self.metrics.host_cache_bytes, self.host_tier.size)
 
     def _to_host(self, tensor: Tensor) -> Tensor:
         pinned = self.device.kind == "cuda"

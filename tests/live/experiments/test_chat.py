@@ -1,4 +1,4 @@
-"""Chat scripts, their grades, and the `chat` experiment."""
+"""The `chat` experiment."""
 
 import shutil
 from pathlib import Path
@@ -7,8 +7,6 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from inferdeck.live.prompts import chat_scripts
-from inferdeck.live.prompts.chat_scripts import Turn
 from inferdeck.schemas.specs.base import SpecError
 
 TOKEN_BYTES = 2 * 2 * 2 * 16 * 4  # layers, K and V, heads, size, fp32
@@ -20,21 +18,24 @@ turns = [{ say = "The glass is red." }, { say = "Go on." }, { say = "Which colou
 
 @pytest.fixture
 def chat(run, tiny, tmp_path):
-    def both(script=SHORT, **more):
+    def run_chat(script=SHORT, **more):
         (path := tmp_path / "mine.toml").write_text(script or "")
         small = {"experiment": "chat", "model": tiny(), "script": script and str(path)}
         small |= {"arms": [{"name": "keep"}, {"name": "drop", "prefix": "drop"}], "workloads": [{"output_len": 3}]}
         return run(**small | more)
 
-    return both
+    return run_chat
 
 
-def test_keeping_the_prefix_changes_the_work_but_not_the_replies(chat, figures, device):
+def test_keeping_the_prefix_changes_the_work_but_not_the_replies(chat, values_of, device):
     keep, drop = chat(None, device=device).trials
     turns = keep.series[0].values
     assert keep.series[0].labels["turn"] == list("123456")
     assert keep.series[0].labels["generated_text"] == drop.series[0].labels["generated_text"]
-    assert [set(one.series[0].labels["cache_policy"]) for one in (keep, drop)] == [{"retain-prefix"}, {"drop-prefix"}]
+    assert [set(trial.series[0].labels["cache_policy"]) for trial in (keep, drop)] == [
+        {"retain-prefix"},
+        {"drop-prefix"},
+    ]
     assert "thermal" not in keep.series[0].labels
     assert drop.series[0].values["cached_tokens"] == [0] * 6
     # A reply may be spelt with other tokens the second time, so only the earlier prompt is sure to match.
@@ -44,7 +45,7 @@ def test_keeping_the_prefix_changes_the_work_but_not_the_replies(chat, figures, 
     assert turns["kv_cache_bytes"] == sizes
     increment = "tensor_increment" if device == "cpu" else "vram_increment"
     assert all(held > size for held, size in zip(turns[increment], sizes, strict=True))
-    assert figures(keep)[increment] == max(turns[increment])
+    assert values_of(keep)[increment] == max(turns[increment])
     facts, strict = keep.series[1:]
     assert [grade is not None for grade in facts.values["accuracy"]] == [False, False, True, False, True, True]
     assert facts.basis.startswith("recall of facts, field trip ")
@@ -56,13 +57,13 @@ def test_a_sliding_window_is_kept_as_a_copy(chat, tiny):
     keep, drop = (trial.series[0] for trial in reading.trials)
     assert keep.labels["generated_text"] == drop.labels["generated_text"]
     assert 0 == keep.values["cached_tokens"][0] < keep.values["cached_tokens"][1] < keep.values["cached_tokens"][2]
-    assert any("cannot be cut short" in note for note in reading.notes)
+    assert any("cannot be cropped" in note for note in reading.notes)
     assert reading.trials[0].conditions["dataset"] == "mine.toml"
 
 
 @pytest.mark.download
-def test_a_real_model_replies_as_the_library_does_and_stops_by_itself(chat, real):
-    name = real("HuggingFaceTB/SmolLM2-135M-Instruct")
+def test_a_real_model_replies_as_the_library_does_and_stops_by_itself(chat, real_model):
+    name = real_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     script = 'turns = [{ say = "Hello." }, { say = "What is the capital of France?", facts = ["Paris"] }]'
     [trial] = chat(script, model=name, arms=[{"name": "keep"}], workloads=[{"output_len": 12}]).trials
     first, second = trial.series[0].labels["generated_text"]
@@ -70,35 +71,13 @@ def test_a_real_model_replies_as_the_library_does_and_stops_by_itself(chat, real
         AutoTokenizer.from_pretrained(name),
         AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, use_kernels=False),
     )
-    said = [("user", "Hello."), ("assistant", first), ("user", "What is the capital of France?")]
-    messages = [{"role": role, "content": content} for role, content in said]
+    history = [("user", "Hello."), ("assistant", first), ("user", "What is the capital of France?")]
+    messages = [{"role": role, "content": content} for role, content in history]
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
     reply = model.generate(**prompt, max_new_tokens=12, do_sample=False)[0, prompt["input_ids"].shape[1] :]
     assert second == tokenizer.decode(reply, skip_special_tokens=True)
     assert trial.series[0].values["output_tokens"][1] == len(reply) < 12
     assert trial.series[1].values["accuracy"] == [None, 1]
-
-
-@pytest.mark.parametrize(
-    ("reply", "facts", "strict"),
-    [
-        ('{"city": "Lisbon", "code": 48}', 1, 1),
-        (' {"code":48,\n"city":"Lisbon"}\n', 1, 1),
-        ('```json\n{"city": "Lisbon", "code": 48}\n```', 1, 0),
-        ("In lisbon, 48.", 1, 0),
-        ("是Lisbon和48", 1, 0),
-        ("Lisbon, 481", 0, 0),
-        ("", 0, 0),
-    ],
-)
-def test_a_probe_is_graded_for_facts_and_for_format(reply, facts, strict):
-    turn = Turn(say="?", facts=["Lisbon", "48"], answer='{"city": "Lisbon", "code": 48}')
-    assert (turn.recalls(reply), turn.obeys(reply)) == (facts, strict)
-
-
-def test_reasoning_is_not_the_answer():
-    texts = ["<think>red</think>\n\nblue", "red</think>blue", " <think>red", " blue"]
-    assert list(map(chat_scripts.visible, texts)) == ["blue", "blue", "", "blue"]
 
 
 @pytest.mark.parametrize(

@@ -24,12 +24,12 @@ def event(payload):
     return f"data: {json.dumps(payload)}\n\n".encode()
 
 
-def delta(reason=None, **said):
-    return event({"choices": [{"delta": said, "finish_reason": reason}]})
+def delta(reason=None, **fields):
+    return event({"choices": [{"delta": fields, "finish_reason": reason}]})
 
 
 class Scripted(BaseHTTPRequestHandler):
-    """Counts a token for every five characters, and remembers prompts. `server.act` can answer in its place."""
+    """Counts a token for every five characters, and remembers prompts. `server.handler` can answer in its place."""
 
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
@@ -37,17 +37,17 @@ class Scripted(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self.whole(200, json.dumps({"data": [{"id": name} for name in self.server.models]}))
+        self.respond(200, json.dumps({"data": [{"id": name} for name in self.server.models]}))
 
     def do_POST(self):
         self.start = time.perf_counter()
         self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.heard.append(self)
+        self.server.requests.append(self)
         with suppress(OSError):
-            self.server.act(self)
+            self.server.handler(self)
         self.close_connection = True
 
-    def whole(self, status, text, **headers):
+    def respond(self, status, text, **headers):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(text.encode())}).items():
             self.send_header(name, value)
@@ -60,7 +60,7 @@ class Scripted(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         self.sent = []
-        for part in [*parts, *[b""] * end]:
+        for part in [*parts, *([b""] if end else [])]:
             if isinstance(part, bytes):
                 self.sent.append((time.perf_counter() - self.start) * 1000)
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(part), part))
@@ -69,7 +69,7 @@ class Scripted(BaseHTTPRequestHandler):
 
     def answer(self, text="Marta", wait=0.0):
         prompt = "".join(message["content"] for message in self.body["messages"])
-        tokens, seen = len(prompt) // 5, sum(one.body == self.body for one in self.server.heard) > 1
+        tokens, seen = len(prompt) // 5, sum(request.body == self.body for request in self.server.requests) > 1
         usage = {"prompt_tokens": tokens, "completion_tokens": self.body["max_tokens"]}
         usage["prompt_tokens_details"] = {"cached_tokens": tokens - 1 if seen else 3}
         self.stream(wait, delta(content=text), delta("length"), event({"choices": [], "usage": usage}))
@@ -77,12 +77,12 @@ class Scripted(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as one:
-        one.act, one.heard, one.models = Scripted.answer, [], ["scripted"]
-        one.url = f"http://127.0.0.1:{one.server_port}/v1"
-        threading.Thread(target=one.serve_forever, args=(0.01,), daemon=True).start()
-        yield one
-        one.shutdown()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as http_server:
+        http_server.handler, http_server.requests, http_server.models = Scripted.answer, [], ["scripted"]
+        http_server.url = f"http://127.0.0.1:{http_server.server_port}/v1"
+        threading.Thread(target=http_server.serve_forever, args=(0.01,), daemon=True).start()
+        yield http_server
+        http_server.shutdown()
 
 
 @pytest.fixture
@@ -95,28 +95,28 @@ def drive(run, server):
     return load
 
 
-def test_known_delays_are_measured_to_within_5_ms(drive, server, figures):
-    server.act = lambda request: request.stream(
+def test_known_delays_are_measured_to_within_5_ms(drive, server, values_of):
+    server.handler = lambda request: request.stream(
         *(delta(role="assistant", content=""), 0.03, delta(reasoning_content="hm"), 0.02, delta(content="A"), 0.04),
         *(delta("length", content="B C"), 0.02, event({"choices": [], "usage": {"completion_tokens": 4}})),
     )
     [trial] = drive({"prompt_len": 9, "prompts": 6}).trials
-    found, sent = figures(trial), [request.sent for request in server.heard[-6:]]
+    values, sent = values_of(trial), [request.sent for request in server.requests[-6:]]
     truth = {
-        "ttft": [one[1] for one in sent],
-        "ttft_visible": [one[2] for one in sent],
-        "e2e": [one[3] for one in sent],
-        "tpot": [(one[3] - one[1]) / 3 for one in sent],
-        "itl": [gap for one in sent for gap in (one[2] - one[1], one[3] - one[2])],
+        "ttft": [times_sent[1] for times_sent in sent],
+        "ttft_visible": [times_sent[2] for times_sent in sent],
+        "e2e": [times_sent[3] for times_sent in sent],
+        "tpot": [(times_sent[3] - times_sent[1]) / 3 for times_sent in sent],
+        "itl": [gap for times_sent in sent for gap in (times_sent[2] - times_sent[1], times_sent[3] - times_sent[2])],
     }
     for name, times in truth.items():  # a busy machine delays some, but a wrong rule would be wrong in all
-        assert min(abs(ours - theirs) for ours, theirs in zip(found[name], times, strict=True)) < 5, name
+        assert min(abs(measured - actual) for measured, actual in zip(values[name], times, strict=True)) < 5, name
 
 
-def test_concurrency_is_reached_and_never_passed_and_prompts_are_new_and_of_the_length(drive, server, figures):
+def test_concurrency_is_exact_and_prompts_are_new_and_of_the_right_length(drive, server, values_of):
     together, waiting, most = threading.Barrier(3), [], []
 
-    def act(request):
+    def handler(request):
         if request.body["max_tokens"] > 1:
             waiting.append(request)
             together.wait(20)
@@ -124,72 +124,80 @@ def test_concurrency_is_reached_and_never_passed_and_prompts_are_new_and_of_the_
             waiting.remove(request)
         request.answer()
 
-    server.act = act
+    server.handler = handler
     trials = drive(
         {"prompt_len": 200, "concurrency": 3}, {"extra_body": '{"top_k": 1, "temperature": null}'}, rounds=2
     ).trials
-    found = figures(trials[0])
+    values = values_of(trials[0])
     assert max(most) == 3
-    assert found["input_tokens"] == [pytest.approx(200, abs=2)] * 12
-    assert found["output_throughput"] == pytest.approx(12 * 16 / found["duration"] * 1000)
-    assert figures(trials[1])["cached_tokens"] == [3] * 12
-    assert "tpot" not in found  # all came in one chunk
+    assert values["input_tokens"] == [pytest.approx(200, abs=2)] * 12
+    assert values["output_throughput"] == pytest.approx(12 * 16 / values["duration"] * 1000)
+    assert values_of(trials[1])["cached_tokens"] == [3] * 12
+    assert "tpot" not in values  # all came in one chunk
     assert {"model": "scripted", "concurrency": "3", "prompt_len": "200"}.items() <= trials[0].conditions.items()
-    assert server.heard[-1].body.keys() == {"model", "messages", "max_tokens", "stream", "stream_options", "top_k"}
+    assert server.requests[-1].body.keys() == {"model", "messages", "max_tokens", "stream", "stream_options", "top_k"}
 
 
-def test_revisits_are_hits_by_the_servers_count_or_unknown(drive, server, figures):
+def test_revisits_are_hits_by_the_servers_count_or_unknown(drive, server, values_of):
     workload = {"kind": "revisit", "prompt_len": 200, "prompts": 2}
     trials = drive(workload).trials
-    assert [(trial.conditions["pass"], figures(trial)["cache_hit_rate"]) for trial in trials] == [
+    assert [(trial.conditions["pass"], values_of(trial)["cache_hit_rate"]) for trial in trials] == [
         ("cold", 0),
         ("revisit1", 1),
         ("revisit2", 1),
     ]
     assert trials[1].series[0].labels == {"reuse": ["hit", "hit"], "visit": ["revisit", "revisit"]}
-    server.act = lambda request: request.stream(delta(content="A"), delta(content="B"), b"data: [DONE]\n\n")
+    server.handler = lambda request: request.stream(delta(content="A"), delta(content="B"), b"data: [DONE]\n\n")
     reading = drive(workload)
     assert (
-        figures(reading.trials[1]).keys().isdisjoint({"cache_hit_rate", "tpot", "output_tokens", "output_throughput"})
+        values_of(reading.trials[1]).keys().isdisjoint({"cache_hit_rate", "tpot", "output_tokens", "output_throughput"})
     )
-    assert [note[:22] for note in reading.notes] == ["a does not count token", "a does not always repo"]
+    assert [note[:22] for note in reading.notes] == ["a reports no token cou", "a does not always repo"]
 
 
 def test_a_chat_is_graded_and_a_failed_turn_ends_it(drive, server):
-    server.act = lambda one: one.answer("It is Marta") if len(one.body["messages"]) < 11 else one.whole(500, "")
+    server.handler = lambda request: (
+        request.answer("It is Marta") if len(request.body["messages"]) < 11 else request.respond(500, "")
+    )
     [trial] = drive({"kind": "chat"}).trials
     turns, facts, strict = trial.series
     assert (trial.status, turns.values["error_rate"]) == ("partial", [0, 0, 0, 0, 0, 1])
     assert facts.values["accuracy"] == [None, None, 1, None, 0, None]
     assert strict.values["accuracy"] == [None, None, 0, None, 0, None]
-    assert server.heard[-1].body["messages"][1] == {"role": "assistant", "content": "It is Marta"}
+    assert server.requests[-1].body["messages"][1] == {"role": "assistant", "content": "It is Marta"}
 
 
 @pytest.mark.parametrize(
-    ("act", "cause"),
+    ("handler", "cause"),
     [
-        (lambda one: one.whole(429, '{"error": {"message": "Slow down."}}'), "HTTP 429, Slow down."),
-        (lambda one: one.whole(502, "<h1>Bad gateway</h1>"), "HTTP 502, Bad gateway."),
-        (lambda one: one.whole(307, "", Location=f"{one.server.url}/other"), "a redirect, which is not followed"),
-        (lambda one: one.whole(200, '{"choices": []}'), "not a stream"),
-        (lambda one: one.stream(delta(content="A")), "ended before the reply did"),
-        (lambda one: one.stream(delta(content="A"), end=False), "ended before the reply did"),
-        (lambda one: one.stream(delta(content="A"), event({"error": "No room"})), "the server reported: No room"),
-        (lambda one: one.stream(delta(content="A"), delta("abort")), "the server gave up"),
-        (lambda one: one.stream(b"data: {oops\n\n"), "other than a completion chunk: {oops"),
-        (lambda one: None, "the connection failed"),
+        (lambda request: request.respond(429, '{"error": {"message": "Slow down."}}'), "HTTP 429, Slow down."),
+        (lambda request: request.respond(502, "<h1>Bad gateway</h1>"), "HTTP 502, Bad gateway."),
+        (
+            lambda request: request.respond(307, "", Location=f"{request.server.url}/other"),
+            "a redirect, which is not followed",
+        ),
+        (lambda request: request.respond(200, '{"choices": []}'), "not a stream"),
+        (lambda request: request.stream(delta(content="A")), "ended before the reply was complete"),
+        (lambda request: request.stream(delta(content="A"), end=False), "ended before the reply was complete"),
+        (
+            lambda request: request.stream(delta(content="A"), event({"error": "No room"})),
+            "the server reported: No room",
+        ),
+        (lambda request: request.stream(delta(content="A"), delta("abort")), "the server stopped"),
+        (lambda request: request.stream(b"data: {oops\n\n"), "other than a completion chunk: {oops"),
+        (lambda request: None, "the connection failed"),
     ],
 )
-def test_a_fault_is_a_failed_request_with_no_times(drive, server, figures, act, cause):
-    server.act = act
+def test_a_fault_is_a_failed_request_with_no_times(drive, server, values_of, handler, cause):
+    server.handler = handler
     reading = drive()
     [trial] = reading.trials
-    assert (trial.status, figures(trial)["error_rate"], list(trial.series[0].values)) == ("failed", 1, ["error_rate"])
+    assert (trial.status, values_of(trial)["error_rate"], list(trial.series[0].values)) == ("failed", 1, ["error_rate"])
     assert cause in reading.notes[0]
 
 
 def test_a_stream_that_trickles_times_out(drive, server):
-    server.act = lambda one: one.stream(*[0.02, b": ping\n\n"] * 100)
+    server.handler = lambda request: request.stream(*[0.02, b": ping\n\n"] * 100)
     assert "took longer than 0.1 s" in drive(timeout=0.1).notes[0]
 
 
@@ -211,18 +219,18 @@ def test_a_server_that_is_down_fails_only_its_own_arm(drive, server):
 @pytest.mark.parametrize(
     "echo",
     [
-        lambda one: one.whole(401, f"Wrong key {KEY[:14]}…"),
-        lambda one: one.whole(400, json.dumps({"error": "x" * 185 + KEY})),
-        lambda one: one.whole(500, json.dumps([KEY])),
-        lambda one: one.stream(event({"error": {"message": KEY}})),
-        lambda one: one.answer(KEY),
+        lambda request: request.respond(401, f"Wrong key {KEY[:14]}…"),
+        lambda request: request.respond(400, json.dumps({"error": "x" * 185 + KEY})),
+        lambda request: request.respond(500, json.dumps([KEY])),
+        lambda request: request.stream(event({"error": {"message": KEY}})),
+        lambda request: request.answer(KEY),
     ],
 )
 def test_the_key_is_sent_and_written_nowhere(drive, server, home, monkeypatch, capsys, echo):
     monkeypatch.setenv("MY_KEY", KEY)
-    server.act = echo
+    server.handler = echo
     drive({"kind": "chat"}, {"api_key_env": "MY_KEY"})
-    assert server.heard[0].headers["Authorization"] == f"Bearer {KEY}"
+    assert server.requests[0].headers["Authorization"] == f"Bearer {KEY}"
     written = "".join([*capsys.readouterr(), *(path.read_text() for path in home.rglob("*") if path.is_file())])
     assert "MY_KEY" in written
     assert "sk-made" not in written
@@ -236,18 +244,18 @@ def test_the_key_is_sent_and_written_nowhere(drive, server, home, monkeypatch, c
         ({"api_key_env": "TWO_LINES"}, "a header cannot carry"),
         ({"url": "http://me:sk-pasted@{here}"}, "no password or query"),
         ({"url": "http://{here}?key=sk-pasted"}, "no password or query"),
-        ({"url": "{here}"}, "http or https address"),
+        ({"url": "{here}"}, "http or https URL"),
         ({"extra_body": '{"api_key": "sk-pasted"}'}, "no secret"),
         ({"extra_body": "[1]"}, "JSON object"),
         ({"extra_body": '{"stream": false}'}, "cannot set stream"),
     ],
 )
-def test_a_refusal_repeats_no_key(drive, server, monkeypatch, arm, cause):
+def test_an_error_message_never_contains_the_key(drive, server, monkeypatch, arm, cause):
     monkeypatch.setenv("TWO_LINES", "sk-pasted\nmore")
     with pytest.raises(SpecError, match=cause) as refusal:
         drive(arm={key: value.replace("{here}", f"127.0.0.1:{server.server_port}") for key, value in arm.items()})
     assert "sk-pasted" not in str(refusal.value)
-    assert not server.heard
+    assert not server.requests
 
 
 def test_events_may_be_split_anywhere_and_reasoning_may_be_inline():
@@ -255,9 +263,9 @@ def test_events_may_be_split_anywhere_and_reasoning_may_be_inline():
     chunks = [delta(content=piece).replace(b"\\u00e9", "é".encode()).replace(b"\n\n", b"\r\n\r\n") for piece in pieces]
     chunks += [delta("stop"), event({"usage": {"completion_tokens": 6}, "timings": {"prompt_ms": 8, "cache_n": 2}})]
     reply = parse([(10.0 * index, bytes([byte])) for index, chunk in enumerate(chunks, 1) for byte in chunk])
-    assert (reply.answer, reply.pieces[1][1], reply.gaps) == ("Yes", "ink>é", [10] * 4)
+    assert (reply.answer, reply.chunks[1][1], reply.gaps) == ("Yes", "ink>é", [10] * 4)
     expected = {"ttft": 10, "ttft_visible": 50, "e2e": 60, "tpot": 10, "prefill_time": 8, "cached_tokens": 2}
-    assert expected.items() <= reply.figures().items()
+    assert expected.items() <= reply.metrics().items()
 
 
 def test_a_whole_run_needs_no_torch(server, tmp_path):
@@ -273,7 +281,7 @@ def test_a_whole_run_needs_no_torch(server, tmp_path):
 
 @pytest.fixture
 def served(tiny, tmp_path):
-    """The address of `transformers serve` with a tiny model."""
+    """The URL of `transformers serve` with a tiny model."""
     if missing := [name for name in ("fastapi", "openai", "uvicorn") if not importlib.util.find_spec(name)]:
         pytest.skip(f"transformers serve needs {', '.join(missing)}")
     with socket.socket() as free:
@@ -295,14 +303,14 @@ def served(tiny, tmp_path):
         process.wait()
 
 
-def test_a_real_server(run, served, tiny, figures):
+def test_a_real_server(run, served, tiny, values_of):
     workloads = [
         {"prompt_len": 200, "output_len": 6, "concurrency": 2, "prompts": 4},
         {"kind": "chat", "output_len": 4},
     ]
     reading = run(experiment="endpoint", model=tiny(), arms=[{"name": "a", "url": served}], workloads=workloads)
     assert [trial.status for trial in reading.trials] == ["ok", "ok"], reading.notes
-    load, chat = map(figures, reading.trials)
+    load, chat = map(values_of, reading.trials)
     assert load["input_tokens"] == [pytest.approx(200, rel=0.2)] * 4
     assert max(load["output_tokens"]) == 6
     assert all(0 < first <= last for first, last in zip(load["ttft"], load["e2e"], strict=True) if first)

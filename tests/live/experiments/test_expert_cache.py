@@ -22,7 +22,7 @@ from inferdeck.live.engines.transformers.decoding import Decoder, generate
 from inferdeck.live.experiments import expert_cache
 from inferdeck.live.experiments.expert_cache import disk
 from inferdeck.live.experiments.expert_cache.slots import Slots, optimal_misses
-from inferdeck.live.experiments.expert_cache.step_timing import Recorder
+from inferdeck.live.experiments.expert_cache.step_timing import StepRecorder
 from inferdeck.live.prompts import texts
 from inferdeck.schemas.result import as_document
 from inferdeck.schemas.specs.base import SpecError
@@ -41,16 +41,16 @@ def settings(tiny, tmp_path_factory):
     text = tmp_path_factory.mktemp("text") / "short.txt"
     text.write_text(texts.read()[:1000], encoding="utf-8")
 
-    def of(*arms, **more):
+    def build(*arms, **more):
         small = {"experiment": "expert-cache", "model": tiny("GraniteMoe", **MOE), "device": "cpu", "text": str(text)}
         small |= {"nll_context": 16, "nll_chunk": 8, "workloads": [{"prompt_len": 8, "output_len": 4}]}
         return small | more | {"arms": [{"name": f"arm {i}"} | arm for i, arm in enumerate(arms)]}
 
-    return of
+    return build
 
 
 @pytest.fixture
-def subject(settings):
+def load_arm(settings):
     def load(arm, **more):
         spec = validate(settings(arm, **more))
         return expert_cache.load(spec, spec.arms[0])
@@ -77,37 +77,39 @@ def eager(folder, device, dtype=torch.float32):
 
 
 @pytest.mark.parametrize("kind", ["GraniteMoe", "Mixtral"])
-def test_logits_equal_the_resident_models_at_every_size_and_slots_are_never_exceeded(subject, tiny, kind, device):
+def test_logits_equal_the_resident_models_at_every_size_and_slots_are_never_exceeded(load_arm, tiny, kind, device):
     folder, expected = tiny(kind, **MOE), None
     assert any(".experts.15." in key for key in load_file(f"{folder}/model.safetensors")) == (kind == "Mixtral")
     for slots, policy in [(1, "lru"), (2, "lru"), (3, "lru"), (8, "lru"), (24, "random oldest"), (32, "lru")]:
-        found = subject({"slots": slots, "policy": policy}, model=folder, device=device)
-        model, where, cache = found.loaded.model, found.loaded.device, found.cache
-        expected = logits(eager(folder, where), where) if expected is None else expected
-        assert torch.equal(logits(model, where), expected)
+        loaded_arm = load_arm({"slots": slots, "policy": policy}, model=folder, device=device)
+        model, chosen_device, cache = loaded_arm.loaded.model, loaded_arm.loaded.device, loaded_arm.cache
+        expected = logits(eager(folder, chosen_device), chosen_device) if expected is None else expected
+        assert torch.equal(logits(model, chosen_device), expected)
         assert sum(tensor.nbytes for tensor in cache.tensors.values()) == slots * EXPERT_BYTES
         assert not any("experts" in name for name, _ in model.named_parameters())
-        assert len(cache.slots.held) <= slots
+        assert len(cache.slots.resident) <= slots
         assert max(map(len, cache.groups)) in ([slots] if slots <= 8 else range(9, 17))  # a prefill goes in groups
 
 
-def test_shards_in_half_precision_with_biases_and_transposed_experts(subject, tiny, tmp_path):
+def test_shards_in_half_precision_with_biases_and_transposed_experts(load_arm, tiny, tmp_path):
     source = tiny("GptOss", head_dim=16, **MOE)
     folder = shutil.copytree(source, tmp_path / "sharded", ignore=shutil.ignore_patterns("*.safetensors"))
     eager(source, devices.choose("cpu"), torch.bfloat16).save_pretrained(folder, max_shard_size="600KB")
     assert len(list(folder.glob("*.safetensors"))) > 2
     for name, dtype in (("fp32", torch.float32), ("bf16", torch.bfloat16)):
-        found = subject({"slots": 3}, model=str(folder), dtype=name)
-        where, counts = found.loaded.device, found.cache.counts
-        assert torch.equal(logits(found.loaded.model, where), logits(eager(folder, where, dtype), where))
+        loaded_arm = load_arm({"slots": 3}, model=str(folder), dtype=name)
+        chosen_device, counts = loaded_arm.loaded.device, loaded_arm.cache.counts
+        assert torch.equal(
+            logits(loaded_arm.loaded.model, chosen_device), logits(eager(folder, chosen_device, dtype), chosen_device)
+        )
         assert counts["expert_bytes_read"] == counts["expert_misses"] * EXPERT_BYTES // 2
 
 
 def test_a_run_has_an_atlas_logs_names_and_a_quarter_of_the_slots_halves_memory(
-    run, settings, figures, device, fixtures
+    run, settings, values_of, device, fixtures
 ):
     reading = run(**settings(RESIDENT, {"slots": 8}, device=device, requests=2))
-    control, cached = map(figures, reading.trials)
+    control, cached = map(values_of, reading.trials)
     peak = "tensor_peak" if device == "cpu" else "vram_peak_allocated"
     assert control[peak] - cached[peak] == pytest.approx(24 * EXPERT_BYTES, rel=0.1)
     if device == "cpu":  # on a GPU, cuBLAS's workspace is larger than a tiny model
@@ -139,34 +141,36 @@ def test_a_run_has_an_atlas_logs_names_and_a_quarter_of_the_slots_halves_memory(
     assert all(time > 0 for stack in stacks for time in stack)
 
 
-def test_the_timed_pass_has_no_timers_and_the_same_misses_as_the_recorded_one(subject, settings, monkeypatch):
+def test_the_timed_pass_has_no_timers_and_the_same_misses_as_the_recorded_one(load_arm, settings, monkeypatch):
     arm = {"slots": 24, "policy": "random oldest"}
-    spec, found, passes = validate(settings(arm)), subject(arm), []
+    spec, loaded_arm, passes = validate(settings(arm)), load_arm(arm), []
 
     def watched(decoder, prompt, tokens):
-        made = generate(decoder, prompt, tokens)
-        passes.append((bool(decoder.model._forward_hooks), list(found.cache.groups), dict(found.cache.slots.held)))
-        return made
+        generation = generate(decoder, prompt, tokens)
+        passes.append(
+            (bool(decoder.model._forward_hooks), list(loaded_arm.cache.groups), dict(loaded_arm.cache.slots.resident))
+        )
+        return generation
 
     monkeypatch.setattr(expert_cache, "generate", watched)
-    list(expert_cache.measure(spec, spec.arms[0], found, spec.workloads[0]))
+    list(expert_cache.measure(spec, spec.arms[0], loaded_arm, spec.workloads[0]))
     assert [hooked for hooked, *_ in passes] == [False, False, False, True, False]
     assert passes[1][1:] == passes[3][1:]
 
 
 @torch.inference_mode()
-def test_each_part_is_charged_once_and_prediction_matches_the_routers_weights(subject):
-    found = subject({"slots": 1})
-    model, inputs = found.loaded.model, []
+def test_each_part_is_timed_once_and_prediction_matches_the_routers_weights(load_arm):
+    loaded_arm = load_arm({"slots": 1})
+    model, inputs = loaded_arm.loaded.model, []
     model.model.layers[0].input_layernorm.__class__ = type("Engram", (type(model.model.norm),), {})
     routers = [layer.block_sparse_moe.router for layer in model.model.layers]
     for router in routers:
-        router.register_forward_pre_hook(lambda _, given: inputs.append(given[0]))
+        router.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0]))
     ticking = SimpleNamespace(model=model, device=SimpleNamespace(now=count().__next__))
-    recorder = Recorder(ticking, found.cache)
-    with recorder.watching():
-        generate(Decoder(model, found.loaded.device), PROMPT[:1], 9)
-    picks = [set((one @ routers[1].weight.T).topk(2).indices[0].tolist()) for one in inputs[2:]]
+    recorder = StepRecorder(ticking, loaded_arm.cache)
+    with recorder.recording():
+        generate(Decoder(model, loaded_arm.loaded.device), PROMPT[:1], 9)
+    picks = [set((item @ routers[1].weight.T).topk(2).indices[0].tolist()) for item in inputs[2:]]
     trial = recorder.trial(9)
 
     last = {name: column[-1] for name, column in trial.series[0].values.items() if name.startswith("step_")}
@@ -174,28 +178,28 @@ def test_each_part_is_charged_once_and_prediction_matches_the_routers_weights(su
     assert last == parts | {"step_time": 23}
     right = sum(len(before & own) for before, own in zip(picks[::2], picks[1::2], strict=True))
     assert 0 < right < 16
-    assert {one.metric: one.value for one in trial.measurements}["experts_predicted"] == right / 16
+    assert {item.metric: item.value for item in trial.measurements}["experts_predicted"] == right / 16
 
 
 @given(GROUPS, st.integers(3, 5), st.sampled_from(["lru", "random oldest"]))
 def test_experts_in_use_keep_their_slots(groups, size, policy):
     slots = Slots(size, policy, 0)
     for group in groups:
-        before = dict(slots.held)
+        before = dict(slots.resident)
         assert slots.admit(group) == [expert for expert in group if expert not in before]
-        assert set(group) <= slots.held.keys()
-        assert sorted(slots.held.values()) == list(range(min(size, len(before.keys() | group))))
-        assert all(before[expert] == slot for expert, slot in slots.held.items() if expert in before)
+        assert set(group) <= slots.resident.keys()
+        assert sorted(slots.resident.values()) == list(range(min(size, len(before.keys() | group))))
+        assert all(before[expert] == slot for expert, slot in slots.resident.items() if expert in before)
 
 
 @pytest.mark.parametrize(("policy", "victims"), [("lru", {1}), ("random oldest", {1, 2, 3, 4, 5})])
-def test_who_is_evicted(policy, victims):
+def test_each_policy_evicts_among_its_oldest_experts(policy, victims):
     evicted = set()
     for seed in range(60):
         slots = Slots(100, policy, seed)
         for group in (range(100), [0], [100]):
             slots.admit(group)
-        evicted |= set(range(100)) - slots.held.keys()
+        evicted |= set(range(100)) - slots.resident.keys()
     assert evicted == victims
 
 
@@ -212,13 +216,13 @@ def test_the_optimal_policy_is_as_good_as_a_search_of_every_choice(groups, count
     assert optimal_misses(groups, counted, size) == min(best.values())
 
 
-@pytest.mark.skipif(not disk.CAN_DROP, reason="this system has no posix_fadvise")
-def test_a_dropped_page_cache_is_dropped_after_every_fetch(subject, monkeypatch):
-    found, advice = subject({"slots": 1, "page_cache": "dropped"}), []
-    monkeypatch.setattr(disk.os, "posix_fadvise", lambda *given: advice.append(given[-1]))
-    found.cache.clear()
-    logits(found.loaded.model, found.loaded.device)
-    assert advice == [disk.os.POSIX_FADV_DONTNEED] * found.cache.counts["expert_misses"] != []
+@pytest.mark.skipif(not disk.CAN_DROP_PAGE_CACHE, reason="this system has no posix_fadvise")
+def test_a_dropped_page_cache_is_dropped_after_every_fetch(load_arm, monkeypatch):
+    loaded_arm, advice = load_arm({"slots": 1, "page_cache": "dropped"}), []
+    monkeypatch.setattr(disk.os, "posix_fadvise", lambda *arguments: advice.append(arguments[-1]))
+    loaded_arm.cache.clear()
+    logits(loaded_arm.loaded.model, loaded_arm.loaded.device)
+    assert advice == [disk.os.POSIX_FADV_DONTNEED] * loaded_arm.cache.counts["expert_misses"] != []
 
 
 @pytest.mark.parametrize(
@@ -241,7 +245,7 @@ def test_a_model_that_cannot_be_cached_is_refused(run, settings, tiny, tmp_path)
     with pytest.raises(SpecError, match="has no routed experts"):
         run(**settings(RESIDENT, model=tiny()))
     file = Path(shutil.copytree(tiny("Mixtral", **MOE), tmp_path / "broken"), "model.safetensors")
-    save_file({key: one.clone() for key, one in load_file(file).items() if ".experts.7.w3" not in key}, file)
+    save_file({key: item.clone() for key, item in load_file(file).items() if ".experts.7.w3" not in key}, file)
     with pytest.raises(SpecError, match=r"does not store .*gate_up_proj as plain floats"):
         run(**settings({"slots": 4}, model=str(file.parent)))
     file.write_bytes(file.read_bytes()[:-100])

@@ -9,9 +9,9 @@ from transformers import AutoModelForCausalLM, DynamicCache
 from inferdeck.live.engines.transformers import devices
 from inferdeck.live.engines.transformers.decoding import Decoder, generate
 from inferdeck.live.engines.transformers.prefixes import Prefix
-from inferdeck.live.experiments.prefix_cache import prompts_of, serve
-from inferdeck.live.experiments.prefix_cache.tiers import Store
-from inferdeck.live.meters.tensor_sizes import held_bytes, within
+from inferdeck.live.experiments.prefix_cache import build_prompts, serve
+from inferdeck.live.experiments.prefix_cache.tiers import PrefixStore
+from inferdeck.live.meters.tensor_sizes import storage_bytes, tensors_in
 from inferdeck.live.prompts import texts
 from inferdeck.schemas.specs.base import SpecError
 from inferdeck.schemas.specs.prefix_cache import Workload
@@ -30,13 +30,13 @@ def measure(run, tiny):
     return arms
 
 
-def test_lru_hits_never_or_always_and_mru_survives_the_scan(measure, figures, device):
+def test_on_a_cyclic_scan_lru_hits_all_or_nothing_and_mru_hits_most(measure, values_of, device):
     reading = measure({"host_budget": 1}, {"host_budget": 4}, {"host_budget": 1, "eviction": "mru"}, device=device)
     assert [trial.conditions["pass"] for trial in reading.trials] == ["cold", "revisit1", "revisit2"] * 3
     hits = [trial.series[0].labels["reuse"].count("hit") for trial in reading.trials]
     assert hits[:7] == [0, 0, 0, 0, 6, 6, 0]
     assert min(hits[7:]) >= 4
-    control, expanded = figures(reading.trials[1]), figures(reading.trials[4])
+    control, expanded = values_of(reading.trials[1]), values_of(reading.trials[4])
     assert (control["evictions"], control["spill_bytes"], control["restore_bytes"]) == (6, 6 * ENTRY, 0)
     assert (expanded["evictions"], expanded["spill_bytes"], expanded["restore_bytes"]) == (0, 6 * ENTRY, 6 * ENTRY)
     assert (expanded["device_cache_bytes"], expanded["host_cache_bytes"]) == (4 * ENTRY, 2 * ENTRY)
@@ -49,15 +49,15 @@ def test_lru_hits_never_or_always_and_mru_survives_the_scan(measure, figures, de
     assert not any("differ" in note for note in reading.notes)
 
 
-def test_a_shared_opening_is_reused_and_budgets_can_be_in_mib(measure, figures):
+def test_a_shared_prefix_is_reused_and_budgets_can_be_in_mib(measure, values_of):
     reading = measure({"device_budget": 1}, {"device_budget": 0.01}, workload={"shared_len": 10}, budget_unit="MiB")
     cold, revisit = reading.trials[:2]
-    assert figures(cold)["cached_tokens"] == [0, 10, 10, 10, 10, 10]
+    assert values_of(cold)["cached_tokens"] == [0, 10, 10, 10, 10, 10]
     assert cold.series[0].labels["path"] == ["root"] + ["shared_prefix"] * 5
     assert revisit.series[0].labels["tier"] == ["device"] * 6
     assert cold.conditions["kv_capacity"] == str(2**20 // TOKEN_BYTES)
-    assert figures(reading.trials[-1])["cache_hit_rate"] == 0
-    assert any("arm 1 can keep no prompt" in note for note in reading.notes)
+    assert values_of(reading.trials[-1])["cache_hit_rate"] == 0
+    assert any("arm 1 cannot cache one prompt" in note for note in reading.notes)
 
 
 @pytest.mark.parametrize(
@@ -66,20 +66,27 @@ def test_a_shared_opening_is_reused_and_budgets_can_be_in_mib(measure, figures):
 )
 @torch.inference_mode()
 def test_tokens_equal_an_uncached_runs_from_either_tier(tiny, device, kind, more, shared):
-    where = devices.choose(device)
+    chosen_device = devices.choose(device)
     with torch.inference_mode(False):
-        model = AutoModelForCausalLM.from_pretrained(tiny(kind, **more), use_kernels=False).to(where.torch_device)
-    decoder, store = Decoder(model, where), Store(where, 2**30, 2**30, "lru")
+        model = AutoModelForCausalLM.from_pretrained(tiny(kind, **more), use_kernels=False).to(
+            chosen_device.torch_device
+        )
+    decoder, store = Decoder(model, chosen_device), PrefixStore(chosen_device, 2**30, 2**30, "lru")
     first, second = [*range(10, 34)], [*range(10, 22), *range(50, 62)]
     seen = []
     for prompt in (first, second, first, first, second):
         answer, tier = serve(decoder, store, prompt, 6)
-        store.near.budget = store.near.size  # room for one
-        assert answer.ids == generate(decoder, torch.tensor([prompt], device=where.torch_device), 6).tokens[0].tolist()
+        store.device_tier.budget = store.device_tier.size  # room for one
+        assert (
+            answer.ids
+            == generate(decoder, torch.tensor([prompt], device=chosen_device.torch_device), 6).tokens[0].tolist()
+        )
         seen.append((answer.cached, tier))
     assert seen == [(0, "none"), (shared, "device" if shared else "none"), (23, "host"), (23, "device"), (23, "host")]
-    [spilled] = store.far.entries
-    assert {(one.device.type, one.is_pinned()) for one in within(spilled.cache)} == {("cpu", device == "cuda")}
+    [spilled] = store.host_tier.entries
+    assert {(tensor.device.type, tensor.is_pinned()) for tensor in tensors_in(spilled.cache)} == {
+        ("cpu", device == "cuda")
+    }
 
 
 @settings(max_examples=60)
@@ -89,29 +96,29 @@ def test_tokens_equal_an_uncached_runs_from_either_tier(tiny, device, kind, more
     st.integers(0, 100),
     st.sampled_from(["lru", "mru"]),
 )
-def test_budgets_hold_and_the_longest_prefix_is_found(prompts, near, far, eviction):
-    store = Store(devices.choose("cpu"), near, far, eviction)
+def test_budgets_hold_and_the_longest_prefix_is_found(prompts, device_budget, host_budget, eviction):
+    store = PrefixStore(devices.choose("cpu"), device_budget, host_budget, eviction)
     for prompt in prompts:
-        held = [entry.ids for entry in store.near.entries + store.far.entries]
+        held = [entry.ids for entry in store.device_tier.entries + store.host_tier.entries]
         longest = max((n for ids in held for n in range(len(prompt)) if ids[:n] == prompt[:n]), default=0)
-        found = store.find(prompt)
-        assert (found.cache.layers[0].keys.flatten().tolist() if found else []) == prompt[:longest]
+        prefix = store.find(prompt)
+        assert (prefix.cache.layers[0].keys.flatten().tolist() if prefix else []) == prompt[:longest]
         states = torch.tensor(prompt[:-1], dtype=torch.float32).view(1, 1, -1, 1)
         store.put(Prefix(prompt[:-1], DynamicCache([(states, states)])))
-        assert held_bytes(store.near.entries) <= store.traffic.device_cache_bytes <= near
-        assert held_bytes(store.far.entries) <= store.traffic.host_cache_bytes <= far
+        assert storage_bytes(store.device_tier.entries) <= store.metrics.device_cache_bytes <= device_budget
+        assert storage_bytes(store.host_tier.entries) <= store.metrics.host_cache_bytes <= host_budget
 
 
 def test_prompts_differ_from_their_first_token_or_are_refused():
-    text = texts.Text("short.txt", [1, 1, 2, 1, 3])
-    assert [prompt[0] for prompt in prompts_of(text, Workload(prompt_len=5, prompts=3))] == [1, 2, 3]
+    text = texts.TokenizedText("short.txt", [1, 1, 2, 1, 3])
+    assert [prompt[0] for prompt in build_prompts(text, Workload(prompt_len=5, prompts=3))] == [1, 2, 3]
     with pytest.raises(SpecError, match="3 different tokens, too few to start 4 prompts"):
-        prompts_of(text, Workload(prompt_len=5, prompts=4))
+        build_prompts(text, Workload(prompt_len=5, prompts=4))
 
 
 @pytest.mark.parametrize(
     ("workload", "cause"), [({"prompt_len": 4096}, "needs a context of 4,097"), ({"shared_len": 31}, "shared_len")]
 )
-def test_refusals(measure, workload, cause):
+def test_a_workload_that_cannot_run_is_refused(measure, workload, cause):
     with pytest.raises(SpecError, match=cause):
         measure({}, workload=workload)

@@ -1,4 +1,4 @@
-"""The real worker around an experiment that needs no torch. An arm's name says how it behaves."""
+"""The real worker, running a fake experiment that needs no torch. An arm's name selects its behaviour."""
 
 import os
 import signal
@@ -20,7 +20,7 @@ def load(spec, arm):
         raise MemoryError
 
 
-def measure(spec, arm, subject, workload):
+def measure(spec, arm, loaded, workload):
     if workload.prompt_len == 2 and arm.name == "killed":
         os.kill(os.getpid(), signal.SIGKILL)
     if workload.prompt_len == 2 and arm.name == "hangs":

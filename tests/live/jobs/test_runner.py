@@ -27,8 +27,8 @@ def spec(tmp_path, monkeypatch):
 
     def write(*arms, name="mine", **settings):
         rows = {"arms": [{"name": arm} for arm in arms], "workloads": [{"prompt_len": size} for size in (1, 2, 3)]}
-        made = validate({"experiment": "generation", "name": name, "model": "m", "rounds": 1} | rows | settings)
-        (tmp_path / f"{name}.toml").write_text(made.toml())
+        validated = validate({"experiment": "generation", "name": name, "model": "m", "rounds": 1} | rows | settings)
+        (tmp_path / f"{name}.toml").write_text(validated.toml())
         return tmp_path / f"{name}.toml"
 
     return write
@@ -43,20 +43,20 @@ def start():
         return started[-1]
 
     yield process
-    for one in started:
-        one.kill()
-        one.communicate()
+    for running in started:
+        running.kill()
+        running.communicate()
 
 
 def until(condition):
     deadline = time.monotonic() + 60
-    while not (found := condition()):
+    while not (result := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
-    return found
+    return result
 
 
-def hanging(home):
+def hanging_pids(home):
     """The pids of the worker that hangs and of its child."""
     until(lambda: (home / "pids").exists() and (home / "pids").read_text().endswith("\n"))
     return [int(pid) for pid in (home / "pids").read_text().split()]
@@ -76,15 +76,15 @@ def trials(job):
 def test_each_arm_has_a_new_process_in_each_round_and_the_order_alternates(cli, spec, tmp_path):
     status, out, _ = cli("run", spec("a", "b"), "--rounds", 3, "--study", "s", "-o", tmp_path / "out.json")
     assert (status, out.splitlines()[-1]) == (0, "Finished. Kept 18 trials. Study: s")
-    found = [trial.conditions for trial in read((tmp_path / "out.json").read_bytes()).trials]
-    assert [one["round"] + one["arm"] for one in found[::3]] == ["1a", "1b", "2b", "2a", "3a", "3b"]
-    assert len({one["pid"] for one in found}) == 6
+    conditions = [trial.conditions for trial in read((tmp_path / "out.json").read_bytes()).trials]
+    assert [row["round"] + row["arm"] for row in conditions[::3]] == ["1a", "1b", "2b", "2a", "3a", "3b"]
+    assert len({row["pid"] for row in conditions}) == 6
     assert inferdeck.query("SELECT count(DISTINCT trial) FROM results WHERE study = 's'").item() == 18
     assert "noise on stdout" in folder.list_jobs()[0].log()
     assert "rounds = 3" in json.loads((tmp_path / "out.json").read_text())["spec"]
 
 
-def test_failures_are_results_and_everything_else_goes_on(cli, spec):
+def test_failures_are_recorded_and_the_other_trials_still_run(cli, spec):
     status, out, error = cli("run", spec("killed", "too big", "fine"))
     [job] = folder.list_jobs()
     assert [trial.status for trial in trials(job)] == ["ok", "failed", "ok", *["oom"] * 3, *["ok"] * 3]
@@ -97,7 +97,7 @@ def test_failures_are_results_and_everything_else_goes_on(cli, spec):
 @pytest.mark.parametrize("how", ["button", signal.SIGINT, signal.SIGTERM])
 def test_cancelling_keeps_what_finished_and_leaves_no_process(spec, start, home, how):
     process = start(spec("hangs", "never"))
-    pids = hanging(home)
+    pids = hanging_pids(home)
     [job] = folder.list_jobs()
     assert (job.status().state, job.status().done) == ("running", 1)
     job.cancel() if how == "button" else process.send_signal(how)
@@ -107,9 +107,9 @@ def test_cancelling_keeps_what_finished_and_leaves_no_process(spec, start, home,
     assert inferdeck.query("SELECT count(DISTINCT trial) FROM results").item() == 1
 
 
-def test_a_second_job_waits_and_a_job_that_is_cut_off_shows_as_interrupted(spec, start, home):
+def test_a_second_job_waits_and_a_job_that_is_killed_shows_as_interrupted(spec, start, home):
     first = start(spec("hangs", name="first"))
-    pids = hanging(home)
+    pids = hanging_pids(home)
     second = start(spec("fine", name="second"))
     until(lambda: folder.list_jobs()[0].status().text.startswith("Waiting for first-"))
     later, earlier = folder.list_jobs()
@@ -120,7 +120,7 @@ def test_a_second_job_waits_and_a_job_that_is_cut_off_shows_as_interrupted(spec,
     until(lambda: not any(map(alive, pids)))
 
 
-def test_an_event_cut_short_and_a_job_that_never_started_are_read(monkeypatch):
+def test_status_survives_a_truncated_event_and_a_job_that_never_started(monkeypatch):
     job = folder.create(presets.load("quick", {"name": "../a b"}))
     assert (job.folder.parent, job.title, job.status().state) == (folder.jobs_folder(), "a-b", "waiting")
     monkeypatch.setattr(folder, "START_TIMEOUT_S", 0)
@@ -140,7 +140,7 @@ def test_a_result_that_cannot_be_stored_is_not_lost(cli, spec, home, tmp_path):
     assert len(read((tmp_path / "out.json").read_bytes()).trials) == 3
 
 
-def test_refusals_come_before_any_process(cli, spec, tmp_path, monkeypatch):
+def test_a_job_that_cannot_run_is_refused_before_any_worker_starts(cli, spec, tmp_path, monkeypatch):
     assert "The presets are quick, " in cli("run", "quik")[2]
     assert "there is no such folder" in cli("run", spec("a"), "-o", tmp_path / "no" / "out.json")[2]
     monkeypatch.setattr(runner, "has_live_extra", lambda: False)
@@ -148,7 +148,7 @@ def test_refusals_come_before_any_process(cli, spec, tmp_path, monkeypatch):
     assert [(job.status().state, job.log()) for job in folder.list_jobs()] == [("refused", "")] * 2
 
 
-def test_the_module_runs_a_real_model_without_the_dashboards_libraries(tiny, tmp_path, figures):
+def test_the_module_runs_a_real_model_without_the_dashboards_libraries(tiny, tmp_path, values_of):
     for name in ("streamlit", "duckdb", "polars", "altair", "typer"):  # `python -m` looks in this folder first
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     rows = 'arms = [{name = "a"}]\nworkloads = [{prompt_len = 8, output_len = 2}]'
@@ -156,4 +156,4 @@ def test_the_module_runs_a_real_model_without_the_dashboards_libraries(tiny, tmp
     command = [sys.executable, "-m", "inferdeck.live", "s.toml", "-o", "r.json", "--rounds=1", "--model", tiny()]
     subprocess.run(command, cwd=tmp_path, check=True)
     [trial] = read((tmp_path / "r.json").read_bytes()).trials
-    assert {"ttft", "nll", "model_bytes"} <= figures(trial).keys()
+    assert {"ttft", "nll", "model_bytes"} <= values_of(trial).keys()

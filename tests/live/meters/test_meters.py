@@ -1,4 +1,4 @@
-"""The meters. Without the hardware, the order of the calls is held against a stand-in."""
+"""The meters. For CUDA and MPS, the order of the calls is checked against a fake."""
 
 import sys
 from types import SimpleNamespace
@@ -12,7 +12,7 @@ from inferdeck.live.meters import allocator, clock, host_memory
 MIB = 2**20
 
 
-class StandIn:
+class CallRecorder:
     def __init__(self, calls, **answers):
         self.calls, self.answers = calls, answers
 
@@ -22,32 +22,32 @@ class StandIn:
 
 @pytest.fixture
 def calls(monkeypatch):
-    made = []
-    monkeypatch.setattr(allocator, "gc", StandIn(made))
-    monkeypatch.setattr(clock, "time", StandIn(made, perf_counter=2))
+    recorded = []
+    monkeypatch.setattr(allocator, "gc", CallRecorder(recorded))
+    monkeypatch.setattr(clock, "time", CallRecorder(recorded, perf_counter=2))
     cuda = {"memory_allocated": 100, "max_memory_allocated": 130, "max_memory_reserved": 200}
     cuda |= {"get_device_properties": SimpleNamespace(total_memory=999), "is_available": True, "device_count": 2}
-    monkeypatch.setattr(torch, "cuda", StandIn(made, **cuda))
-    monkeypatch.setattr(torch, "mps", StandIn(made, current_allocated_memory=100, driver_allocated_memory=200))
-    return made
+    monkeypatch.setattr(torch, "cuda", CallRecorder(recorded, **cuda))
+    monkeypatch.setattr(torch, "mps", CallRecorder(recorded, current_allocated_memory=100, driver_allocated_memory=200))
+    return recorded
 
 
 def values(measurements):
-    return {one.metric: one.value for one in measurements}
+    return {measurement.metric: measurement.value for measurement in measurements}
 
 
-def test_the_cuda_meter_settles_before_it_reads(calls):
-    found = allocator.measure(torch.device("cuda:0"), lambda: calls.append("work"), resident=1, reused=10)
+def test_the_cuda_meter_synchronises_before_it_reads(calls):
+    result = allocator.measure(torch.device("cuda:0"), lambda: calls.append("work"), resident=1, reused=10)
     before = ["collect", "empty_cache", "synchronize", "memory_allocated", "reset_peak_memory_stats"]
     assert calls[:9] == [*before, "work", "synchronize", "max_memory_allocated", "max_memory_reserved"]
     peaks = {"vram_peak_allocated": 130, "vram_peak_reserved": 200, "vram_capacity": 999}
-    assert values(found) == peaks | {"vram_baseline": 90, "vram_increment": 40}
+    assert values(result) == peaks | {"vram_baseline": 90, "vram_increment": 40}
 
 
-def test_mps_claims_no_peak_of_allocations(calls):
-    found = allocator.measure(torch.device("mps"), lambda: calls.append("work"), resident=1)
+def test_mps_reports_no_allocated_peak(calls):
+    result = allocator.measure(torch.device("mps"), lambda: calls.append("work"), resident=1)
     assert calls[-3:] == ["work", "synchronize", "driver_allocated_memory"]
-    assert values(found) == {"vram_baseline": 100, "vram_peak_reserved": 200}
+    assert values(result) == {"vram_baseline": 100, "vram_peak_reserved": 200}
 
 
 @pytest.mark.parametrize("name", ["cuda:0", "mps"])
@@ -61,19 +61,19 @@ def test_cuda_is_chosen_when_present(calls):
     assert calls.count("set_device") == 2
 
 
-def test_the_meter_sees_the_exact_peak_of_tensors_that_are_gone(device):
+def test_the_meter_sees_the_exact_peak_of_freed_tensors(device):
     def work():
         kept = torch.empty(4 * MIB, dtype=torch.uint8, device=device)
         for size in (12, 8):
             torch.empty(size * MIB, dtype=torch.uint8, device=device)
         del kept
 
-    found = values(allocator.measure(devices.choose(device).torch_device, work, resident=5))
-    assert found["vram_increment" if device == "cuda" else "tensor_increment"] == 16 * MIB
+    result = values(allocator.measure(devices.choose(device).torch_device, work, resident=5))
+    assert result["vram_increment" if device == "cuda" else "tensor_increment"] == 16 * MIB
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports it")
-def test_the_ram_peak_forgets_earlier_passes():
+def test_resetting_the_ram_peak_excludes_earlier_passes():
     torch.ones(200 * MIB, dtype=torch.uint8)
     before = host_memory.peak()
     if not host_memory.reset_peak():

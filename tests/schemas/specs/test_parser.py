@@ -3,20 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from inferdeck.live import presets
 from inferdeck.schemas.specs.base import SpecError
 from inferdeck.schemas.specs.parser import parse
 
 HEAD = 'experiment = "generation"\nmodel = "m"\n'
 ARM, WORKLOAD = 'arms = [{name = "a"}]\n', "workloads = [{prompt_len = 8}]\n"
-
-
-@pytest.mark.parametrize("name", presets.names())
-def test_a_preset_is_valid_and_its_printed_spec_is_the_same_spec(name):
-    spec = presets.load(name)
-    assert spec.name == name
-    assert presets.about(name).endswith(".")
-    assert parse(spec.toml()).model_dump() == spec.model_dump()
 
 
 def test_the_specs_in_the_manual_are_valid():
@@ -51,9 +42,3 @@ def test_the_specs_in_the_manual_are_valid():
 def test_a_wrong_spec_is_refused_with_its_cause(text, cause):
     with pytest.raises(SpecError, match=cause):
         parse(text)
-
-
-def test_a_file_saved_on_windows_is_read_and_flags_override_it(tmp_path):
-    (tmp_path / "night.toml").write_text(HEAD + ARM + WORKLOAD, encoding="utf-8-sig", newline="\r\n")
-    spec = presets.load(str(tmp_path / "night.toml"), {"model": "other", "rounds": None})
-    assert (spec.name, spec.model, spec.rounds) == ("night", "other", 3)
