@@ -1,4 +1,4 @@
-"""Inferdeck's Python interface is `read`, `query` and `InferdeckError`. The subpackages are internal."""
+"""Inferdeck's Python interface is `Store`, `read`, `query` and `InferdeckError`. The subpackages are internal."""
 
 from __future__ import annotations
 
@@ -11,20 +11,37 @@ if TYPE_CHECKING:
 
     import polars as pl
 
-__all__ = ["InferdeckError", "query", "read"]
+    from .api.store import Store
+
+__all__ = ["InferdeckError", "Store", "query", "read"]
 
 
 def read(path: str | PathLike[str]) -> pl.DataFrame:
     """A result file's measurements, with the columns of the `results` view. Nothing is stored."""
     from pathlib import Path
 
-    from .ingest.pipeline import preview
+    from .api.catalog import Catalog
 
-    return preview(Path(path))
+    return Catalog().results_of_file(Path(path))
 
 
 def query(sql: str) -> pl.DataFrame:
-    """Run read-only SQL on the store, whose views are `results` and `samples`."""
-    from .store.query import answer
+    """Run read-only SQL on the default store, whose views are `results` and `samples`."""
+    from .api.catalog import Catalog
 
-    return answer(sql)
+    return Catalog().query(sql)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> type:
+        """Import `Store` on first use, so that `import inferdeck` loads neither DuckDB nor Polars."""
+        if name != "Store":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .api.store import Store
+
+        return Store

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import streamlit as st
 from starlette.middleware import Middleware
 
-from inferdeck.ingest.pipeline import load_examples
+from inferdeck.api.catalog import Catalog
 from inferdeck.pages import compare, data, latency, live, memory, overview, quality, tradeoffs, upload
 from inferdeck.pages.server import host_check
 from inferdeck.pages.widgets import links
@@ -55,13 +55,13 @@ def main() -> None:
 @asynccontextmanager
 async def lifespan(_: st.App) -> AsyncIterator[None]:
     try:
-        load_examples()
+        Catalog().load_examples()
     except InferdeckError as error:
         print(f"The examples were not loaded. {error}", file=sys.stderr)
     gc.freeze()  # or every collection would walk all that was imported
     yield
 
 
-host_check.keep_quiet()
+host_check.disable_ip_lookup()
 # As an App, so that a deep link on a server just started goes through `main` and not to a file in pages/.
-app = st.App(main, lifespan=lifespan, middleware=[Middleware(host_check.guarded)])
+app = st.App(main, lifespan=lifespan, middleware=[Middleware(host_check.check_requests)])

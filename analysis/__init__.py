@@ -1,1 +1,1 @@
-"""Stored trials to points, frontiers, distributions and findings."""
+"""From stored trials to points, frontiers, picks, comparisons, and what is said about them."""

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
-from inferdeck.ingest import pipeline
+from inferdeck.api.catalog import Catalog
 
 from . import generate
 from .commands import INFERDECK, tell
@@ -85,7 +85,7 @@ def main() -> None:
         work = given.keep or Path(name)
         for home, studies in (("small", ()), ("large", (generate.nightly, generate.grid, generate.requests))):
             os.environ["INFERDECK_HOME"] = str(work / home)
-            for make in () if (work / home).exists() else (pipeline.load_examples, *studies):
+            for make in () if (work / home).exists() else (Catalog().load_examples, *studies):
                 make()
         (work / "empty.py").write_text("import streamlit as st\nst.title('Empty')\n")
         quiet = ["--server.headless=true", "--server.address=127.0.0.1", "--browser.gatherUsageStats=false"]

@@ -9,6 +9,7 @@ from typing import Any
 
 from inferdeck.schemas.records import Measurement, Reading, Series, Source, Trial
 from inferdeck.store import writes
+from inferdeck.store.database import Database
 
 QUANTS = ("f16", "q8", "q6", "q5", "q4")
 
@@ -90,7 +91,7 @@ def grid() -> None:
             model, quant, load = index % 100, index // 100 % 5, index // 500 % 5
             conditions = {"model": f"model-{model}", "quant": QUANTS[quant], "batch_size": str(4**load)}
             size = (model / 10 + 2) * (6 - quant) * draw.uniform(0.9, 1.1)
-            figures = [*_figures(size, quant, load, draw), _figure("ttft", size * (load + 1), "ms", draw)]
+            figures = [*_figures(size, quant, load, draw), _measurement("ttft", size * (load + 1), "ms", draw)]
             yield Trial(conditions | {"threads": str(index // 2500 + 1)}, "ok", figures)
 
     _store("grid", trials(), 1000)
@@ -114,24 +115,24 @@ def requests() -> None:
 
 def _figures(size: float, quant: int, load: int, draw: random.Random) -> list[Measurement]:
     return [
-        _figure("vram_increment", size * 2**28, "bytes", draw),
-        _figure("nll", 2 + 6 / size + quant**2 / 100, "nats/token", draw),
-        _figure("output_throughput", 4000 * (load + 1) / size, "tokens/s", draw),
+        _measurement("vram_increment", size * 2**28, "bytes", draw),
+        _measurement("nll", 2 + 6 / size + quant**2 / 100, "nats/token", draw),
+        _measurement("output_throughput", 4000 * (load + 1) / size, "tokens/s", draw),
         *(
-            _figure(name, size * share, "ms", draw, stat)
+            _measurement(name, size * share, "ms", draw, stat)
             for name in ("tpot", "e2e")
             for stat, share in (("mean", 1.1), ("median", 1), ("p99", 2))
         ),
     ]
 
 
-def _figure(name: str, level: float, unit: str, draw: random.Random, stat: str = "value") -> Measurement:
+def _measurement(name: str, level: float, unit: str, draw: random.Random, stat: str = "value") -> Measurement:
     value = level * draw.lognormvariate(0, 0.02)
     return Measurement(name, stat, value, unit, "stated", f"/{stat}_{name}", str(value), unit)
 
 
-def _store(study: str, trials: Iterator[Trial], to_a_file: int) -> None:
-    files = enumerate(iter(lambda: list(islice(trials, to_a_file)), []))
-    sources = (Source(study, f"{i:06}.json", b"%d" % i, Reading("inferdeck", 1, some, [])) for i, some in files)
+def _store(study: str, trials: Iterator[Trial], per_file: int) -> None:
+    files = enumerate(iter(lambda: list(islice(trials, per_file)), []))
+    sources = (Source(study, f"{i:06}.json", b"%d" % i, Reading("inferdeck", 1, group, [])) for i, group in files)
     while batch := list(islice(sources, 10_000)):
-        writes.add(batch)
+        writes.add(Database.in_folder(), batch)

@@ -6,13 +6,15 @@ import polars as pl
 from ..analysis.points.aggregation import Axis
 from ..analysis.points.table import Points, join_names
 from ..analysis.points.view import View
-from ..schemas.conditions import as_number, describe
+from ..schemas.conditions import as_number, condition, describe
 from ..schemas.errors import ViewError
 from . import label_placement, thinning
-from .chart import Chart, figure_columns, make_chart, point_table, provenance
+from .chart import Chart, make_chart, provenance
+from .tables import point_table, value_columns
 from .theme import ALARM, NARROW, Row, Span, axis_title, marks, span, style, tooltips
 
-_CROSS, _TOP = "M-1,-1L1,1M-1,1L1,-1", 12
+_CROSS = "M-1,-1L1,1M-1,1L1,-1"
+_CROSS_Y = 12  # pixels from the top
 
 
 def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Chart:
@@ -20,68 +22,71 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Chart:
     placed = measured.where(measured.shared(key).cast(pl.Float64, strict=False).is_finite())
     if not placed:
         raise ViewError(f"No finished trial has both {axis.label} and a number for {key}.")
-    drawn, notes = thinning.points(placed, [axis])
-    look = style(view.tables, drawn, without=key)
+
+    def series_name(conditions: dict[str, str]) -> str:
+        return describe({other: value for other, value in conditions.items() if other != key})
+
+    drawn, notes = thinning.thin_points(placed, [axis])
+    series_style = style(view.tables, drawn, without=key)
     rows: list[Row] = [
-        look.fields(point)
-        | {"x": float(point.shared[key]), "y": axis.scaled(point[axis]), "shown": axis.show(point[axis])}
-        | {"low": axis.scaled(point.figures[axis].low), "high": axis.scaled(point.figures[axis].high)}
-        | {"line": describe({other: value for other, value in point.conditions.items() if other != key})}
+        series_style.fields(point)
+        | {"x": float(point.shared[key]), "y": axis.scaled(point[axis]), "shown": axis.format(point[axis])}
+        | {"low": axis.scaled(point.aggregates[axis].low), "high": axis.scaled(point.aggregates[axis].high)}
+        | {"line": series_name(point.conditions)}
         for point in drawn
     ]
     colours = list(dict.fromkeys(row.get("colour") for row in reversed(rows)))
     for row in rows:  # series that nearly coincide would hide each other, so the dots beneath are larger
         row["area"] = 40 + colours.index(row.get("colour")) * 180 / len(colours)
     failed: list[Row] = [
-        {"x": place, "name": failure.name, "words": failure.words}
-        | {"series": describe({other: value for other, value in failure.conditions.items() if other != key})}
+        {"x": x_value, "name": failure.name, "reason": failure.reason, "series": series_name(failure.conditions)}
         for failure in view.failures(thinning.MAX_MARKS)
-        if (place := as_number(failure.stated.get(key, ""))) is not None
+        if (x_value := as_number(failure.all_conditions.get(key, ""))) is not None
     ]
-    ticks = sorted({row["x"] for row in rows + failed})
-    x = alt.X("x:Q", **span(ticks).encoding(key, ticks if len(ticks) <= 12 else None))
-    up = span((row[end] for row in rows for end in ("low", "y", "high")), zero=True, pad=0.16 if failed else 0.06)
-    y = alt.Y("y:Q", **up.encoding(axis_title(axis)))
+    ticks, x_title = sorted({row["x"] for row in rows + failed}), condition(key).label
+    x = alt.X("x:Q", **span(ticks).encoding(x_title, ticks if len(ticks) <= 12 else None))
+    y_span = span((row[end] for row in rows for end in ("low", "y", "high")), zero=True, pad=0.16 if failed else 0.06)
+    y = alt.Y("y:Q", **y_span.encoding(axis_title(axis)))
     tooltip = tooltips(name="Point", shown=axis.label)
 
-    base = marks(rows).encode(x, y, **look.colour())
-    line = base.mark_line(strokeWidth=2, opacity=0.8).encode(detail="line:N")
+    base = marks(rows).encode(x, y, **series_style.colour())
     layers = [
-        *([] if notes else [line]),  # through some of a series' points, it would pass where none is
-        base.mark_rule(opacity=0.6).encode(y=alt.Y("low:Q", **up.encoding(axis_title(axis))), y2="high:Q"),
+        base.mark_rule(opacity=0.6).encode(y=alt.Y("low:Q", **y_span.encoding(axis_title(axis))), y2="high:Q"),
         base.mark_point(filled=True, opacity=1).encode(
-            size=alt.Size("area:Q", scale=None), tooltip=tooltip, **look.shape()
+            size=alt.Size("area:Q", scale=None), tooltip=tooltip, **series_style.shape()
         ),
     ]
+    if len(drawn) == len(placed):  # a line through thinned points would pass where the series does not
+        layers.insert(0, base.mark_line(strokeWidth=2, opacity=0.8).encode(detail="line:N"))
     if failed:
-        layers += _failures(failed, x, span(ticks))
-    if unplaced := measured.where(~placed.holds):
-        notes.append(f"Not drawn, for want of a number for {key}: {unplaced.listed()}.")
-    table = point_table(placed, figure_columns(placed, [axis]), [] if key in placed.keys else [key])
-    lines = provenance(view, placed, [axis])
-    return make_chart(f"{axis.label} against {key}", layers, 320, table, lines, notes, narrow=True)
+        layers += _failure_layers(failed, x, span(ticks))
+    if unplaced := measured.where(~placed.mask):
+        notes.append(f"Not drawn, because they have no number for {key}: {unplaced.join_names()}.")
+    table = point_table(placed, value_columns(placed, [axis]), [] if key in placed.keys else [key])
+    sources = provenance(view, placed, [axis])
+    return make_chart(f"{axis.label} against {x_title}", layers, 320, table, sources, notes, narrow=True)
 
 
-def _failures(failed: list[Row], x: alt.X, across: Span) -> list[alt.Chart]:
-    """Along the top: what a failed run reached is not what it needed, so it has no height of its own."""
+def _failure_layers(failed: list[Row], x: alt.X, x_span: Span) -> list[alt.Chart]:
+    """Crosses along the top. What a failed run reached is not what it needed, so it has no height of its own."""
     groups: dict[tuple[float, str], list[Row]] = {}
-    for one in failed:
-        groups.setdefault((one["x"], one["words"]), []).append(one)
+    for failure in failed:
+        groups.setdefault((failure["x"], failure["reason"]), []).append(failure)
     rows: list[Row] = [
-        {"x": place, "words": words, "name": join_names(one["name"] for one in group)}
-        | {"series": join_names(filter(None, (one["series"] for one in group)), 2)}
-        for (place, words), group in groups.items()
+        {"x": x_value, "reason": reason, "name": join_names(failure["name"] for failure in group)}
+        | {"series": join_names(filter(None, (failure["series"] for failure in group)), 2)}
+        for (x_value, reason), group in groups.items()
     ]
-    kinds = sorted({row["words"] for row in rows}, reverse=True)
-    stroke = alt.Stroke("words:N", title="Did not finish", scale=alt.Scale(domain=kinds, range=[ALARM, "#8877dd"]))
-    tooltip = tooltips(name="Trial", words="Status")
-    mark = marks(rows).mark_point(shape=_CROSS, size=150, strokeWidth=2.5, opacity=1, y=_TOP)
-    layers = [mark.encode(x, stroke=stroke.legend(symbolType=_CROSS), tooltip=tooltip)]
-    names = [(row["series"], across.share(row["x"]) * NARROW, _TOP) for row in rows]
-    for row, side in zip(
-        rows, label_placement.place(names, [name[1:] for name in names], [], (NARROW, 40)), strict=True
-    ):
-        if side:
-            words = marks([row]).mark_text(**vars(side), y=_TOP, color=ALARM, fontSize=label_placement.FONT_SIZE)
-            layers.append(words.encode(x, text="series:N"))
+    reasons = sorted({row["reason"] for row in rows}, reverse=True)
+    stroke = alt.Stroke("reason:N", title="Did not finish", scale=alt.Scale(domain=reasons, range=[ALARM, "#8877dd"]))
+    crosses = marks(rows).mark_point(shape=_CROSS, size=150, strokeWidth=2.5, opacity=1, y=_CROSS_Y)
+    layers = [
+        crosses.encode(x, stroke=stroke.legend(symbolType=_CROSS), tooltip=tooltips(name="Trial", reason="Status"))
+    ]
+    names = [(row["series"], x_span.fraction(row["x"]) * NARROW, _CROSS_Y) for row in rows]
+    offsets = label_placement.place(names, [name[1:] for name in names], [], (NARROW, 40))
+    for row, offset in zip(rows, offsets, strict=True):
+        if offset:
+            label = marks([row]).mark_text(**vars(offset), y=_CROSS_Y, color=ALARM, fontSize=label_placement.FONT_SIZE)
+            layers.append(label.encode(x, text="series:N"))
     return layers

@@ -10,7 +10,7 @@ from altair.utils import schemapi
 
 from ..analysis.points.aggregation import Axis
 from ..analysis.points.table import Point, Points
-from ..schemas.conditions import is_workload, value_order
+from ..schemas.conditions import condition, is_workload, value_order
 from ..schemas.tables import Tables
 
 schemapi.disable_debug_mode()  # or Altair checks each part as it is made. The tests check whole charts.
@@ -34,19 +34,21 @@ CONFIG: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Span:
-    """The stretch of values that an axis covers."""
+    """The range of values that an axis covers."""
 
     low: float
     high: float
     log: bool
 
-    def share(self, value: float) -> float:
+    def fraction(self, value: float) -> float:
         """How far along the axis a value lies, from 0 to 1."""
         low, high, value = (math.log(number) if self.log else number for number in (self.low, self.high, value))
         return (value - low) / (high - low)
 
-    def at(self, share: float) -> float:
-        return self.low * (self.high / self.low) ** share if self.log else self.low + (self.high - self.low) * share
+    def value_at(self, fraction: float) -> float:
+        if self.log:
+            return self.low * (self.high / self.low) ** fraction
+        return self.low + (self.high - self.low) * fraction
 
     def encoding(self, title: str, ticks: Sequence[float] | None = None) -> dict[str, Any]:
         """The arguments of a quantitative X or Y."""
@@ -56,7 +58,7 @@ class Span:
         axis |= {"values": list(values)} if values else {"tickCount": 7}
         kind: dict[str, Any] = {"type": "log"} if self.log else {"zero": False}
         return {
-            "title": title + ", log scale" * self.log,
+            "title": f"{title}, log scale" if self.log else title,
             "scale": alt.Scale(domain=[self.low, self.high], nice=False, **kind),
             "axis": alt.Axis(**axis, labelFlush=False),
         }
@@ -69,7 +71,7 @@ class Span:
 
 
 def span(values: Iterable[float], *, zero: bool = False, pad: float = 0.06, uncrowd: bool = False) -> Span:
-    """Logarithmic if the values span decades. An axis that should start at zero holds out longer.
+    """Logarithmic if the values span decades. With `zero`, it starts at zero and stays linear for longer.
 
     With `uncrowd`, also if a few large values would push most of the others into the first fifth of the axis.
     """
@@ -84,7 +86,16 @@ def span(values: Iterable[float], *, zero: bool = False, pad: float = 0.06, uncr
 
 
 def axis_title(axis: Axis, label: str | None = None) -> str:
-    return axis.titled(label) + (f", {axis.metric.better} is better" if axis.metric.better else "")
+    return axis.title(label) + (f", {axis.metric.better} is better" if axis.metric.better else "")
+
+
+def row_axis(names: list[str]) -> alt.Y:
+    """The y-axis of a chart with a row for each name."""
+    axis = alt.Axis(
+        labelLimit=0, maxExtent=1000, grid=True, tickBand="extent", ticks=False, labelBaseline="middle", labelPadding=8
+    )
+    scale = alt.Scale(type="band", padding=0, domain=list(dict.fromkeys(names)))
+    return alt.Y("name:N", title=None, scale=scale, axis=axis)
 
 
 def marks(rows: Sequence[Row]) -> alt.Chart:
@@ -98,19 +109,18 @@ def tooltips(**titles: str) -> list[alt.Tooltip]:
 
 
 def colour(tables: Tables, key: str, shown: Iterable[str], *, lines: bool = False) -> alt.Color:
-    """A value's place among all of the study's gives its colour, which so holds across pages and filters."""
+    """A value's rank among all of the study's gives its colour, so the colour is the same under any filter."""
     domain = sorted(set(shown), key=value_order)
     known = tables.condition_values.get(key) or tables.labels().get(key, [])
-    everything = {
-        value: rank for rank, value in enumerate(dict.fromkeys([*known, *(one for one in domain if one != UNSTATED)]))
-    }
-    ranks = {value: everything[value] % len(PALETTE) for value in domain if value in everything}
+    all_values = dict.fromkeys([*known, *(value for value in domain if value != UNSTATED)])
+    all_ranks = {value: rank for rank, value in enumerate(all_values)}
+    ranks = {value: all_ranks[value] % len(PALETTE) for value in domain if value in all_ranks}
     if len(set(ranks.values())) < len(ranks):
         ranks = {value: rank % len(PALETTE) for rank, value in enumerate(ranks)}
     colours = [PALETTE[ranks[value]] if value in ranks else GREY for value in domain]
     return alt.Color(
         "colour:N",
-        title=key,
+        title=condition(key).label,
         scale=alt.Scale(domain=domain, range=colours),
         legend=alt.Legend(
             symbolType="stroke" if lines else "circle", symbolStrokeWidth=3 if lines else 0, symbolSize=110
@@ -120,34 +130,41 @@ def colour(tables: Tables, key: str, shown: Iterable[str], *, lines: bool = Fals
 
 @dataclass(frozen=True)
 class Style:
-    """Which condition is told by colour, and which by shape or dash."""
+    """Which condition is shown by colour, and which by shape or dash."""
 
     tables: Tables
     points: Points
-    first: str | None
-    second: str | None
+    colour_key: str | None
+    shape_key: str | None
 
     def fields(self, point: Point) -> Row:
-        keys = {"colour": self.first, "shape": self.second}
+        keys = {"colour": self.colour_key, "shape": self.shape_key}
         return {"name": point.name} | {field: point.shared.get(key, UNSTATED) for field, key in keys.items() if key}
 
     def colour(self, *, lines: bool = False) -> dict[str, Any]:
-        if not self.first:
+        if not self.colour_key:
             return {"color": alt.value(PALETTE[0])}
         shown = (self.fields(point)["colour"] for point in self.points)
-        return {"color": colour(self.tables, self.first, shown, lines=lines)}
+        return {"color": colour(self.tables, self.colour_key, shown, lines=lines)}
 
     def shape(self) -> dict[str, Any]:
         legend = alt.Legend(symbolFillColor=GREY, symbolStrokeWidth=0)
-        return {"shape": alt.Shape("shape:N", **self._second(SHAPES), legend=legend)} if self.second else {}
+        return {"shape": alt.Shape("shape:N", **self._shape_scale(SHAPES), legend=legend)} if self.shape_key else {}
 
     def dash(self) -> dict[str, Any]:
         legend = alt.Legend(symbolStrokeColor=GREY, symbolSize=400)
-        return {"strokeDash": alt.StrokeDash("shape:N", **self._second(DASHES), legend=legend)} if self.second else {}
+        return (
+            {"strokeDash": alt.StrokeDash("shape:N", **self._shape_scale(DASHES), legend=legend)}
+            if self.shape_key
+            else {}
+        )
 
-    def _second(self, choices: list[Any]) -> dict[str, Any]:
+    def _shape_scale(self, choices: list[Any]) -> dict[str, Any]:
         domain = sorted({self.fields(point)["shape"] for point in self.points}, key=value_order)
-        return {"title": self.second, "scale": alt.Scale(domain=domain, range=choices[: len(domain)])}
+        return {
+            "title": condition(self.shape_key or "").label,
+            "scale": alt.Scale(domain=domain, range=choices[: len(domain)]),
+        }
 
 
 def style(tables: Tables, points: Points, *, without: str | None = None, coloured: bool = True) -> Style:
@@ -155,6 +172,8 @@ def style(tables: Tables, points: Points, *, without: str | None = None, coloure
     keys = sorted((key for key in points.keys if key != without), key=is_workload)
     values = {key: {point.shared.get(key, UNSTATED) for point in points} for key in keys}
     keys = [key for key in keys if len(values[key]) > 1]
-    first = next((key for key in keys if coloured and len(values[key]) <= len(PALETTE)), None)
-    few = (key for key in keys if key != first and len(values[key]) <= len(SHAPES) and UNSTATED not in values[key])
-    return Style(tables, points, first, next(few, None))
+    colour_key = next((key for key in keys if coloured and len(values[key]) <= len(PALETTE)), None)
+    shape_keys = (
+        key for key in keys if key != colour_key and len(values[key]) <= len(SHAPES) and UNSTATED not in values[key]
+    )
+    return Style(tables, points, colour_key, next(shape_keys, None))

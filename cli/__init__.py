@@ -1,1 +1,1 @@
-"""The commands."""
+"""The commands, one module for each group. Each imports its work when it runs, so that `--help` is quick."""

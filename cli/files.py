@@ -1,105 +1,173 @@
-"""`inspect`, `ingest`, `reread` and `remove`."""
+"""Commands that read files or change the store: `inspect`, `ingest`, `reread`, `remove`, `backup` and `restore`."""
 
 import gc
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..ingest import pipeline
-from ..ingest.parsing.document import fold
-from ..ingest.preview import outline
-from ..schemas.errors import InferdeckError
-from ..schemas.result import as_document
+from ..schemas.errors import UsageError
 from ..schemas.units import plural
-from ..store import reads, writes
-from .terminal import echo, echo_json, echo_table, progress_bar
+from .terminal import JsonFlag, echo, echo_json, echo_table, progress_bar
 
 if TYPE_CHECKING:
-    import polars as pl
+    from ..api.catalog import Catalog, Outcome
+
+app = typer.Typer()
+
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="Add a condition to every trial. Repeats.")]
+Pattern = Annotated[
+    str, typer.Option("--name-pattern", metavar="P", help="Take conditions from file names: '{model}-{_}-{quant}'.")
+]
+Map = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="FIELD=METRIC:UNIT", help="Say what a field of an unknown format is. Repeats."),
+]
+Sources = Annotated[
+    list[str] | None, typer.Option("--source", metavar="NAME", help="Only files of this name, or glob. Repeats.")
+]
 
 
-def inspect(path: Path, conditions: dict[str, str], pattern: str, mapping: dict[str, str], *, as_json: bool) -> None:
-    source = pipeline.read_file(path, conditions, pattern, mapping)
+@app.command()
+def inspect(
+    file: Path, conditions: Set = None, pattern: Pattern = "", mapping: Map = None, as_json: JsonFlag = False
+) -> None:
+    """Show what a file holds, without storing it."""
+    from ..api.arguments import reading_options
+    from ..ingest.preview import outline
+    from ..schemas.result import as_document
+
+    options = reading_options(conditions, pattern, mapping)
+    source = _catalog().inspect(file, options)
     reading = source.reading
-    if source.content:
-        _say_unmapped(mapping, source.options.mapping)
+    if source.content:  # an archive of several files has none
+        _warn_of_unused_mapping(options.mapping, source.options.mapping)
     if as_json:
         echo_json(as_document(reading))
         return
-    echo(f"{path.name}: {plural(len(reading.trials), 'trial')}, read as {reading.reader}.\n")
-    found = outline(reading)
-    for table in (found.conditions, found.metrics):
-        if table:
-            echo_table(list(table[0]), (list(row.values()) for row in table))
-            echo("")
+    echo(f"{file.name}: {plural(len(reading.trials), 'trial')}, read as {reading.reader}.\n")
+    preview = outline(reading)
+    for rows in filter(None, (preview.conditions, preview.metrics)):
+        echo_table(list(rows[0]), (list(row.values()) for row in rows))
+        echo("")
     for note in filter(None, (reading.credit, *reading.notes)):
         echo(f"Note: {note}")
 
 
+@app.command()
 def ingest(
-    paths: list[Path], study: str | None, conditions: dict[str, str], pattern: str, mapping: dict[str, str]
-) -> bool:
-    """Whether every file is now in the store."""
+    paths: Annotated[list[Path], typer.Argument(help="Files, folders and archives.")],
+    study: Annotated[str | None, typer.Option(help="Default: the folder's name, or a lone file's.")] = None,
+    conditions: Set = None,
+    pattern: Pattern = "",
+    mapping: Map = None,
+) -> None:
+    """Read files into the store."""
+    from ..api.arguments import reading_options, study_name
+    from ..ingest.files import find
+
+    study = None if study is None else study_name(study)
+    options, catalog = reading_options(conditions, pattern, mapping), _catalog()
     gc.freeze()  # or a collection would walk all that was imported, again and again
     gc.set_threshold(50_000)
-    files = pipeline.find(paths, study)
-    with progress_bar(files, "Reading") as each:
-        outcomes = pipeline.ingest(each, conditions, pattern, mapping)
-        return _report(outcomes, ("added", "already there", "refused"), mapping)
+    with progress_bar(find(paths, study), "Reading") as files:
+        refused = _echo_outcomes(catalog.ingest(files, options), ("added", "already there"), options.mapping)
+    if refused:
+        raise typer.Exit(1)
 
 
+@app.command()
 def reread(
-    studies: list[str], names: list[str], conditions: dict[str, str], pattern: str, mapping: dict[str, str]
-) -> bool:
-    """Whether every source was read again."""
-    sources = _chosen(studies or reads.studies()["study"].to_list(), names)
-    done = _report(pipeline.reread(sources, conditions, pattern, mapping), ("read again", "refused"), mapping)
-    if not done:
+    studies: Annotated[list[str] | None, typer.Option("--study", help="Default: every study. Repeats.")] = None,
+    names: Sources = None,
+    conditions: Set = None,
+    pattern: Pattern = "",
+    mapping: Map = None,
+) -> None:
+    """Read stored files again, with today's readers."""
+    from ..api.arguments import reading_options
+
+    if (conditions or pattern) and not studies:
+        raise UsageError("Name the study whose conditions should change.", "study")
+    options, catalog = reading_options(conditions, pattern, mapping), _catalog()
+    sources = catalog.find_sources(studies or catalog.studies()["study"].to_list(), names or [])
+    if _echo_outcomes(catalog.reread(sources, options), ("read again",), options.mapping):
         echo("A refused file keeps its earlier reading.", error=True)
-    return done
+        raise typer.Exit(1)
 
 
-def remove(studies: list[str], names: list[str], *, ask: bool) -> None:
-    sources = _chosen(studies, names)
-    what = f"{plural(sources.height, 'file')} and {plural(int(sources['trials'].sum()), 'trial')}"
-    if ask and sys.stdin.isatty():
-        typer.confirm(f"Remove {what} for good?", abort=True)
-    writes.remove(sources.select("study", "name", "sha256").rows())
-    echo(f"Removed {what} from {', '.join(studies)}.")
+@app.command()
+def remove(
+    studies: Annotated[list[str], typer.Option("--study", help="Repeats.")],
+    names: Sources = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Only a terminal is ever asked.")] = False,
+) -> None:
+    """Remove a study, or some of its files, for good."""
+    catalog = _catalog()
+    sources = catalog.find_sources(studies, names or [])
+    counts = f"{plural(sources.height, 'file')} and {plural(int(sources['trials'].sum()), 'trial')}"
+    if not yes and sys.stdin.isatty():
+        typer.confirm(f"Remove {counts} for good?", abort=True)
+    catalog.remove(sources)
+    echo(f"Removed {counts} from {', '.join(studies)}.")
 
 
-def _chosen(studies: list[str], names: list[str]) -> "pl.DataFrame":
-    reads.require(studies)
-    sources = reads.sources(studies)
-    held, chosen = set(sources["name"]), set()
-    for name in names:
-        if not (found := {name} & held or {one for one in held if fnmatchcase(one, name)}):
-            raise InferdeckError(f"No file is named {name}. Some that are there: {', '.join(sorted(held)[:5])}.")
-        chosen |= found
-    return sources.filter(sources["name"].is_in(list(chosen))) if names else sources
+@app.command()
+def backup(
+    file: Path,
+    studies: Annotated[list[str] | None, typer.Option("--study", help="Default: the whole store. Repeats.")] = None,
+) -> None:
+    """Write the store, or some studies, as one file, with the originals and all edits."""
+    saved = _catalog().backup(file, studies or [])
+    echo(f"Wrote {plural(saved.sources, 'file')} to {file}, from {', '.join(saved.studies)}.")
 
 
-def _report(outcomes: Iterable[pipeline.Outcome], statuses: tuple[str, ...], mapping: dict[str, str]) -> bool:
-    tally: Counter[str] = Counter()
+@app.command()
+def restore(
+    file: Path,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Where both hold a file, take the backup's conditions and edits.")
+    ] = False,
+) -> None:
+    """Add a backup's studies to the store. Nothing that the store holds is removed."""
+    restored = _catalog().restore(file, overwrite=overwrite)
+    counts = f"{restored.sources:,} restored, {restored.already_there:,} already there"
+    echo(f"{counts}. Studies: {', '.join(restored.studies)}")
+    if restored.differing:
+        files = f"{plural(len(restored.differing), 'file')}, such as {restored.differing[0]}"
+        echo(f"The store keeps its own edits of {files}. --overwrite takes the backup's.")
+
+
+def _catalog() -> "Catalog":
+    from ..api.catalog import Catalog
+
+    return Catalog()
+
+
+def _echo_outcomes(outcomes: Iterable["Outcome"], successes: tuple[str, ...], mapping: dict[str, str]) -> int:
+    """Print a line for each file and one of totals. Returns how many were refused."""
+    counts: Counter[str] = Counter()
     studies: dict[str, None] = {}
-    mapped: set[str] = set()
+    mapped_fields: set[str] = set()
     for outcome in outcomes:
-        refused = outcome.status == "refused"
-        echo(f"{outcome.status:<13}  {outcome.name}{': ' * bool(outcome.detail)}{outcome.detail}", error=refused)
-        tally[outcome.status] += 1
-        studies |= {} if refused else {outcome.study: None}
-        mapped.update(outcome.mapped)
-    counts = ", ".join(f"{tally[status]:,} {status}" for status in statuses)
-    echo(f"{counts}." + (f" {'Studies' if len(studies) > 1 else 'Study'}: {', '.join(studies)}" if studies else ""))
-    _say_unmapped(mapping, mapped)
-    return not tally["refused"]
+        detail = f": {outcome.detail}" if outcome.detail else ""
+        echo(f"{outcome.status:<13}  {outcome.name}{detail}", error=outcome.status == "refused")
+        counts[outcome.status] += 1
+        if outcome.status != "refused":
+            studies[outcome.study] = None
+        mapped_fields.update(outcome.mapped_fields)
+    totals = ", ".join(f"{counts[status]:,} {status}" for status in (*successes, "refused"))
+    echo(f"{totals}." + (f" {'Studies' if len(studies) > 1 else 'Study'}: {', '.join(studies)}" if studies else ""))
+    _warn_of_unused_mapping(mapping, mapped_fields)
+    return counts["refused"]
 
 
-def _say_unmapped(mapping: dict[str, str], used: Iterable[str]) -> None:
-    if unused := [field for field in mapping if fold(field) not in set(map(fold, used))]:
+def _warn_of_unused_mapping(mapping: dict[str, str], mapped_fields: Iterable[str]) -> None:
+    from ..ingest.parsing.document import normalise_key
+
+    used = set(map(normalise_key, mapped_fields))
+    if unused := [field for field in mapping if normalise_key(field) not in used]:
         echo(f"--map did nothing for {', '.join(unused)}: no file of an unknown format has such a field.", error=True)

@@ -1,12 +1,12 @@
-"""The entry point, and `serve`."""
+"""The entry point: the groups of commands, and how an error becomes an exit status."""
 
 import sys
-from typing import Annotated
 
 import typer
 
-from ..schemas.errors import InferdeckError
-from .commands import answers, files, runs
+from ..schemas.errors import InferdeckError, UsageError
+from . import files, questions, run, serve
+from .terminal import echo
 
 app = typer.Typer(
     help="Chart LLM inference benchmark results. With no command, open the dashboard.",
@@ -14,28 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-@app.command()
-def serve(
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: 8501, or the next free one.")] = None,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    read_only: Annotated[
-        bool | None,
-        typer.Option("--read-only/--allow-writes", help="Default: read-only unless the host is loopback."),
-    ] = None,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
-    names: Annotated[
-        list[str] | None, typer.Option("--allow-host", metavar="NAME", help="A host name to answer to. Repeats.")
-    ] = None,
-) -> None:
-    """Open the dashboard."""
-    from .server import run
-
-    run(host, port, names or [], read_only=read_only, browser=not no_browser)
-
-
-for group in (files, answers, runs):
+for group in (serve, files, questions, run):
     app.add_typer(group.app)
 
 
@@ -43,13 +22,14 @@ def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments = ["serve", *arguments]
-    if {"--read-only", "--allow-writes"} <= set(arguments):
-        print("Error: --read-only and --allow-writes contradict each other.", file=sys.stderr)
-        sys.exit(2)
     try:
+        if {"--read-only", "--allow-writes"} <= set(arguments):
+            raise UsageError("--read-only and --allow-writes contradict each other.")
         app(arguments, prog_name="inferdeck")
+    except UsageError as error:
+        option = f"Invalid value for --{error.option.replace('_', '-')}: " if error.option else ""
+        echo(f"Error: {option}{error}", error=True)
+        sys.exit(2)
     except InferdeckError as error:
-        from .terminal import echo
-
         echo(f"Error: {error}", error=True)
         sys.exit(1)

@@ -1,36 +1,39 @@
 """Printing. Text from files stays text: no markup is read, and no control character reaches the terminal."""
 
 import json
-import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from ..schemas.units import format_number
+import typer
+
+from ..schemas.strict_json import to_strict_json
+from ..schemas.units import format_cell
 
 if TYPE_CHECKING:
-    import polars as pl
+    from ..api.answer import Answer
 
-MAX_WRAPPED = 500  # rows; Rich takes a millisecond for each
+MAX_WRAPPED_ROWS = 500  # Rich takes a millisecond for each
+
 Item = TypeVar("Item")
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print strict JSON, in the registry's units.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # the last ones reverse text
 
 
 def echo(text: str, *, error: bool = False) -> None:
-    print(_plain(text), file=sys.stderr if error else sys.stdout, flush=True)
+    print(_printable(text), file=sys.stderr if error else sys.stdout, flush=True)
 
 
 def echo_json(value: Any) -> None:
-    print(json.dumps(_strict(value), allow_nan=False, default=str))
+    print(json.dumps(to_strict_json(value), allow_nan=False, default=str))
 
 
 def echo_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    head, *body = ([_plain(str(cell)) if cell is not None else "" for cell in row] for row in (columns, *rows))
-    if len(body) > MAX_WRAPPED:
+    head, *body = ([_printable(str(cell)) if cell is not None else "" for cell in row] for row in (columns, *rows))
+    if len(body) > MAX_WRAPPED_ROWS:
         widths = [max(map(len, column)) for column in zip(head, *body, strict=True)]
         echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (head, *body)))
         return
@@ -46,21 +49,24 @@ def echo_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
-def echo_frame(frame: "pl.DataFrame") -> None:
-    """A table for people, with its figures rounded."""
-    echo_table(
-        frame.columns, ([format_number(one) if isinstance(one, float) else one for one in row] for row in frame.rows())
-    )
-
-
-def echo_remarks(caveats: Iterable[object], notes: Iterable[str]) -> None:
-    if lines := [*(f"Caveat: {caveat}" for caveat in caveats), *(f"Note: {note}" for note in notes)]:
-        echo("\n".join(["", *lines]))
+def echo_answer(answer: "Answer", *, as_json: bool) -> None:
+    """The summary, the tables, then the caveats and notes."""
+    if as_json:
+        print(json.dumps(answer.to_dict(), allow_nan=False))
+        return
+    echo(answer.summary)
+    for heading, table in {"": answer.display_table, **answer.extra_tables}.items():
+        if table.height:
+            echo(f"\n{heading}:" if heading else "")
+            echo_table(table.columns, (list(map(format_cell, row)) for row in table.iter_rows()))
+    remarks = [*(f"Caveat: {caveat}" for caveat in answer.caveats), *(f"Note: {note}" for note in answer.footnotes)]
+    if remarks:
+        echo("\n".join(["", *remarks]))
 
 
 @contextmanager
-def progress_bar(items: Sequence[Item], doing: str) -> Iterator[Iterable[Item]]:
-    """The items, with a progress bar if someone is watching."""
+def progress_bar(items: Sequence[Item], description: str) -> Iterator[Iterable[Item]]:
+    """The items, with a progress bar if stderr is a terminal."""
     if not sys.stderr.isatty():
         yield items
         return
@@ -69,18 +75,8 @@ def progress_bar(items: Sequence[Item], doing: str) -> Iterator[Iterable[Item]]:
 
     both_on_screen = sys.stdout.isatty()  # otherwise the bar would take the lines from a pipe
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=both_on_screen) as progress:
-        yield progress.track(items, description=doing)
+        yield progress.track(items, description=description)
 
 
-def _plain(text: str) -> str:
+def _printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.encode(errors="replace").decode())
-
-
-def _strict(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    if isinstance(value, Decimal):
-        return int(value) if value == value.to_integral_value() else float(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value

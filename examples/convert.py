@@ -1,6 +1,6 @@
 """Rebuild the examples from the published originals: python examples/convert.py FOLDER
 
-Only figures and conditions are carried over. Text that an original states is left out.
+Only values and conditions are carried over. Text that an original states is left out.
 """
 
 import hashlib
@@ -9,9 +9,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from inferdeck.ingest.pipeline import EXAMPLES, read_file
+from inferdeck.api.catalog import Catalog
+from inferdeck.ingest import examples
 from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.notes import QuotedNote
+from inferdeck.schemas.records import Options
 from inferdeck.schemas.result import as_document
 
 CREDITS = {
@@ -24,17 +26,17 @@ REMARKS = {"phone-chat": ["The model named gguf is Qwen3-0.6B."]}
 
 
 def convert(path: Path) -> None:
-    source = read_file(path, {})
+    source = Catalog().inspect(path, Options())
     reading = source.reading
     notes = [note for note in reading.notes if not isinstance(note, QuotedNote)] + REMARKS.get(reading.reader, [])
     notes.append(f"The original is {path.name}, with SHA-256 {hashlib.sha256(source.content).hexdigest()}.")
     trials = [  # computed measurements come back on reading
-        replace(trial, measurements=[one for one in trial.measurements if one.origin != "computed"])
+        replace(trial, measurements=[entry for entry in trial.measurements if entry.origin != "computed"])
         for trial in reading.trials
     ]
     document = as_document(replace(reading, trials=trials, notes=notes, credit=CREDITS[reading.reader]))
     rows = ",\n".join(json.dumps(trial) for trial in document.pop("trials"))
-    target = EXAMPLES / reading.reader / f"{path.stem}.json"
+    target = examples.FOLDER / reading.reader / f"{path.stem}.json"
     target.parent.mkdir(exist_ok=True)
     target.write_text(f'{json.dumps(document, indent=1)[:-2]},\n "trials": [\n{rows}\n]}}\n', encoding="utf-8")
 

@@ -17,11 +17,11 @@ MAX_NOTES = 50
 _LIKELY_VALUE = re.compile(r"\d\.\d|\d ?(ms|[KMG]i?B|tok|t/s)|\d[,;\t|] ?\d|\": ?\d|[=:] ?\d\d")
 
 
-def read(content: bytes, options: Options | None = None, recall: generic.Recall | None = None) -> Reading:
+def read(content: bytes, options: Options | None = None, lookup: generic.MappingLookup | None = None) -> Reading:
     """Read a file, detecting its format from its content. The user's `options` override what the file says."""
     options = options or Options()
     document = Document(content)
-    reading = _run_readers(document, options, recall)
+    reading = _run_readers(document, options, lookup)
     if document.scan.starts_as_json or document.scan.values:
         document.note_broken_json()
     limits.check_trials(reading.trials)
@@ -37,13 +37,13 @@ def read(content: bytes, options: Options | None = None, recall: generic.Recall 
     return overrides.apply(replace(reading, trials=trials, notes=notes, credit=document.credit), options)
 
 
-def _run_readers(document: Document, options: Options, recall: generic.Recall | None) -> Reading:
+def _run_readers(document: Document, options: Options, lookup: generic.MappingLookup | None) -> Reading:
     """Read with the readers that recognise the file, or else the generic one. Their notes collect in `document`."""
     if readers := _detect(document):
         name = " + ".join(reader.NAME for reader in readers)
         version = max(reader.VERSION for reader in readers)
         return Reading(name, version, [trial for reader in readers for trial in reader.read(document)], [])
-    if result := generic.read(document, options.mapping, recall):
+    if result := generic.read(document, options.mapping, lookup):
         trials, layout = result
         return Reading(generic.NAME, generic.VERSION, trials, [], layout=layout)
     raise RefusedError(_explain_refusal(document))

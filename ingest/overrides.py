@@ -38,7 +38,7 @@ def parse_pattern(pattern: str) -> str:
     return pattern
 
 
-def named_by(pattern: str, path: str) -> dict[str, str]:
+def conditions_from_path(pattern: str, path: str) -> dict[str, str]:
     """Return the conditions that the pattern takes from a path, or none if it does not match.
 
     The pattern is matched against as many of the path's last components as it has itself, without the extension.
@@ -79,7 +79,7 @@ def apply(reading: Reading, options: Options) -> Reading:
     return replace(reading, trials=trials, notes=notes)
 
 
-def edited(options: Options, trials: Sequence[Trial], rows: Sequence[Mapping[str, str | None]]) -> Options:
+def with_edits(options: Options, trials: Sequence[Trial], rows: Sequence[Mapping[str, str | None]]) -> Options:
     """Return options that give these trials, which were read with `options`, the conditions in `rows`."""
     changes = []
     for trial, row in zip(trials, rows, strict=True):

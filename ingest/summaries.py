@@ -29,7 +29,7 @@ def summarise(all_series: list[Series]) -> list[Measurement]:
         unit = metric(name, raw_units.get(name, "")).unit
         pointers = _abbreviate(list(dict.fromkeys(pool.pointers)))
         by_stat = {"mean": _mean(pool.values)}
-        if not metric(name).averaged:
+        if metric(name).default_stat == "median":
             by_stat["median"] = _median(pool.values)
         measurements += [
             Measurement(name, stat, value, unit, "computed", f"{stat}({pointers})", basis=basis)

@@ -24,7 +24,9 @@ def main() -> None:
             arguments.spec, {"model": arguments.model, "device": arguments.device, "rounds": arguments.rounds}
         )
         report = partial(print, flush=True)
-        runner.run(folder.create(spec), report, output=arguments.output, trust_remote_code=arguments.trust_remote_code)
+        runner.run(
+            folder.create_job(spec), report, output=arguments.output, trust_remote_code=arguments.trust_remote_code
+        )
     except InferdeckError as error:
         sys.exit(f"Error: {error}")
 

@@ -1,1 +1,1 @@
-"""The Streamlit pages and their shared widgets: wiring, no arithmetic."""
+"""The dashboard's pages. Each one reads the user's choices, asks `api`, and shows the answer."""

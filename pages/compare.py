@@ -1,63 +1,66 @@
-"""A candidate against a baseline: the verdicts, the forest plot, and what found no partner."""
+"""A candidate against a baseline: the verdicts, the forest plot, and the unmatched results."""
 
 import streamlit as st
 
-from ..analysis import defaults
-from ..analysis.compare.comparison import TOLERANCE, compare
-from ..analysis.explain import decisions, doubts
-from ..charts import report
-from ..charts.forest import forest_chart
+from ..api import choices, reports
+from ..api.catalog import Catalog
+from ..api.compare import DEFAULT_TOLERANCE, compare
 from ..schemas.conditions import format_value
 from ..schemas.errors import ViewError
+from ..schemas.metrics import sort_metrics
 from ..schemas.tables import Tables, condition_column
-from ..store import reads
-from .widgets import display, sidebar, text, url_state
+from .widgets import answers, charts, sidebar, text, url_state
 
 
 def show() -> None:
-    header = display.title("Compare")
-    tables = sidebar.priced(sidebar.studies("compare", "anything", bool))
-    if not (keys := defaults.compared_by(tables)):
+    header = text.title_row("Compare")
+    tables = sidebar.choose_studies("compare", "anything", bool, with_price=True)
+    if not (keys := choices.comparison_keys(tables)):
         raise ViewError("Nothing tells this study's trials apart. Add a study to compare it with under Together with.")
 
     columns = st.columns([3, 4, 4, 2])
     with columns[0]:
-        key = url_state.choose("Compare by", "by", keys, resets=("baseline", "candidate").__contains__)
-    values = defaults.baselines(tables, key)
+        resets = ("baseline", "candidate").__contains__
+        key = url_state.select("Compare by", "by", keys, label_of=text.condition_label, resets=resets)
+    values = choices.baselines(tables, key)
     with columns[1]:
-        baseline = url_state.choose("Baseline", "baseline", values, resets=_if_taken)
+        baseline = url_state.select("Baseline", "baseline", values, resets=_is_candidate_now_baseline)
     with columns[2]:
-        candidate = url_state.choose("Candidate", "candidate", [value for value in values if value != baseline])
+        candidate = url_state.select("Candidate", "candidate", [value for value in values if value != baseline])
     with columns[3]:
-        percent = url_state.number("Tolerance (%)", "tolerance", format_value(TOLERANCE * 100))
-    metrics = url_state.choose_many("Metrics", "metric", _on_offer(tables), placeholder="All that have a direction")
-    sides = tables.only(condition_column(tables.trials, key).is_in([baseline, candidate]))
-    where = sidebar.filters(sides, list(sides.trials_by_metric), without=key, bases=False)
+        percent = url_state.number("Tolerance (%)", "tolerance", format_value(DEFAULT_TOLERANCE * 100))
+    labels = _metric_labels(tables)
+    metrics = url_state.multiselect(
+        "Metrics", "metric", list(labels), (), "All that have a direction", lambda option: labels.get(option, option)
+    )
+    both_sides = tables.filter(condition_column(tables.trials, key).is_in([baseline, candidate]))
+    where = sidebar.choose_filters(both_sides, list(both_sides.metrics), without=key, with_bases=False)
 
-    found = compare(tables, {key: baseline}, {key: candidate}, metrics, where, percent / 100 if percent else TOLERANCE)
+    tolerance = percent / 100 if percent else DEFAULT_TOLERANCE
+    answer = compare(tables, {key: baseline}, {key: candidate}, metrics, where, tolerance)
     with header:
-        display.report(
-            lambda: report.of_comparison(found, reads.sources(tables.condition_values["study"])), found.title
-        )
-    text.finding(*decisions.of_comparison(found))
-    text.caveats(doubts.of_comparison(found))
-    if found.pairs:
-        display.show(forest_chart(found), "forest", table=False)
-        text.sentences(decisions.pair_table(found, text.MAX_ROWS))
-    text.notes(found.view.notes)
-    if found.unmatched:
-        st.subheader("Without a partner", anchor=False)
-        text.sentences(decisions.unmatched_table(found))
-    sidebar.file_notes(found.view.points)
+        answers.report_button(lambda: reports.comparison_report(Catalog(), answer), answer.title)
+    answers.summary(answer)
+    for chart in answer.charts:
+        charts.show(chart, "forest", with_table=False)
+        text.wrapped_table(answer.display_table)
+    text.notes(answer.notes)
+    for heading, table in answer.extra_tables.items():
+        st.subheader(heading, anchor=False)
+        text.wrapped_table(table)
+    answers.file_notes(answer)
 
 
-def _if_taken(name: str) -> bool:
-    """A candidate that has become the baseline makes way for another."""
-    return name == "candidate" and st.query_params.get(name) == url_state.chosen("baseline")
+def _is_candidate_now_baseline(parameter: str) -> bool:
+    return parameter == "candidate" and st.query_params.get(parameter) == url_state.widget_value("baseline")
 
 
-def _on_offer(tables: Tables) -> list[str]:
-    names = defaults.ordered(tables.trials_by_metric)
-    return names + [
-        f"{name}:{stat}" for name in names for stat in defaults.stats_on_offer(tables, name) if stat != "value"
-    ]
+def _metric_labels(tables: Tables) -> dict[str, str]:
+    """Each metric, then each with a statistic."""
+    labels = {name: text.metric_label(name) for name in sort_metrics(tables.metrics)}
+    return labels | {
+        f"{name}:{stat}": f"{label} {stat}"
+        for name, label in labels.items()
+        for stat in choices.stats(tables, name)
+        if stat != "value"
+    }

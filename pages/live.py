@@ -10,13 +10,13 @@ from ..live.jobs import folder, launch, runner
 from ..schemas.specs.base import Spec, SpecError
 from ..schemas.units import plural
 from .server import access
-from .widgets import display, job_view, spec_form, text, url_state
+from .widgets import job_view, spec_form, text, url_state
 
 MAX_JOBS = 20
 
 
 def show() -> None:
-    header = display.title("Live")
+    header = text.title_row("Live")
     jobs = {job.name: job for job in folder.list_jobs()}
     selected = st.query_params.get("job")
     with st.sidebar:
@@ -35,7 +35,7 @@ def show() -> None:
 def _new_run(header: DeltaGenerator) -> None:
     preset_column, *form_columns = st.columns([3, 5, 2, 2])
     with preset_column:
-        name = url_state.choose("Preset", "preset", presets.names(), resets=lambda _: True)
+        name = url_state.select("Preset", "preset", presets.names(), resets=lambda _: True)
     text.notes([presets.description(name)])
     try:
         spec = spec_form.edit(presets.load(name), form_columns)
@@ -80,7 +80,7 @@ def _job_list(jobs: list[folder.Job], selected: str | None) -> None:
     show_all = len(jobs) > MAX_JOBS and st.toggle(f"Show all {len(jobs):,}")
     with st.container(gap=None):
         for job in jobs if show_all else jobs[:MAX_JOBS]:
-            state, colour, icon = job_view.look(job.status())
+            state, colour, icon = job_view.badge(job.status())
             label = text.literal(f"{job.title}, {datetime.fromtimestamp(job.created):%d %b %H:%M}")
             st.button(
                 f":{colour}[:material/{icon}:] " + (f"**{label}**" if job.name == selected else label),

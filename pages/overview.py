@@ -4,11 +4,11 @@ from typing import Any
 
 import streamlit as st
 
-from ..analysis import defaults
-from ..charts import report
+from ..api import choices, reports
+from ..api.catalog import Catalog
+from ..schemas.metrics import sort_metrics
 from ..schemas.units import plural
-from ..store import cache, reads
-from .widgets import display, links, panels, sidebar, text
+from .widgets import answers, links, sidebar, text
 
 MAX_CARDS = 30
 
@@ -16,35 +16,39 @@ MAX_CARDS = 30
 def show() -> None:
     st.title("Inferdeck", anchor=False)
     st.caption("Memory, latency and quality of LLM inference, with every number traced to its file.")
-    studies = cache.studies().to_dicts()
-    sidebar.watch([study["study"] for study in studies])
+    catalog = Catalog()
+    studies = catalog.studies().to_dicts()
+    names = [study["study"] for study in studies]
+    sidebar.rerun_on_change(names)
     if not studies:
-        sidebar.empty_store()
-    first, cards = st.columns([2, 1], gap="large")
-    with first:
-        if not any(panels.featured(cache.tables([study["study"]]), study["study"]) for study in studies[:3]):
+        sidebar.stop_at_empty_store()
+    chart, cards = st.columns([2, 1], gap="large")
+    with chart:
+        if not any(answers.default_tradeoff(catalog.load_cached([name]), name) for name in names[:3]):
             st.info("A chart appears here when a recent study has two metrics for the same configuration.")
     with cards:
         for study in studies[:MAX_CARDS]:
-            _card(study)
+            _card(catalog, study)
         if len(studies) > MAX_CARDS:
-            links.to("data", f"All {len(studies):,} studies")
-        links.to("upload", "Add your own results")
+            links.to_page("data", f"All {len(studies):,} studies")
+        links.to_page("upload", "Add your own results")
 
 
-def _card(study: dict[str, Any]) -> None:
+def _card(catalog: Catalog, study: dict[str, Any]) -> None:
+    name = study["study"]
     with st.container(border=True, gap="xsmall"):
-        st.markdown(f"**{text.literal(study['study'])}**" + " :gray-badge[Example]" * study["example"])
-        sizes = [plural(study["trials"], "trial"), plural(study["sources"], "file")]
-        sizes += [f"{study['failures']:,} failed"] if study["failures"] else []
-        headline = defaults.headline(study["metrics"])
-        more = len(study["metrics"]) - len(headline)
-        measured = ", ".join(map(text.metric_label, headline)) + f" and {more} more" * bool(more)
-        everything = ", ".join(map(text.metric_label, defaults.ordered(study["metrics"])))
-        st.markdown(text.literal(measured or "Nothing measured"), help=text.literal(everything) if more else None)
-        text.notes([" ".join([f"{', '.join(sizes)}.", *sorted(study["credits"])])])
+        st.markdown(text.name_with_badge(name, is_example=study["example"]))
+        counts = [plural(study["trials"], "trial"), plural(study["sources"], "file")]
+        if study["failures"]:
+            counts.append(f"{study['failures']:,} failed")
+        headline = choices.headline_metrics(study["metrics"])
+        measured, all_metrics = ", ".join(map(text.metric_label, headline)), None
+        if more := len(study["metrics"]) - len(headline):
+            measured += f" and {more} more"
+            all_metrics = text.literal(", ".join(map(text.metric_label, sort_metrics(study["metrics"]))))
+        st.markdown(text.literal(measured or "Nothing measured"), help=all_metrics)
+        text.notes([" ".join([f"{', '.join(counts)}.", *sorted(study["credits"])])])
         with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-            links.to_best_view(study)
-            links.to_reruns(study)
-            names = [study["study"]]
-            display.report(lambda: report.of_study(reads.tables(names), reads.sources(names), {}), names[0], "tertiary")
+            links.to_best_page(study)
+            links.to_presets(study)
+            answers.report_button(lambda: reports.study_report(catalog, catalog.load([name]), {}), name, "tertiary")

@@ -2,74 +2,39 @@
 
 import streamlit as st
 
-from ..analysis import defaults
-from ..analysis.experiments import refill
-from ..analysis.explain import caveats, summaries
-from ..analysis.optimize.frontier import tradeoff
-from ..analysis.points import distribution
-from ..analysis.points.table import Points
-from ..analysis.points.view import View, build_view
-from ..charts.panels import of_quality
-from ..charts.refill import refill_chart
-from ..charts.rows import repeats_chart
-from ..charts.tradeoff.scatter import tradeoff_chart
-from ..schemas.metrics import DIVERSITY
-from .widgets import display, panels, sidebar, text, url_state
-from .widgets.url_state import NONE
+from ..api import choices, experiments
+from ..api.quality import default_quality, quality
+from .widgets import answers, charts, sidebar, text, url_state
 
 
 def show() -> None:
     st.title("Quality", anchor=False)
-    tables = sidebar.studies("quality", "quality, such as NLL or accuracy", defaults.quality_metrics)
+    tables = sidebar.choose_studies("quality", "quality, such as NLL or accuracy", choices.quality_metrics)
 
     columns = st.columns(3)
     with columns[0]:
-        name = url_state.choose_metric(
-            "Quality", "metric", defaults.quality_metrics(tables.trials_by_metric), resets=("against", "diversity")
-        )
+        names = choices.quality_metrics(tables.metrics)
+        name = url_state.select_metric("Quality", "metric", names, resets=("against", "diversity"))
     with columns[1]:
-        costs = defaults.partners(tables, name, defaults.cost_metrics(tables.trials_by_metric))
-        against = url_state.choose("Against", "against", [*costs, NONE], show=text.metric_label)
-    metrics = [name] if against == NONE else [name, against]
-    if varieties := defaults.partners(tables, name, DIVERSITY):
+        costs = choices.costs_of_quality(tables, name)
+        against = url_state.optional("X axis", "against", costs, next(iter(costs), None), text.metric_label)
+    diversity = None
+    if names := choices.diversity_metrics(tables, name):
         with columns[2]:
-            metrics.append(url_state.choose("Diversity beside it", "diversity", varieties, show=text.metric_label))
-    where = sidebar.filters(tables, [name], metrics)
+            diversity = url_state.select("Diversity metric", "diversity", names, label_of=text.metric_label)
+    where = sidebar.choose_filters(tables, [name], list(filter(None, (against, diversity))))
 
-    view = build_view(tables, metrics, where)
-    quality = view.axes[0]
-    view.require(quality)
-    shown = [quality, view.axes[-1]] if varieties and view.having(view.axes[-1]) else [quality]
-    if against == NONE:
-        points = view.having(quality)
-        text.finding(summaries.best(points, quality))
-        text.caveats(caveats.of(view, points=points))
-        for axis in shown:
-            display.show(repeats_chart(view, points, axis), axis.metric.name)
-        text.notes(view.notes)
-        _more(view, points)
-        return
+    answer = quality(tables, name, against, diversity, where)
+    answers.summary(answer)
+    (charts.side_by_side if against else charts.stacked)(answer.charts)
+    text.notes(answer.notes)
+    answers.other_studies(tables, where, answer, default_quality)
 
-    found = tradeoff(view, view.axes[1], quality)
-    text.finding(summaries.best(found.points, quality))
-    text.caveats(caveats.of(view, points=view.having(quality)))
-    for axis, column in zip(shown, st.columns(len(shown), gap="medium"), strict=True):
-        with column:
-            beside = found if axis is quality else found.beside(axis)
-            chart = tradeoff_chart(beside, narrow=len(shown) > 1)
-            display.show(chart, axis.metric.name)
-    text.notes(found.notes)
-    _more(view, found.points)
-
-
-def _more(view: View, points: Points) -> None:
-    tables, quality = view.tables, view.axes[0]
-    panels.left_out(tables, view.where, points, of_quality)
-    if pairs := refill.pairing(tables, quality.metric.name, view.where):
-        st.subheader("Refill at equal calls", anchor=False)
-        text.finding(pairs.finding)
-        display.show(refill_chart(pairs), "refill")
-    if (texts := distribution.texts(view.having(quality), quality)).height:
-        st.subheader("What they wrote", anchor=False)
-        text.sentences(texts)
-    sidebar.file_notes(points)
+    for extra in experiments.quality_answers(tables, name, where):
+        st.subheader(extra.title, anchor=False)
+        answers.summary(extra, with_caveats=False)  # those above cover the same runs
+        charts.stacked(extra.charts)
+    if (texts := answer.generated_texts).height:
+        st.subheader("Generated text", anchor=False)
+        text.wrapped_table(texts)
+    answers.file_notes(answer)

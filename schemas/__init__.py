@@ -1,1 +1,1 @@
-"""The vocabulary that every other package shares."""
+"""The records, registries, units and errors that every other package shares."""

@@ -1,43 +1,101 @@
-"""Conditions and sample labels: their roles, their order and their spelling."""
+"""The registry of conditions and sample labels: each one's role and label, and how values are written and sorted."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
-WORKLOAD = (
-    "cohort",
-    "prompt_len",
-    "output_len",
-    "batch_size",
-    "concurrency",
-    "request_rate",
-    "depth",
-    "prompts",
-    "shared_len",
-    "pass",
-    "dataset",
+Role = Literal[
+    "workload",  # what was asked. Points compete only within a workload.
+    "system",  # what ran. It is in a point's name whenever it varies.
+    "setting",  # any other detail of what ran. This is the role of every unregistered key.
+    "replicate",  # which repeat it was
+    "location",  # where the trial is stored
+]
+
+
+@dataclass(frozen=True)
+class SuspectValue:
+    """A value of a sample label that makes the sample unreliable, and the caveat to show for it."""
+
+    value: str
+    kind: str
+    problem: str  # completes "3 of 12 requests …"
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Condition:
+    key: str
+    label: str
+    role: Role = "setting"
+    is_load: bool = False  # a load sweep raises it step by step
+    describes_traffic: bool = False  # a setting of the load generator, so compared sides should agree on it
+    slows: str | None = None  # the metric that shows the cost of changing it, where TTFT would not
+    grouped_by: str | None = None  # a sample label that groups its values. Distributions split by that instead.
+    separates_modes: bool = False  # as a sample label, it often explains a bimodal distribution
+    suspect: SuspectValue | None = None
+
+
+PHASE = "phase"  # a sample label. Its values, prefill and decode, never share a statistic.
+TEXT_LABELS = ("prompt_text", "generated_text")  # sample labels to read, never to filter or split by
+
+_REGISTRY = (
+    Condition("cohort", "Cohort", "workload"),
+    Condition("prompt_len", "Prompt length", "workload"),
+    Condition("output_len", "Output length", "workload"),
+    Condition("batch_size", "Batch size", "workload"),
+    Condition("concurrency", "Concurrency", "workload", is_load=True),
+    Condition("request_rate", "Request rate", "workload", is_load=True),
+    Condition("depth", "Context depth", "workload"),
+    Condition("prompts", "Distinct prompts", "workload"),
+    Condition("shared_len", "Shared prefix length", "workload"),
+    Condition("pass", "Pass", "workload", grouped_by="visit"),
+    Condition("dataset", "Dataset", "workload"),
+    Condition(PHASE, "Phase", "workload"),
+    Condition("model", "Model", "system"),
+    Condition("quant", "Quantization", "system"),
+    Condition("engine", "Engine", "system"),
+    Condition("device", "Device", "system"),
+    Condition("arm", "Arm", "system"),
+    Condition("dtype", "Precision"),
+    Condition("tokenizer", "Tokenizer"),
+    Condition("cache_slots", "Cache slots", slows="decode_throughput"),
+    Condition("kv_cache", "KV cache type", slows="e2e"),
+    Condition("num_prompts", "Number of requests", describes_traffic=True),
+    Condition("burstiness", "Burstiness", describes_traffic=True),
+    Condition("hourly_price", "Hourly price"),
+    Condition("turn", "Turn"),
+    Condition("visit", "Visit"),
+    Condition("reuse", "Cache reuse", separates_modes=True),
+    Condition(
+        "thermal",
+        "Thermal state",
+        separates_modes=True,
+        suspect=SuspectValue(
+            "warm", "warm device", "ran on a warm device, which may throttle", "Filter on thermal=nominal."
+        ),
+    ),
+    Condition("repetition", "Repetition", "replicate"),
+    Condition("round", "Round", "replicate"),
+    Condition("seed", "Seed", "replicate"),
+    Condition("run", "Run", "replicate"),
+    Condition("date", "Date", "replicate"),
+    Condition("study", "Study", "location"),
+    Condition("source", "File", "location"),
 )
-SYSTEM = ("model", "quant", "engine", "device", "arm")  # any unregistered key is a system condition too
-REPLICATE = ("repetition", "round", "seed", "run", "date")
-LOCATIONS = ("study", "source")  # chosen like conditions, but they never split by default
+CONDITIONS = {entry.key: entry for entry in _REGISTRY}
 
-PHASE = "phase"  # the label whose values, prefill and decode, never share a statistic
-MODE_LABELS = ("reuse", "thermal")  # labels known to divide requests into clouds
-TEXT_LABELS = ("prompt_text", "generated_text")  # a sample's words: to be read, never to filter or split by
-COARSER_LABEL = {"pass": "visit"}  # a label that groups a condition's values; distributions split by it instead
+WORKLOAD = tuple(entry.key for entry in _REGISTRY if entry.role == "workload" and entry.key != PHASE)
+SYSTEM = tuple(entry.key for entry in _REGISTRY if entry.role == "system")
+REPLICATE = tuple(entry.key for entry in _REGISTRY if entry.role == "replicate")
+LOCATIONS = tuple(entry.key for entry in _REGISTRY if entry.role == "location")
+LOADS = tuple(entry.key for entry in _REGISTRY if entry.is_load)
+
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
-SWITCH_VALUES = (
-    "true",
-    "false",
-    "none",
-    "on",
-    "off",
-    "yes",
-    "no",
-    "auto",
-    "unlimited",
-)  # they say nothing without a key
+SWITCH_VALUES = ("true", "false", "none", "on", "off", "yes", "no", "auto", "unlimited")  # unclear without their key
 
 _ORDER = {key: rank for rank, key in enumerate((*WORKLOAD, PHASE, *SYSTEM))}
 _SECRET = re.compile(
@@ -47,27 +105,24 @@ _SECRET = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
+def condition(key: str) -> Condition:
+    """The registry's entry. An unregistered key is a setting, labelled as the user's file wrote it."""
+    return CONDITIONS.get(key) or Condition(key, key)
+
+
 def is_workload(key: str) -> bool:
-    return key in WORKLOAD or key == PHASE
+    return condition(key).role == "workload"
+
+
+def is_system(key: str) -> bool:
+    """Whether the key says what ran: a system condition or any other setting."""
+    return condition(key).role in ("system", "setting")
 
 
 def splits_points(key: str) -> bool:
     """Whether different values of this condition make different points."""
-    return key not in REPLICATE and key not in LOCATIONS
-
-
-def is_system(key: str) -> bool:
-    return splits_points(key) and not is_workload(key)
-
-
-def phase_basis(phase: str, kind: str, basis: str | None = None) -> str:
-    """The basis of a figure that covers one phase of a trial's samples: `decode steps`."""
-    return f"{basis}, {phase} {kind}s" if basis else f"{phase} {kind}s"
-
-
-def phase_of(basis: str | None) -> str | None:
-    found = re.search(r"(?:^|, )(prefill|decode) \w+s$", basis or "")
-    return found[1] if found else None
+    return condition(key).role not in ("replicate", "location")
 
 
 @lru_cache(maxsize=1024)
@@ -75,13 +130,18 @@ def is_secret(key: str) -> bool:
     return bool(_SECRET.search(key))
 
 
+def phase_basis(phase: str, kind: str, basis: str | None = None) -> str:
+    """The basis of a measurement that covers one phase of its trial's samples: `decode steps`."""
+    return f"{basis}, {phase} {kind}s" if basis else f"{phase} {kind}s"
+
+
 def sort_keys(keys: Iterable[str]) -> list[str]:
-    """Workload conditions, the registered system ones, the rest alphabetically, then replicates and places."""
+    """Workload conditions, system conditions, other settings alphabetically, then replicates and locations."""
     return sorted(set(keys), key=lambda key: (not splits_points(key), _ORDER.get(key, len(_ORDER)), key.lower(), key))
 
 
 def format_value(value: str | float | bool) -> str:
-    """The one spelling of a value: `0.2`, `8`, `true`. Text stays as written, since `1.10` may be a version."""
+    """A condition's value as it is stored: `0.2`, `8`, `true`. Text stays as written, since `1.10` may be a version."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float) and value.is_integer():
@@ -90,6 +150,7 @@ def format_value(value: str | float | bool) -> str:
 
 
 def as_number(value: str) -> float | None:
+    """The finite number that the text holds, or None."""
     try:
         number = float(value)
     except ValueError:
@@ -104,9 +165,9 @@ def value_order(value: str) -> tuple[bool, float, str]:
 
 
 def describe(conditions: Mapping[str, str]) -> str:
-    """A short name such as `refill · K=12`: a word stands alone, a number or a switch needs its key."""
+    """A short name such as `int8 · batch_size=4`. A word stands alone, and a number or a switch gets its key."""
     parts = (
         f"{key}={value}" if NUMBER.fullmatch(value) or value.lower() in SWITCH_VALUES else value
         for key, value in conditions.items()
     )
-    return " · ".join(dict.fromkeys(parts))  # an arm may be named after its quantisation
+    return " · ".join(dict.fromkeys(parts))  # an arm may be named after its quantization

@@ -18,4 +18,8 @@ class ViewError(InferdeckError):
 
 
 class UsageError(InferdeckError):
-    """A limit, a tolerance or another choice is not well formed."""
+    """An argument is not well formed. The command line exits with 2."""
+
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(message)
+        self.option = option  # the argument at fault, by its Python name

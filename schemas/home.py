@@ -7,5 +7,6 @@ import platformdirs
 
 
 def home() -> Path:
-    chosen = os.environ.get("INFERDECK_HOME")
-    return Path(chosen or platformdirs.user_data_dir("inferdeck", appauthor=False)).expanduser()
+    """The data folder: $INFERDECK_HOME, or else the platform's usual one."""
+    folder = os.environ.get("INFERDECK_HOME")
+    return Path(folder or platformdirs.user_data_dir("inferdeck", appauthor=False)).expanduser()

@@ -1,9 +1,15 @@
 """The metric registry. Within a family, the order is the order of preference for a default view."""
 
-from dataclasses import dataclass
+import math
+import sys
+from collections.abc import Collection, Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 Better = Literal["lower", "higher"] | None
+Exactness = Literal["always", "if counted by torch", "never"]
+
+TIME_FAMILIES = ("first token", "latency")
 
 
 @dataclass(frozen=True)
@@ -14,114 +20,184 @@ class Metric:
     family: str
     better: Better
     definition: str
+    _: KW_ONLY
+    exact: Exactness = "never"  # whether another run gives the same value, so that one run is enough to judge it
+    lowest: float | None = None  # the lowest value that it can have, if that is not its family's
+    depends_on_workload: bool = True
+    depends_on_tokenizer: bool = False  # if so, values from two tokenizers cannot be compared
+    is_likelihood: bool = False  # it rewards repetitive text, so diversity is shown beside it
+    is_diversity: bool = False
+    sample_kind: str = "request"  # what its samples usually are, where nothing says
+    per_request: bool = False  # each request has its own value, so a limit on it defines goodput
+    counts_work: bool = False  # a study that records it trades quality for speed, not for memory
+    log_of: str | None = None  # the metric that it is the logarithm of. A tolerance applies to that one.
+    part_of: str | None = None  # the total that it is a part of
+    increment: str | None = None  # for a peak, the metric of what the measured work added to the baseline
 
     @property
-    def averaged(self) -> bool:
-        """Whether samples are summed up by their mean: the median of pass/fail grades or of losses says little."""
-        return self.family == "quality" or self.unit == "ratio"
+    def default_stat(self) -> str:
+        """The statistic that summarises its samples. The median of pass/fail grades or of losses says little."""
+        return "mean" if self.family == "quality" or self.unit == "ratio" else "median"
+
+    @property
+    def valid_range(self) -> tuple[float, float]:
+        """The lowest and the highest value that it can have. Tools write -1 for "not measured"."""
+        if self.unit == "ratio":
+            return 0, 1
+        is_unsigned = self.family in (*TIME_FAMILIES, "throughput", "memory")
+        lowest = (0 if is_unsigned else -math.inf) if self.lowest is None else self.lowest
+        return max(lowest, -sys.float_info.max), sys.float_info.max
 
 
 # fmt: off
-_FAMILIES: dict[str, list[tuple[str, str, str, Better, str]]] = {
-    "memory": [
-        ("vram_increment", "VRAM increment", "bytes", "lower", "Peak allocated GPU memory less the baseline."),
-        ("vram_peak_allocated", "Peak VRAM allocated", "bytes", "lower", "Most GPU memory held by tensors at once."),
-        ("vram_peak_reserved", "Peak VRAM reserved", "bytes", "lower", "Most GPU memory held by the allocator."),
-        ("vram_used", "VRAM used", "bytes", "lower", "Memory in use on the whole GPU, other processes included."),
-        ("tensor_increment", "Tensor increment", "bytes", "lower", "Peak tensor memory on a CPU less the baseline."),
-        ("tensor_peak", "Peak tensor memory", "bytes", "lower", "Most memory held by tensors on a CPU at once."),
-        ("ram_peak", "Peak RAM", "bytes", "lower", "Most host memory that the process held, loading included."),
-        ("ram_load_peak", "Peak RAM while loading", "bytes", "lower", "Most host memory held while the model loaded."),
-        ("ram_request_peak", "Peak RAM in a request", "bytes", "lower", "Most host memory held during one request."),
-        ("model_bytes", "Model size", "bytes", "lower", "Size of the weights."),
-        ("kv_cache_bytes", "KV cache", "bytes", "lower", "Size of the retained keys and values."),
-        ("planner_cache_bytes", "Planner cache", "bytes", "lower", "Size of the table of facts, in host memory."),
-        ("device_cache_bytes", "Device cache", "bytes", "lower", "Most KV bytes in the device tier of a prefix cache."),
-        ("host_cache_bytes", "Host cache", "bytes", "lower", "Most KV bytes seen in the host tier of a prefix cache."),
-        ("vram_baseline", "VRAM baseline", "bytes", "lower", "GPU memory allocated before the measured work."),
-        ("vram_capacity", "VRAM capacity", "bytes", None, "Total memory of the GPU."),
-    ],
-    "first token": [
-        ("ttft", "TTFT", "ms", "lower", "Time from the request to its first token."),
-        ("ttft_visible", "Visible TTFT", "ms", "lower", "Time to the first answer text, after any hidden reasoning."),
-        ("prefill_time", "Prefill time", "ms", "lower", "Time to process the prompt: a lower bound on TTFT."),
-    ],
-    "latency": [
-        ("e2e", "End-to-end time", "ms", "lower", "Time from the request, or batch, to its last token."),
-        ("tpot", "TPOT", "ms", "lower", "Time per output token: (e2e − TTFT) / (output tokens − 1)."),
-        ("itl", "ITL", "ms", "lower", "Gap between two streamed chunks."),
-        ("step_time", "Step time", "ms", "lower", "Time of one forward step."),
-        ("step_attention", "Attention time", "ms", "lower", "The part of a step spent in attention."),
-        ("step_engram", "Engram time", "ms", "lower", "The part of a step spent reading the hashed n-gram table."),
-        ("step_route", "Routing time", "ms", "lower", "The part of a step spent choosing experts."),
-        ("step_fetch", "Expert fetch time", "ms", "lower", "The part of a step spent loading experts."),
-        ("step_compute", "Expert compute time", "ms", "lower", "The part of a step spent running experts."),
-        ("load_time", "Load time", "ms", "lower", "Time to load the model."),
-        ("compile_time", "Compile time", "ms", "lower", "Time of the first call of a compiled step."),
-    ],
-    "throughput": [
-        ("output_throughput", "Output throughput", "tokens/s", "higher", "Output tokens a second, whole system."),
-        ("decode_throughput", "Decode throughput", "tokens/s", "higher", "Tokens a second after the first token."),
-        ("prefill_throughput", "Prefill throughput", "tokens/s", "higher", "Prompt tokens processed a second."),
-        ("total_throughput", "Total throughput", "tokens/s", "higher", "Input and output tokens a second."),
-        ("request_throughput", "Request throughput", "requests/s", "higher", "Requests completed a second."),
-        ("output_throughput_per_gpu", "Output per GPU", "tokens/s", "higher", "Output throughput over the GPUs."),
-        ("total_throughput_per_gpu", "Total per GPU", "tokens/s", "higher", "Total throughput over the GPUs."),
-        ("goodput", "Goodput", "requests/s", "higher", "Requests a second that met every latency limit."),
-    ],
-    "quality": [
-        ("nll", "NLL", "nats/token", "lower", "Mean negative log-likelihood of a token."),
-        ("perplexity", "Perplexity", "", "lower", "Token perplexity: exp(NLL)."),
-        ("word_perplexity", "Word perplexity", "", "lower", "Perplexity per word; not comparable with the token's."),
-        ("bits_per_byte", "Bits per byte", "bits/byte", "lower", "Negative log2-likelihood of a byte of text."),
-        ("kl_divergence", "KL divergence", "nats", "lower", "Divergence from a reference model's token distribution."),
-        ("accuracy", "Accuracy", "ratio", "higher", "Share of answers graded right."),
-        ("route_accuracy", "Route accuracy", "ratio", "higher", "Share of questions routed to the right slot."),
-        ("false_accept_rate", "False accepts", "ratio", "lower", "Share of absent names that were given a slot."),
-        ("distinct_2", "Distinct-2", "ratio", "higher", "Share of generated token pairs that are distinct."),
-        ("duplicate_rate", "Duplicate rate", "ratio", "lower", "Share of generated tokens equal to their neighbour."),
-    ],
-    "cost": [
-        ("token_cost", "Cost of a million tokens", "", "lower", "Hourly price over millions of output tokens an hour."),
-    ],
-    "counts": [
-        ("model_calls", "Model calls", "calls", "lower", "Forward passes needed for one output."),
-        ("cache_hit_rate", "Cache hit rate", "ratio", "higher", "Share of look-ups that the cache served."),
-        ("error_rate", "Error rate", "ratio", "lower", "Share of requests that failed."),
-        ("slo_attainment", "Within limits", "ratio", "higher", "Share of requests sent that met every latency limit."),
-        ("input_tokens", "Input tokens", "tokens", None, "Prompt tokens, cached ones included."),
-        ("output_tokens", "Output tokens", "tokens", None, "Tokens generated."),
-        ("prefilled_tokens", "Prefilled tokens", "tokens", None, "Prompt tokens processed, without cached ones."),
-        ("duration", "Duration", "ms", None, "Length of the whole run."),
-        ("cached_tokens", "Cached tokens", "tokens", None, "Prompt tokens served from a prefix cache."),
-    ],
-    "cache traffic": [
-        ("spill_bytes", "Bytes spilled", "bytes", None, "KV bytes copied from the device to the host."),
-        ("spill_time", "Spill time", "ms", "lower", "Time spent copying KV to the host."),
-        ("restore_bytes", "Bytes restored", "bytes", None, "KV bytes copied from the host to the device."),
-        ("restore_time", "Restore time", "ms", "lower", "Time spent copying KV to the device."),
-        ("evictions", "Evictions", "count", "lower", "Entries dropped from a cache."),
-        ("expert_hits", "Expert hits", "count", "higher", "Experts that a step found in the cache."),
-        ("expert_misses", "Expert misses", "count", "lower", "Experts that a step had to load."),
-        ("expert_bytes_read", "Expert bytes read", "bytes", "lower", "Bytes of experts that a step read from disk."),
-        ("experts_resident", "Experts resident", "count", None, "Experts in the cache after a step."),
-        ("optimal_hit_rate", "Optimal hit rate", "ratio", "higher", "Hit rate of a policy that knows the future."),
-        ("experts_predicted", "Experts predicted", "ratio", None, "Share of picks foretold a layer earlier."),
-    ],
-}
+_REGISTRY = (
+    # Memory
+    Metric("vram_increment", "VRAM increment", "bytes", "memory", "lower",
+           "Peak allocated GPU memory less the baseline.", exact="if counted by torch", lowest=-math.inf),
+    Metric("vram_peak_allocated", "Peak VRAM allocated", "bytes", "memory", "lower",
+           "Most GPU memory held by tensors at once.", exact="always", increment="vram_increment"),
+    Metric("vram_peak_reserved", "Peak VRAM reserved", "bytes", "memory", "lower",
+           "Most GPU memory held by the allocator.", exact="always"),
+    Metric("vram_used", "VRAM used", "bytes", "memory", "lower",
+           "Memory in use on the whole GPU, other processes included."),
+    Metric("tensor_increment", "Tensor increment", "bytes", "memory", "lower",
+           "Peak tensor memory on a CPU less the baseline.", exact="always", lowest=-math.inf),
+    Metric("tensor_peak", "Peak tensor memory", "bytes", "memory", "lower",
+           "Most memory held by tensors on a CPU at once.", exact="always", increment="tensor_increment"),
+    Metric("ram_peak", "Peak RAM", "bytes", "memory", "lower",
+           "Most host memory that the process held, loading included."),
+    Metric("ram_load_peak", "Peak RAM while loading", "bytes", "memory", "lower",
+           "Most host memory held while the model loaded."),
+    Metric("ram_request_peak", "Peak RAM in a request", "bytes", "memory", "lower",
+           "Most host memory held during one request."),
+    Metric("model_bytes", "Model size", "bytes", "memory", "lower",
+           "Size of the weights.", exact="always", depends_on_workload=False),
+    Metric("kv_cache_bytes", "KV cache", "bytes", "memory", "lower",
+           "Size of the retained keys and values.", exact="always"),
+    Metric("planner_cache_bytes", "Planner cache", "bytes", "memory", "lower",
+           "Size of the table of facts, in host memory.", exact="always"),
+    Metric("device_cache_bytes", "Device cache", "bytes", "memory", "lower",
+           "Most KV bytes in the device tier of a prefix cache."),
+    Metric("host_cache_bytes", "Host cache", "bytes", "memory", "lower",
+           "Most KV bytes seen in the host tier of a prefix cache."),
+    Metric("vram_baseline", "VRAM baseline", "bytes", "memory", "lower",
+           "GPU memory allocated before the measured work.", exact="if counted by torch"),
+    Metric("vram_capacity", "VRAM capacity", "bytes", "memory", None, "Total memory of the GPU."),
+    # First token
+    Metric("ttft", "TTFT", "ms", "first token", "lower",
+           "Time from the request to its first token.", per_request=True),
+    Metric("ttft_visible", "Visible TTFT", "ms", "first token", "lower",
+           "Time to the first answer text, after any hidden reasoning.", per_request=True),
+    Metric("prefill_time", "Prefill time", "ms", "first token", "lower",
+           "Time to process the prompt: a lower bound on TTFT."),
+    # Latency
+    Metric("e2e", "End-to-end time", "ms", "latency", "lower",
+           "Time from the request, or batch, to its last token.", per_request=True),
+    Metric("tpot", "TPOT", "ms", "latency", "lower",
+           "Time per output token: (e2e − TTFT) / (output tokens − 1).", per_request=True),
+    Metric("itl", "ITL", "ms", "latency", "lower", "Gap between two streamed chunks.", sample_kind="chunk"),
+    Metric("step_time", "Step time", "ms", "latency", "lower", "Time of one forward step.", sample_kind="step"),
+    Metric("step_attention", "Attention time", "ms", "latency", "lower",
+           "The part of a step spent in attention.", sample_kind="step", part_of="step_time"),
+    Metric("step_engram", "Engram time", "ms", "latency", "lower",
+           "The part of a step spent reading the hashed n-gram table.", sample_kind="step", part_of="step_time"),
+    Metric("step_route", "Routing time", "ms", "latency", "lower",
+           "The part of a step spent choosing experts.", sample_kind="step", part_of="step_time"),
+    Metric("step_fetch", "Expert fetch time", "ms", "latency", "lower",
+           "The part of a step spent loading experts.", sample_kind="step", part_of="step_time"),
+    Metric("step_compute", "Expert compute time", "ms", "latency", "lower",
+           "The part of a step spent running experts.", sample_kind="step", part_of="step_time"),
+    Metric("load_time", "Load time", "ms", "latency", "lower", "Time to load the model."),
+    Metric("compile_time", "Compile time", "ms", "latency", "lower", "Time of the first call of a compiled step."),
+    # Throughput
+    Metric("output_throughput", "Output throughput", "tokens/s", "throughput", "higher",
+           "Output tokens a second, whole system."),
+    Metric("decode_throughput", "Decode throughput", "tokens/s", "throughput", "higher",
+           "Tokens a second after the first token."),
+    Metric("prefill_throughput", "Prefill throughput", "tokens/s", "throughput", "higher",
+           "Prompt tokens processed a second."),
+    Metric("total_throughput", "Total throughput", "tokens/s", "throughput", "higher",
+           "Input and output tokens a second."),
+    Metric("request_throughput", "Request throughput", "requests/s", "throughput", "higher",
+           "Requests completed a second."),
+    Metric("output_throughput_per_gpu", "Output per GPU", "tokens/s", "throughput", "higher",
+           "Output throughput over the GPUs."),
+    Metric("total_throughput_per_gpu", "Total per GPU", "tokens/s", "throughput", "higher",
+           "Total throughput over the GPUs."),
+    Metric("goodput", "Goodput", "requests/s", "throughput", "higher",
+           "Requests a second that met every latency limit."),
+    # Quality
+    Metric("nll", "NLL", "nats/token", "quality", "lower",
+           "Mean negative log-likelihood of a token.",
+           exact="always", is_likelihood=True, depends_on_tokenizer=True, log_of="perplexity"),
+    Metric("perplexity", "Perplexity", "", "quality", "lower",
+           "Token perplexity: exp(NLL).", lowest=1, exact="always", is_likelihood=True, depends_on_tokenizer=True),
+    Metric("word_perplexity", "Word perplexity", "", "quality", "lower",
+           "Perplexity per word; not comparable with the token's.", lowest=1, exact="always", is_likelihood=True),
+    Metric("bits_per_byte", "Bits per byte", "bits/byte", "quality", "lower",
+           "Negative log2-likelihood of a byte of text.", exact="always", is_likelihood=True),
+    Metric("kl_divergence", "KL divergence", "nats", "quality", "lower",
+           "Divergence from a reference model's token distribution.",
+           exact="always", is_likelihood=True, depends_on_tokenizer=True),
+    Metric("accuracy", "Accuracy", "ratio", "quality", "higher", "Share of answers graded right."),
+    Metric("route_accuracy", "Route accuracy", "ratio", "quality", "higher",
+           "Share of questions routed to the right slot."),
+    Metric("false_accept_rate", "False accepts", "ratio", "quality", "lower",
+           "Share of absent names that were given a slot."),
+    Metric("distinct_2", "Distinct-2", "ratio", "quality", "higher",
+           "Share of generated token pairs that are distinct.", is_diversity=True),
+    Metric("duplicate_rate", "Duplicate rate", "ratio", "quality", "lower",
+           "Share of generated tokens equal to their neighbour.", is_diversity=True),
+    # Cost
+    Metric("token_cost", "Cost of a million tokens", "", "cost", "lower",
+           "Hourly price over millions of output tokens an hour."),
+    # Counts
+    Metric("model_calls", "Model calls", "calls", "counts", "lower",
+           "Forward passes needed for one output.", counts_work=True),
+    Metric("cache_hit_rate", "Cache hit rate", "ratio", "counts", "higher", "Share of look-ups that the cache served."),
+    Metric("error_rate", "Error rate", "ratio", "counts", "lower", "Share of requests that failed."),
+    Metric("slo_attainment", "Within limits", "ratio", "counts", "higher",
+           "Share of requests sent that met every latency limit."),
+    Metric("input_tokens", "Input tokens", "tokens", "counts", None, "Prompt tokens, cached ones included."),
+    Metric("output_tokens", "Output tokens", "tokens", "counts", None, "Tokens generated."),
+    Metric("prefilled_tokens", "Prefilled tokens", "tokens", "counts", None,
+           "Prompt tokens processed, without cached ones."),
+    Metric("duration", "Duration", "ms", "counts", None, "Length of the whole run."),
+    Metric("cached_tokens", "Cached tokens", "tokens", "counts", None, "Prompt tokens served from a prefix cache."),
+    # Cache traffic
+    Metric("spill_bytes", "Bytes spilled", "bytes", "cache traffic", None,
+           "KV bytes copied from the device to the host."),
+    Metric("spill_time", "Spill time", "ms", "cache traffic", "lower", "Time spent copying KV to the host."),
+    Metric("restore_bytes", "Bytes restored", "bytes", "cache traffic", None,
+           "KV bytes copied from the host to the device."),
+    Metric("restore_time", "Restore time", "ms", "cache traffic", "lower", "Time spent copying KV to the device."),
+    Metric("evictions", "Evictions", "count", "cache traffic", "lower", "Entries dropped from a cache."),
+    Metric("expert_hits", "Expert hits", "count", "cache traffic", "higher", "Experts that a step found in the cache."),
+    Metric("expert_misses", "Expert misses", "count", "cache traffic", "lower", "Experts that a step had to load."),
+    Metric("expert_bytes_read", "Expert bytes read", "bytes", "cache traffic", "lower",
+           "Bytes of experts that a step read from disk."),
+    Metric("experts_resident", "Experts resident", "count", "cache traffic", None,
+           "Experts in the cache after a step."),
+    Metric("optimal_hit_rate", "Optimal hit rate", "ratio", "cache traffic", "higher",
+           "Hit rate of a policy that knows the future."),
+    Metric("experts_predicted", "Experts predicted", "ratio", "cache traffic", None,
+           "Share of picks foretold a layer earlier."),
+)
 # fmt: on
-
-METRICS = {
-    name: Metric(name, label, unit, family, better, definition)
-    for family, rows in _FAMILIES.items()
-    for name, label, unit, better, definition in rows
-}
-TIME_FAMILIES = ("first token", "latency")
-WORKLOAD_FREE = ("model_bytes",)  # the same whatever the model is asked
-DIVERSITY = ("distinct_2", "duplicate_rate")
-STEP_PARTS = ("step_attention", "step_engram", "step_route", "step_fetch", "step_compute")
+METRICS = {entry.name: entry for entry in _REGISTRY}
+_ORDER = {name: rank for rank, name in enumerate(METRICS)}
 
 
 def metric(name: str, unit: str = "") -> Metric:
-    """The registry's entry. A number without one keeps its own name and unit, and has no direction."""
+    """The registry's entry. An unregistered metric keeps its own name and unit, and has no direction."""
     return METRICS.get(name) or Metric(name, name, unit, "other", None, "Not in the registry; kept as it was named.")
+
+
+def sort_metrics(names: Iterable[str]) -> list[str]:
+    """In the registry's order, then the unregistered ones alphabetically."""
+    return sorted(names, key=lambda name: (_ORDER.get(name, len(_ORDER)), name))
+
+
+def in_families(names: Collection[str], *families: str) -> list[str]:
+    """Those of the metrics that are in these families, family by family."""
+    return [name for family in families for name in sort_metrics(names) if metric(name).family == family]

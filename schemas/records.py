@@ -1,4 +1,4 @@
-"""What a reader makes of a file."""
+"""The records that a reader makes of a file: trials with their measurements and samples."""
 
 import json
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class Series:
     pointers: dict[str, str] = field(default_factory=dict)  # for each metric, with * for the sample's position
     lines: list[int] | None = None  # for each sample, if the file is a log
     raw_units: dict[str, str] = field(default_factory=dict)  # for each metric, as the file wrote it
-    length: int | None = None  # how many samples there are, if some of the gaps are other trials' places
+    length: int | None = None  # the number of samples, if some of the lists' gaps are rows of other trials
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Layout:
     """The fields of a file in an unknown format, and how each is read."""
 
     shape: str  # a hash of the field names, under which a mapping is remembered
-    uses: list[FieldMapping]
+    fields: list[FieldMapping]
     mapping: dict[str, str]  # the fields that the user mapped, with their targets as `--map` takes them
 
 
@@ -88,7 +88,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Options:
-    """What the user said about a file. It is stored with the bytes, and applies whenever they are read."""
+    """The user's overrides for a file. They are stored with its bytes, and apply whenever it is read."""
 
     conditions: dict[str, str] = field(default_factory=dict)  # for every trial; an empty value removes one
     pattern: str = ""
@@ -97,14 +97,14 @@ class Options:
     edits: list[Edit] = field(default_factory=list)
 
     def as_json(self) -> str:
-        stated = {key: value for key, value in vars(self).items() if value and key != "conditions"}
-        return json.dumps({"set": self.conditions, **stated}, sort_keys=True, default=vars)
+        others = {key: value for key, value in vars(self).items() if value and key != "conditions"}
+        return json.dumps({"set": self.conditions, **others}, sort_keys=True, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> "Options":
-        stated = json.loads(text)
-        edits = [Edit(**edit) for edit in stated.pop("edits", [])]
-        return cls(stated.pop("set"), edits=edits, **stated)
+        fields = json.loads(text)
+        edits = [Edit(**edit) for edit in fields.pop("edits", [])]
+        return cls(fields.pop("set"), edits=edits, **fields)
 
 
 @dataclass(frozen=True)
@@ -117,4 +117,4 @@ class Source:
     reading: Reading
     options: Options = field(default_factory=Options)  # already applied to the reading
     example: bool = False
-    was: str | None = None  # if it is being read again: the options that the store had for it then
+    stored_options: str | None = None  # when reading it again: its options in the store, to detect a concurrent edit

@@ -19,8 +19,8 @@ _SPELLINGS = {
 def canonical(word: str) -> str | None:
     """Our name for a statistic that a tool calls `avg`, `P50`, `p05`, `p99.90` or `p999`; None if it is none."""
     word = word.lower()
-    if found := re.fullmatch(r"p(?:(100|\d{1,2}(?:\.\d+)?)|(99|00)_?(\d{1,2}))", word):
-        percent = float(found[1] or f"{found[2]}.{found[3]}")
+    if match := re.fullmatch(r"p(?:(100|\d{1,2}(?:\.\d+)?)|(99|00)_?(\d{1,2}))", word):
+        percent = float(match[1] or f"{match[2]}.{match[3]}")
         return "median" if percent == 50 else f"p{percent:g}"
     return _SPELLINGS.get(word)
 
@@ -31,5 +31,5 @@ def is_stat(name: str) -> bool:
 
 def percentile_level(stat: str) -> float | None:
     """A percentile's level, from 0 to 1; None for any other statistic."""
-    found = _PERCENTILE.fullmatch({"min": "p0", "median": "p50", "max": "p100"}.get(stat, stat))
-    return float(found[1]) / 100 if found else None
+    match = _PERCENTILE.fullmatch({"min": "p0", "median": "p50", "max": "p100"}.get(stat, stat))
+    return float(match[1]) / 100 if match else None

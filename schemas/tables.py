@@ -1,4 +1,4 @@
-"""The frames that the store hands to analysis."""
+"""The frames that the store hands to analysis, and expressions for their condition and label columns."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -10,13 +10,14 @@ import polars as pl
 from .conditions import TEXT_LABELS, sort_keys
 from .records import FAILURES
 
-# Prefixes of columns, so that no name of a user's can be taken for one of ours.
+# Column prefixes, so that a user's key can never collide with one of our column names.
 CONDITION, LABEL = "condition:", "label:"
 STUDY, SOURCE = CONDITION + "study", CONDITION + "source"
+# A sample's place in its file: its line, or its series' pointer with the sample's position in place of the *.
 POINTER = pl.coalesce(
     pl.format("line {}", "line"),
     pl.col("pointer").cast(pl.String).str.split("*").list.join(pl.col("position").cast(pl.String)),
-).alias("pointer")  # a sample's own place, from its series' pattern
+).alias("pointer")
 NO_SAMPLES = pl.DataFrame(
     schema={
         "trial": pl.Int64,
@@ -32,24 +33,30 @@ NO_SAMPLES = pl.DataFrame(
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """Everything measured in some studies. A metric's numbers are fetched when they are first asked for."""
+    """Everything measured in some studies. A metric's values are fetched when they are first asked for."""
 
-    trials: pl.DataFrame  # trial, credit, status, and a column for each condition, study and source among them
-    trials_by_metric: Mapping[str, pl.Series]  # for each metric, the trials that measured it
+    trials: pl.DataFrame  # trial, credit, status, and a column for each condition, including study and source
+    trials_by_metric: Mapping[str, pl.Series]
     sampled: Collection[str]  # the metrics that have samples
-    measurements: Callable[[str], pl.DataFrame]  # trial, and the fields of a Measurement
+    measurements: Callable[[str], pl.DataFrame]  # trial, the fields of a Measurement, and the phase that it covers
     samples: Callable[[str], pl.DataFrame]  # the columns of NO_SAMPLES, and one for each label
     labels: Callable[[], dict[str, list[str]]]  # for each label, its values
+
+    @property
+    def metrics(self) -> Collection[str]:
+        return self.trials_by_metric.keys()
 
     @cached_property
     def condition_values(self) -> dict[str, list[str]]:
         """For each condition, its values in order."""
-        columns = {key: self.trials[CONDITION + key] for key in condition_keys(self.trials)}
-        return {key: found for key, one in columns.items() if (found := one.drop_nulls().unique().sort().to_list())}
+        return {key: distinct(self.trials[CONDITION + key]) for key in condition_keys(self.trials)}
 
     @cached_property
     def failed(self) -> pl.DataFrame:
         return self.trials.filter(pl.col("status").is_in(FAILURES))
+
+    def varies(self, key: str) -> bool:
+        return len(self.condition_values.get(key, ())) > 1
 
     def choices(self, key: str) -> list[str]:
         """The values of a condition or a label."""
@@ -57,35 +64,43 @@ class Tables:
 
     def has_metric(self, *names: str) -> pl.Expr:
         """Whether a row's trial measured any of these metrics."""
-        found = [self.trials_by_metric[name] for name in names if name in self.trials_by_metric]
-        return is_in(pl.concat(found)) if found else pl.repeat(False, pl.len())
+        trials = [self.trials_by_metric[name] for name in names if name in self.metrics]
+        return is_in(pl.concat(trials)) if trials else pl.repeat(False, pl.len())
 
-    def only(self, wanted: pl.Expr) -> "Tables":
-        trials = self.trials.filter(wanted)
-        mine = is_in(trials["trial"])
+    def filter(self, predicate: pl.Expr) -> "Tables":
+        """The tables of the trials that match."""
+        trials = self.trials.filter(predicate)
+        is_kept = is_in(trials["trial"])
         trials_by_metric = {
-            name: found.filter(found.is_in(trials["trial"].implode())) for name, found in self.trials_by_metric.items()
+            name: ids.filter(ids.is_in(trials["trial"].implode())) for name, ids in self.trials_by_metric.items()
         }
         return replace(
             self,
             trials=trials,
-            trials_by_metric={name: found for name, found in trials_by_metric.items() if len(found)},
-            measurements=cache(lambda name: self.measurements(name).filter(mine)),
-            samples=cache(lambda name: self.samples(name).filter(mine)),
+            trials_by_metric={name: ids for name, ids in trials_by_metric.items() if len(ids)},
+            measurements=cache(lambda name: self.measurements(name).filter(is_kept)),
+            samples=cache(lambda name: self.samples(name).filter(is_kept)),
         )
 
-    def stating(self, name: str, measurements: pl.DataFrame) -> "Tables":
-        """With these measurements of a metric in the place of its own."""
-        others = {other: found for other, found in self.trials_by_metric.items() if other != name}
+    def with_measurements(self, name: str, measurements: pl.DataFrame) -> "Tables":
+        """The tables with one metric's measurements replaced."""
+        trials_by_metric = {other: ids for other, ids in self.trials_by_metric.items() if other != name}
+        if measurements.height:
+            trials_by_metric[name] = measurements["trial"].unique()
         return replace(
             self,
-            trials_by_metric=others | ({name: measurements["trial"].unique()} if measurements.height else {}),
-            measurements=lambda one: measurements if one == name else self.measurements(one),
+            trials_by_metric=trials_by_metric,
+            measurements=lambda requested: measurements if requested == name else self.measurements(requested),
         )
 
 
 def is_in(values: pl.Series, column: str = "trial") -> pl.Expr:
     return pl.col(column).is_in(values.implode())
+
+
+def distinct(column: pl.Series) -> list[Any]:
+    """The column's values, each once and in order, without nulls."""
+    return column.drop_nulls().unique().sort().to_list()
 
 
 def condition_keys(frame: pl.DataFrame, prefix: str = CONDITION) -> list[str]:
@@ -100,18 +115,18 @@ def label_keys(samples: pl.DataFrame) -> list[str]:
 
 
 def condition_column(frame: pl.DataFrame, key: str, prefix: str = CONDITION) -> pl.Expr:
-    """A condition's column as text. Where the frame has none, no row states it."""
-    nothing = pl.repeat(None, pl.len(), dtype=pl.String)  # Polars cannot filter a long frame on literals alone
-    return pl.col(prefix + key).cast(pl.String) if prefix + key in frame else nothing
+    """A condition's column as text, or all nulls if the frame has no such column."""
+    nulls = pl.repeat(None, pl.len(), dtype=pl.String)  # Polars cannot filter a long frame on literals alone
+    return pl.col(prefix + key).cast(pl.String) if prefix + key in frame else nulls
 
 
 def conditions_of(row: Mapping[str, Any], prefix: str = CONDITION) -> dict[str, str]:
     return {name[len(prefix) :]: value for name, value in row.items() if value is not None and name.startswith(prefix)}
 
 
-def avoid_title_clashes(theirs: Mapping[str, pl.Expr], ours: Collection[str]) -> dict[str, pl.Expr]:
-    """A user's columns, renamed where a title of ours is the same."""
-    return {f"{key} (condition)" if key in ours else key: column for key, column in theirs.items()}
+def avoid_title_clashes(conditions: Mapping[str, pl.Expr], reserved: Collection[str]) -> dict[str, pl.Expr]:
+    """Rename each condition column that has the same title as one of the table's own columns."""
+    return {f"{key} (condition)" if key in reserved else key: column for key, column in conditions.items()}
 
 
 def ordered_enum(values: pl.Series) -> pl.Series:
@@ -128,16 +143,16 @@ def ordered_enum(values: pl.Series) -> pl.Series:
 
 
 def concat_frames(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """The frames end to end. A condition whose values differ between them is ranked anew."""
+    """Concatenate frames, rebuilding each Enum column whose categories differ between them."""
     frames = list(frames)
-    kinds: dict[str, Any] = {}
+    dtypes: dict[str, Any] = {}
     mixed = {
         column.name
         for frame in frames
         for column in frame
-        if kinds.setdefault(column.name, column.dtype) != column.dtype
+        if dtypes.setdefault(column.name, column.dtype) != column.dtype
     }
-    whole = pl.concat(
+    combined = pl.concat(
         [frame.cast({name: pl.String for name in mixed if name in frame}) for frame in frames], how="diagonal"
     )
-    return whole.with_columns(ordered_enum(whole[name]) for name in mixed)
+    return combined.with_columns(ordered_enum(combined[name]) for name in mixed)

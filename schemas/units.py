@@ -1,6 +1,7 @@
 """Conversion into the registry's units, and out of them for people to read."""
 
 import math
+import re
 from collections.abc import Iterable
 
 # unit -> (the registry's unit, how many of those it holds)
@@ -44,6 +45,9 @@ _SPELLINGS = {
     }.items()
     for written in (unit.lower(), *others.split())
 }
+_QUANTITY = re.compile(
+    r"(?P<number>[-+]?(?:\d{1,3}(?:,\d{3})+(?:\.\d*)?|\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(?P<unit>[^\d\s,.].*)?"
+)
 
 
 def canonical(text: str) -> str | None:
@@ -64,6 +68,7 @@ def factor(unit: str, target: str) -> float | None:
 
 
 def convertible_to(target: str) -> list[str]:
+    """The units that can be converted to one of the registry's, starting with itself."""
     return [target, *(unit for unit in _UNITS if base_unit(unit) == target)]
 
 
@@ -84,5 +89,29 @@ def format_number(value: float) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+def format_cell(value: object) -> str:
+    """A table's cell, for reading."""
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    if isinstance(value, float):
+        return format_number(value)
+    return "" if value is None else str(value)
+
+
 def plural(count: int, noun: str) -> str:
+    """`1 trial`, `1,200 trials`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def parse_quantity(text: str) -> tuple[float, str] | None:
+    """The number and the unit, as written, of a typed quantity such as `8GiB`, `2,200 MiB` or `0.3`."""
+    match = _QUANTITY.fullmatch(text.strip())
+    if not match or not math.isfinite(number := float(match["number"].replace(",", ""))):
+        return None
+    return number, match["unit"] or ""
+
+
+def match_unit(text: str, target: str) -> str | None:
+    """Our spelling of a typed unit, if it converts to the registry's `target`. No unit at all means `target`."""
+    units = {unit.lower(): unit for unit in convertible_to(target)}
+    return units.get((canonical(text) or text or target).lower())

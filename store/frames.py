@@ -1,119 +1,135 @@
-"""A study as the frames that analysis takes. A large one is fetched a metric at a time, as charts ask."""
+"""Loading studies as the frames that analysis takes. A large study is fetched a metric at a time, as charts ask."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from typing import Any, TypeVar
 
 import polars as pl
 
-from ..schemas.conditions import TEXT_LABELS, value_order
+from ..schemas.conditions import PHASE, TEXT_LABELS, phase_basis, value_order
 from ..schemas.errors import StoreError
 from ..schemas.tables import CONDITION, LABEL, SOURCE, STUDY, Tables, ordered_enum
-from .database import Connection, frame, reading
+from .database import Connection, Database, fetch_frame
 
-SMALL = 2000, 100_000  # trials and samples: up to both, one visit to the store fetches everything
+SMALL_TRIALS, SMALL_SAMPLES = 2000, 100_000  # up to both, everything is fetched at once
 
-_MINE = "trial IN (SELECT trial FROM mine)"
-_CHOSEN = f"{_MINE} AND ($metric IS NULL OR metric = $metric)"
+_IS_LOADED = "trial IN (SELECT trial FROM loaded_trials)"
+_IS_WANTED = f"{_IS_LOADED} AND ($metric IS NULL OR metric = $metric)"
 
-Visit = Callable[[], AbstractContextManager[Connection]]
+Fetched = TypeVar("Fetched")
 
 
-def tables(db: Connection, names: Sequence[str], *, whole: bool = False) -> Tables:
-    """With `whole`, nothing is left to fetch later, so the store need not last."""
-    trials = _trials(db, names)
-    mine = trials.select("trial")
-    db.register("mine", mine)
-    lists = frame(
+def load(db: Connection, studies: Sequence[str], database: Database | None = None) -> Tables:
+    """The tables of some studies. Given the `database` to connect to again, a large study's values are left there."""
+    trials = _trials(db, studies)
+    trial_ids = trials.select("trial")
+    db.register("loaded_trials", trial_ids)
+    metrics = fetch_frame(
         db,
         f"""SELECT metric, list(trial) AS trials, bool_or(sampled) AS sampled FROM (
-                SELECT metric, trial, false AS sampled FROM core.measurements WHERE {_MINE}
-                UNION ALL SELECT metric, trial, true FROM core.series WHERE {_MINE}
+                SELECT metric, trial, false AS sampled FROM core.measurements WHERE {_IS_LOADED}
+                UNION ALL SELECT metric, trial, true FROM core.series WHERE {_IS_LOADED}
             ) GROUP BY metric ORDER BY metric""",
     )
-    trials_by_metric = {name: found.unique() for name, found in zip(lists["metric"], lists["trials"], strict=True)}
-    sampled = set(lists.filter("sampled")["metric"])
-    count = f"SELECT count(*) FROM core.samples WHERE {_MINE}"
-    if whole or (trials.height <= SMALL[0] and db.execute(count).fetchall()[0][0] <= SMALL[1]):
-
-        def here() -> AbstractContextManager[Connection]:
-            return nullcontext(db)
-
-        measurements, samples, labels = _measurements(here, None), _samples(here, None), _labels(here)
-        return Tables(trials, trials_by_metric, sampled, _of(measurements), _of(samples), lambda: labels)
-    later: Visit = partial(_again, mine)
-    fetchers = cache(partial(_measurements, later)), cache(partial(_samples, later)), cache(partial(_labels, later))
-    return Tables(trials, trials_by_metric, sampled, *fetchers)
+    trials_by_metric = {name: ids.unique() for name, ids in zip(metrics["metric"], metrics["trials"], strict=True)}
+    sampled = set(metrics.filter("sampled")["metric"])
+    if database and (trials.height > SMALL_TRIALS or _count(db, "samples") > SMALL_SAMPLES):
+        later = partial(_fetch_later, database, trial_ids)
+        fetchers: list[Any] = [cache(partial(later, fetch)) for fetch in (_measurements, _samples, _labels)]
+        return Tables(trials, trials_by_metric, sampled, *fetchers)
+    labels = _labels(db)
+    measurements, samples = _by_metric(_measurements(db, None)), _by_metric(_samples(db, None))
+    return Tables(trials, trials_by_metric, sampled, measurements, samples, lambda: labels)
 
 
-@contextmanager
-def _again(mine: pl.DataFrame) -> Iterator[Connection]:
-    """A trial never changes and its number is never reused, so if all are still there, the parts fit together."""
-    with reading() as db:
-        db.register("mine", mine)
-        if db.execute(f"SELECT count(*) FROM core.trials WHERE {_MINE}").fetchall()[0][0] != mine.height:
+def _fetch_later(database: Database, trial_ids: pl.DataFrame, fetch: Callable[..., Fetched], *metric: str) -> Fetched:
+    """A trial never changes and its number is never reused. So if all are still stored, the parts fit together."""
+    with database.reading() as db:
+        db.register("loaded_trials", trial_ids)
+        if _count(db, "trials") != trial_ids.height:
             raise StoreError("Someone changed the study while it was being read. Try again.")
-        yield db
+        return fetch(db, *metric)
 
 
-def _of(rows: pl.DataFrame) -> Callable[[str], pl.DataFrame]:
+def _count(db: Connection, table: str) -> int:
+    return int(db.execute(f"SELECT count(*) FROM core.{table} WHERE {_IS_LOADED}").fetchall()[0][0])
+
+
+def _by_metric(rows: pl.DataFrame) -> Callable[[str], pl.DataFrame]:
     return cache(lambda name: rows.filter(pl.col("metric") == name))
 
 
-def _trials(db: Connection, names: Sequence[str]) -> pl.DataFrame:
+def _trials(db: Connection, studies: Sequence[str]) -> pl.DataFrame:
     sql = f"""
         SELECT trial, credit, status, study AS "{STUDY}", name AS "{SOURCE}", conditions
         FROM core.trials JOIN core.sources USING (source) WHERE study IN (SELECT unnest($studies::VARCHAR[]))
         ORDER BY trial
     """
-    trials = _spread(frame(db, sql, studies=list(names)), "conditions", CONDITION)
+    trials = _map_to_columns(fetch_frame(db, sql, studies=list(studies)), "conditions", CONDITION)
     return trials.with_columns(ordered_enum(trials[STUDY]), ordered_enum(trials[SOURCE]))
 
 
-def _measurements(visit: Visit, metric: str | None) -> pl.DataFrame:
-    with visit() as db:
-        return frame(db, f"FROM core.measurements WHERE {_CHOSEN} ORDER BY trial", metric=metric)
+def _measurements(db: Connection, metric: str | None) -> pl.DataFrame:
+    measurements = fetch_frame(db, f"FROM core.measurements WHERE {_IS_WANTED} ORDER BY trial", metric=metric)
+    phases = _phases(db, measurements.drop_nulls("basis").select("trial"))
+    return measurements.join(phases, on=["trial", "basis"], how="left", maintain_order="left")
 
 
-def _samples(visit: Visit, metric: str | None) -> pl.DataFrame:
-    """Each of a million rows holds only numbers: its texts are codes, gathered from its series."""
-    keys = ["trial", "series", *(["metric"] if metric is None else [])]
-    with visit() as db:
-        series = frame(db, f"FROM core.series WHERE {_CHOSEN}", metric=metric)
-        labelled = f"SELECT 1 FROM core.samples WHERE {_CHOSEN} AND cardinality(labels) > 0 LIMIT 1"
-        more = ["labels"] * bool(db.execute(labelled, {"metric": metric}).fetchall())
-        columns = ", ".join([*keys, "position", "value", "line", *more])
-        samples = frame(db, f"SELECT {columns} FROM core.samples WHERE {_CHOSEN}", metric=metric).rechunk()
-    # Rows come in stretches that are in order. Sorting those is far quicker than sorting the rows.
-    leap = pl.col("position").diff() != 1
-    starts = samples.select(pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift()), leap)).to_series()
-    heads = samples.select(*keys, "position").with_row_index("start").filter(starts)
-    heads = heads.with_columns(end=pl.col("start").shift(-1, fill_value=samples.height)).sort(*keys, "position")
-    stretch = pl.int_range(pl.len(), dtype=pl.UInt32).repeat_by(pl.col("end") - pl.col("start")).explode().drop_nulls()
-    if not heads["start"].is_sorted():
-        samples = samples[heads.select(pl.int_ranges("start", "end", dtype=pl.UInt32).explode()).to_series()]
-    series = heads.select(keys).join(series, on=keys, maintain_order="left").drop(keys)
+def _phases(db: Connection, trials: pl.DataFrame) -> pl.DataFrame:
+    """For each phase that a trial's samples are labelled with, the bases of the measurements that cover that phase.
+
+    A phase always comes from a label. A basis that only sounds like one, such as `decode kernels`, gives none.
+    """
+    rows = set()
+    if trials.height:
+        db.register("trials_with_a_basis", trials)
+        sql = f"""SELECT DISTINCT trial, phase, kind, basis FROM (
+                      SELECT DISTINCT trial, series, metric, labels['{PHASE}'] AS phase FROM core.samples
+                      WHERE trial IN (FROM trials_with_a_basis) AND phase IS NOT NULL
+                  ) JOIN core.series USING (trial, series, metric)"""
+        for trial, phase, kind, series_basis in db.execute(sql).fetchall():
+            rows |= {(trial, phase_basis(phase, kind, basis), phase) for basis in (series_basis, None)}
+    phases = pl.DataFrame(sorted(rows), {"trial": pl.Int64, "basis": pl.String, PHASE: pl.String}, orient="row")
+    return phases.unique(["trial", "basis"], keep="first")
+
+
+def _samples(db: Connection, metric: str | None) -> pl.DataFrame:
+    """Samples in order. A series' text is fetched once and spread as Enum codes, so a million rows stay small."""
+    keys = ["trial", "series"] if metric else ["trial", "series", "metric"]
+    series = fetch_frame(db, f"FROM core.series WHERE {_IS_WANTED}", metric=metric)
+    any_label = f"SELECT 1 FROM core.samples WHERE {_IS_WANTED} AND cardinality(labels) > 0 LIMIT 1"
+    has_labels = bool(db.execute(any_label, {"metric": metric}).fetchall())
+    columns = ", ".join([*keys, "position", "value", "line", *(["labels"] if has_labels else [])])
+    samples = fetch_frame(db, f"SELECT {columns} FROM core.samples WHERE {_IS_WANTED}", metric=metric).rechunk()
+
+    # Rows arrive in blocks of consecutive positions. Sorting the blocks is far quicker than sorting the rows.
+    starts_block = pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift()), pl.col("position").diff() != 1)
+    blocks = samples.select(*keys, "position").with_row_index("start").filter(starts_block)
+    blocks = blocks.with_columns(end=pl.col("start").shift(-1, fill_value=samples.height)).sort(*keys, "position")
+    if not blocks["start"].is_sorted():
+        samples = samples[blocks.select(pl.int_ranges("start", "end", dtype=pl.UInt32).explode()).to_series()]
+    block_of_row = pl.int_range(pl.len(), dtype=pl.UInt32).repeat_by(pl.col("end") - pl.col("start")).explode()
+    series = blocks.select(keys).join(series, on=keys, maintain_order="left").drop(keys)
     series = series.with_columns(ordered_enum(column) for column in series.drop("length"))
-    samples = samples.hstack(series[heads.select(stretch).to_series()])
-    return _spread(samples, "labels", LABEL) if more else samples
+    samples = samples.hstack(series[blocks.select(block_of_row.drop_nulls()).to_series()])
+    return _map_to_columns(samples, "labels", LABEL) if has_labels else samples
 
 
-def _labels(visit: Visit) -> dict[str, list[str]]:
+def _labels(db: Connection) -> dict[str, list[str]]:
     sql = f"""SELECT key, list(DISTINCT value) FROM (
-                  SELECT unnest(map_entries(labels), recursive := true) FROM core.samples WHERE {_MINE}
+                  SELECT unnest(map_entries(labels), recursive := true) FROM core.samples WHERE {_IS_LOADED}
               ) WHERE key NOT IN {TEXT_LABELS} GROUP BY key"""
-    with visit() as db:
-        return {key: sorted(values, key=value_order) for key, values in db.execute(sql).fetchall()}
+    return {key: sorted(values, key=value_order) for key, values in db.execute(sql).fetchall()}
 
 
-def _spread(rows: pl.DataFrame, column: str, prefix: str) -> pl.DataFrame:
-    """A column of maps as a column for each key."""
-    pairs = rows.select(key=pl.col(column).map.keys(), value=pl.col(column).map.values()).with_row_index("row")
-    pairs = pairs.filter(pl.col("key").list.len() > 0).explode("key", "value")
+def _map_to_columns(rows: pl.DataFrame, column: str, prefix: str) -> pl.DataFrame:
+    """Replace a column of maps with a column for each key."""
+    entries = rows.select(key=pl.col(column).map.keys(), value=pl.col(column).map.values()).with_row_index("row")
+    entries = entries.filter(pl.col("key").list.len() > 0).explode("key", "value")
     columns = []
-    for (key,), mine in pairs.partition_by("key", as_dict=True).items():
-        places = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True).scatter(
-            mine["row"], pl.int_range(mine.height, eager=True)
+    for (key,), values in entries.partition_by("key", as_dict=True).items():
+        indices = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True).scatter(
+            values["row"], pl.int_range(values.height, eager=True)
         )
-        columns.append(ordered_enum(mine["value"]).gather(places).alias(prefix + key))
+        columns.append(ordered_enum(values["value"]).gather(indices).alias(prefix + key))
     return rows.drop(column).with_columns(columns)

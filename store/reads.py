@@ -1,4 +1,4 @@
-"""Reads that return Polars frames."""
+"""Every read from the store, apart from a user's own SQL."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..schemas.errors import StoreError
 from ..schemas.records import Source
-from .database import Connection, frame, reading, scratch
+from .database import Connection, Database, fetch_frame, in_memory
 from .writes import insert
 
 if TYPE_CHECKING:  # Polars is imported late, since an ingest needs none of it
@@ -21,14 +21,7 @@ _TRIALS = "core.trials JOIN core.sources USING (source)"
 _IN_STUDIES = "study IN (SELECT unnest($studies::VARCHAR[]))"
 
 
-def results_of(source: Source) -> pl.DataFrame:
-    """The rows that the `results` view would show for a source that is not stored."""
-    with scratch() as db:
-        insert(db, [source])
-        return frame(db, "SELECT * FROM results ORDER BY trial, metric, stat")
-
-
-def studies() -> pl.DataFrame:
+def studies(database: Database) -> pl.DataFrame:
     """A row for each study, newest first, with the metrics it measured and those it has samples of.
 
     Its `revision` changes whenever its trials do.
@@ -51,80 +44,88 @@ def studies() -> pl.DataFrame:
                coalesce(metrics, []) AS metrics, coalesce(sampled, []) AS sampled
         FROM sizes LEFT JOIN measured USING (study) ORDER BY newest DESC
     """
-    with reading() as db:
-        return frame(db, sql)
+    with database.reading() as db:
+        return fetch_frame(db, sql)
 
 
-def sources(names: Sequence[str]) -> pl.DataFrame:
+def sources(database: Database, names: Sequence[str]) -> pl.DataFrame:
     """The sources of these studies, without their bytes."""
     sql = f"""
         SELECT * EXCLUDE (source, content_zlib)
         FROM core.sources JOIN (SELECT source, count(*) AS trials FROM core.trials GROUP BY source) USING (source)
         WHERE {_IN_STUDIES} ORDER BY name, source
     """
-    with reading() as db:
-        return frame(db, sql, studies=list(names))
+    with database.reading() as db:
+        return fetch_frame(db, sql, studies=list(names))
 
 
-def notes(names: Sequence[str]) -> pl.DataFrame:
+def notes(database: Database, names: Sequence[str]) -> pl.DataFrame:
     """Each note on a source of these studies."""
     sql = f"SELECT study, name, unnest(notes) AS note FROM core.sources WHERE {_IN_STUDIES} AND len(notes) > 0"
-    with reading() as db:
-        return frame(db, sql, studies=list(names)).sort("name", maintain_order=True)
+    with database.reading() as db:
+        return fetch_frame(db, sql, studies=list(names)).sort("name", maintain_order=True)
 
 
-def mappings() -> dict[str, dict[str, str]]:
-    """For each shape of file, what the user last said that its fields are."""
-    with reading() as db:
+def mappings(database: Database) -> dict[str, dict[str, str]]:
+    """For each shape of file, the field mapping that the user last gave."""
+    with database.reading() as db:
         return {shape: json.loads(text) for shape, text in db.execute("FROM core.mappings").fetchall()}
 
 
-def require(names: Sequence[str]) -> None:
+def require_studies(database: Database, names: Sequence[str]) -> None:
     """Refuse a study that is not in the store."""
-    with reading() as db:
-        _require(db, names)
+    with database.reading() as db:
+        _require_studies(db, names)
 
 
-def original(sha256: str) -> bytes:
-    if sha256 not in (found := originals([sha256])):
+def original(database: Database, sha256: str) -> bytes:
+    contents = originals(database, [sha256])
+    if sha256 not in contents:
         raise StoreError("That file is no longer in the store.")
-    return found[sha256]
+    return contents[sha256]
 
 
-def originals(hashes: Sequence[str]) -> dict[str, bytes]:
+def originals(database: Database, hashes: Sequence[str]) -> dict[str, bytes]:
     sql = "SELECT sha256, content_zlib FROM core.sources WHERE sha256 IN (SELECT unnest(?::VARCHAR[]))"
-    with reading() as db:
-        found = dict(db.execute(sql, [list(hashes)]).fetchall())
-    return {sha256: zlib.decompress(content) for sha256, content in found.items()}
+    with database.reading() as db:
+        compressed = dict(db.execute(sql, [list(hashes)]).fetchall())
+    return {sha256: zlib.decompress(content) for sha256, content in compressed.items()}
 
 
-def tables(names: Sequence[str]) -> Tables:
+def tables(database: Database, names: Sequence[str]) -> Tables:
     """Everything measured in these studies."""
     from . import frames
 
-    with reading() as db:
-        _require(db, names)
-        return frames.tables(db, names)
+    with database.reading() as db:
+        _require_studies(db, names)
+        return frames.load(db, names, database)
 
 
-def tables_of(source: Source) -> Tables:
-    """The tables of a source that is not stored."""
-    from . import frames
-
-    with scratch() as db:
-        insert(db, [source])
-        return frames.tables(db, [source.study], whole=True)
-
-
-def study_of(name: str) -> str | None:
+def study_with_source(database: Database, name: str) -> str | None:
     """The study that holds a source of this name, or the latest of several."""
-    with reading() as db:
+    with database.reading() as db:
         [(study,)] = db.execute("SELECT arg_max(study, source) FROM core.sources WHERE name = ?", [name]).fetchall()
     return study and str(study)
 
 
-def _require(db: Connection, names: Sequence[str]) -> None:
+def unstored_results(source: Source) -> pl.DataFrame:
+    """The rows that the `results` view would show for a source that is not stored."""
+    with in_memory() as db:
+        insert(db, [source])
+        return fetch_frame(db, "SELECT * FROM results ORDER BY trial, metric, stat")
+
+
+def unstored_tables(source: Source) -> Tables:
+    """The tables of a source that is not stored."""
+    from . import frames
+
+    with in_memory() as db:
+        insert(db, [source])
+        return frames.load(db, [source.study])
+
+
+def _require_studies(db: Connection, names: Sequence[str]) -> None:
     known = sorted(name for (name,) in db.execute("SELECT DISTINCT study FROM core.sources").fetchall())
     if missing := [name for name in names if name not in known]:
-        others = f"The store has: {', '.join(known)}." if known else "The store is empty: ingest a file first."
-        raise StoreError(f"There is no study named {missing[0]}. {others}")
+        hint = f"The store has: {', '.join(known)}." if known else "The store is empty: ingest a file first."
+        raise StoreError(f"There is no study named {missing[0]}. {hint}")

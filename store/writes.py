@@ -4,10 +4,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from ..schemas.errors import StoreError
 from ..schemas.records import Options, Source
-from .database import Connection, writing
+from .database import Connection, Database
 from .rows import Rows, digest
 
 
@@ -17,15 +18,22 @@ class Receipt:
     remark: str | None = None  # about a file that the study already holds
 
 
-def add(sources: Sequence[Source]) -> list[Receipt]:
+class StoredSource(NamedTuple):
+    number: int
+    example: bool
+    added_utc: datetime
+    options: str
+
+
+def add(database: Database, sources: Sequence[Source]) -> list[Receipt]:
     """Store the sources. The same bytes under the same name in the same study add nothing."""
-    with writing() as db:
+    with database.writing() as db:
         return insert(db, sources)
 
 
-def add_examples(sources: Sequence[Source]) -> None:
+def add_examples(database: Database, sources: Sequence[Source]) -> None:
     """Store the examples if the store is empty and has never held them."""
-    with writing() as db:
+    with database.writing() as db:
         if wants_examples(db):
             insert(db, sources)
             db.execute("INSERT INTO core.meta VALUES ('examples_loaded', 'true')")
@@ -36,40 +44,43 @@ def wants_examples(db: Connection) -> bool:
     return not db.execute(used).fetchall()
 
 
-def remove(sources: Sequence[tuple[str, str, str]]) -> None:
+def remove(database: Database, sources: Sequence[tuple[str, str, str]]) -> None:
     """Remove sources, given as (study, name, SHA-256)."""
-    doomed = set(sources)
-    with writing() as db:
-        held = db.execute("SELECT study, name, sha256, source FROM core.sources").fetchall()
-        delete(db, [row[3] for row in held if row[:3] in doomed])
+    with database.writing() as db:
+        stored = stored_sources(db)
+        delete(db, [stored[key].number for key in sources if key in stored])
 
 
-def renew(sources: Sequence[Source]) -> list[str | None]:
-    """Replace stored sources' readings and options. For each, why it could not be, if so."""
-    with writing() as db:
-        held = db.execute(
-            "SELECT study, name, sha256, source, example, added_utc, options FROM core.sources"
-        ).fetchall()
-        kept = {row[:3]: row[3:] for row in held}
-        there = [kept.get((one.study, one.name, digest(one))) for one in sources]
-        found = [old if old and one.was in (None, old[3]) else None for one, old in zip(sources, there, strict=True)]
-        rows = Rows(highest(db, "trial"))
-        for source, old in zip(sources, found, strict=True):
-            if old:
-                rows.add(replace(source, example=old[1]), old[0], digest(source), old[2])
-        delete(db, [old[0] for old in found if old])
+def replace_readings(database: Database, sources: Sequence[Source]) -> list[str | None]:
+    """Replace stored sources' readings and options. Returns, for each, why it was not replaced, or None."""
+    refusals: list[str | None] = []
+    replaced, remapped = [], []
+    with database.writing() as db:
+        stored, rows = stored_sources(db), Rows(last_number(db, "trial"))
+        for source in sources:
+            sha256 = digest(source)
+            old = stored.get((source.study, source.name, sha256))
+            if old is None:
+                refusals.append("It is no longer in the store.")
+            elif source.stored_options not in (None, old.options):
+                refusals.append("Someone edited it meanwhile. Try again.")
+            else:
+                refusals.append(None)
+                rows.add(replace(source, example=old.example), old.number, sha256, old.added_utc)
+                replaced.append(old.number)
+                # An old file's mapping must not displace a newer one just because the file is read again.
+                if source.options.mapping != Options.from_json(old.options).mapping:
+                    remapped.append(source)
+        delete(db, replaced)
         rows.insert(db)
-        _remember(db, [one for one, old in zip(sources, found, strict=True) if old and _remapped(one, old[3])])
-    return [
-        None if done else "Someone edited it meanwhile. Try again." if old else "It is no longer in the store."
-        for done, old in zip(found, there, strict=True)
-    ]
+        _remember_mappings(db, remapped)
+    return refusals
 
 
-def rename_study(old: str, new: str) -> None:
+def rename_study(database: Database, old: str, new: str) -> None:
     if not new.strip():
         raise StoreError("A study needs a name.")
-    with writing() as db:
+    with database.writing() as db:
         names = {name for (name,) in db.execute("SELECT DISTINCT study FROM core.sources").fetchall()}
         if old not in names:
             raise StoreError(f"There is no study named {old}.")
@@ -80,16 +91,16 @@ def rename_study(old: str, new: str) -> None:
 
 def insert(db: Connection, sources: Sequence[Source]) -> list[Receipt]:
     hashes = list(map(digest, sources))
-    wanted = [[source.study for source in sources], [source.name for source in sources], hashes]
+    columns = [[source.study for source in sources], [source.name for source in sources], hashes]
     study_in, name_in, hash_in = (
         f"{key} IN (SELECT unnest(?::JSON::VARCHAR[]))" for key in ("study", "name", "sha256")
     )
-    alike = f"SELECT study, name, sha256, options FROM core.sources WHERE {study_in} AND ({name_in} OR {hash_in})"
-    held = db.execute(alike, list(map(json.dumps, wanted))).fetchall()
-    options_of = {(study, name, sha256): options for study, name, sha256, options in held}
-    name_of = {(study, sha256): name for study, name, sha256, _ in held}
-    names = {(study, name) for study, name, _, _ in held}
-    number, rows = highest(db, "source"), Rows(highest(db, "trial"))
+    sql = f"SELECT study, name, sha256, options FROM core.sources WHERE {study_in} AND ({name_in} OR {hash_in})"
+    similar = db.execute(sql, list(map(json.dumps, columns))).fetchall()
+    options_of = {(study, name, sha256): options for study, name, sha256, options in similar}
+    name_of = {(study, sha256): name for study, name, sha256, _ in similar}
+    names = {(study, name) for study, name, _, _ in similar}
+    number, rows = last_number(db, "source"), Rows(last_number(db, "trial"))
 
     receipts = []
     now = datetime.now(UTC).replace(tzinfo=None)
@@ -112,18 +123,18 @@ def insert(db: Connection, sources: Sequence[Source]) -> list[Receipt]:
         number += 1
         rows.add(source, number, sha256, now)
     rows.insert(db)
-    _remember(db, [source for source, receipt in zip(sources, receipts, strict=True) if receipt.added])
+    _remember_mappings(db, [source for source, receipt in zip(sources, receipts, strict=True) if receipt.added])
     return receipts
 
 
-def highest(db: Connection, key: str) -> int:
+def last_number(db: Connection, key: str) -> int:
     """The last number given to a source or a trial, even if that has been removed."""
     removed = f"SELECT value::BIGINT FROM core.meta WHERE key = 'last_{key}'"
     return int(db.execute(f"SELECT greatest(max({key}), ({removed}), 0) FROM core.{key}s").fetchall()[0][0])
 
 
 def delete(db: Connection, sources: list[int]) -> None:
-    db.execute(f"INSERT OR REPLACE INTO core.meta VALUES ('last_trial', '{highest(db, 'trial')}')")
+    db.execute(f"INSERT OR REPLACE INTO core.meta VALUES ('last_trial', '{last_number(db, 'trial')}')")
     chosen = "source IN (SELECT unnest(?::JSON::BIGINT[]))"
     numbers = [json.dumps(sources)]
     for table in ("samples", "series", "measurements"):
@@ -132,12 +143,13 @@ def delete(db: Connection, sources: list[int]) -> None:
         db.execute(f"DELETE FROM core.{table} WHERE {chosen}", numbers)
 
 
-def _remapped(source: Source, options: str) -> bool:
-    """An old file's mapping must not displace a newer one just because it is read again."""
-    return source.options.mapping != Options.from_json(options).mapping
+def stored_sources(db: Connection) -> dict[tuple[str, ...], StoredSource]:
+    """Every source, by its study, name and SHA-256."""
+    rows = db.execute("SELECT study, name, sha256, source, example, added_utc, options FROM core.sources").fetchall()
+    return {row[:3]: StoredSource(*row[3:]) for row in rows}
 
 
-def _remember(db: Connection, sources: Sequence[Source]) -> None:
+def _remember_mappings(db: Connection, sources: Sequence[Source]) -> None:
     layouts = (source.reading.layout for source in sources)
-    for shape, mapping in {one.shape: one.mapping for one in layouts if one and one.mapping}.items():
+    for shape, mapping in {layout.shape: layout.mapping for layout in layouts if layout and layout.mapping}.items():
         db.execute("INSERT OR REPLACE INTO core.mappings VALUES (?, ?)", [shape, json.dumps(mapping)])

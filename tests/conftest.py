@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from inferdeck.api.catalog import Catalog
 from inferdeck.cli.main import main
-from inferdeck.ingest import pipeline
-from inferdeck.store import reads
+from inferdeck.ingest.files import InputFile
+from inferdeck.schemas.records import Options
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # or the workers' torch threads would spin, waiting for each other's cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -32,10 +33,10 @@ def fixtures():
 
 @pytest.fixture
 def example():
-    """example("host-cache") gives that example's tables; example() gives the founding ones together."""
-    pipeline.load_examples()
-    founding = ("diffusion-bench", "host-cache", "phone-chat", "planner-cache")
-    return lambda name=None: reads.tables([f"example-{one}" for one in ([name] if name else founding)])
+    """example("host-cache") gives that example's tables; example() gives the published ones together."""
+    Catalog().load_examples()
+    published = ("diffusion-bench", "host-cache", "phone-chat", "planner-cache")
+    return lambda name=None: Catalog().load([f"example-{one}" for one in ([name] if name else published)])
 
 
 @pytest.fixture
@@ -56,9 +57,9 @@ def study():
 
     def add(*trials):
         content = json.dumps({"format": "inferdeck.result/1", "trials": [trial(*one) for one in trials]}).encode()
-        [outcome] = pipeline.ingest([pipeline.Incoming("s", "s.json", lambda: content)], {})
+        [outcome] = Catalog().ingest([InputFile("s", "s.json", lambda: content)], Options())
         assert outcome.status == "added", outcome.detail
-        return reads.tables(["s"])
+        return Catalog().load(["s"])
 
     return add
 

@@ -1,5 +1,6 @@
 """The manual covers what exists, and its examples work."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from inferdeck.cli.main import app
 from inferdeck.ingest.detection import read
 from inferdeck.ingest.formats import READERS
 from inferdeck.ingest.parsing.document import Document
+from inferdeck.schemas.conditions import REPLICATE, SYSTEM, WORKLOAD
 from inferdeck.schemas.metrics import METRICS
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -56,3 +58,24 @@ def test_the_example_reader_reads():
     document = Document(b"checkpoint,first_us\ntiny,1500\n")
     assert module["recognises"](document)
     assert module["read"](document)[0].measurements[0].value == 1.5
+
+
+def test_the_notebook_example_runs_and_its_answers_display(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names, displayed = {}, []
+    for cell in re.findall(r"```python\n(.*?)```", page("python.md"), re.DOTALL):
+        *statements, last = ast.parse(cell).body
+        is_shown = isinstance(last, ast.Expr)
+        exec(compile(ast.Module(statements if is_shown else [*statements, last], []), "cell", "exec"), names)
+        if is_shown and (value := eval(ast.unparse(last), names)) is not None:
+            displayed.append(value._repr_html_())
+    frontier, pick, query = displayed
+    assert "3 of 3 points are on the frontier" in frontier
+    assert "int8 has the lowest NLL" in pick
+    assert "int4" in query
+    assert (tmp_path / "change.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_condition_roles_equal_the_registry():
+    for role, keys in {"Workload": WORKLOAD, "System": SYSTEM, "Replicate": REPLICATE}.items():
+        assert re.findall(r"`(\w+)`", re.search(rf"^\| {role} \|.*", page("metrics.md"), re.MULTILINE)[0]) == list(keys)

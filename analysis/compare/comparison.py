@@ -1,25 +1,25 @@
-"""A candidate against a baseline: their matched pairs, each with a verdict, and what found no partner."""
+"""A candidate against a baseline: their matched pairs, each with a verdict, and what was left unmatched."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import cached_property
 
 import polars as pl
 
 from ...schemas.conditions import describe, splits_points
 from ...schemas.errors import ViewError
+from ...schemas.metrics import metric, sort_metrics
 from ...schemas.tables import CONDITION, Tables, condition_column, condition_keys, conditions_of, is_in
-from .. import defaults
 from ..points.aggregation import Axis, make_axis
 from ..points.selection import Where, basis_key, failed_trials, select
 from ..points.table import Point, Points, join_names
-from ..points.view import FAILURE_TEXT, View, check_keys, parse_metric
-from .change import Change, change, runs_by_point
-from .matching import SIDES, Side, differences, match
-from .significance import JUDGED, holm, verdict
+from ..points.view import FAILURE_REASON, View, check_keys, parse_metric
+from .change import Change, measure_changes, runs_by_point
+from .matching import Differences, Match, Side, Sides, differences, match_sides
+from .significance import CONCLUSIVE, Verdict, holm, verdict
 
-TOLERANCE = 0.05
+DEFAULT_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class Pair:
     axis: Axis
     baseline: Point
     candidate: Point
-    differences: dict[str, tuple[str | None, str | None]]  # beyond the chosen condition
+    differences: Differences  # beyond the conditions that choose the sides
     change: Change
-    verdict: str = "unreplicated"
+    verdict: Verdict = "unreplicated"
     reason: str = "a side has one run"
 
     @property
@@ -39,12 +39,12 @@ class Pair:
 
     @property
     def runs(self) -> tuple[int, int]:
-        return self.baseline.figures[self.axis].repeats, self.candidate.figures[self.axis].repeats
+        return self.baseline.aggregates[self.axis].repeats, self.candidate.aggregates[self.axis].repeats
 
 
 @dataclass(frozen=True)
 class Unmatched:
-    side: str
+    side: Side
     conditions: dict[str, str]
     axis: Axis | None  # None for a trial that did not finish
     reason: str
@@ -54,143 +54,161 @@ class Unmatched:
 @dataclass(frozen=True)
 class Comparison:
     view: View  # its points are the sides of the pairs
-    baseline: Side
-    candidate: Side
+    sides: Sides
     tolerance: float
     pairs: list[Pair]
     unmatched: list[Unmatched]
 
     @property
     def title(self) -> str:
-        return f"{named(self.candidate)} against {named(self.baseline)}"
+        return f"{_side_name(self.sides[Side.CANDIDATE])} against {_side_name(self.sides[Side.BASELINE])}"
 
     @property
-    def tally(self) -> Counter[str]:
+    def chosen_keys(self) -> set[str]:
+        """The conditions that choose the sides."""
+        return {key for conditions in self.sides.values() for key in conditions}
+
+    @cached_property
+    def verdict_counts(self) -> Counter[Verdict]:
         return Counter(pair.verdict for pair in self.pairs)
 
     @property
-    def judged(self) -> bool:
-        return any(pair.verdict in JUDGED for pair in self.pairs)
-
-
-def named(side: Side) -> str:
-    return ", ".join(f"{key}={value}" for key, value in side.items())
+    def is_conclusive(self) -> bool:
+        """Whether any pair is better, worse or equivalent."""
+        return any(self.verdict_counts[name] for name in CONCLUSIVE)
 
 
 def compare(
     tables: Tables,
-    baseline: Side,
-    candidate: Side,
+    baseline: Mapping[str, str],
+    candidate: Mapping[str, str],
     metrics: Sequence[str] = (),
     where: Where | None = None,
-    tolerance: float = TOLERANCE,
+    tolerance: float = DEFAULT_TOLERANCE,
 ) -> Comparison:
-    """With no `metrics`, compare all that have a direction."""
-    where, sides, chosen = where or {}, (baseline, candidate), {*baseline, *candidate}
+    """Match the sides and judge each pair. With no `metrics`, compare all that have a direction."""
+    where = where or {}
+    sides = {Side.BASELINE: baseline, Side.CANDIDATE: candidate}
     check_keys(tables, where)
-    trials = [_trials(tables, side) for side in sides]
-    if both := trials[0].is_in(trials[1].implode()).sum():
-        raise ViewError(f"{both:,} of the trials would be on both sides. Choose two values of one condition.")
-    involved = tables.only(is_in(pl.concat(trials)))
-    wanted = [parse_metric(tables, text) for text in metrics or defaults.gated(involved)]
-    axes = list(dict.fromkeys(axis for name, stat in wanted for axis in _on_each_basis(involved, name, stat, where)))
-    points, keys = match(axes, sides, trials[1])
+    trials = {side: _trials_of_side(tables, conditions) for side, conditions in sides.items()}
+    if overlap := trials[Side.BASELINE].is_in(trials[Side.CANDIDATE].implode()).sum():
+        raise ViewError(f"{overlap:,} of the trials would be on both sides. Choose two values of one condition.")
+    compared = tables.filter(is_in(pl.concat(trials.values())))
+    requested = [parse_metric(tables, text) for text in metrics or _default_metrics(compared)]
+    axes = list(dict.fromkeys(axis for name, stat in requested for axis in _axes_by_basis(compared, name, stat, where)))
+    matching = match_sides(axes, sides, trials[Side.CANDIDATE])
 
     pairs: list[Pair] = []
-    lone: list[Unmatched] = []
-    for place, axis in enumerate(axes):
-        mine = points.where(pl.col("axis") == place)
-        runs, able = runs_by_point(involved, mine, axis), _able(mine, axis)
-        for _, group in groupby(mine, lambda point: point.index // 2):
-            two = list(group)
-            conditions = {key: point.conditions[key] for key in keys for point in two if key in point.conditions}
-            if len(two) == 2 and all(point.index in able for point in two):
-                moved = change(axis.metric.name, runs[two[0].index], runs[two[1].index])
-                pairs.append(Pair(conditions, axis, two[0], two[1], differences(two[:1], two[1:], chosen), moved))
+    unmatched: list[Unmatched] = []
+    for index, axis in enumerate(axes):
+        points = matching.points.where(pl.col("axis") == index)
+        testable = _testable_points(points, axis)
+        complete = []
+        for match in matching.matches(points):
+            if len(match.points) == 2 and all(point.index in testable for point in match.points.values()):
+                complete.append(match)
             else:
-                lone += _unmatched(two, able, conditions, axis)
-    paired = points.at(point.index for pair in pairs for point in (pair.baseline, pair.candidate))
-    # A repeat may have joined several parts, and so have a partner in another.
-    left = set(points.all_members.join(paired.members(), on=["axis", "repeat"], how="anti")["point"])
-    unmatched = [one for one in lone if one.point and one.point.index in left]
-    unmatched += _unfinished(tables, where, trials, keys)
+                unmatched += _unmatched(match, testable, axis)
+        pairs += _pairs(compared, points, axis, complete, {*baseline, *candidate})
+    paired = matching.points.at(point.index for pair in pairs for point in (pair.baseline, pair.candidate))
+    # A repeat may have joined several matches. It is unmatched only if it is in no pair at all.
+    in_no_pair = set(matching.points.all_members.join(paired.members(), on=["axis", "repeat"], how="anti")["point"])
+    unmatched = [entry for entry in unmatched if entry.point and entry.point.index in in_no_pair]
+    unmatched += _unfinished(tables, where, trials, matching.keys)
 
-    shown = list(dict.fromkeys(pair.axis for pair in pairs))
-    view = View(involved, where, shown, paired, pl.DataFrame(), list(_notes(pairs)))
-    return Comparison(view, baseline, candidate, tolerance, _judged(pairs, tolerance), unmatched)
+    paired_axes = list(dict.fromkeys(pair.axis for pair in pairs))
+    notes = [note for axis in paired_axes for note in axis.selection.filter_notes()]
+    view = View(compared, where, paired_axes, paired, pl.DataFrame(), notes)
+    return Comparison(view, sides, tolerance, _with_verdicts(pairs, tolerance), unmatched)
 
 
-def _trials(tables: Tables, side: Side) -> pl.Series:
-    for key, value in side.items():
+def _side_name(conditions: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in conditions.items())
+
+
+def _trials_of_side(tables: Tables, conditions: Mapping[str, str]) -> pl.Series:
+    for key, value in conditions.items():
         values = tables.condition_values.get(key)
         if values is None:
             raise ViewError(f"No trial has the condition {key}. Conditions: {', '.join(tables.condition_values)}.")
         if value not in values:
             raise ViewError(f"No trial has {key}={value}. Its values: {join_names(values, 20)}.")
-    trials = tables.trials.filter(condition_column(tables.trials, key) == value for key, value in side.items())
+    trials = tables.trials.filter(condition_column(tables.trials, key) == value for key, value in conditions.items())
     if trials.is_empty():
-        raise ViewError(f"No trial has all of {named(side)}.")
+        raise ViewError(f"No trial has all of {_side_name(conditions)}.")
     return trials["trial"]
 
 
-def _on_each_basis(tables: Tables, name: str, stat: str | None, where: Where) -> Iterator[Axis]:
-    """A pair stays on one basis, but a gate must not overlook the others."""
+def _default_metrics(tables: Tables) -> list[str]:
+    """Each metric that has a direction, but not perplexity where NLL, its logarithm, covers the same trials."""
+    redundant = [
+        other
+        for name in tables.metrics
+        if (other := metric(name).log_of)
+        and tables.trials.filter(tables.has_metric(other), ~tables.has_metric(name)).is_empty()
+    ]
+    return [name for name in sort_metrics(tables.metrics) if metric(name).better and name not in redundant]
+
+
+def _axes_by_basis(tables: Tables, name: str, stat: str | None, where: Where) -> Iterator[Axis]:
+    """An axis for each of a metric's bases. A pair stays on one, but a gate must not overlook the others."""
     first = select(tables, name, where)
     for basis in first.bases:
         if basis in where.get(basis_key(name), [basis]):
-            yield make_axis(
-                first if basis == first.bases[0] else select(tables, name, {**where, basis_key(name): [basis]}), stat
-            )
+            selection = first if basis == first.bases[0] else select(tables, name, {**where, basis_key(name): [basis]})
+            yield make_axis(selection, stat)
 
 
-def _able(points: Points, axis: Axis) -> set[int]:
+def _testable_points(points: Points, axis: Axis) -> set[int]:
     """The points whose runs each give the statistic on their own."""
     runs = points.runs(axis)
-    return set(runs["point"]) - set(
-        runs["point"].filter(axis.selection.gives(axis.stat).gather(runs["repeat"]).is_null())
-    )
+    lacks_value = axis.selection.values(axis.stat).gather(runs["repeat"]).is_null()
+    return set(runs["point"]) - set(runs["point"].filter(lacks_value))
 
 
-def _unmatched(points: list[Point], able: set[int], conditions: dict[str, str], axis: Axis) -> Iterator[Unmatched]:
-    for point in points:
-        side, other = SIDES[point.index % 2], SIDES[1 - point.index % 2]
-        if len(points) == 1:
-            on_basis = " on this basis" * (len(axis.bases) > 1)
-            yield Unmatched(side, conditions, axis, f"the {other} has no such measurement{on_basis}", point)
-        elif point.index not in able:
-            yield Unmatched(side, conditions, axis, f"its trials cannot give the {axis.stat}", point)
+def _pairs(tables: Tables, points: Points, axis: Axis, matches: list[Match], chosen_keys: set[str]) -> Iterator[Pair]:
+    runs = runs_by_point(tables, points, axis)
+    sides = [(match.points[Side.BASELINE], match.points[Side.CANDIDATE]) for match in matches]
+    changes = measure_changes(axis.metric, [(runs[before.index], runs[after.index]) for before, after in sides])
+    for match, (before, after), change in zip(matches, sides, changes, strict=True):
+        yield Pair(match.conditions, axis, before, after, differences([before], [after], chosen_keys), change)
 
 
-def _unfinished(tables: Tables, where: Where, trials: list[pl.Series], keys: list[str]) -> Iterator[Unmatched]:
-    for side, numbers in zip(SIDES, trials, strict=True):
-        mine = tables.trials.filter(is_in(numbers))
-        telling = [
-            key
-            for key in condition_keys(mine)
-            if splits_points(key) and (key in keys or mine[CONDITION + key].n_unique() > 1)
+def _unmatched(match: Match, testable: set[int], axis: Axis) -> Iterator[Unmatched]:
+    for side, point in match.points.items():
+        if side.other not in match.points:
+            reason = f"the {side.other} has no such measurement{' on this basis' if axis.has_other_bases else ''}"
+            yield Unmatched(side, match.conditions, axis, reason, point)
+        elif point.index not in testable:
+            yield Unmatched(side, match.conditions, axis, f"its trials cannot give the {axis.stat}", point)
+
+
+def _unfinished(tables: Tables, where: Where, trials: dict[Side, pl.Series], keys: list[str]) -> Iterator[Unmatched]:
+    """Each side's failed trials, named by the `keys` that tell matches apart and by what varies on that side."""
+    for side, trial_ids in trials.items():
+        side_trials = tables.trials.filter(is_in(trial_ids))
+        columns = [
+            CONDITION + key
+            for key in condition_keys(side_trials)
+            if splits_points(key) and (key in keys or side_trials[CONDITION + key].n_unique() > 1)
         ]
-        lost = failed_trials(tables, where).filter(is_in(numbers))
-        for row in lost.select(*(CONDITION + key for key in telling), ending=FAILURE_TEXT).iter_rows(named=True):
-            yield Unmatched(side, conditions_of(row), None, row["ending"])
+        failed = failed_trials(tables, where).filter(is_in(trial_ids))
+        for row in failed.select(*columns, reason=FAILURE_REASON).iter_rows(named=True):
+            yield Unmatched(side, conditions_of(row), None, row["reason"])
 
 
-def _judged(pairs: list[Pair], tolerance: float) -> list[Pair]:
-    tested = {i: p for i, pair in enumerate(pairs) if (p := pair.change.p) is not None and not pair.change.exact}
-    adjusted = dict(zip(tested, holm(list(tested.values())), strict=True))
+def _with_verdicts(pairs: list[Pair], tolerance: float) -> list[Pair]:
+    p_values = {i: pair.change.p for i, pair in enumerate(pairs) if pair.change.p is not None and not pair.change.exact}
+    adjusted = dict(zip(p_values, holm(list(p_values.values())), strict=True))
     judged = []
     for index, pair in enumerate(pairs):
-        moved, better = pair.change, pair.axis.metric.better
-        answer = pair.verdict, pair.reason
-        if pair.axis.metric.name in defaults.PER_TOKEN and all(pair.differences.get("tokenizer", [None])):
-            answer = "inconclusive", "the tokenizers differ"
-        elif moved.exact:
-            answer = verdict(moved.effect, (moved.effect, moved.effect), 0, tolerance, better)
+        change, better = pair.change, pair.axis.metric.better
+        name, reason = pair.verdict, pair.reason
+        if pair.axis.metric.depends_on_tokenizer and all(pair.differences.get("tokenizer", [None])):
+            name, reason = "inconclusive", "the tokenizers differ"
+        elif change.exact:
+            name, reason = verdict(change.effect, (change.effect, change.effect), 0, tolerance, better)
         elif index in adjusted:
-            answer = verdict(moved.effect, moved.effect_interval, adjusted[index], tolerance, better)
-        judged.append(replace(pair, verdict=answer[0], reason=answer[1]))
+            name, reason = verdict(change.effect, change.effect_interval, adjusted[index], tolerance, better)
+        judged.append(replace(pair, verdict=name, reason=reason))
     return judged
-
-
-def _notes(pairs: list[Pair]) -> Iterator[str]:
-    for axis in dict.fromkeys(pair.axis for pair in pairs):
-        yield from axis.selection.filter_notes()

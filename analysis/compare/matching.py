@@ -1,68 +1,104 @@
-"""Matching: which of the baseline's repeats stand against which of the candidate's."""
+"""Matching: which of the baseline's repeats are compared with which of the candidate's."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 
 import polars as pl
 
 from ...schemas.conditions import is_system, is_workload, sort_keys, splits_points, value_order
 from ...schemas.tables import CONDITION, concat_frames, condition_keys, is_in
 from ..points.aggregation import Axis
-from ..points.split import SPLIT, drop_workload_keys, label_conditions, split_by_keys
+from ..points.split import SPLIT, drop_workload_keys, naming_keys, split_by_keys
 from ..points.table import Point, Points, describe_rows, group_members
 
-SIDES = ("baseline", "candidate")
 
-Side = Mapping[str, str]  # the conditions that its trials state
+class Side(StrEnum):
+    BASELINE = "baseline"
+    CANDIDATE = "candidate"
+
+    @property
+    def other(self) -> "Side":
+        return Side.CANDIDATE if self is Side.BASELINE else Side.BASELINE
 
 
-def match(axes: Sequence[Axis], sides: Sequence[Side], candidates: pl.Series) -> tuple[Points, list[str]]:
-    """Split the sides together as if they were two metrics, ignoring the chosen conditions.
+Sides = Mapping[Side, Mapping[str, str]]  # for each side, the conditions that choose its trials
+Differences = dict[str, tuple[str | None, str | None]]  # a condition's value on each side; None where it is not stated
 
-    Match n has the points 2n and 2n + 1, of which one may be absent. Each is of the one `axis` whose place it names.
-    Also gives the conditions that tell matches apart.
-    """
+
+@dataclass(frozen=True)
+class Match:
+    """The sides' points for one configuration on one axis. One side may be absent."""
+
+    conditions: dict[str, str]
+    points: dict[Side, Point]
+
+
+@dataclass(frozen=True)
+class Matching:
+    points: Points  # the frame also has each point's `match`, `side` and `axis`, an index into the axes
+    keys: list[str]  # the conditions that tell matches apart
+
+    def matches(self, points: Points) -> Iterator[Match]:
+        grouped: dict[int, dict[Side, Point]] = {}
+        for point, (number, side) in zip(points, points.frame.select("match", "side").iter_rows(), strict=True):
+            grouped.setdefault(number, {})[Side(side)] = point
+        for by_side in grouped.values():
+            stated = [point.conditions for point in by_side.values()]
+            yield Match({key: side[key] for key in self.keys for side in stated if key in side}, by_side)
+
+
+def match_sides(axes: Sequence[Axis], sides: Sides, candidate_trials: pl.Series) -> Matching:
+    """Split both sides together as if they were two metrics, ignoring the conditions that choose the sides."""
     if not axes:
-        nothing = pl.DataFrame(schema={"point": pl.UInt32, "axis": pl.Int32, "repeat": pl.UInt32, "name": pl.String})
-        return Points(nothing, nothing, {}), []
-    chosen, frames, matches = list(dict.fromkeys(key for side in sides for key in side)), [], 0
-    for place, axis in enumerate(axes):
-        repeats = drop_workload_keys(axis.selection.repeats).with_columns(
-            side=is_in(candidates).cast(pl.UInt32), axis=place
-        )
+        empty = pl.DataFrame(schema={"point": pl.UInt32, "axis": pl.Int32, "repeat": pl.UInt32, "name": pl.String})
+        return Matching(Points(empty, empty, {}), [])
+    chosen = list(dict.fromkeys(key for conditions in sides.values() for key in conditions))
+    side = pl.when(is_in(candidate_trials)).then(pl.lit(Side.CANDIDATE.value)).otherwise(pl.lit(Side.BASELINE.value))
+    frames, match_count = [], 0
+    for index, axis in enumerate(axes):
+        repeats = drop_workload_keys(axis.selection.repeats).with_columns(side=side, axis=index)
         keys = [key for key in condition_keys(repeats) if splits_points(key) and key not in chosen]
-        members = split_by_keys(repeats, keys, "side", lenient=is_system)
-        frames.append(members.with_columns(match=pl.col("point").rank("dense") + matches))
-        matches += members["point"].n_unique()
-    members = concat_frames(frames).with_columns(point=2 * pl.col("match") + pl.col("side")).sort("point", "row")
-    flags = [column for column in members.columns if column.startswith(SPLIT)]
-    keys = [key for key in sorted(label_conditions(members), key=is_workload) if key not in chosen]
-    agreed = {key: (pl.col(CONDITION + key).min() == pl.col(CONDITION + key).max()).over("match") for key in keys}
-    agreed |= {key: pl.col("side").is_in([i for i, side in enumerate(sides) if key in side]) for key in chosen}
-    members = members.drop(flags).with_columns(flag.alias(SPLIT + key) for key, flag in agreed.items())
+        members = split_by_keys(repeats, keys, "side", may_differ=is_system)
+        frames.append(members.with_columns(match=pl.col("point").rank("dense") + match_count))
+        match_count += members["point"].n_unique()
+    members = concat_frames(frames).sort("match", "side", "row")
+    members = members.with_columns(point=pl.struct("match", "side").rle_id().cast(pl.UInt32))
+
+    keys = [key for key in sorted(naming_keys(members), key=is_workload) if key not in chosen]
+    in_name = {key: (pl.col(CONDITION + key).min() == pl.col(CONDITION + key).max()).over("match") for key in keys}
+    in_name |= {key: pl.col("side").is_in([side.value for side in Side if key in sides[side]]) for key in chosen}
+    members = members.drop(column for column in members.columns if column.startswith(SPLIT))
+    members = members.with_columns(flag.alias(SPLIT + key) for key, flag in in_name.items())
     frame = group_members(members)
-    names = describe_rows(frame, [key for key in (*chosen, *keys) if SPLIT + key in frame], SPLIT)
-    points = Points(
-        frame.with_columns(name=names, axis=members.filter(pl.col("point").is_first_distinct())["axis"]), members, {}
+    frame = frame.with_columns(
+        *members.filter(pl.col("point").is_first_distinct()).select("match", "side", "axis"),
+        name=describe_rows(frame, [key for key in (*chosen, *keys) if SPLIT + key in frame], SPLIT),
     )
-    for place, axis in enumerate(axes):
-        points = points.measured(axis, members.filter(axis=place))
-    return points, keys
+    points = Points(frame, members, {})
+    for index, axis in enumerate(axes):
+        points = points.with_axis(axis, members.filter(axis=index))
+    return Matching(points, keys)
 
 
-def differences(
-    baseline: Iterable[Point], candidate: Iterable[Point], chosen: Collection[str]
-) -> dict[str, tuple[str | None, str | None]]:
-    """Each other condition in which the sides differ, with its value on each; None where a side does not state it."""
-    values: dict[str, tuple[set[str], set[str]]] = {}
-    for side, points in enumerate((baseline, candidate)):
-        for point in points:
-            for key, value in point.shared.items():
-                values.setdefault(key, (set(), set()))[side].add(value)
+def differences(baseline: Iterable[Point], candidate: Iterable[Point], chosen: Collection[str]) -> Differences:
+    """Each condition in which the sides differ, other than the `chosen` ones."""
+    before, after = _values_by_key(baseline), _values_by_key(candidate)
+    keys = (key for key in {*before, *after} if before.get(key) != after.get(key))
+    return {
+        key: (_join_values(before.get(key, ())), _join_values(after.get(key, ())))
+        for key in sort_keys(keys)
+        if splits_points(key) and key not in chosen
+    }
 
-    def spelled(mine: set[str]) -> str | None:
-        return " and ".join(sorted(mine, key=value_order)) or None
 
-    apart = (
-        key for key, (ours, theirs) in values.items() if ours != theirs and splits_points(key) and key not in chosen
-    )
-    return {key: (spelled(values[key][0]), spelled(values[key][1])) for key in sort_keys(apart)}
+def _values_by_key(points: Iterable[Point]) -> dict[str, set[str]]:
+    values: dict[str, set[str]] = {}
+    for point in points:
+        for key, value in point.shared.items():
+            values.setdefault(key, set()).add(value)
+    return values
+
+
+def _join_values(values: Iterable[str]) -> str | None:
+    return " and ".join(sorted(values, key=value_order)) or None

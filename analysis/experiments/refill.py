@@ -1,56 +1,64 @@
-"""Diffusion with refill rounds against plain diffusion that calls the model equally often."""
+"""The diffusion experiment: each run with refill rounds against the plain run that calls the model equally often."""
 
 from dataclasses import dataclass
 
 from ...schemas.conditions import splits_points
 from ...schemas.tables import Tables
 from ...schemas.units import plural
-from .. import defaults
 from ..points.aggregation import Axis
+from ..points.related_metrics import diversity_beside
 from ..points.selection import Where
 from ..points.table import Point
 from ..points.view import View, build_view
 
-_SCHEDULE = ("arm", "K", "p", "R", "remask")  # all else must be alike
+_SCHEDULE = ("arm", "K", "p", "R", "remask")  # the runs of a pair agree on every other condition
 
 
 @dataclass(frozen=True)
-class Pairing:
+class RefillPairs:
     view: View
     quality: Axis
     calls: Axis
-    variety: Axis | None
+    diversity: Axis | None
     pairs: list[tuple[Point, Point]]  # a refill run, and its plain one
     unpaired: int
 
     @property
-    def finding(self) -> str:
-        sign = 1 if self.quality.metric.better == "lower" else -1
-        wins = [(one, plain) for one, plain in self.pairs if sign * (one[self.quality] - plain[self.quality]) < 0]
-        share = f"{len(wins):,} of {plural(len(self.pairs), 'pair')}"
-        words = f"At equal calls, refill has the better {self.quality.label} in {share}."
-        if self.variety and (both := [two for two in wins if all(self.variety in one.figures for one in two)]):
-            sign = 1 if self.variety.metric.better == "lower" else -1
-            duller = sum(sign * (one[self.variety] - plain[self.variety]) > 0 for one, plain in both)
-            words += f" Its {self.variety.label} is worse in {duller:,} of those."
-        return words + f" Left out: {plural(self.unpaired, 'run')} with no plain one of equal calls." * bool(
-            self.unpaired
-        )
+    def summary(self) -> list[str]:
+        wins = [(refill, plain) for refill, plain in self.pairs if _is_better(refill, plain, self.quality)]
+        count = f"{len(wins):,} of {plural(len(self.pairs), 'pair')}"
+        sentences = [f"At equal calls, refill has the better {self.quality.label} in {count}."]
+        if diversity := self.diversity:
+            measured = [pair for pair in wins if all(diversity in run.aggregates for run in pair)]
+            if measured:
+                less_diverse = sum(_is_better(plain, refill, diversity) for refill, plain in measured)
+                sentences.append(f"Its {diversity.label} is worse in {less_diverse:,} of those.")
+        if self.unpaired:
+            sentences.append(f"Left out: {plural(self.unpaired, 'run')} with no plain one of equal calls.")
+        return sentences
 
 
-def pairing(tables: Tables, name: str, where: Where) -> Pairing | None:
-    if "refill" not in tables.condition_values.get("arm", ()) or "model_calls" not in tables.trials_by_metric:
+def pair_refill_runs(tables: Tables, name: str, where: Where) -> RefillPairs | None:
+    """The pairs on a quality metric, or None if the study has none."""
+    if "refill" not in tables.condition_values.get("arm", ()) or "model_calls" not in tables.metrics:
         return None
-    view = build_view(tables, [name, "model_calls", *filter(None, [defaults.diversity(tables, name)])], where)
-    quality, calls, *variety = view.axes
+    view = build_view(tables, [name, "model_calls", *filter(None, [diversity_beside(tables, name)])], where)
+    quality, calls, *diversity = view.axes
     points = view.having(quality, calls)
 
-    def setting(point: Point) -> tuple[object, ...]:
-        return point[calls], *(
-            item for item in point.shared.items() if splits_points(item[0]) and item[0] not in _SCHEDULE
+    def pairing_key(point: Point) -> tuple[object, ...]:
+        conditions = (
+            (key, value) for key, value in point.shared.items() if splits_points(key) and key not in _SCHEDULE
         )
+        return point[calls], *conditions
 
-    plain = {setting(point): point for point in points.where(points.shared("arm") == "diffusion")}
+    plain = {pairing_key(point): point for point in points.where(points.shared("arm") == "diffusion")}
     refills = points.where(points.shared("arm") == "refill").sort(calls.col())
-    pairs = [(point, plain[setting(point)]) for point in refills if setting(point) in plain]
-    return Pairing(view, quality, calls, next(iter(variety), None), pairs, len(refills) - len(pairs)) if pairs else None
+    pairs = [(point, plain[pairing_key(point)]) for point in refills if pairing_key(point) in plain]
+    if not pairs:
+        return None
+    return RefillPairs(view, quality, calls, next(iter(diversity), None), pairs, len(refills) - len(pairs))
+
+
+def _is_better(point: Point, other: Point, axis: Axis) -> bool:
+    return point[axis] < other[axis] if axis.metric.better == "lower" else point[axis] > other[axis]

@@ -1,155 +1,207 @@
-"""The computed sentence above each chart."""
+"""The computed sentences that sum up a chart, a pick or a comparison."""
 
-import polars as pl
+import math
+from collections.abc import Iterable, Iterator
 
 from ...schemas.conditions import as_number, describe, is_system
-from ...schemas.metrics import TIME_FAMILIES, metric
-from ...schemas.tables import Tables, is_in
-from ..optimize.frontier import Tradeoff, workloads
-from ..optimize.load_curves import Curve, curves
+from ...schemas.metrics import TIME_FAMILIES
+from ...schemas.units import plural
+from ..compare.comparison import Comparison, Pair
+from ..compare.significance import VERDICTS, Interval
+from ..optimize.frontier import Tradeoff, main_workload
+from ..optimize.load_curves import Curve, load_curves
+from ..optimize.pick import Outcome, Pick
 from ..points.aggregation import Axis
-from ..points.distribution import TwoModes
-from ..points.table import Point, Points
+from ..points.table import Point, Points, join_names
 from ..points.view import View
 
 MAX_SWEPT = 2000  # points among which load sweeps are looked for
-LESS_DIVERSE = 0.02  # a smaller fall is not worth a word
 
 
-def frontier(found: Tradeoff) -> str:
-    x, y = found.x, found.y
+def of_frontier(tradeoff: Tradeoff) -> str:
+    x, y, points, frontier = tradeoff.x, tradeoff.y, tradeoff.points, tradeoff.frontier
 
-    def placed(point: Point) -> str:
-        return f"{_name(point)} ({x.show(point[x])}, {y.show(point[y])})"
+    def with_values(point: Point) -> str:
+        return f"{system_name(point)} ({x.format(point[x])}, {y.format(point[y])})"
 
-    if len(found.points) == 1:
-        return f"There is one point: {placed(found.points[0])}."
-    if not found.frontier:
-        return f"{len(found.points):,} points have both {x.label} and {y.label}."
-    workload, group = _fullest(found.points)
-    if len(group) == 1 and (sweeps := curves(found.points[:MAX_SWEPT])):
-        return under_load(max(sweeps, key=lambda curve: len(curve.points)), x, y)
-    if len(group) == 1:
-        return f"Each of the {len(found.points):,} points has a workload of its own, so none competes with another."
-    ends = group.where(found.frontier.holds).sort(y.cost)
-    verb = "is" if len(found.frontier) == 1 else "are"
-    count = f"{len(found.frontier):,} of {len(found.points):,} points {verb} on the frontier"
-    count += f" of their workload. At {workload}, " if workload else ": "
-    if len(ends) == 1:
-        return f"{count}nothing beats {placed(ends[0])} on either metric."
-    return f"{count}it runs from {placed(ends[0])} to {placed(ends[-1])}."
+    if len(points) == 1:
+        return f"There is one point: {with_values(points[0])}."
+    if not frontier:
+        return f"{len(points):,} points have both {x.label} and {y.label}."
+    workload, competing = main_workload(points)
+    if len(competing) == 1 and (curves := load_curves(points[:MAX_SWEPT])):
+        return _of_load_curve(max(curves, key=lambda curve: len(curve.points)), x, y)
+    if len(competing) == 1:
+        return f"Each of the {len(points):,} points has a workload of its own, so none competes with another."
+    best = competing.where(frontier.mask).sort(y.cost)
+    opening = f"{len(frontier):,} of {len(points):,} points {'is' if len(frontier) == 1 else 'are'} on the frontier"
+    opening += f" of their workload. At {workload}, " if workload else ": "
+    if len(best) == 1:
+        return f"{opening}nothing beats {with_values(best[0])} on either metric."
+    return f"{opening}it runs from {with_values(best[0])} to {with_values(best[-1])}."
 
 
-def diversity(tables: Tables, points: Points, quality: Axis, variety: Axis) -> str | None:
-    """What the best likelihood costs in diversity, if anything, beside the runner-up and any reference text."""
-    ranked = _fullest(points.having(quality))[1].sort(quality.cost)
-    runs = that_ran(tables, ranked)
-    others = (runs[1:2] + ranked.where(~runs.holds)[:1]).having(variety)
-    if not others or variety not in runs[0].figures:
-        return None
-    best, sign = runs[0], 1 if variety.metric.better == "lower" else -1
-    falls = all(sign * (best[variety] - point[variety]) > LESS_DIVERSE * abs(point[variety]) for point in others)
-    if not falls or (runs[1:] and best[quality] == runs[1][quality]):
-        return None
-    against = " and ".join(f"{variety.show(point[variety])} for {_name(point)}" for point in others)
-    return (
-        f"The run with the best {quality.label}, {_name(best)}, is less diverse: it has a "
-        f"{variety.label} of {variety.show(best[variety])}, against {against}."
+def of_range(points: Points, axis: Axis) -> str:
+    """The best and the worst value within one workload, or over all workloads if no two points share one."""
+    workload, competing = main_workload(points)
+    across_workloads = len(competing) == 1
+    ranked = (points if across_workloads else competing).sort(axis.cost)
+    best, worst = (
+        f"{axis.format(point[axis])} ({point.name if across_workloads else system_name(point)})"
+        for point in (ranked[0], ranked[-1])
     )
-
-
-def that_ran(tables: Tables, points: Points) -> Points:
-    """Without reference text, which is scored but never ran, and so has nothing but quality where others have more."""
-    ran = tables.has_metric(*(name for name in tables.trials_by_metric if metric(name).family != "quality"))
-    return points.where(is_in(points.members().filter(ran)["point"], "point")) or points
-
-
-def best(points: Points, axis: Axis) -> str:
-    """The best and the worst of one workload."""
-    workload, group = _fullest(points)
-    mixed = len(group) == 1  # then nothing competes, and the range over the workloads is what there is to say
-    ranked = (points if mixed else group).sort(axis.cost)
-    ends = [f"{axis.show(p[axis])} ({p.name if mixed else _name(p)})" for p in (ranked[0], ranked[-1])]
     if len(ranked) == 1:
-        return f"{axis.label} is {ends[0]}."
-    return f"{f'At {workload}, ' * bool(workload and not mixed)}{axis.label} runs from {ends[0]} to {ends[1]}."
+        return f"{axis.label} is {best}."
+    opening = f"At {workload}, " if workload and not across_workloads else ""
+    return f"{opening}{axis.label} runs from {best} to {worst}."
 
 
-def saving(view: View, memory: Axis, time: Axis) -> str | None:
-    """In the largest workload: the least memory against the fastest, and the time that the saving costs."""
+def of_memory_saving(view: View, memory: Axis, time: Axis) -> str | None:
+    """Within one workload: the least memory against the fastest, and the time that the saving costs."""
     timed = view.having(memory, time)
-    workload, group = _fullest(timed)
-    if len(group) < 2:
+    workload, competing = main_workload(timed)
+    if len(competing) < 2:
         return None
-    least = group.sort(memory.col(), time.cost)[0]
-    fastest = group.sort(time.cost, memory.col())[0]
-    place = f"At {workload}, " if workload else ""
-    if least is fastest:
-        among = " of those that were timed" * (len(timed) < len(view.having(memory)))
-        both = f"needs the least memory{among}, {memory.show(least[memory])}, and is also the fastest"
-        return f"{place}{_name(least)} {both} ({time.label}: {time.show(least[time])})."
-    if min(least[time], fastest[time]) <= 0:
-        return None
-    ratio = least[time] / fastest[time]
-    price = (
-        f"takes {_times(ratio)} times as long"
-        if time.metric.family in TIME_FAMILIES
-        else f"runs at {ratio:.0%} of its speed"
-    )
-    return (
-        f"{place}{_contrast(least, fastest)} needs {memory.show(least[memory])} against {memory.show(fastest[memory])} "
-        f"for {_contrast(fastest, least)}, and {price} "
-        f"({time.label}: {time.show(least[time])} against {time.show(fastest[time])})."
-    )
-
-
-def two_modes(modes: TwoModes, axis: Axis) -> str:
-    noun, below, above = modes.noun, axis.show(modes.below), axis.show(modes.above)
-    clouds = f"{modes.count:,} {noun}s form two clouds{f', {modes.sides}' if modes.sides else ''}"
-    if not modes.straddled:
+    smallest = competing.sort(memory.col(), time.cost)[0]
+    fastest = competing.sort(time.cost, memory.col())[0]
+    opening = f"At {workload}, " if workload else ""
+    if smallest is fastest:
+        among = " of those that were timed" if len(timed) < len(view.having(memory)) else ""
         return (
-            f"For {modes.point.name}, {clouds}. {axis.metric.label} is at most {below} in one and at least {above} "
-            f"in the other, so the {axis.stat} describes {'neither' if axis.stat == 'mean' else 'only one of them'}."
+            f"{opening}{system_name(smallest)} needs the least memory{among}, {memory.format(smallest[memory])}, "
+            f"and is also the fastest ({time.label}: {time.format(smallest[time])})."
         )
+    if min(smallest[time], fastest[time]) <= 0:
+        return None
+    ratio = smallest[time] / fastest[time]
+    if time.metric.family in TIME_FAMILIES:
+        slowdown = f"takes {ratio:,.{2 if ratio < 2 else 1}f} times as long"
+    else:
+        slowdown = f"runs at {ratio:.0%} of its speed"
     return (
-        f"For {modes.point.name}, the median is {axis.show((modes.below + modes.above) / 2)} but the nearest-rank p50 "
-        f"is {below}. Its {clouds}. The median of {axis.metric.label} averages the two middle ones, {below} and "
-        f"{above}, and so describes no {noun}."
+        f"{opening}{_name_beside(smallest, fastest)} needs {memory.format(smallest[memory])} against "
+        f"{memory.format(fastest[memory])} for {_name_beside(fastest, smallest)}, and {slowdown} "
+        f"({time.label}: {time.format(smallest[time])} against {time.format(fastest[time])})."
     )
 
 
-def under_load(curve: Curve, x: Axis, y: Axis) -> str:
-    first, last = curve.points[0], curve.points[-1]
-    return (
-        f"{f'For {curve.name}, from' if curve.name else 'From'} {curve.load(first)} to {last.shared[curve.key]}, "
-        f"{x.label} goes from {x.number(first[x])} to {x.show(last[x])}, "
-        f"and {y.label} from {y.number(first[y])} to {y.show(last[y])}."
+def of_pick(pick: Pick) -> list[str]:
+    """The winner with its headroom, then the runner-up; or the nearest miss."""
+    goal, winner, count = pick.goal, pick.winner, len(pick.candidates)
+    unmeasured = sum(candidate.outcome is Outcome.NOT_MEASURED for candidate in pick.candidates)
+    closing = [f"{unmeasured:,} could not be judged, because a measurement is missing."] if unmeasured else []
+    if not winner:
+        miss = pick.nearest_miss
+        nearest = [f"The nearest miss is {miss.name}: {' '.join(miss.reasons)}"] if miss else []
+        return [f"No candidate {'is known to pass' if unmeasured else 'passes'}, out of {count:,}.", *nearest, *closing]
+    extreme = "lowest" if pick.direction == "minimize" else "highest"
+    passing = len(pick.passing)
+    among = f"within the limits ({passing:,} of {count:,} pass)" if pick.limits else f"among {passing:,}"
+    sentences = [f"{winner.name} has the {extreme} {goal.label}, {goal.format(winner[goal])}, {among}."]
+    headrooms = []
+    for limit, axis in pick.limits.items():
+        percent = f" ({abs(limit.relative_headroom(winner[axis])):,.1%})" if limit.bound else ""
+        headrooms.append(f"{axis.format(abs(limit.headroom(winner[axis])))}{percent} of {axis.label}")
+    if headrooms:
+        sentences.append(f"Headroom: {'; '.join(headrooms)}.")
+    if second := pick.runner_up:
+        tied = "tied " if second[goal] == winner[goal] else ""
+        sentences.append(f"The runner-up is {second.name}, {tied}at {goal.format(second[goal])}.")
+    return sentences + closing
+
+
+def of_highest_loads(pick: Pick) -> Iterator[str]:
+    for curve, point in pick.highest_loads:
+        whose = f" for {curve.name}" if curve.name else ""
+        if not point:
+            yield f"No measured {curve.key}{whose} is known to be within the limits."
+            continue
+        higher = curve.points[curve.points.index(point) + 1 :]
+        beyond = f"the next measured is {higher[0].shared[curve.key]}" if higher else "no higher one has results"
+        yield f"The highest load within the limits{whose} is {curve.load(point)}; {beyond}."
+
+
+def of_comparison(comparison: Comparison) -> list[str]:
+    if not comparison.pairs:
+        return ["No trial of the baseline matches one of the candidate, so nothing was compared."]
+    counts = comparison.verdict_counts
+    tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict])
+    sentences = [f"{comparison.title}, at a tolerance of {comparison.tolerance * 100:g}%: {tally}."]
+    for verdict, noun in (("worse", "regression"), ("better", "gain")):
+        if pairs := [pair for pair in comparison.pairs if pair.verdict == verdict]:
+            sentences.append(f"The largest {noun} is {_largest_change(pairs)}.")
+    if not comparison.is_conclusive and (pairs := [pair for pair in comparison.pairs if 0 < _size(pair) < math.inf]):
+        sentences.append(f"The largest change, with no verdict, is {_largest_change(pairs)}.")
+    if comparison.unmatched:
+        sentences.append(f"{plural(len(comparison.unmatched), 'result')} had no match on the other side.")
+    return sentences
+
+
+def comparison_notes(comparison: Comparison) -> list[str]:
+    """What else differs between the sides, how their values were computed, and which filters did not apply."""
+    differences = [
+        item for pair in comparison.pairs for item in pair.differences.items() if item[0] not in pair.conditions
+    ]
+    notes = [f"Baseline against candidate: {format_differences(differences, 10)}."] if differences else []
+    if any(max(pair.runs) > 1 and not pair.change.exact for pair in comparison.pairs):
+        notes.append("Each run counts once, and a side's value is the geometric mean of its runs.")
+    return notes + comparison.view.notes
+
+
+def format_differences(differences: Iterable[tuple[str, tuple[str | None, str | None]]], limit: int = 4) -> str:
+    """`driver (550 against 570); …`"""
+    return join_names(
+        (f"{key} ({before or 'not stated'} against {after or 'not stated'})" for key, (before, after) in differences),
+        limit,
     )
 
 
-def _fullest(points: Points) -> tuple[str, Points]:
-    """The workload with the most points; of several, the last, which is the largest where workloads are numbers."""
-    if not points:
-        return "", points
-    names = workloads(points)
-    fullest = names.to_frame().group_by("workload", maintain_order=True).len().sort("len", maintain_order=True)[-1, 0]
-    return fullest, points.where(pl.lit(names == fullest))
+def format_percent(change: float) -> str:
+    if change == 0 or math.isinf(change):
+        return "from zero" if change else "0%"
+    return f"{change:+,.{2 if 0 < abs(change) < 0.01 else 1}%}" if abs(change) < 1e4 else f"×{change + 1:.2g}"
 
 
-def _name(point: Point) -> str:
+def format_effect(pair: Pair) -> str:
+    applies_to = pair.axis.metric.log_of
+    return format_percent(pair.change.effect) + (f" in {applies_to}" if applies_to else "")
+
+
+def format_interval(interval: Interval | None) -> str:
+    return " to ".join(map(format_percent, interval)) if interval and all(map(math.isfinite, interval)) else ""
+
+
+def system_name(point: Point) -> str:
+    """A point's name without its workload."""
     return describe(point.system) or point.name
 
 
-def _contrast(point: Point, other: Point) -> str:
-    """The point's name, with the worded settings in which it differs from the other and which the name leaves out."""
-    extra = [
+def _of_load_curve(curve: Curve, x: Axis, y: Axis) -> str:
+    first, last = curve.points[0], curve.points[-1]
+    return (
+        f"{f'For {curve.name}, from' if curve.name else 'From'} {curve.load(first)} to {last.shared[curve.key]}, "
+        f"{x.label} goes from {x.format_number(first[x])} to {x.format(last[x])}, "
+        f"and {y.label} from {y.format_number(first[y])} to {y.format(last[y])}."
+    )
+
+
+def _name_beside(point: Point, other: Point) -> str:
+    """The point's name, with up to two non-numeric settings that differ from the other's and are not in the name."""
+    settings = [
         f"{key}={value}"
         for key, value in point.shared.items()
         if is_system(key) and key not in point.conditions and as_number(value) is None
         if other.shared.get(key, value) != value
     ]
-    return _name(point) + (f" ({', '.join(extra[:2])})" if extra else "")
+    return system_name(point) + (f" ({', '.join(settings[:2])})" if settings else "")
 
 
-def _times(ratio: float) -> str:
-    return f"{ratio:.2f}" if ratio < 2 else f"{ratio:,.1f}"
+def _size(pair: Pair) -> float:
+    """The size of a change on a log scale, where halving and doubling are equal."""
+    return abs(math.log1p(pair.change.effect)) if pair.change.effect > -1 else math.inf
+
+
+def _largest_change(pairs: list[Pair]) -> str:
+    pair = max(pairs, key=_size)
+    axis, change = pair.axis, pair.change
+    return f"{pair.name}, {format_effect(pair)} ({axis.format_number(change.before)} to {axis.format(change.after)})"

@@ -1,117 +1,139 @@
-"""Metrics that depend on the question: goodput on the limits, cost on the price. They join the study's own."""
+"""Metrics that depend on the question: goodput on the limits, and cost on the price. They are never stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
 from ...schemas.conditions import as_number, format_value
-from ...schemas.metrics import metric
+from ...schemas.errors import ViewError
+from ...schemas.metrics import METRICS, metric
 from ...schemas.tables import CONDITION, Tables, condition_column
-from ..points.aggregation import Axis
-from ..points.table import Points
 from .constraints import Limit
 
 PRICE = "hourly_price"  # as a condition, it gives trials on different hardware their own prices
-PER_REQUEST = ("ttft", "ttft_visible", "tpot", "e2e")
 GOODPUT, ATTAINMENT, COST = "goodput", "slo_attainment", "token_cost"
+
+_PER_REQUEST = [name for name, entry in METRICS.items() if entry.per_request]
+_INPUTS = {
+    COST: "an output throughput and an hourly price (--price)",
+    GOODPUT: "stored requests, a request throughput and a latency limit (--require)",
+}
+
+
+class _Derived(NamedTuple):
+    trial: int
+    value: float
+    pointer: str  # the formula
+    basis: str | None
+
+
+class _RequestCounts(NamedTuple):
+    good: int  # within every limit
+    finished: int
+    sent: int
+
+
+def check_derivable(tables: Tables, names: Iterable[str]) -> None:
+    """Refuse a derived metric that could not be computed, saying what it needs."""
+    for name in names:
+        if name in _INPUTS and name not in tables.metrics:
+            raise ViewError(f"No trial has {name}. It is computed from {_INPUTS[name]}.")
 
 
 def with_cost(tables: Tables, price: float | None) -> Tables:
     """Add the cost of a million output tokens, wherever there is a price and an output throughput."""
     if not price and CONDITION + PRICE not in tables.trials:
         return tables
-    own = tables.trials.with_columns(own=condition_column(tables.trials, PRICE)).select("trial", "own")
-    prices = {trial: price if text is None else as_number(text) for trial, text in own.iter_rows()}
-    rows = [
-        (trial, hourly / (rate * 3600) * 1e6, f"{format_value(hourly)} an hour / ({pointer} × 3600) × 10^6", basis)
-        for trial, rate, pointer, basis in rates(tables, "output_throughput").rows()
+    own_prices = tables.trials.select("trial", price=condition_column(tables.trials, PRICE))
+    prices = {trial: price if text is None else as_number(text) for trial, text in own_prices.iter_rows()}
+    costs = [
+        _Derived(
+            trial, hourly / (rate * 3600) * 1e6, f"{format_value(hourly)} an hour / ({pointer} × 3600) × 10^6", basis
+        )
+        for trial, rate, pointer, basis in trial_rates(tables, "output_throughput").rows()
         if (hourly := prices[trial]) and min(hourly, rate) > 0
     ]
-    return _adding(tables, COST, "", rows)
+    return _with_derived(tables, COST, costs)
 
 
 def with_goodput(tables: Tables, limits: Sequence[Limit]) -> Tables:
-    """Hold each stored request to the latency limits. What a file states under other limits gives way."""
-    ceilings = [one for one in limits if one.name in PER_REQUEST and one.is_ceiling and not one.metric.endswith(":std")]
+    """Add goodput and the share of requests within the latency limits. This replaces any goodput that a file states."""
+    ceilings = [
+        limit for limit in limits if metric(limit.name).per_request and limit.is_ceiling and limit.stat != "std"
+    ]
     loosest = {limit.name: limit for limit in sorted(ceilings, key=lambda limit: limit.bound)}
-    shares = _shares_within(tables, loosest) if loosest else {}
-    if not shares:
+    counts = _count_requests(tables, loosest) if loosest else {}
+    if not counts:
         return tables
-    basis = "each request has " + " and ".join(f"{name}{one.sign}{one.bound:g}ms" for name, one in loosest.items())
-    errors = {trial: rate for trial, rate, _, _ in rates(tables, "error_rate").rows()}
-    attained = [
-        (trial, good / finished * (1 - errors[trial]), f"{good} / {finished} finished × (1 − error_rate)", basis)
-        if trial in errors
-        else (trial, good / sent, f"{good} / {sent} requests", basis)
-        for trial, (good, finished, sent) in shares.items()
-    ]
-    goodput = [
-        (trial, rate * good / finished, f"{pointer} × {good} / {finished} finished", basis)
-        for trial, rate, pointer, _ in rates(tables, "request_throughput").rows()
-        if trial in shares
-        for good, finished, _ in [shares[trial]]
-    ]
-    tables = tables.stating(GOODPUT, tables.measurements(GOODPUT).clear())
-    return _adding(_adding(tables, GOODPUT, metric(GOODPUT).unit, goodput), ATTAINMENT, "ratio", attained)
+    basis = "each request has " + " and ".join(
+        f"{name}{limit.sign}{limit.bound:g}ms" for name, limit in loosest.items()
+    )
+    error_rates = dict(trial_rates(tables, "error_rate").select("trial", "value").rows())
+    attainment = []
+    for trial, (good, finished, sent) in counts.items():
+        if trial in error_rates:
+            formula = f"{good} / {finished} finished × (1 − error_rate)"
+            attainment.append(_Derived(trial, good / finished * (1 - error_rates[trial]), formula, basis))
+        else:
+            attainment.append(_Derived(trial, good / sent, f"{good} / {sent} requests", basis))
+    goodput = []
+    for trial, rate, pointer, _ in trial_rates(tables, "request_throughput").rows():
+        if trial in counts:
+            good, finished, _ = counts[trial]
+            goodput.append(_Derived(trial, rate * good / finished, f"{pointer} × {good} / {finished} finished", basis))
+    tables = tables.with_measurements(GOODPUT, tables.measurements(GOODPUT).clear())
+    return _with_derived(_with_derived(tables, GOODPUT, goodput), ATTAINMENT, attainment)
 
 
-def requests_behind(points: Points, axis: Axis, *, each_run: bool = False) -> pl.DataFrame:
-    """How many `requests` each point's statistic was taken over: all that were pooled, or the fewest of any run."""
-    runs = points.runs(axis)
-    asked = condition_column(runs, "num_prompts").cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
-    count = pl.when(pl.col("samples") > 0).then("samples").when(asked > 0).then(asked)
-    pooled = pl.col("pooled").first().is_not_null() & (not each_run)
-    requests = pl.when(pooled).then(pl.col("samples").sum()).otherwise(count.min())
-    return runs.group_by("point", maintain_order=True).agg(requests=requests).drop_nulls()
-
-
-def rates(tables: Tables, name: str) -> pl.DataFrame:
-    """Each trial's own figure for a rate: its trial, value, pointer and basis."""
-    order = pl.col("stat").replace_strict({"value": 0, "mean": 1, "median": 2}, default=None)
-    rows = tables.measurements(name).filter(order.is_not_null()).sort(order)
+def trial_rates(tables: Tables, name: str) -> pl.DataFrame:
+    """Each trial's own value of a rate, with its pointer and basis."""
+    preference = pl.col("stat").replace_strict({"value": 0, "mean": 1, "median": 2}, default=None)
+    rows = tables.measurements(name).filter(preference.is_not_null()).sort(preference)
     return rows.unique(["trial", "basis"], keep="first").select("trial", "value", "pointer", "basis").sort("trial")
 
 
-def _shares_within(tables: Tables, limits: dict[str, Limit]) -> dict[int, tuple[int, int, int]]:
-    """For each trial that stores all the limited metrics: its requests within the limits, finished, and sent."""
+def _count_requests(tables: Tables, limits: dict[str, Limit]) -> dict[int, _RequestCounts]:
+    """The counts of each trial that has samples of all the limited metrics."""
     if not all(name in tables.sampled for name in limits):
         return {}
-    names = [name for name in (*PER_REQUEST, "error_rate") if name in tables.sampled]
+    names = [*_PER_REQUEST, "error_rate"]
     columns = "trial", "series", "position", "length", pl.col("metric").cast(pl.String), "value"
     samples = pl.concat(
-        tables.samples(name).filter(condition_column(tables.samples(name), "kind", "") == "request").select(columns)
+        tables.samples(name).filter(pl.col("kind").cast(pl.String) == "request").select(columns)
         for name in names
+        if name in tables.sampled
     )
-    apart = pl.col("series").n_unique().over("trial", "metric").max().over("trial") > 1
-    batch = pl.when(apart).then("series").otherwise(0)  # else a file may have given each metric a series of its own
-    values = {name: pl.when(pl.col("metric") == name).then("value").max() for name in (*PER_REQUEST, "error_rate")}
-    requests = (
-        samples.with_columns(series=batch).group_by("trial", "series", "position").agg(pl.col("length").max(), **values)
-    )
-    finished = (pl.col("error_rate").fill_null(0) == 0) & pl.any_horizontal(pl.col(PER_REQUEST).is_not_null())
+    # If no metric has two series, a file may have given each metric its own, and they are all the same requests.
+    has_several_series = pl.col("series").n_unique().over("trial", "metric").max().over("trial") > 1
+    samples = samples.with_columns(series=pl.when(has_several_series).then("series").otherwise(0))
+    values = {name: pl.when(pl.col("metric") == name).then("value").max() for name in names}
+    requests = samples.group_by("trial", "series", "position").agg(pl.col("length").max(), **values)
+
+    finished = (pl.col("error_rate").fill_null(0) == 0) & pl.any_horizontal(pl.col(_PER_REQUEST).is_not_null())
     # A reply of one token has no TPOT to break a limit with.
-    within = (limit.within(pl.col(name)).fill_null(name == "tpot") for name, limit in limits.items())
+    within = (limit.allows_each(pl.col(name)).fill_null(name == "tpot") for name, limit in limits.items())
     counts = (
         requests.filter(finished)
         .group_by("trial")
         .agg(good=pl.all_horizontal(within).sum(), finished=pl.len(), **{name: pl.col(name).count() for name in limits})
+        .filter(pl.col(name) > 0 for name in limits)
     )
-    # A gap is a miss. Series that an older version stored have no length.
-    sent = requests.group_by("trial", "series").agg(
-        sent=pl.coalesce(pl.col("length").max(), pl.col("position").max() + 1)
-    )
-    counts = counts.filter(pl.col(name) > 0 for name in limits).join(
-        sent.group_by("trial").agg(pl.col("sent").sum()), on="trial"
-    )
-    return {row[0]: row[1:] for row in counts.select("trial", "good", "finished", "sent").sort("trial").iter_rows()}
+    # A request with no value counts as sent, and so as a miss. Series from schema 1 have no length.
+    length = pl.coalesce(pl.col("length").max(), pl.col("position").max() + 1)
+    sent = requests.group_by("trial", "series").agg(sent=length).group_by("trial").agg(pl.col("sent").sum())
+    rows = counts.join(sent, on="trial").select("trial", "good", "finished", "sent").sort("trial").iter_rows()
+    return {row[0]: _RequestCounts(*row[1:]) for row in rows}
 
 
-def _adding(tables: Tables, name: str, unit: str, rows: Sequence[tuple[int, float, str, str | None]]) -> Tables:
+def _with_derived(tables: Tables, name: str, rows: Sequence[_Derived]) -> Tables:
+    """Add measurements of a metric, replacing those of the same trials."""
     if not rows:
         return tables
-    own = tables.measurements(name)
-    schema = {column: own.schema[column] for column in ("trial", "value", "pointer", "basis")}
-    new = pl.DataFrame(rows, schema, orient="row").with_columns(
-        metric=pl.lit(name), stat=pl.lit("value"), unit=pl.lit(unit), origin=pl.lit("derived")
+    stated = tables.measurements(name)
+    derived = pl.DataFrame(rows, {column: stated.schema[column] for column in _Derived._fields}, orient="row")
+    derived = derived.with_columns(
+        metric=pl.lit(name), stat=pl.lit("value"), unit=pl.lit(metric(name).unit), origin=pl.lit("derived")
     )
-    return tables.stating(name, pl.concat([own.join(new, on="trial", how="anti"), new], how="diagonal"))
+    kept = stated.join(derived, on="trial", how="anti")
+    return tables.with_measurements(name, pl.concat([kept, derived], how="diagonal"))

@@ -1,20 +1,20 @@
 """A total as a stack of parts: peak memory, and the time of a step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from ...schemas.conditions import PHASE
-from ...schemas.metrics import STEP_PARTS
-from ...schemas.tables import Tables
-from ..defaults import share_trials
+from ...schemas.metrics import metric, sort_metrics
+from ...schemas.tables import Tables, distinct
 from .aggregation import Axis
+from .related_metrics import share_trials
 from .selection import Where, basis_key, select
 from .table import Points
 from .view import View, build_view
 
-# peak, and what of it the measured work added; for a GPU, then for a CPU
-_PEAKS = (("vram_peak_allocated", "vram_increment"), ("tensor_peak", "tensor_increment"))
+REMAINDER = "Other"  # the title of the total less the known parts
 
 
 @dataclass(frozen=True)
@@ -29,61 +29,70 @@ class Breakdown:
 
 
 def memory(tables: Tables, where: Where, shown: str) -> Breakdown | None:
-    """Baseline, KV cache and the rest, for the kind of memory that the metric `shown` is about."""
-    measured = tables.trials_by_metric
-    peaks = [pair for pair in _PEAKS if share_trials(tables, pair[0], shown)]
+    """A peak as baseline, KV cache and the remainder, for the kind of memory that the metric `shown` is about."""
+    peaks = [
+        (name, increment)
+        for name in sort_metrics(tables.metrics)
+        if (increment := metric(name).increment) and share_trials(tables, name, shown)
+    ]
     if not peaks:
         return None
-    peak, increment = min(peaks, key=lambda pair: shown not in pair)
-    on_gpu = ("vram_baseline", "vram_capacity") if peak.startswith("vram") else ()
-    view = build_view(
-        tables, [name for name in (peak, increment, "kv_cache_bytes", *on_gpu) if name in measured], where
-    )
+    peak, increment = min(peaks, key=lambda names: shown not in names)
+    gpu_metrics = ("vram_baseline", "vram_capacity") if peak == "vram_peak_allocated" else ()
+    names = [name for name in (peak, increment, "kv_cache_bytes", *gpu_metrics) if name in tables.metrics]
+    view = build_view(tables, names, where)
     total = view.axes[0]
 
-    points, nothing = view.having(total), pl.lit(None, pl.Float64)
-    known = {axis.metric.name: axis.col() for axis in view.axes}
-    baseline = pl.coalesce(known.get("vram_baseline", nothing), known[peak] - known.get(increment, nothing))
-    cache = known.get("kv_cache_bytes", nothing)
-    over = pl.sum_horizontal(baseline, cache) > known[peak]  # a cache allocated beforehand is inside the baseline
-    stacks = _stacked(points, total, {"Baseline": baseline, "KV cache": pl.when(~over).then(cache)}, "The rest")
+    points, null = view.having(total), pl.lit(None, pl.Float64)
+    columns = {axis.metric.name: axis.col() for axis in view.axes}
+    baseline = pl.coalesce(columns.get("vram_baseline", null), columns[peak] - columns.get(increment, null))
+    cache = columns.get("kv_cache_bytes", null)
+    overlaps = pl.sum_horizontal(baseline, cache) > columns[peak]  # a preallocated cache is inside the baseline
+    stacks = _stacks(points, total, {"Baseline": baseline, "KV cache": pl.when(~overlaps).then(cache)})
     if stacks.width < 2:
         return None
-    notes = ["The rest is the peak less the other parts."]
-    if unfit := points.where(over):
-        notes.append(f"The KV cache is not shown apart where it and the baseline exceed the peak: {unfit.listed()}.")
-    capacities = points.frame.select(known.get("vram_capacity", nothing)).to_series().drop_nulls().unique().sort()
-    return Breakdown(f"{total.label}, by part", view, total, points, stacks, capacities.to_list(), notes)
+    notes = [f"{REMAINDER} is the peak less the baseline and the KV cache."]
+    if overlapping := points.where(overlaps):
+        notes.append(
+            "The KV cache is not shown separately where it and the baseline exceed the peak: "
+            f"{overlapping.join_names()}."
+        )
+    capacities = distinct(points.frame.select(columns.get("vram_capacity", null)).to_series())
+    return Breakdown(f"{total.label}, by part", view, total, points, stacks, capacities, notes)
 
 
-def steps(tables: Tables, where: Where, by: list[str] | None = None, basis: str | None = None) -> list[Breakdown]:
+def step_time(
+    tables: Tables, where: Where, by: Sequence[str] | None = None, basis: str | None = None
+) -> list[Breakdown]:
     """The mean step of each point, one breakdown for each phase. Means add up; medians would not."""
-    names = [name for name in ("step_time", *STEP_PARTS) if name in tables.trials_by_metric]
-    if names[:1] != ["step_time"] or len(names) == 1:
+    part_names = [name for name in sort_metrics(tables.metrics) if metric(name).part_of == "step_time"]
+    if "step_time" not in tables.metrics or not part_names:
         return []
+    names = ["step_time", *part_names]
     basis = basis or next(iter(select(tables, "step_time", where).bases), "")
     where = {**where, **{basis_key(name): [basis] for name in names}}
     view = build_view(tables, [f"{name}:mean" for name in names], where, by)
     view = replace(view, notes=build_view(tables, ["step_time:mean"], where, by).notes)  # once, not for every part
     total = view.axes[0]
-    parts = {one.metric.label.removesuffix(" time"): one.col() for one in view.axes[1:] if one.basis == total.basis}
+    parts = {axis.metric.label.removesuffix(" time"): axis.col() for axis in view.axes[1:] if axis.basis == total.basis}
     if not parts:
         return []
-    timed = view.having(total).where(pl.any_horizontal(one.is_not_null() for one in parts.values()))
-    found = []
+    timed = view.having(total).where(pl.any_horizontal(part.is_not_null() for part in parts.values()))
+    breakdowns = []
     for phase in dict.fromkeys(timed.frame.with_columns(phase=timed.shared(PHASE))["phase"]):
         points = timed.where(timed.shared(PHASE).eq_missing(phase))
-        stacks = _stacked(points, total, parts, "Other")
-        notes = ["Each part is its mean over the steps. Other is the mean step less those parts."]
-        if over := points.where(pl.lit(stacks["Other"] < 0)):
+        stacks = _stacks(points, total, parts)
+        notes = [f"Each part is its mean over the steps. {REMAINDER} is the mean step less those parts."]
+        if overlapping := points.where(pl.lit(stacks[REMAINDER] < 0)):
             notes.append(
-                f"The parts exceed the total, through rounding or overlap, so Other is negative: {over.listed()}."
+                f"The parts exceed the total, through rounding or overlap, so {REMAINDER} is negative: "
+                f"{overlapping.join_names()}."
             )
         title = f"Where a {f'{phase} ' if phase else ''}step's time goes"
-        found.append(Breakdown(title, view, total, points, stacks, [], notes))
-    return found
+        breakdowns.append(Breakdown(title, view, total, points, stacks, [], notes))
+    return breakdowns
 
 
-def _stacked(points: Points, total: Axis, parts: dict[str, pl.Expr], rest: str) -> pl.DataFrame:
-    stacks = points.frame.select(**parts, **{rest: total.col() - pl.sum_horizontal(parts.values())})
-    return stacks.select(column for column in stacks if column.null_count() < stacks.height)
+def _stacks(points: Points, total: Axis, parts: dict[str, pl.Expr]) -> pl.DataFrame:
+    stacks = points.frame.select(**parts, **{REMAINDER: total.col() - pl.sum_horizontal(parts.values())})
+    return stacks.select(column for column in stacks if column.count())

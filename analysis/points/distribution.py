@@ -1,4 +1,4 @@
-"""The samples behind a view: one row each, their percentiles, and whether they fall into two clouds."""
+"""The samples of a view's points: one row each, their percentiles, and whether they are bimodal."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,12 +6,10 @@ from itertools import pairwise
 
 import polars as pl
 
-from ...schemas.conditions import COARSER_LABEL, MODE_LABELS, TEXT_LABELS, as_number, sort_keys, splits_points
+from ...schemas.conditions import TEXT_LABELS, as_number, condition, splits_points
 from ...schemas.stats import NEAREST_RANK_P50
-from ...schemas.tables import CONDITION, LABEL, SOURCE, Tables, condition_column, is_in, label_keys
-from ..defaults import splitting
+from ...schemas.tables import LABEL, SOURCE, Tables, condition_column, distinct, is_in, label_keys
 from .aggregation import Axis, aggregate, repeat_values
-from .selection import Where
 from .table import Point, Points
 
 PERCENTILES = {
@@ -27,18 +25,22 @@ POSITION, NEW_TOKENS = "position", "new_prompt_tokens"
 
 
 @dataclass(frozen=True)
-class TwoModes:
-    """The samples form two clouds, far apart."""
+class Bimodal:
+    """A point whose samples form two clusters, far apart."""
 
     point: Point
     count: int
-    noun: str
-    below: float  # the highest sample of the lower cloud
-    above: float
-    straddled: bool  # whether the median falls between the clouds, where no sample is
-    label: str | None  # one that tells the clouds apart
-    sides: str | None  # "6 with reuse=hit and 6 with reuse=miss"
-    others: Points  # those that have two clouds too
+    kind: str  # of its samples: request, step…
+    lower_count: int
+    lower_max: float
+    upper_min: float
+    label: str | None  # a sample label that tells the clusters apart
+    label_values: tuple[str, ...]  # its value in the lower cluster and in the upper
+    other_points: Points  # that are bimodal too
+
+    @property
+    def median_in_gap(self) -> bool:
+        return 2 * self.lower_count == self.count
 
 
 def sample_rows(points: Points, axis: Axis) -> pl.DataFrame:
@@ -48,126 +50,115 @@ def sample_rows(points: Points, axis: Axis) -> pl.DataFrame:
     return rows.with_columns(*order.select("point", "row"), axis.selection.repeats[SOURCE].gather(rows["repeat"]))
 
 
-def with_tokens(tables: Tables, rows: pl.DataFrame) -> pl.DataFrame:
-    """With each request's prompt tokens, and how many of them were new."""
+def with_token_counts(tables: Tables, rows: pl.DataFrame) -> pl.DataFrame:
+    """Add each request's prompt tokens, and how many of them were not cached."""
     same_request = ["trial", "series", "position"]
     for name in ("input_tokens", "cached_tokens"):
-        counts = (tables.samples(name) if name in tables.sampled else rows.clear()).select(
-            *same_request, pl.col("value").alias(name)
-        )
+        samples = tables.samples(name) if name in tables.sampled else rows.clear()
+        counts = samples.select(*same_request, pl.col("value").alias(name))
         rows = rows.join(counts, on=same_request, how="left", maintain_order="left")
     return rows.with_columns((pl.col("input_tokens") - pl.col("cached_tokens")).alias(NEW_TOKENS))
 
 
-def texts(points: Points, axis: Axis) -> pl.DataFrame:
-    """The samples whose words were kept, the runs' answers to one prompt together."""
-    prompt, written = TEXT_LABELS
-    if LABEL + written not in axis.selection.samples:
+def generated_texts(points: Points, axis: Axis) -> pl.DataFrame:
+    """The samples whose text was kept, with the runs' answers to one prompt together."""
+    prompt, generated = TEXT_LABELS
+    if LABEL + generated not in axis.selection.samples:
         return pl.DataFrame()
-    rows = sample_rows(points, axis).drop_nulls(LABEL + written).join(points.frame.select("point", "name"), on="point")
+    rows = sample_rows(points, axis).drop_nulls(LABEL + generated)
+    rows = rows.join(points.frame.select("point", "name"), on="point")
     columns = {
         "Run": pl.col("name"),
         "Turn": condition_column(rows, "turn", LABEL),
         "Prompt": condition_column(rows, prompt, LABEL),
+        "Text": condition_column(rows, generated, LABEL),
+        axis.title(axis.metric.label): pl.col("value"),
     }
-    columns |= {"Text": condition_column(rows, written, LABEL), axis.titled(axis.metric.label): pl.col("value")}
     table = rows.sort("position", "point").select(column.alias(title) for title, column in columns.items())
     return table.select(column for column in table if column.count()).unique(maintain_order=True)
 
 
-def noun(rows: pl.DataFrame) -> str:
+def sample_kind(rows: pl.DataFrame) -> str:
     """What these samples are: request, step…"""
     kinds = rows["kind"].unique()
     return str(kinds[0]) if len(kinds) == 1 else "sample"
 
 
 def covariates(rows: pl.DataFrame) -> dict[str, str]:
-    """The numeric columns that samples can be drawn against, with their titles."""
-    found = {
+    """The numeric columns that samples can be drawn against, with their titles, the most useful first."""
+    titles = {
         LABEL + key: key.capitalize()
         for key in sorted(label_keys(rows), key=lambda key: key != "turn")
-        if len(values := rows[LABEL + key].drop_nulls().unique()) > 1 and None not in map(as_number, values)
+        if len(values := distinct(rows[LABEL + key])) > 1 and None not in map(as_number, values)
     }
-    counts = {NEW_TOKENS: "New prompt tokens", "input_tokens": "Prompt tokens"}
-    found |= {column: title for column, title in counts.items() if rows[column].null_count() < rows.height}
-    order = {POSITION: "Position in the trial"}
-    return order | found if noun(rows) == "step" else found | order
-
-
-def default_split(tables: Tables, name: str, where: Where) -> list[str]:
-    """The conditions that split this metric's points, each replaced by its coarser label where samples have one."""
-    keys = set(splitting(tables, name, where))
-    for key, label in COARSER_LABEL.items():
-        if key in keys and label in label_keys(samples := tables.samples(name)):
-            labelled = is_in(samples.filter(pl.col(LABEL + label).is_not_null())["trial"].unique())
-            if tables.trials.filter(
-                tables.has_metric(name), pl.col(CONDITION + key).is_not_null(), ~labelled
-            ).is_empty():
-                keys = keys - {key} | {label}
-    return sort_keys(keys)
+    token_counts = {NEW_TOKENS: "New prompt tokens", "input_tokens": "Prompt tokens"}
+    titles |= {column: title for column, title in token_counts.items() if rows[column].count()}
+    position = {POSITION: "Position in the trial"}
+    return position | titles if sample_kind(rows) == "step" else titles | position
 
 
 def mode_label(rows: pl.DataFrame) -> str | None:
-    """A label that is known to divide requests into clouds, and that varies here."""
-    labels = label_keys(rows)
-    return next((key for key in MODE_LABELS if key in labels and rows[LABEL + key].drop_nulls().n_unique() > 1), None)
+    """A label that often separates samples into clusters, and that varies here."""
+    labels = (key for key in label_keys(rows) if condition(key).separates_modes)
+    return next((key for key in labels if len(distinct(rows[LABEL + key])) > 1), None)
 
 
 def percentiles(points: Points, axis: Axis, titles: Iterable[str] = PERCENTILES) -> pl.DataFrame:
-    """For each point, a column for each statistic that the same repeats can give as gave its figure."""
-    members, selection, found = points.members(), axis.selection, points.frame.select("point")
+    """A column for each statistic. A point gets only those that the same repeats can give as gave its value."""
+    members, selection = points.members(), axis.selection
+    table = points.frame.select("point")
     for title in titles:
         stat = PERCENTILES[title]
         if stat == axis.stat:
-            figures = points.frame.select("point", value=axis.col())
+            values = points.frame.select("point", value=axis.col())
         else:
             runs = repeat_values(members, selection, stat)
-            both = pl.concat(one.select("point", "repeat") for one in (runs, points.runs(axis)))
-            figures = aggregate(runs).filter(~is_in(both.filter(both.is_unique())["point"], "point"))
-        if stat == "mean":  # else it would be the median of the runs again
-            stating = is_in(selection.measurements.filter(stat="mean")["repeat"], "repeat")
-            real = members.filter(pl.col("metric") == axis.metric.name, (pl.col("samples") > 0) | stating)
-            figures = figures.filter(is_in(real["point"], "point"))
-        found = found.join(
-            figures.select("point", pl.col("value").alias(title)), "point", "left", maintain_order="left"
-        )
-    return found
+            both = pl.concat(frame.select("point", "repeat") for frame in (runs, points.runs(axis)))
+            values = aggregate(runs).filter(~is_in(both.filter(both.is_unique())["point"], "point"))
+        if stat == "mean":  # without samples or a stated mean, it would be the median of the runs again
+            states_mean = is_in(selection.measurements.filter(stat="mean")["repeat"], "repeat")
+            has_mean = members.filter(pl.col("metric") == axis.metric.name, (pl.col("samples") > 0) | states_mean)
+            values = values.filter(is_in(has_mean["point"], "point"))
+        table = table.join(values.select("point", pl.col("value").alias(title)), "point", "left", maintain_order="left")
+    return table
 
 
-def two_modes(points: Points, axis: Axis) -> TwoModes | None:
-    """Where one gap spans over half the range, with a quarter of the samples or more on either side."""
-    lists = points.samples(axis).group_by("point").agg(pl.col("value").sort()).sort("point")
-    values, count, cut = lists["value"].explode(), pl.col("count"), pl.col("cut")
-    sizes = lists.select("point", count=pl.col("value").list.len().cast(pl.Int64))
+def find_bimodal(points: Points, axis: Axis) -> Bimodal | None:
+    """A point in whose samples one gap spans over half the range, with a quarter of them or more on either side."""
+    sorted_lists = points.samples(axis).group_by("point").agg(pl.col("value").sort()).sort("point")
+    values, count, cut = sorted_lists["value"].explode(), pl.col("count"), pl.col("cut")
+    sizes = sorted_lists.select("point", count=pl.col("value").list.len().cast(pl.Int64))
     sizes = sizes.with_columns(start=count.cum_sum() - count).filter(count >= 6)
 
-    def at(offset: pl.Expr) -> pl.Expr:
-        return pl.lit(values).gather(pl.col("start") + offset)
+    def at(rank: pl.Expr) -> pl.Expr:
+        return pl.lit(values).gather(pl.col("start") + rank)
 
-    least = (count + 3) // 4
-    spread = at(count - 1 - count // 20) - at(count // 20)  # among many samples, a few strays are no range
+    quarter = (count + 3) // 4
+    spread = at(count - 1 - count // 20) - at(count // 20)  # p5 to p95, so that a few outliers do not set the range
     # Such a gap lies within a quarter of the middle half, which rules out most points at once.
-    marks = [least - 1 + (count - 2 * least + 1) * step // 4 for step in range(5)]
-    sizes = sizes.filter(pl.any_horizontal(at(end) - at(start) > 0.5 * spread for start, end in pairwise(marks)))
-    cuts = sizes.with_columns(cut=pl.int_ranges(least, count - least + 1)).explode("cut").drop_nulls()
+    ranks = [quarter - 1 + (count - 2 * quarter + 1) * step // 4 for step in range(5)]
+    sizes = sizes.filter(pl.any_horizontal(at(end) - at(start) > 0.5 * spread for start, end in pairwise(ranks)))
+    cuts = sizes.with_columns(cut=pl.int_ranges(quarter, count - quarter + 1)).explode("cut").drop_nulls()
 
-    widest = cuts.with_columns(gap=at(cut) - at(cut - 1)).group_by("point", "count", "start", maintain_order=True)
-    found = widest.agg(cut.get(pl.col("gap").arg_max()), pl.col("gap").max())
-    found = found.with_columns(below=at(cut - 1), above=at(cut), straddled=2 * cut == count)
-    # A median inside a cloud still describes something, so the other cloud must be further away to matter.
-    distance = pl.when("straddled").then(0.25).otherwise(1) * pl.col("below").abs()
-    found = found.filter(pl.col("gap") > pl.max_horizontal(0.5 * spread, distance))
-    if found.is_empty():
+    by_point = cuts.with_columns(gap=at(cut) - at(cut - 1)).group_by("point", "count", "start", maintain_order=True)
+    gaps = by_point.agg(cut.get(pl.col("gap").arg_max()), pl.col("gap").max())
+    gaps = gaps.with_columns(lower_max=at(cut - 1), upper_min=at(cut), median_in_gap=2 * cut == count)
+    # A median inside a cluster still describes something, so the other cluster must be further away to matter.
+    distance = pl.when("median_in_gap").then(0.25).otherwise(1) * pl.col("lower_max").abs()
+    gaps = gaps.filter(pl.col("gap") > pl.max_horizontal(0.5 * spread, distance))
+    if gaps.is_empty():
         return None
-    clouded = points.at(found.sort("straddled", descending=True, maintain_order=True)["point"])
-    first, mine = found.filter(point=clouded[0].index).row(0, named=True), sample_rows(clouded[:1], axis)
-    figures = first["count"], noun(mine), first["below"], first["above"], first["straddled"]
-    return TwoModes(clouded[0], *figures, *_sides(mine, first["cut"]), clouded[1:].sort(pl.col("point")))
+    gaps = gaps.sort("median_in_gap", descending=True, maintain_order=True)
+    bimodal, gap = points.at(gaps["point"]), gaps.row(0, named=True)
+    rows = sample_rows(bimodal[:1], axis)
+    clusters = gap["cut"], gap["lower_max"], gap["upper_min"], *_separating_label(rows, gap["cut"])
+    return Bimodal(bimodal[0], gap["count"], sample_kind(rows), *clusters, bimodal[1:].sort(pl.col("point")))
 
 
-def _sides(ordered: pl.DataFrame, cut: int) -> tuple[str | None, str | None]:
-    for key in sorted(filter(splits_points, label_keys(ordered)), key=lambda key: key not in MODE_LABELS):
-        low, high = set(ordered[LABEL + key][:cut].unique()), set(ordered[LABEL + key][cut:].unique())
-        if len(low) == len(high) == 1 and low != high and None not in low | high:
-            return key, f"{cut} with {key}={low.pop()} and {ordered.height - cut} with {key}={high.pop()}"
-    return None, None
+def _separating_label(rows: pl.DataFrame, cut: int) -> tuple[str | None, tuple[str, ...]]:
+    """A label that has one value in the sorted rows before the cut and another after it, and those values."""
+    for key in sorted(filter(splits_points, label_keys(rows)), key=lambda key: not condition(key).separates_modes):
+        lower, upper = set(rows[LABEL + key][:cut].unique()), set(rows[LABEL + key][cut:].unique())
+        if len(lower) == len(upper) == 1 and lower != upper and None not in lower | upper:
+            return key, (lower.pop(), upper.pop())
+    return None, ()

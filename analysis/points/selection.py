@@ -1,4 +1,4 @@
-"""Filtering: from a study's tables to what each trial says about one metric."""
+"""Step 1, select: the measurements and samples of one metric that pass the filters, on one basis."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from functools import lru_cache
 import polars as pl
 
 from ...schemas import stats
-from ...schemas.conditions import PHASE, phase_of, sort_keys, value_order
+from ...schemas.conditions import PHASE, sort_keys, value_order
 from ...schemas.metrics import METRICS, Metric, metric
 from ...schemas.tables import (
     CONDITION,
@@ -16,57 +16,61 @@ from ...schemas.tables import (
     Tables,
     condition_column,
     condition_keys,
+    distinct,
     is_in,
     label_keys,
     ordered_enum,
 )
 
-Where = Mapping[str, Collection[str]]  # a condition or label, and the values allowed
+Where = Mapping[str, Collection[str]]  # for each filtered condition or label, the values to keep
 NO_BASIS = "unstated"
-_STANDS_IN = {"median": ("median", "p50", "value"), "p50": ("p50", "median", "value"), "mean": ("mean", "value")}
+# For a statistic, the stated ones that can serve as it, best first.
+_SUBSTITUTES = {"median": ("median", "p50", "value"), "p50": ("p50", "median", "value"), "mean": ("mean", "value")}
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """A repeat is what one trial says about the metric, or the part of that with one value of a dividing label."""
+    """One metric's repeats. A repeat is one trial, or those of its samples that share a label such as the phase."""
 
     metric: Metric
-    repeats: pl.DataFrame  # repeat (its row), metric, trial, samples (how many), and its conditions with those labels
-    measurements: pl.DataFrame  # with the repeat that each describes
-    samples: pl.DataFrame  # likewise
-    bases: list[str]  # the one that was kept comes first
-    unfiltered: list[str]  # keys of the filter that no trial of this metric states
-    _given: dict[str, pl.Series] = field(default_factory=dict)
+    repeats: pl.DataFrame  # repeat (its row number), metric, trial, samples (how many), and its conditions
+    measurements: pl.DataFrame  # each with its repeat
+    samples: pl.DataFrame  # each with its repeat
+    bases: list[str]  # the selected one comes first
+    unused_filters: list[str]  # keys that no trial of this metric states
+    _values_by_stat: dict[str, pl.Series] = field(default_factory=dict)
 
     def filter_notes(self) -> list[str]:
-        keys, label = ", ".join(self.unfiltered), self.metric.label
-        return [f"The filter on {keys} leaves {label} alone: none of its trials state that."] if keys else []
+        if not self.unused_filters:
+            return []
+        keys = ", ".join(self.unused_filters)
+        return [f"The filter on {keys} does not apply to {self.metric.label}: none of its trials state that."]
 
-    def stating(self, stat: str) -> pl.DataFrame:
-        """For each repeat that has one, the measurement that states the statistic, or that stands in for it."""
-        order = _STANDS_IN.get(stat, (stat,))
-        frames = [rows for one in order if (rows := self.measurements.filter(stat=one)).height]
+    def stated(self, stat: str) -> pl.DataFrame:
+        """For each repeat that has one, the measurement that states the statistic or can serve as it."""
+        frames = [self.measurements.filter(stat=substitute) for substitute in _SUBSTITUTES.get(stat, (stat,))]
+        frames = [frame for frame in frames if frame.height]
         if len(frames) < 2:
             return frames[0] if frames else self.measurements.clear()
         return pl.concat(frames).filter(pl.col("repeat").is_first_distinct())
 
-    def gives(self, stat: str) -> pl.Series:
+    def values(self, stat: str) -> pl.Series:
         """The statistic for each repeat: from its samples if they can give it, else as stated, else null."""
-        if stat not in self._given:
-            found = pl.repeat(None, self.repeats.height, dtype=pl.Float64, eager=True)
-            for rows in (self.stating(stat), compute_stat(self.samples, stat, "repeat")):
-                found.scatter(rows["repeat"], rows["value"])
-            self._given[stat] = found
-        return self._given[stat]
+        if stat not in self._values_by_stat:
+            values = pl.repeat(None, self.repeats.height, dtype=pl.Float64, eager=True)
+            for rows in (self.stated(stat), compute_stat(self.samples, stat, "repeat")):
+                values.scatter(rows["repeat"], rows["value"])
+            self._values_by_stat[stat] = values
+        return self._values_by_stat[stat]
 
 
-def compute_stat(samples: pl.DataFrame, stat: str, by: str) -> pl.DataFrame:
+def compute_stat(samples: pl.DataFrame, stat: str, *by: str) -> pl.DataFrame:
     """A statistic of each group's values, for the groups that can give it. Percentiles interpolate linearly."""
     value, level = pl.col("value"), stats.percentile_level(stat)
     named = {"mean": value.mean(), "std": value.std(), stats.NEAREST_RANK_P50: value.quantile(0.5, "lower")}
     formula = named.get(stat) if level is None else value.quantile(level, "linear")
     if formula is None:
-        return samples.clear().select(by, "value")
+        return samples.clear().select(*by, "value")
     return samples.group_by(by).agg(formula).filter(value.is_finite())
 
 
@@ -100,11 +104,11 @@ def varying_keys(tables: Tables, names: Iterable[str]) -> dict[str, list[str]]:
     """The conditions and labels that take several values where these metrics were measured, or where a run failed."""
     names = list(names)
     trials = tables.trials.filter(tables.has_metric(*names) | is_in(tables.failed["trial"]))
-    found = {key: trials[CONDITION + key].drop_nulls().unique().sort().to_list() for key in condition_keys(trials)}
+    values = {key: distinct(trials[CONDITION + key]) for key in condition_keys(trials)}
     for samples in (tables.samples(name) for name in names if name in tables.sampled):
         for key in label_keys(samples):
-            found[key] = sorted({*found.get(key, ()), *samples[LABEL + key].drop_nulls().unique()}, key=value_order)
-    return {key: found[key] for key in sort_keys(found) if len(found[key]) > 1}
+            values[key] = sorted({*values.get(key, ()), *distinct(samples[LABEL + key])}, key=value_order)
+    return {key: values[key] for key in sort_keys(values) if len(values[key]) > 1}
 
 
 @lru_cache(maxsize=12)  # a page asks for the same one several times
@@ -114,69 +118,73 @@ def _select(
     finished = ~is_in(tables.failed["trial"])
     samples = tables.samples(name) if name in tables.sampled else NO_SAMPLES
     samples = samples.filter(finished) if tables.failed.height else samples
-    recomputed = (pl.col("origin") == "computed") & (pl.col("stat") != "value") & is_in(samples["trial"].unique())
-    measurements = tables.measurements(name).filter(finished, ~recomputed)
+    summarises_samples = (
+        (pl.col("origin") == "computed") & (pl.col("stat") != "value") & is_in(samples["trial"].unique())
+    )
+    measurements = tables.measurements(name).filter(finished, ~summarises_samples)
 
-    trials, labels, unfiltered = tables.trials.filter(tables.has_metric(name)), label_keys(samples), []
-    known = [*condition_keys(trials), *labels]
+    trials = tables.trials.filter(tables.has_metric(name))
+    known_keys = [*condition_keys(trials), *label_keys(samples)]
+    unused_filters = [key for key, _ in filters if key not in known_keys and not is_basis_key(key)]
     for key, allowed in filters:
-        if key not in known:
-            unfiltered += [] if is_basis_key(key) else [key]
-            continue
-        keep = is_in(trials.filter(condition_column(trials, key).is_in(allowed))["trial"])
-        measurements = measurements.filter(keep)  # after a filter on labels, only samples count
-        samples = samples.filter(
-            condition_column(samples, key, LABEL).is_in(allowed).fill_null(keep)
-        )  # its own label wins
+        if key in known_keys:
+            trial_passes = is_in(trials.filter(condition_column(trials, key).is_in(allowed))["trial"])
+            measurements = measurements.filter(trial_passes)  # so after a filter on a label, only samples count
+            # A sample's own label takes precedence over its trial's condition.
+            samples = samples.filter(condition_column(samples, key, LABEL).is_in(allowed).fill_null(trial_passes))
 
     bases, measurements, samples = _one_basis(name, measurements, samples, dict(filters).get(basis_key(name), ()))
-    unit = measurements["unit"][0] if measurements.height else ""
-    phase = phase_of(measurements["basis"][0]) if measurements.height else None
-    repeats, measurements, samples = _repeats(trials, measurements, samples, divide_by, phase)
-    return Selection(
-        metric(name, unit), repeats.with_columns(metric=pl.lit(name)), measurements, samples, bases, unfiltered
-    )
+    entry = metric(name, measurements["unit"][0] if measurements.height else "")
+    repeats, measurements, samples = _repeats(trials, measurements, samples, divide_by)
+    return Selection(entry, repeats.with_columns(metric=pl.lit(name)), measurements, samples, bases, unused_filters)
 
 
 def _one_basis(
-    name: str, measurements: pl.DataFrame, samples: pl.DataFrame, wanted: Collection[str]
+    name: str, measurements: pl.DataFrame, samples: pl.DataFrame, preferred: Collection[str]
 ) -> tuple[list[str], pl.DataFrame, pl.DataFrame]:
-    plain = pl.col("basis").cast(pl.String).fill_null(NO_BASIS)
-    told = plain
-    if name not in METRICS and measurements["unit"].n_unique() > 1:  # nothing can convert between them
-        told = pl.concat_str(pl.col("basis"), pl.format("unit '{}'", "unit"), separator=", ", ignore_nulls=True)
-    if told is plain and all(rows["basis"].null_count() == rows.height for rows in (measurements, samples)):
-        return [NO_BASIS] * bool(measurements.height + samples.height), measurements, samples
-    cover = pl.concat([measurements.select("trial", basis=told), samples.select("trial", basis=plain)])
-    counts = cover.group_by("basis").agg(pl.col("trial").n_unique(), pl.len())
+    """All the bases, then the measurements and samples of the first: a preferred one, or the one with most trials."""
+    sample_basis = measurement_basis = pl.col("basis").cast(pl.String).fill_null(NO_BASIS)
+    if name not in METRICS and measurements["unit"].n_unique() > 1:  # nothing can convert between these units
+        unit = pl.format("unit '{}'", "unit")
+        measurement_basis = pl.concat_str(pl.col("basis"), unit, separator=", ", ignore_nulls=True)
+    elif all(rows["basis"].null_count() == rows.height for rows in (measurements, samples)):
+        return [NO_BASIS] if measurements.height or samples.height else [], measurements, samples
+    rows = pl.concat(
+        [measurements.select("trial", basis=measurement_basis), samples.select("trial", basis=sample_basis)]
+    )
+    counts = rows.group_by("basis").agg(pl.col("trial").n_unique(), pl.len())
     counts = counts.sort("trial", "len", "basis", descending=[True, True, False])
-    bases = sorted(counts["basis"], key=lambda basis: basis not in wanted)
-    return bases, measurements.filter(told == bases[0]), samples.filter(plain == bases[0])
+    bases = sorted(counts["basis"], key=lambda basis: basis not in preferred)
+    return bases, measurements.filter(measurement_basis == bases[0]), samples.filter(sample_basis == bases[0])
 
 
 def _repeats(
-    trials: pl.DataFrame, measurements: pl.DataFrame, samples: pl.DataFrame, divide_by: Sequence[str], phase: str | None
+    trials: pl.DataFrame, measurements: pl.DataFrame, samples: pl.DataFrame, divide_by: Sequence[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    """The repeats, then the measurements and the samples, each with its repeat."""
-    parts = ["trial", *(LABEL + key for key in divide_by)]
-    # A million samples are a few runs of like ones, and those are quicker to group and to join.
-    starts = samples.select(pl.any_horizontal(pl.col(parts).ne_missing(pl.col(parts).shift()))).to_series()
-    stretch = starts.cum_sum() - 1
-    stretches = samples.select(parts).filter(starts).with_columns(samples=stretch.rle().struct.field("len"))
-    sampled = stretches.group_by(parts, maintain_order=True).agg(pl.col("samples").sum())
-    bare = measurements.select(pl.col("trial").unique()).filter(~is_in(sampled["trial"]))
-    repeats = pl.concat([sampled, bare], how="diagonal").sort("trial", maintain_order=True).with_row_index("repeat")
-    owners = stretches.join(repeats.select("repeat", *parts), on=parts, nulls_equal=True, maintain_order="left")
-    samples = samples.with_columns(owners["repeat"].gather(stretch))
-    # What a trial states describes all of its samples, so not a part of them.
-    whole = repeats.filter(pl.lit(True), *(pl.col(part).is_null() for part in parts[1:]))
-    measurements = measurements.join(whole.select("trial", "repeat"), on="trial", maintain_order="left")
+    """The repeats, then the measurements and the samples, each with the number of its repeat."""
+    label_columns = [LABEL + key for key in divide_by]
+    keys = ["trial", *label_columns]
+    # A million samples come in a few blocks with equal keys, and those are quicker to group and to join.
+    starts_block = samples.select(pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift()))).to_series()
+    block_of_sample = starts_block.cum_sum() - 1
+    blocks = samples.select(keys).filter(starts_block).with_columns(samples=block_of_sample.rle().struct.field("len"))
+    sampled = blocks.group_by(keys, maintain_order=True).agg(pl.col("samples").sum())
+    unsampled = measurements.select("trial", PHASE).filter(
+        pl.col("trial").is_first_distinct(), ~is_in(sampled["trial"])
+    )
+    repeats = pl.concat([sampled, unsampled], how="diagonal")
+    repeats = repeats.sort("trial", maintain_order=True).with_row_index("repeat")
+    blocks = blocks.join(repeats.select("repeat", *keys), on=keys, nulls_equal=True, maintain_order="left")
+    samples = samples.with_columns(blocks["repeat"].gather(block_of_sample))
+    # A trial's measurement describes all of its samples, so it never goes to a part of them.
+    undivided = repeats.filter(pl.lit(True), *(pl.col(column).is_null() for column in label_columns))
+    measurements = measurements.join(undivided.select("trial", "repeat"), on="trial", maintain_order="left")
 
     repeats = repeats.join(trials.drop("credit"), on="trial", maintain_order="left")
-    own = {key: condition_column(repeats, key, LABEL) for key in divide_by}
-    if phase:
-        own[PHASE] = pl.when(pl.col("samples").is_null()).then(pl.lit(phase)).otherwise(own.get(PHASE))
-    for key, value in own.items():
-        column = repeats.with_columns(_=pl.coalesce(value, condition_column(repeats, key)))["_"]
+    labels = {key: condition_column(repeats, key, LABEL) for key in divide_by}
+    if repeats[PHASE].count():
+        labels[PHASE] = pl.coalesce(PHASE, condition_column(repeats, PHASE, LABEL))
+    for key, label in labels.items():  # the labels that divide a trial become conditions of its repeats
+        column = repeats.with_columns(_=pl.coalesce(label, condition_column(repeats, key)))["_"]
         repeats = repeats.with_columns(ordered_enum(column).alias(CONDITION + key))
-    return repeats.drop(parts[1:]).with_columns(pl.col("samples").fill_null(0)), measurements, samples
+    return repeats.drop(PHASE, *label_columns).with_columns(pl.col("samples").fill_null(0)), measurements, samples

@@ -1,7 +1,7 @@
-"""Splitting: which repeats, of which metrics, belong to the same point.
+"""Step 2, split: which repeats, of which metrics, belong to the same point.
 
 A repeat may join several points, so the result has a row for each *member*: a repeat's columns, its `point`, and for
-each key that divided anything, whether that key is part of its point's label.
+each key that split anything, whether that key is part of its point's name.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,33 +11,34 @@ import polars as pl
 
 from ...schemas.conditions import SYSTEM, is_system, is_workload, splits_points
 from ...schemas.errors import ViewError
-from ...schemas.metrics import WORKLOAD_FREE
+from ...schemas.metrics import METRICS
 from ...schemas.tables import CONDITION, SOURCE, STUDY, condition_keys
 
 SPLIT = "split:"
 MAX_JOINED = 2_000_000
 
 _POINT, _VALUE = pl.col("point"), pl.col("value")
+_NO_VALUE = 2**32 - 1  # the part for repeats that do not state the key
 
 
-def split(repeats: pl.DataFrame, keys: Sequence[str], apart: Sequence[str] = ()) -> pl.DataFrame:
+def split(repeats: pl.DataFrame, keys: Sequence[str], separate_studies: Sequence[str] = ()) -> pl.DataFrame:
     """Go through the keys, splitting a group wherever its trials state different values.
 
-    The studies in `apart` start as a group of their own.
+    The `separate_studies` start as a group of their own.
     """
     repeats = drop_workload_keys(repeats)
-    members = _related(split_by_keys(repeats, keys, "metric", apart))
+    members = _separate_unrelated_metrics(split_by_keys(repeats, keys, "metric", separate_studies))
     if members.height > repeats.height:
-        members = _without_leftovers(members)
+        members = _drop_contained_points(members)
     members = members.with_columns(point=_POINT.rank("dense") - 1)
-    # Two workloads with a model each are not split by model, but their labels must still name it.
+    # Two workloads with a model each are not split by model, but their points' names must still say which.
     return members.with_columns(
-        pl.lit(True).alias(SPLIT + key) for key in label_conditions(members) if key in SYSTEM and key in keys
+        pl.lit(True).alias(SPLIT + key) for key in naming_keys(members) if key in SYSTEM and key in keys
     )
 
 
-def label_conditions(members: pl.DataFrame) -> list[str]:
-    """The conditions that split something off, and those that say what ran if several did."""
+def naming_keys(members: pl.DataFrame) -> list[str]:
+    """The conditions that name points: those that split something off, and the system conditions that vary."""
     return [
         key
         for key in condition_keys(members)
@@ -47,55 +48,58 @@ def label_conditions(members: pl.DataFrame) -> list[str]:
 
 
 def drop_workload_keys(repeats: pl.DataFrame) -> pl.DataFrame:
-    """A model's size is no different in a prefill test, so it must not split a point or name its workload."""
-    loaded = ~pl.col("metric").is_in(WORKLOAD_FREE)
+    """Remove the workload from the repeats of a metric that does not depend on it, such as a model's size."""
+    independent = [name for name, entry in METRICS.items() if not entry.depends_on_workload]
+    keeps = ~pl.col("metric").is_in(independent)
     return repeats.with_columns(
-        pl.when(loaded).then(CONDITION + key) for key in condition_keys(repeats) if is_workload(key)
+        pl.when(keeps).then(CONDITION + key) for key in condition_keys(repeats) if is_workload(key)
     )
 
 
 def split_by_keys(
     repeats: pl.DataFrame,
     keys: Sequence[str],
-    party: str,
-    apart: Sequence[str] = (),
-    lenient: Callable[[str], bool] = lambda _: False,
+    join_across: str,
+    separate_studies: Sequence[str] = (),
+    may_differ: Callable[[str], bool] = lambda _: False,
 ) -> pl.DataFrame:
-    """A repeat that lacks a key joins every part, unless others of its `party` state it.
+    """Split repeats into groups. The column `join_across` says what kind each is: its metric, or its compared side.
 
-    A `lenient` key with one value for each party does not split a group, and only silence about it can.
+    A repeat that lacks a key joins every part, unless others of its kind state the key. A key that `may_differ`
+    does not split a group in which each kind has one value of it.
     """
     members = repeats.select(
-        pl.col(party).rank("dense").alias("party"),
+        kind=pl.col(join_across).rank("dense"),
         file=pl.col(STUDY).to_physical().cast(pl.UInt64) * 2**32 + pl.col(SOURCE).to_physical(),
         row=pl.int_range(pl.len(), dtype=pl.UInt32),
-        point=pl.col(STUDY).cast(pl.String).is_in(list(apart)).cast(pl.UInt32),
+        point=pl.col(STUDY).cast(pl.String).is_in(list(separate_studies)).cast(pl.UInt32),
     )
     for key in keys:
         if CONDITION + key in repeats and (codes := repeats[CONDITION + key].to_physical()).n_unique() > 1:
             members = members.with_columns(value=codes.cast(pl.UInt32).gather(members["row"]))
-            if lenient(key):
-                alike = (_VALUE.min() == _VALUE.max()).over("point", "party").all().over("point")
-                members = members.with_columns(value=pl.when(alike).then(_VALUE * 0).otherwise(_VALUE))
-            members = _divide(members, key).drop("value")
+            if may_differ(key):
+                one_for_each_kind = (_VALUE.min() == _VALUE.max()).over("point", "kind").all().over("point")
+                members = members.with_columns(value=pl.when(one_for_each_kind).then(_VALUE * 0).otherwise(_VALUE))
+            members = _split_by_value(members, key).drop("value")
     members = members.sort("point", "row")
-    return repeats[members["row"]].hstack(members.drop("party", "file"))
+    return repeats[members["row"]].hstack(members.drop("kind", "file"))
 
 
-def _divide(members: pl.DataFrame, key: str) -> pl.DataFrame:
-    has, divides = _VALUE.is_not_null(), (_VALUE.min() != _VALUE.max()).over("point")
-    patchy = members["value"].has_nulls()
-    if patchy:
-        # Within one file, silence is a statement: a baseline beside its variant. Across files it may be a terser tool.
-        silent = (has.any() & ~has.all()).over("point", "party", "file")
-        divides = divides.fill_null(False) | silent.any().over("point")
-    members = members.with_columns(divides=divides)
-    if not members["divides"].any():
-        return members.drop("divides")
-    apart = 2**32 - 1
-    members = members.with_columns(part=pl.when("divides").then(_VALUE.fill_null(apart)).otherwise(apart))
-    if patchy:  # one tool's speed joins another's perplexity
-        members = members.with_columns(joins=pl.col("divides") & ~has.any().over("point", "party"))
+def _split_by_value(members: pl.DataFrame, key: str) -> pl.DataFrame:
+    has_value = _VALUE.is_not_null()
+    splits = (_VALUE.min() != _VALUE.max()).over("point")
+    some_missing = members["value"].has_nulls()
+    if some_missing:
+        # A missing key forms its own group within a file: a baseline beside its variant. Across files, it may only
+        # mean that one tool reports less.
+        mixed_file = (has_value.any() & ~has_value.all()).over("point", "kind", "file")
+        splits = splits.fill_null(False) | mixed_file.any().over("point")
+    members = members.with_columns(splits=splits)
+    if not members["splits"].any():
+        return members.drop("splits")
+    members = members.with_columns(part=pl.when("splits").then(_VALUE.fill_null(_NO_VALUE)).otherwise(_NO_VALUE))
+    if some_missing:  # this is how one tool's perplexity joins another's speed at each concurrency
+        members = members.with_columns(joins=pl.col("splits") & ~has_value.any().over("point", "kind"))
         joining, staying = members.filter("joins"), members.filter(~pl.col("joins"))
         parts = staying.select("point", "part").unique()
         if joining.join(parts.group_by("point").len(), on="point")["len"].cast(pl.Int64).sum() > MAX_JOINED:
@@ -105,56 +109,60 @@ def _divide(members: pl.DataFrame, key: str) -> pl.DataFrame:
             )
         members = pl.concat([staying, joining.drop("part").join(parts, on="point")], how="diagonal").drop("joins")
     return members.with_columns(
-        (pl.col("part") != apart).alias(SPLIT + key),
+        (pl.col("part") != _NO_VALUE).alias(SPLIT + key),
         point=(_POINT.cast(pl.UInt64) * 2**32 + pl.col("part")).rank("dense"),
-    ).drop("divides", "part")
+    ).drop("splits", "part")
 
 
-def _related(members: pl.DataFrame) -> pl.DataFrame:
-    """Undo a join of strangers: metrics whose trials each say what ran, but have no condition in common."""
+def _separate_unrelated_metrics(members: pl.DataFrame) -> pl.DataFrame:
+    """Do not merge metrics whose trials each say what ran, but that share no condition key."""
     keys = list(filter(splits_points, condition_keys(members)))
     if not keys or members["metric"].n_unique() < 2 or not all(members[CONDITION + key].has_nulls() for key in keys):
         return members
 
     @cache
     def clusters(masks: tuple[str, ...]) -> list[int]:
-        """Each metric's cluster, given which keys each states."""
-        found: list[set[str]] = []
-        homes = []
+        """The cluster of each of a point's metrics. A mask has a 1 for each key that the metric's trials state."""
+        cluster_keys: list[set[str]] = []
+        indices = []
         for mask in masks:
-            mine = {key for key, mark in zip(keys, mask, strict=True) if mark == "1"}
-            homes.append(next((i for i, theirs in enumerate(found) if _may_join(mine, theirs)), len(found)))
-            found += [set()] * (homes[-1] == len(found))
-            found[homes[-1]] |= mine
-        return homes
+            stated = {key for key, bit in zip(keys, mask, strict=True) if bit == "1"}
+            index = next((i for i, other in enumerate(cluster_keys) if _may_join(stated, other)), len(cluster_keys))
+            if index == len(cluster_keys):
+                cluster_keys.append(set())
+            cluster_keys[index] |= stated
+            indices.append(index)
+        return indices
 
-    marks = (pl.col(CONDITION + key).is_not_null().any().cast(pl.UInt8) for key in keys)
-    said = members.group_by("point", "metric", maintain_order=True).agg(marks)
-    said = said.select("point", "metric", mask=pl.concat_str(CONDITION + key for key in keys))
-    masks = said.group_by("point", maintain_order=True).agg("mask")["mask"].to_list()
-    said = said.select("point", "metric", cluster=pl.Series([i for mine in masks for i in clusters(tuple(mine))]))
-    members = members.join(said, on=["point", "metric"], maintain_order="left")
+    bits = (pl.col(CONDITION + key).is_not_null().any().cast(pl.UInt8) for key in keys)
+    metrics = members.group_by("point", "metric", maintain_order=True).agg(bits)
+    metrics = metrics.select("point", "metric", mask=pl.concat_str(CONDITION + key for key in keys))
+    masks_by_point = metrics.group_by("point", maintain_order=True).agg("mask")["mask"].to_list()
+    cluster = pl.Series([index for masks in masks_by_point for index in clusters(tuple(masks))])
+    metrics = metrics.select("point", "metric", cluster=cluster)
+    members = members.join(metrics, on=["point", "metric"], maintain_order="left")
     point = _POINT.cast(pl.UInt64) * 2**32 + pl.col("cluster").cast(pl.UInt64)
     return members.with_columns(point=point.rank("dense")).drop("cluster").sort("point", "row")
 
 
-def _may_join(ours: set[str], theirs: set[str]) -> bool:
-    return not any(map(is_system, ours)) or not any(map(is_system, theirs)) or bool(ours & theirs)
+def _may_join(keys: set[str], other_keys: set[str]) -> bool:
+    return not any(map(is_system, keys)) or not any(map(is_system, other_keys)) or bool(keys & other_keys)
 
 
-def _without_leftovers(members: pl.DataFrame) -> pl.DataFrame:
-    """A repeat that joined every part may be alone in some. Drop each group that a fuller one contains."""
-    shared = members.select("point", "row").with_columns(shared=pl.col("row").is_duplicated())
-    if not shared.select(pl.col("shared").all().over("point").any()).item():
+def _drop_contained_points(members: pl.DataFrame) -> pl.DataFrame:
+    """A repeat that joined every part may be alone in some. Drop each point whose repeats are all in a larger one."""
+    rows = members.select("point", "row").with_columns(shared=pl.col("row").is_duplicated())
+    if not rows.select(pl.col("shared").all().over("point").any()).item():
         return members
-    groups = shared.group_by("point", maintain_order=True).agg(pl.col("row").filter("shared"), pl.len())
-    homes: dict[int, list[set[int]]] = {}
+    points = rows.group_by("point", maintain_order=True).agg(pl.col("row").filter("shared"), pl.len())
+    kept_by_row: dict[int, list[set[int]]] = {}
     dropped = []
-    for point, rows, size in groups.sort("len", descending=True, maintain_order=True).iter_rows():
-        mine = set(rows)
-        if len(mine) == size and any(mine <= home for home in min((homes.get(row, []) for row in mine), key=len)):
+    for point, row_list, size in points.sort("len", descending=True, maintain_order=True).iter_rows():
+        shared_rows = set(row_list)
+        overlapping = (kept_by_row.get(row, []) for row in shared_rows)
+        if len(shared_rows) == size and any(shared_rows <= kept for kept in min(overlapping, key=len)):
             dropped.append(point)
         else:
-            for row in mine:
-                homes.setdefault(row, []).append(mine)
+            for row in shared_rows:
+                kept_by_row.setdefault(row, []).append(shared_rows)
     return members.filter(~_POINT.is_in(dropped))

@@ -1,4 +1,4 @@
-"""From trials to points: the one function that every chart starts from."""
+"""From trials to points: `build_view` selects, splits and aggregates, and notes what it pooled or left out."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,43 +22,46 @@ from ...schemas.tables import (
 from ...schemas.units import plural
 from .aggregation import Axis, make_axis
 from .selection import Selection, Where, basis_key, failed_trials, is_basis_key, select
-from .split import SPLIT, split
+from .split import SPLIT, naming_keys, split
 from .table import WORKLOAD, Points, describe_rows, group_members, join_names
 
-# How a trial that did not finish ended.
-FAILURE_TEXT = pl.when(pl.col("status") == "oom").then(pl.lit("out of memory")).otherwise(pl.lit("failed"))
+FAILURE_REASON = pl.when(pl.col("status") == "oom").then(pl.lit("out of memory")).otherwise(pl.lit("failed"))
 
 
 @dataclass(frozen=True)
 class Failure:
-    status: str
+    """A trial that did not finish."""
+
     name: str
     conditions: dict[str, str]  # those in its name
-    stated: dict[str, str]  # all of them
-    words: str
+    all_conditions: dict[str, str]
+    reason: str
 
 
 @dataclass(frozen=True)
 class View:
+    """The points of some metrics under a filter. Every chart, pick and comparison starts from one."""
+
     tables: Tables
     where: Where
     axes: list[Axis]
     points: Points
-    failed: pl.DataFrame  # trials, each with a name and a label as a point has
+    failed: pl.DataFrame  # trials, each named as a point is
     notes: list[str]
 
     def having(self, *axes: Axis) -> Points:
         return self.points.having(*axes)
 
     def require(self, axis: Axis) -> None:
+        """Refuse an axis on which no point has a value."""
         if not self.having(axis):
-            reason = f"No finished trial{' within the filters' * bool(self.where)} gives {axis.label}."
+            reason = f"No finished trial{' within the filters' if self.where else ''} gives {axis.label}."
             raise ViewError(" ".join([reason, *self.notes]))
 
-    def failures(self, most: int | None = None) -> list[Failure]:
+    def failures(self, limit: int | None = None) -> list[Failure]:
         return [
-            Failure(row["status"], row["name"], conditions_of(row, SPLIT), conditions_of(row), row["ending"])
-            for row in self.failed.slice(0, most).with_columns(ending=FAILURE_TEXT).iter_rows(named=True)
+            Failure(row["name"], conditions_of(row, SPLIT), conditions_of(row), row["reason"])
+            for row in self.failed.slice(0, limit).with_columns(reason=FAILURE_REASON).iter_rows(named=True)
         ]
 
 
@@ -70,27 +73,27 @@ def build_view(
     *,
     also_by: Sequence[str] = (),
 ) -> View:
-    """Filter, split and summarise. A metric may be written `ttft:p99`; the first two set a point's workload.
+    """Select, split and aggregate. A metric may be written `ttft:p99`; the first two set a point's workload.
 
     `by` names the only keys to split on, and `also_by` adds to them.
     """
     where = where or {}
-    wanted = [parse_metric(tables, text) for text in metrics]
+    requested = [parse_metric(tables, text) for text in metrics]
     check_keys(tables, [*where, *(by or ())])
-    selections = {name: select(tables, name, where, sort_keys([*(by or ()), PHASE])) for name, _ in wanted}
-    axes = [make_axis(selections[name], stat) for name, stat in wanted]
+    selections = {name: select(tables, name, where, sort_keys([*(by or ()), PHASE])) for name, _ in requested}
+    axes = [make_axis(selections[name], stat) for name, stat in requested]
     repeats = concat_frames(selection.repeats for selection in selections.values())
-    apart = _unnamed_rivals(tables) if len(selections) > 1 else []
-    members = split(repeats, splitting_keys(repeats, by, also_by), apart)
+    separate_studies = _unrelated_studies(tables) if len(selections) > 1 else []
+    members = split(repeats, _keys_to_split_on(repeats, by, also_by), separate_studies)
 
     frame = group_members(members)
-    frame = frame.with_columns(name=_names(frame, members))
-    leading = members.filter(pl.col("metric").is_in([name for name, _ in wanted[:2]]))
-    points = Points(frame.join(_workloads(leading), "point", "left", maintain_order="left"), members, {})
+    frame = frame.with_columns(name=_point_names(frame, members))
+    workloads = _workloads(members.filter(pl.col("metric").is_in([name for name, _ in requested[:2]])))
+    points = Points(frame.join(workloads, "point", "left", maintain_order="left"), members, {})
     for axis in dict.fromkeys(axes):
-        points = points.measured(axis, members)
+        points = points.with_axis(axis, members)
 
-    failed = _failures(tables, where, repeats)
+    failed = _named_failures(tables, where, repeats)
     notes = [note for selection in selections.values() for note in _selection_notes(selection)]
     notes += [note for axis in dict.fromkeys(axes) for note in _axis_notes(axis, points)]
     notes += [*_pooling_notes(points), *_failure_notes(failed, repeats)]
@@ -98,16 +101,17 @@ def build_view(
     return View(tables, where, axes, points, failed, notes)
 
 
-def splitting_keys(repeats: pl.DataFrame, by: Sequence[str] | None = None, also_by: Sequence[str] = ()) -> list[str]:
-    return sort_keys([*(filter(splits_points, condition_keys(repeats)) if by is None else by), *also_by, PHASE])
+def splitting_keys(tables: Tables, name: str, where: Where) -> list[str]:
+    """The conditions that tell a metric's points apart."""
+    repeats = select(tables, name, where).repeats
+    return naming_keys(split(repeats, _keys_to_split_on(repeats)))
 
 
 def parse_metric(tables: Tables, text: str) -> tuple[str, str | None]:
-    name, _, stat = (text, "", "") if text in tables.trials_by_metric or ":" not in text else text.rpartition(":")
-    if name not in tables.trials_by_metric:
-        raise ViewError(
-            f"No trial measured {name}. Measured: {', '.join(sorted(tables.trials_by_metric)) or 'nothing'}."
-        )
+    """The metric and the statistic of `ttft:p99`. A user's own metric may have a colon in its name."""
+    name, _, stat = (text, "", "") if text in tables.metrics or ":" not in text else text.rpartition(":")
+    if name not in tables.metrics:
+        raise ViewError(f"No trial measured {name}. Measured: {', '.join(sorted(tables.metrics)) or 'nothing'}.")
     if stat and not is_stat(stat):
         raise ViewError(f"{stat} is not a statistic. Use value, mean, median, std, min, max or a percentile (p99).")
     return name, stat or None
@@ -120,72 +124,97 @@ def check_keys(tables: Tables, keys: Iterable[str]) -> None:
             raise ViewError(f"No trial states {key}. Conditions and labels: {', '.join(known)}.")
 
 
-def _unnamed_rivals(tables: Tables) -> list[str]:
-    """Studies that name no model, beside one that does and that measured some of the same.
+def check_filters(tables: Tables, where: Where) -> None:
+    """Refuse a key or a value that no trial has, so that a typo cannot narrow an answer unnoticed."""
+    check_keys(tables, where)
+    for key, values in where.items():
+        if is_basis_key(key):
+            known = select(tables, key.removesuffix(basis_key("")), where).bases
+        else:
+            known = tables.condition_values.get(key, [])
+            if not set(values) <= set(known):  # labels are slow to fetch, so only now
+                known = tables.choices(key)
+        if unknown := [value for value in values if value not in known]:
+            raise ViewError(f"No trial has {key}={unknown[0]}. Its values: {join_names(known, 20) or 'none'}.")
 
-    They are another experiment, not another tool's view of the same one, so neither may lend the other a figure.
+
+def _keys_to_split_on(repeats: pl.DataFrame, by: Sequence[str] | None = None, also_by: Sequence[str] = ()) -> list[str]:
+    return sort_keys([*(filter(splits_points, condition_keys(repeats)) if by is None else by), *also_by, PHASE])
+
+
+def _unrelated_studies(tables: Tables) -> list[str]:
+    """Studies that name no model, beside one that does and that measured some of the same metrics.
+
+    They are another experiment, not another tool's view of the same one, so their values must not be joined.
     """
-    if len(tables.condition_values["study"]) < 2 or "model" not in tables.condition_values:
+    if not tables.varies("study") or "model" not in tables.condition_values:
         return []
-    trials = tables.trials.with_columns(named=pl.col(CONDITION + "model").is_not_null().any().over(STUDY))
-    named, others = trials.filter("named")["trial"].implode(), trials.filter(~pl.col("named"))
-    shared = [name for name, found in tables.trials_by_metric.items() if others.height and found.is_in(named).any()]
-    return others.filter(tables.has_metric(*shared))[STUDY].unique().to_list()
+    trials = tables.trials.with_columns(names_model=pl.col(CONDITION + "model").is_not_null().any().over(STUDY))
+    with_model, without_model = trials.filter("names_model")["trial"].implode(), trials.filter(~pl.col("names_model"))
+    if without_model.is_empty():
+        return []
+    metrics_with_model = [name for name, ids in tables.trials_by_metric.items() if ids.is_in(with_model).any()]
+    return without_model.filter(tables.has_metric(*metrics_with_model))[STUDY].unique().to_list()
 
 
 def _workloads(members: pl.DataFrame) -> pl.DataFrame:
-    """All that each point's trials were asked, whether or not that split anything."""
-    found = members.select(pl.col("point").unique())
+    """Every workload condition of each point's trials, whether or not it split anything."""
+    points = members.select(pl.col("point").unique())
     for key in filter(is_workload, condition_keys(members)):
-        asked = members.select("point", pl.col(CONDITION + key).alias(WORKLOAD + key)).drop_nulls().unique()
-        words = pl.col(WORKLOAD + key).cast(pl.String)
-        if asked["point"].is_duplicated().any():
-            asked = asked.sort(WORKLOAD + key).group_by("point").agg(words.str.join(" and "))
-        found = found.join(asked.select("point", words), "point", "left")
-    return found
+        values = members.select("point", pl.col(CONDITION + key).alias(WORKLOAD + key)).drop_nulls().unique()
+        as_text = pl.col(WORKLOAD + key).cast(pl.String)
+        if values["point"].is_duplicated().any():
+            values = values.sort(WORKLOAD + key).group_by("point").agg(as_text.str.join(" and "))
+        points = points.join(values.select("point", as_text), "point", "left")
+    return points
 
 
-def _names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
-    """What ran, then its workload. Where that would give two points one name, the keys and the files are added."""
+def _point_names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
+    """What ran, then its workload. Where that would give two points one name, the keys and the file are added."""
     keys = condition_keys(frame, SPLIT)
-    names = describe_rows(frame, sorted(keys, key=is_workload), SPLIT)
-    if (names == "").any():
-        telling = [key for key in condition_keys(frame) if key in ("model", "quant", "arm")]
-        names = names.zip_with(names != "", describe_rows(frame, telling, CONDITION)).replace("", "all trials")
+    short_names = describe_rows(frame, sorted(keys, key=is_workload), SPLIT)
+    if (short_names == "").any():
+        fallback_keys = [key for key in condition_keys(frame) if key in ("model", "quant", "arm")]
+        fallback = describe_rows(frame, fallback_keys, CONDITION)
+        short_names = short_names.zip_with(short_names != "", fallback).replace("", "all trials")
+    names = short_names
     if names.is_unique().all():
         return names
-    first, short = members.filter(pl.col("point").is_first_distinct()), names
-    bare = [pl.when(pl.col(SPLIT + key).is_not_null()).then(pl.lit(key)) for key in keys]
-    for used in (bare, [pl.lit(f"{key}=") + condition_column(frame, key, SPLIT) for key in keys]):
-        told = pl.concat_str(pl.lit(None, pl.String), *used, separator=", ", ignore_nulls=True).replace("", None)
-        longer = pl.format("{} ({}; {})", short, told.fill_null(first["metric"]), first[SOURCE].cast(pl.String))
+    first = members.filter(pl.col("point").is_first_distinct())
+    keys_only = [pl.when(pl.col(SPLIT + key).is_not_null()).then(pl.lit(key)) for key in keys]
+    keys_and_values = [pl.lit(f"{key}=") + condition_column(frame, key, SPLIT) for key in keys]
+    for parts in (keys_only, keys_and_values):
+        detail = pl.concat_str(pl.lit(None, pl.String), *parts, separator=", ", ignore_nulls=True).replace("", None)
+        longer = pl.format("{} ({}; {})", short_names, detail.fill_null(first["metric"]), first[SOURCE].cast(pl.String))
         names = frame.select(pl.when(names.is_duplicated()).then(longer).otherwise(names)).to_series()
     return names
 
 
-def _failures(tables: Tables, where: Where, finished: pl.DataFrame) -> pl.DataFrame:
-    """Failed trials, named by what sets them apart from the conditions of those that finished."""
+def _named_failures(tables: Tables, where: Where, finished: pl.DataFrame) -> pl.DataFrame:
+    """Failed trials, each named by the conditions in which it differs from those that finished."""
     failed = failed_trials(tables, where)
     keys = sorted(filter(splits_points, condition_keys(failed)), key=is_workload)
-    apart = {}
+    differs = {}
     for key in keys:
-        others = finished[CONDITION + key].drop_nulls().unique()
-        mine = pl.col(CONDITION + key).cast(pl.String)
-        apart[key] = (mine != others[0] if len(others) == 1 else mine.is_not_null() & (len(others) > 1)).fill_null(
-            False
-        )
-    alike = ~pl.any_horizontal(pl.lit(False), *apart.values())
-    failed = failed.with_columns(pl.when(apart[key] | alike).then(CONDITION + key).alias(SPLIT + key) for key in keys)
+        finished_values = finished[CONDITION + key].drop_nulls().unique()
+        value = pl.col(CONDITION + key).cast(pl.String)
+        if len(finished_values) == 1:
+            differs[key] = (value != finished_values[0]).fill_null(False)
+        else:
+            differs[key] = value.is_not_null() & (len(finished_values) > 1)
+    none_differs = ~pl.any_horizontal(pl.lit(False), *differs.values())
+    failed = failed.with_columns(
+        pl.when(differs[key] | none_differs).then(CONDITION + key).alias(SPLIT + key) for key in keys
+    )
     names = describe_rows(failed, keys, SPLIT)
     return failed.with_columns(name=names.zip_with(names != "", failed[SOURCE].cast(pl.String)))
 
 
 def _selection_notes(selection: Selection) -> Iterator[str]:
-    label = selection.metric.label
     if len(selection.bases) > 1:
         yield (
-            f"{label} is shown on the basis '{selection.bases[0]}'. Two bases never share an axis, so these are left "
-            f"out: {join_names(repr(basis) for basis in selection.bases[1:])}. "
+            f"{selection.metric.label} is shown on the basis '{selection.bases[0]}'. Two bases never share an axis, "
+            f"so these are left out: {join_names(map(repr, selection.bases[1:]))}. "
             f"To see one, filter on {basis_key(selection.metric.name)}."
         )
     if selection.repeats.height:
@@ -193,43 +222,49 @@ def _selection_notes(selection: Selection) -> Iterator[str]:
 
 
 def _axis_notes(axis: Axis, points: Points) -> Iterator[str]:
-    label, members = axis.metric.label, points.all_members.filter(pl.col("metric") == axis.metric.name)
-    if silent := members.filter(~is_in(points.all_runs[axis]["trial"]))["trial"].n_unique():
-        yield f"Left out: {plural(silent, 'trial')} that measured {label} but cannot give its {axis.stat}."
+    label = axis.metric.label
+    members = points.all_members.filter(pl.col("metric") == axis.metric.name)
+    if unused := members.filter(~is_in(points.all_runs[axis]["trial"]))["trial"].n_unique():
+        yield f"Left out: {plural(unused, 'trial')} that measured {label} but cannot give its {axis.stat}."
     if axis.stat != "value" and points.where(axis.col("repeats") > 1, axis.col("samples") == 0):
         yield f"Where a repeat has no samples, {label} is the median of each repeat's {axis.stat}, not a pooled one."
-    borrowed = [
-        key
-        for key in points.keys
-        if is_system(key) and (column := members[CONDITION + key]).has_nulls()
-        if points.having(axis).where(
-            pl.col(SPLIT + key).is_not_null(), ~is_in(members["point"].filter(column.is_not_null()), "point")
-        )
-    ]
-    if borrowed:
-        yield f"Trials of {label} do not state {', '.join(borrowed)}, so one figure stands for each of its values."
+
+    def joined_across(key: str) -> bool:
+        """Whether a point is named by the key, while none of its trials of this metric states it."""
+        column = members[CONDITION + key]
+        if not column.has_nulls():
+            return False
+        states_key = is_in(members["point"].filter(column.is_not_null()), "point")
+        return bool(points.having(axis).where(pl.col(SPLIT + key).is_not_null(), ~states_key))
+
+    if keys := ", ".join(key for key in points.keys if is_system(key) and joined_across(key)):
+        yield f"Trials of {label} do not state {keys}, so the same {label} is shown for every {keys}."
 
 
 def _pooling_notes(points: Points) -> Iterator[str]:
-    members, differing, patchy = points.all_members, [], []
+    members = points.all_members
+    pooled_keys, partly_stated_keys = [], []
     for key in filter(splits_points, condition_keys(members)):
-        has = members[CONDITION + key].is_not_null()
-        agreed = points.frame[CONDITION + key].is_not_null().gather(members["point"])
-        if (has & ~agreed).any():
-            differing.append(key)
-        if not has.all():
-            rows = members.select("point", "metric", has=has).filter(agreed).unique()
-            patchy += [key] * rows.drop("has").is_duplicated().any()
-    if differing:
-        yield f"Pooled over {', '.join(differing)}."
-    if patchy:
-        pooled = f"Trials that state {', '.join(patchy)} are pooled with other files' trials that do not."
-        yield f"{pooled} To keep them apart, give those a value too."
+        states_key = members[CONDITION + key].is_not_null()
+        point_agrees = points.frame[CONDITION + key].is_not_null().gather(members["point"])
+        if (states_key & ~point_agrees).any():
+            pooled_keys.append(key)
+        if not states_key.all():
+            rows = members.select("point", "metric", states_key=states_key).filter(point_agrees).unique()
+            if rows.drop("states_key").is_duplicated().any():
+                partly_stated_keys.append(key)
+    if pooled_keys:
+        yield f"Pooled over {', '.join(pooled_keys)}."
+    if partly_stated_keys:
+        yield (
+            f"Trials that state {', '.join(partly_stated_keys)} are pooled with other files' trials that do not. "
+            "To keep them apart, give those a value too."
+        )
 
 
 def _failure_notes(failed: pl.DataFrame, finished: pl.DataFrame) -> Iterator[str]:
     if failed.height:
-        names = failed.select(pl.format("{} ({})", "name", FAILURE_TEXT)).to_series()
-        yield f"Did not finish, and so in no figure: {join_names(names)}."
+        names = failed.select(pl.format("{} ({})", "name", FAILURE_REASON)).to_series()
+        yield f"Left out because they did not finish: {join_names(names)}."
     if partial := finished.filter(status="partial")["trial"].n_unique():
         yield f"Included: {plural(partial, 'trial')} that finished only in part."

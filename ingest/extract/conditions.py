@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from ..parsing import numbers
-from ..parsing.document import fold
+from ..parsing.document import normalise_key
 from ..parsing.fields import Field
 
 
@@ -38,10 +38,10 @@ def settings_of(record: Field, skip: str) -> dict[str, str]:
     for key in _keys_to_keep(tuple(record.value), skip):
         field = record[key]
         if not isinstance(field.value, dict | list):
-            settings[fold(key)] = condition_value(field)
+            settings[normalise_key(key)] = condition_value(field)
     return as_conditions(**settings)
 
 
 @lru_cache(maxsize=64)  # records of one kind have the same keys
 def _keys_to_keep(keys: tuple[str, ...], skip: str) -> list[str]:
-    return [key for key in keys if key and not re.fullmatch(skip, fold(key))]
+    return [key for key in keys if key and not re.fullmatch(skip, normalise_key(key))]

@@ -8,7 +8,7 @@ from ..extract.conditions import as_conditions, condition_value, load_limit
 from ..extract.failures import mark_failed_requests, with_counted_error_rate, with_error_rate
 from ..extract.measurements import derived, drop_missing, measure_statistics
 from ..extract.series import with_pointers
-from ..parsing.document import Document, fold
+from ..parsing.document import Document, normalise_key
 from ..parsing.fields import Field
 from ..parsing.records import find_objects, find_tables, table_rows
 from ..parsing.tables import Table
@@ -54,7 +54,7 @@ def read(document: Document) -> list[Trial]:
         rows = {}
         for row in table_rows(document, table):
             if label := _LABEL.fullmatch(row.at("Metric", "Statistic").value or ""):
-                rows[fold(label[1])] = row.with_value(row.members() | {"unit": label[2]})
+                rows[normalise_key(label[1])] = row.with_value(row.members() | {"unit": label[2]})
         if not runs or runs[-1].keys() & rows.keys():
             runs.append({})
         runs[-1] |= rows
@@ -86,7 +86,7 @@ def _summary_tables(document: Document) -> list[Table]:
         for table in find_tables(document, label_column, value_column)
     ]
     tables.sort(key=lambda table: table.line)
-    labels = {fold(cell.partition(" (")[0]) for table in tables for _, cells in table.rows for cell in cells}
+    labels = {normalise_key(cell.partition(" (")[0]) for table in tables for _, cells in table.rows for cell in cells}
     aiperf_labels = {"input_sequence_length", "num_input_token", "error_request_count", "output_sequence_length"}
     return tables if labels & aiperf_labels else []
 

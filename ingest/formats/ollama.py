@@ -6,7 +6,7 @@ from ...schemas import units
 from ...schemas.records import Trial
 from ..extract.conditions import as_conditions
 from ..extract.series import series_from_records
-from ..parsing.document import Document, fold
+from ..parsing.document import Document, normalise_key
 from ..parsing.fields import Field, at_line
 from ..parsing.numbers import NUMBER
 from ..parsing.records import find_records, has_records
@@ -63,7 +63,7 @@ def _printed_replies(document: Document) -> list[Field]:
     model = None
     for number, text in enumerate(document.lines if document.mentions("eval rate:") else (), 1):
         if match := _LINE.search(text[-100:]):
-            key = fold(match[1])
+            key = normalise_key(match[1])
             if not blocks or key in blocks[-1].value or key == "total_duration":
                 blocks.append(at_line(document, number, {"model": model}))
             value = (

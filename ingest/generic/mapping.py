@@ -12,7 +12,7 @@ from ...schemas.errors import InferdeckError, RefusedError
 from ...schemas.metrics import METRICS
 from ...schemas.records import FieldMapping
 from ..parsing import numbers
-from ..parsing.document import fold
+from ..parsing.document import normalise_key
 from ..parsing.tables import FAILURE, is_number
 from . import field_names
 
@@ -36,7 +36,7 @@ def parse_mapping(pairs: Sequence[str]) -> dict[str, str]:
             raise InferdeckError(
                 f"{pair!r} is not a mapping. Write FIELD=METRIC:UNIT, such as delta=vram_increment:MiB."
             )
-        targets[field] = written(parse_target(field, target))
+        targets[field] = format_target(parse_target(field, target))
     return targets
 
 
@@ -63,7 +63,7 @@ def parse_target(field: str, target: str) -> FieldMapping:
     return FieldMapping(field, "measurement", name, stats.canonical(stat) or stat or "value", unit)
 
 
-def written(mapping: FieldMapping) -> str:
+def format_target(mapping: FieldMapping) -> str:
     """Format a mapping's target as `--map` takes it. This is the inverse of `parse_target`."""
     if mapping.role == "measurement":
         return ":".join(filter(None, (mapping.name, mapping.stat.removeprefix("value"), mapping.unit)))
@@ -74,7 +74,7 @@ def override(guessed: FieldMapping, target: str) -> FieldMapping:
     """Replace a guess with the user's target. If that has no unit, the one in the field's name or values is used."""
     mapping = replace(parse_target(guessed.field, target), example=guessed.example)
     if mapping.role == "condition":
-        return replace(mapping, name=mapping.name or fold(mapping.field))
+        return replace(mapping, name=mapping.name or normalise_key(mapping.field))
     if mapping.role == "measurement" and not mapping.unit and mapping.name in METRICS:
         metric_unit = METRICS[mapping.name].unit
         if units.factor(guessed.unit, metric_unit):
@@ -133,14 +133,14 @@ def resolve_duplicates(mappings: list[FieldMapping], user_fields: set[str]) -> l
         if unique or mapping.field in user_fields or mapping.role in ("status", "ignore"):
             resolved.append(mapping)
         elif mapping.role == "condition":
-            resolved.append(replace(mapping, name=fold(mapping.field)))
+            resolved.append(replace(mapping, name=normalise_key(mapping.field)))
         else:
             reason = f"another field may be {mapping.name} too"
             resolved.append(_unregistered_metric(mapping.field, mapping.unit, reason, mapping.example))
     return resolved
 
 
-def own_name(field: str, unit: str = "") -> str:
+def unregistered_name(field: str, unit: str = "") -> str:
     """Return the metric name for a field that is kept under its own name."""
     name = field.replace(":", " ")  # a colon would be read as the start of a statistic
     if field.lower() not in METRICS:
@@ -182,7 +182,7 @@ def _guess_role(field: str, values: list[Any], *, has_lists: bool) -> FieldMappi
             return FieldMapping(
                 field, "ignore", remark=f"Its values, such as {values[0]!r}, are not numbers, so it is not read."
             )
-        return FieldMapping(field, "condition", condition or fold(field))
+        return FieldMapping(field, "condition", condition or normalise_key(field))
 
     name = field_names.parse(field)
     unit = unit_of(numeric[0]) or name.unit
@@ -191,7 +191,7 @@ def _guess_role(field: str, values: list[Any], *, has_lists: bool) -> FieldMappi
         lengths = {length: metric for metric, length in _LENGTHS.items()}
         if condition in lengths and len(set(map(str, numeric))) > 12 and not _are_round(numeric):
             return FieldMapping(field, "measurement", lengths[condition], unit="tokens")
-        return FieldMapping(field, "condition", condition or fold(field))
+        return FieldMapping(field, "condition", condition or normalise_key(field))
     if match and not field_names.SETTING.search(f"{field.rpartition('.')[0]}."):
         metric, assumption = match
         mapping = FieldMapping(field, "measurement", metric, name.stat, unit or METRICS[metric].unit)
@@ -204,7 +204,7 @@ def _guess_role(field: str, values: list[Any], *, has_lists: bool) -> FieldMappi
         return FieldMapping(field, "ignore")
     if all(_as_float(value) % 1 == 0 for value in numeric) and len(set(map(str, numeric))) <= 12:
         return FieldMapping(
-            field, "condition", fold(field), remark="Taken as a condition, since its values are whole numbers."
+            field, "condition", normalise_key(field), remark="Taken as a condition, since its values are whole numbers."
         )
     return _unregistered_metric(field, "", "its unit or meaning is unknown")
 
@@ -227,7 +227,13 @@ def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any]
 
 def _unregistered_metric(field: str, unit: str, reason: str, example: str = "") -> FieldMapping:
     return FieldMapping(
-        field, "measurement", own_name(field, unit), "value", unit, f"Kept under its own name: {reason}.", example
+        field,
+        "measurement",
+        unregistered_name(field, unit),
+        "value",
+        unit,
+        f"Kept under its own name: {reason}.",
+        example,
     )
 
 

@@ -7,7 +7,7 @@ from ...schemas.errors import RefusedError
 from ...schemas.metrics import METRICS
 from ...schemas.records import Layout, Trial
 from .. import limits
-from ..parsing.document import Document, fold
+from ..parsing.document import Document, normalise_key
 from ..parsing.tables import is_number
 from . import field_names, shapes
 from .mapping import guess, mark_run_duration, override, resolve_duplicates
@@ -16,7 +16,7 @@ from .trials import build_trials
 NAME, VERSION = "inferred", 1
 
 
-Recall = Callable[[str], Mapping[str, str]]  # takes a `Layout.shape`, and returns the mapping remembered for it
+MappingLookup = Callable[[str], Mapping[str, str]]  # takes a `Layout.shape`, and returns the mapping remembered for it
 
 
 class UnmappedError(RefusedError):
@@ -27,7 +27,9 @@ class UnmappedError(RefusedError):
         self.layout = layout
 
 
-def read(document: Document, targets: Mapping[str, str], recall: Recall | None) -> tuple[list[Trial], Layout] | None:
+def read(
+    document: Document, targets: Mapping[str, str], lookup: MappingLookup | None
+) -> tuple[list[Trial], Layout] | None:
     """Return the trials and how each field was read, or None if no record has a number.
 
     `targets` is the user's `--map`, which overrides both a remembered mapping and our guesses.
@@ -38,11 +40,17 @@ def read(document: Document, targets: Mapping[str, str], recall: Recall | None) 
         for name, cell in record.cells.items():
             columns.setdefault(name, []).append(cell.value)
     limits.NAMES.check(len(columns))
-    shape = hashlib.sha256("\n".join(sorted(map(fold, columns))).encode()).hexdigest()[:16]
-    remembered = recall(shape) if recall and columns else {}
-    by_folded_name = {fold(field): target for field, target in (*remembered.items(), *targets.items())}
-    user_targets = {name: by_folded_name[fold(name)] for name in columns if fold(name) in by_folded_name}
-    if reused := [f"{name}={target}" for name, target in user_targets.items() if fold(name) not in map(fold, targets)]:
+    shape = hashlib.sha256("\n".join(sorted(map(normalise_key, columns))).encode()).hexdigest()[:16]
+    remembered = lookup(shape) if lookup and columns else {}
+    by_folded_name = {normalise_key(field): target for field, target in (*remembered.items(), *targets.items())}
+    user_targets = {
+        name: by_folded_name[normalise_key(name)] for name in columns if normalise_key(name) in by_folded_name
+    }
+    if reused := [
+        f"{name}={target}"
+        for name, target in user_targets.items()
+        if normalise_key(name) not in map(normalise_key, targets)
+    ]:
         document.note(f"Used the mapping remembered for files with these fields: {', '.join(reused)}.")
 
     mappings = mark_run_duration({name: guess(name, values) for name, values in columns.items()})
@@ -68,7 +76,7 @@ def read(document: Document, targets: Mapping[str, str], recall: Recall | None) 
 
 def _holds_results(layout: Layout, top_level_records: int) -> bool:
     """Whether the file holds results. A single object may be a config file, so it needs a metric-like name."""
-    metrics = [mapping for mapping in layout.uses if mapping.role == "measurement"]
+    metrics = [mapping for mapping in layout.fields if mapping.role == "measurement"]
     if (
         top_level_records <= 1
         and not layout.mapping
@@ -88,7 +96,7 @@ def _holds_results(layout: Layout, top_level_records: int) -> bool:
 def _note_remarks(document: Document, layout: Layout) -> None:
     """Note every assumption that was made, and ask about the first field whose meaning is unknown."""
     by_remark: dict[str, list[str]] = {}
-    for mapping in layout.uses:
+    for mapping in layout.fields:
         if mapping.remark:
             by_remark.setdefault(mapping.remark, []).append(mapping.field)
         elif mapping.role == "measurement" and mapping.name not in METRICS:
@@ -98,7 +106,7 @@ def _note_remarks(document: Document, layout: Layout) -> None:
         document.note(f"{', '.join(fields[:20])}{more}: {remark}")
     if unknown := [
         mapping
-        for mapping in layout.uses
+        for mapping in layout.fields
         if mapping.role == "measurement" and mapping.remark and mapping.name not in METRICS
     ]:
         mapping = unknown[0]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...schemas import stats
 from .. import limits
-from ..parsing.document import Document, fold
+from ..parsing.document import Document, normalise_key
 from ..parsing.fields import Field
 from ..parsing.records import find_objects, table_rows
 from ..parsing.tables import Table, is_number
@@ -148,7 +148,7 @@ def _is_metric(name: str) -> bool:
 
 def _table_records(document: Document, table: Table) -> Iterator[Record]:
     group = f"line {table.line}"
-    header = [fold(name) for name in table.header]
+    header = [normalise_key(name) for name in table.header]
     label_column = header.index("metric") if "metric" in header else 0
     labels = [cells[label_column] for _, cells in table.rows]
     others = table.header[:label_column] + table.header[label_column + 1 :]
@@ -175,7 +175,7 @@ def _long_format_records(group: str, rows: list[Field]) -> list[Record]:
         other_cells = {
             column: cell
             for column, cell in row.members().items()
-            if column and fold(column) not in ("metric", "value", "unit", "stat")
+            if column and normalise_key(column) not in ("metric", "value", "unit", "stat")
         }
         key = tuple(str(cell.value) for cell in other_cells.values())
         name = " ".join(filter(None, (row[part].text() for part in ("metric", "stat", "unit"))))
@@ -188,7 +188,9 @@ def _long_format_records(group: str, rows: list[Field]) -> list[Record]:
 
 def _transposed_records(group: str, rows: list[Field], label_column: str) -> Iterator[Record]:
     """Read a table that has a row for each metric, and a column for each statistic or each arm."""
-    columns = [name for name in rows[0].members() if name != label_column and fold(name) not in ("unit", "units")]
+    columns = [
+        name for name in rows[0].members() if name != label_column and normalise_key(name) not in ("unit", "units")
+    ]
     labelled = {f"{row[label_column].value} {row.at('unit', 'units').value or ''}".strip(): row for row in rows}
     if any(map(stats.canonical, columns)):
         yield Record(

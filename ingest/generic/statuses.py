@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ...schemas.records import FieldMapping
 from ..extract.conditions import condition_value
-from ..parsing.document import fold
+from ..parsing.document import normalise_key
 from ..parsing.fields import Field
 from ..parsing.tables import FAILURE
 from .shapes import Record
@@ -34,7 +34,7 @@ def failure(record: Record, mappings: Mapping[str, FieldMapping]) -> str | None:
 def means_failure(name: str, cell: Field) -> bool:
     """Whether the value of this status field means a failure."""
     text = (condition_value(cell) or "").lower()
-    kind = fold(name.rpartition(".")[2])
+    kind = normalise_key(name.rpartition(".")[2])
     if kind in ("success", "ok"):
         return text in _NO
     if kind in ("oom", "failed") or re.match("err|exception", kind):  # any other text in it is an error message

@@ -27,7 +27,7 @@ _NUMBER_WITH_SEPARATOR = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)+(?![\w.,]*\d)")
 
 
 @lru_cache(maxsize=4096)
-def fold(key: str) -> str:
+def normalise_key(key: str) -> str:
     """Normalise a key or a column name, so that letter case and spaces do not matter."""
     return key.strip().lower().replace(" ", "_")
 
@@ -96,7 +96,7 @@ class Document:
     @cached_property
     def keys(self) -> set[str]:
         """The folded keys of all `objects`. Most readers can reject the file by these alone."""
-        return set(map(fold, set().union(*(entry.value for entry in self.objects))))
+        return set(map(normalise_key, set().union(*(entry.value for entry in self.objects))))
 
     @cached_property
     def tables(self) -> list[tables.Table]:

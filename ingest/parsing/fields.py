@@ -1,7 +1,6 @@
 """`Field`: a value in a file together with its location, so that every measurement and error can point to it."""
 
 import math
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,12 +9,10 @@ from typing import Any, NamedTuple
 from ...schemas import units
 from ...schemas.conditions import format_value
 from ...schemas.errors import RefusedError
-from ...schemas.metrics import TIME_FAMILIES, metric
+from ...schemas.metrics import metric
 from ...schemas.records import Measurement
 from . import numbers
-from .document import Document, fold
-
-_PERPLEXITIES = ("perplexity", "word_perplexity")
+from .document import Document, normalise_key
 
 
 @dataclass(eq=False, slots=True)
@@ -34,7 +31,7 @@ class Field:
         """Return the member with this key, ignoring letter case."""
         members = self.value if type(self.value) is dict else self._as(dict, "an object")
         if key not in members:
-            key = self._keys_by_folded().get(fold(key), key)
+            key = self._keys_by_folded().get(normalise_key(key), key)
         value = members.get(key)
         return value if isinstance(value, Field) else self.child(key, value)
 
@@ -53,7 +50,7 @@ class Field:
     def has(self, *keys: str) -> bool:
         """Whether it is an object with all these keys."""
         return isinstance(self.value, dict) and all(
-            key in self.value or fold(key) in self._keys_by_folded() for key in keys
+            key in self.value or normalise_key(key) in self._keys_by_folded() for key in keys
         )
 
     def rows(self) -> list["Field"]:
@@ -188,7 +185,7 @@ def at_line(document: Document, line: int, value: Any) -> Field:
 
 @lru_cache(maxsize=64)  # records of one kind have the same keys
 def _index_keys(keys: tuple[str, ...]) -> dict[str, str]:
-    return {fold(key): key for key in keys}
+    return {normalise_key(key): key for key in keys}
 
 
 class _Conversion(NamedTuple):
@@ -201,11 +198,4 @@ class _Conversion(NamedTuple):
 @lru_cache(maxsize=1024)
 def _conversion(name: str, unit: str) -> _Conversion:
     entry = metric(name, unit)
-    lowest, highest = -sys.float_info.max, sys.float_info.max
-    if entry.unit == "ratio":
-        lowest, highest = 0, 1
-    elif name in _PERPLEXITIES:
-        lowest = 1
-    elif entry.family in (*TIME_FAMILIES, "throughput", "memory") and not name.endswith("_increment"):
-        lowest = 0  # tools write -1 for "not measured", but a memory increment can truly be negative
-    return _Conversion(entry.unit, units.factor(unit, entry.unit), lowest, highest)
+    return _Conversion(entry.unit, units.factor(unit, entry.unit), *entry.valid_range)

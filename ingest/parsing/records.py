@@ -4,7 +4,7 @@ import re
 
 from ...schemas.errors import RefusedError
 from . import numbers
-from .document import Document, fold
+from .document import Document, normalise_key
 from .fields import Field, Row, at_line, root
 from .tables import Table
 
@@ -25,7 +25,7 @@ def has_records(document: Document, *keys: str) -> bool:
 
 def find_objects(document: Document, *keys: str) -> list[Field]:
     """Return the JSON objects that have all these keys: the file itself, its lines, or the items of its array."""
-    if not document.keys.issuperset(map(fold, keys)):
+    if not document.keys.issuperset(map(normalise_key, keys)):
         return []
     objects = []
     for line, index, value in document.objects:
@@ -38,7 +38,11 @@ def find_objects(document: Document, *keys: str) -> list[Field]:
 
 def find_tables(document: Document, *columns: str) -> list[Table]:
     """Return the tables that have all these columns."""
-    return [table for table in document.tables if set(map(fold, table.header)).issuperset(map(fold, columns))]
+    return [
+        table
+        for table in document.tables
+        if set(map(normalise_key, table.header)).issuperset(map(normalise_key, columns))
+    ]
 
 
 def table_rows(document: Document, table: Table) -> list[Field]:

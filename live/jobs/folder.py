@@ -128,7 +128,7 @@ def jobs_folder() -> Path:
     return home() / "jobs"
 
 
-def create(spec: Spec) -> Job:
+def create_job(spec: Spec) -> Job:
     """Create a job folder, named after the spec and the current time, and write the spec into it."""
     stem = f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', spec.name).strip('.-')[:60] or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
     try:

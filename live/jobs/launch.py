@@ -14,7 +14,7 @@ RUN_COMMAND = [sys.executable, "-c", "from inferdeck.cli.main import main; main(
 
 def start(spec: Spec) -> folder.Job:
     """Start `inferdeck run` in a new session, so that the job outlives the browser tab and the server."""
-    job = folder.create(spec)
+    job = folder.create_job(spec)
     with job.log_file.open("a", encoding="utf-8") as log:
         command = [*RUN_COMMAND, "--job", str(job.spec_file)]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)

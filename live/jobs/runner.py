@@ -31,7 +31,7 @@ def has_live_extra() -> bool:
 
 def run(
     job: Job,
-    say: Callable[[str], None],
+    echo: Callable[[str], None],
     *,
     output: Path | None = None,
     store: Callable[[], str] | None = None,
@@ -39,10 +39,10 @@ def run(
 ) -> None:
     """Run the job, and raise an InferdeckError unless every trial finished.
 
-    `say` is called with each progress message. `store` adds the result to a study and returns the study's name.
+    `echo` is called with each progress message. `store` adds the result to a study and returns the study's name.
     """
     spec = job.spec()
-    progress = _Progress(job, Event("waiting", "", cells=spec.workload_runs), say)
+    progress = _Progress(job, Event("waiting", "", cells=spec.workload_runs), echo)
     with job.lock(), _cancel_on_signals(job):
         try:
             _check_requirements(spec, output)
@@ -72,23 +72,23 @@ def run(
     text = final.text + (f" Study: {final.study}" if final.study else "")
     if final.state != "done" or final.failures:
         raise InferdeckError(text + (f"\nThe log is {job.log_file}" if final.failures else ""))
-    say(text)
+    echo(text)
 
 
 class _Progress:
     """Records the job's events, and rewrites its result file atomically after each workload."""
 
-    def __init__(self, job: Job, initial: Event, say: Callable[[str], None]) -> None:
+    def __init__(self, job: Job, initial: Event, echo: Callable[[str], None]) -> None:
         self.job = job
         self.last = initial
-        self.say = say
+        self.echo = echo
         self.trials: list[Trial] = []
         self.notes: dict[str, None] = {}  # an ordered set
 
     def update(self, state: folder.State, text: str) -> None:
         self.last = replace(self.last, state=state, text=text)
         self.job.record(self.last)
-        self.say(text)
+        self.echo(text)
 
     def add(self, result: rounds.WorkloadResult) -> None:
         self.trials += [replace(trial, conditions=trial.conditions | {"run": self.job.name}) for trial in result.trials]
@@ -105,7 +105,7 @@ class _Progress:
         statuses = ", ".join(dict.fromkeys(trial.status for trial in result.trials))
         self.update("running", f"[{self.last.done}/{self.last.cells}] {describe(result.conditions)}: {statuses}")
         for note in new_notes:
-            self.say(f"Note: {note}")
+            self.echo(f"Note: {note}")
 
 
 def _check_requirements(spec: Spec, output: Path | None) -> None:

@@ -10,7 +10,7 @@ from ...schemas.specs.parser import parse
 FOLDER = Path(__file__).parent
 LISTED_FIRST = ("quick", "quantization", "kv-cache")
 # Maps an example study, or a format that only one experiment writes, to the preset that repeats the experiment.
-RERUNS = {
+PRESET_FOR_EXAMPLE = {
     "planner-cache": "planner-cache",
     "host-cache": "prefix-cache",
     "phone-chat": "chat",

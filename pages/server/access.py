@@ -4,7 +4,7 @@ import ipaddress
 
 import streamlit as st
 
-chosen: bool | None = None  # set by --read-only or --allow-writes
+read_only_flag: bool | None = None  # set by --read-only or --allow-writes
 
 
 def is_loopback(host: str) -> bool:
@@ -15,5 +15,5 @@ def is_loopback(host: str) -> bool:
 
 
 def read_only() -> bool:
-    """Unless it was chosen: true wherever other machines can reach the server."""
-    return not is_loopback(st.get_option("server.address") or "") if chosen is None else chosen
+    """Unless a flag says otherwise, true wherever other machines can reach the server."""
+    return not is_loopback(st.get_option("server.address") or "") if read_only_flag is None else read_only_flag

@@ -1,4 +1,4 @@
-"""What the server answers, and that it asks nothing of anyone else."""
+"""Refusing requests for an unknown Host, and keeping the server from making requests of its own."""
 
 from urllib.parse import urlsplit
 
@@ -11,15 +11,15 @@ from streamlit import net_util
 from . import access
 
 
-def keep_quiet() -> None:
+def disable_ip_lookup() -> None:
     """Streamlit would ask a public service for this machine's address, to print it or to judge a request's origin."""
     vars(net_util).update(get_external_ip=lambda: None, get_internal_ip=lambda: None)
 
 
-def guarded(app: ASGIApp) -> ASGIApp:
+def check_requests(app: ASGIApp) -> ASGIApp:
     """Streamlit checks the Host of its websocket alone, and takes an upload even where no page offers one."""
 
-    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
         refusal = None
         if scope["type"] == "http" and not _allowed(Headers(scope=scope).get("host", "")):
             refusal = "This dashboard does not answer to that host name. See --allow-host."
@@ -27,7 +27,7 @@ def guarded(app: ASGIApp) -> ASGIApp:
             refusal = "This dashboard is read-only."
         await (PlainTextResponse(refusal, 403) if refusal else app)(scope, receive, send)
 
-    return answer
+    return checked
 
 
 def _allowed(host: str) -> bool:
@@ -36,4 +36,6 @@ def _allowed(host: str) -> bool:
         name = (urlsplit(f"//{host}").hostname or "").rstrip(".")
     except ValueError:
         return False
-    return not names or any(one in ("*", name) or (one.startswith("*.") and name.endswith(one[1:])) for one in names)
+    return not names or any(
+        allowed in ("*", name) or (allowed.startswith("*.") and name.endswith(allowed[1:])) for allowed in names
+    )

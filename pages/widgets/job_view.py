@@ -4,17 +4,15 @@ import tomllib
 
 import streamlit as st
 
+from ...api.catalog import Catalog, preview_job
 from ...charts.export import file_name
-from ...ingest import pipeline, runs
 from ...live.jobs.folder import Event, Job
 from ...schemas.errors import RefusedError
-from ...schemas.records import Options
-from ...store import reads
 from ..server import access
-from . import links, panels, text
+from . import answers, links, text
 
 POLL_S = 1.5
-_LOOKS = {
+_BADGES = {
     "waiting": ("Waiting", "gray", "hourglass_empty"),
     "running": ("Running", "blue", "play_arrow"),
     "done": ("Done", "green", "check"),
@@ -24,21 +22,21 @@ _LOOKS = {
 }
 
 
-def look(status: Event) -> tuple[str, str, str]:
+def badge(status: Event) -> tuple[str, str, str]:
     """A label, its colour and its icon."""
     if status.state == "done" and status.failures:
         return f"Done, {status.failures:,} failed", "orange", "warning"
-    return _LOOKS[status.state]
+    return _BADGES[status.state]
 
 
 def show(job: Job) -> None:
     status = job.status()
-    label, colour, _ = look(status)
-    study = None if status.active else reads.study_of(runs.source_name(job.name))
+    label, colour, _ = badge(status)
+    study = None if status.active else Catalog().study_of_job(job)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"#### {text.literal(job.name)} :{colour}-badge[{label}]", width="stretch", anchors=False)
         if not status.active:
-            _study(job, status, study)
+            _study_links(job, status, study)
         elif not access.read_only():
             st.button("Cancel", icon=":material/stop:", on_click=job.cancel, disabled=job.cancelled)
     if status.active:
@@ -65,20 +63,22 @@ def spec_file(name: str, toml: str) -> None:
 
 @st.fragment(run_every=POLL_S)
 def _progress(job: Job, drawn: Event) -> None:
-    """Only this runs on the clock. Drawing the chart again and again would disturb what is being timed."""
+    """Only this is polled. Drawing the chart again and again would disturb what is being timed."""
     status = job.status()
     if (status.state, status.done) != (drawn.state, drawn.done):
         st.rerun()
     st.progress(status.done / max(status.cells, 1), text.literal("Cancelling." if job.cancelled else status.text))
 
 
-def _study(job: Job, status: Event, study: str | None) -> None:
+def _study_links(job: Job, status: Event, study: str | None) -> None:
     if study:
-        links.to("trade-offs", "Open in Trade-offs", study=study)
-        links.to("compare", "Compare the arms", study=study)
-        links.to_origins(study, {job.title, tomllib.loads(job.spec_file.read_text(encoding="utf-8"))["experiment"]})
+        links.to_page("trade-offs", "Open in Trade-offs", study=study)
+        links.to_page("compare", "Compare the arms", study=study)
+        links.to_repeated_study(
+            study, {job.title, tomllib.loads(job.spec_file.read_text(encoding="utf-8"))["experiment"]}
+        )
     elif status.done and not access.read_only() and st.button("Add its trials as a study"):
-        runs.store(job.result_file, job.name)
+        Catalog().add_job(job)
         st.rerun()
 
 
@@ -87,13 +87,13 @@ def _result(job: Job, status: Event, study: str | None) -> None:
         st.caption("Points appear here as trials finish." if status.active else "No trial finished.")
         return
     try:
-        source = pipeline.prepare(runs.incoming(job.result_file, job.name, study), Options())
+        tables, notes = preview_job(job, study)
     except RefusedError as error:
         st.error(text.literal(f"The job's result cannot be read. {error}"))
         return
-    if not panels.featured(reads.tables_of(source)):
+    if not answers.default_tradeoff(tables):
         st.info("No trial has given two metrics to chart.")
-    text.notes(source.reading.notes)
+    text.notes(notes)
 
 
 def _log(job: Job) -> None:

@@ -1,13 +1,13 @@
-"""Links from one page to another."""
+"""Links from one page to another. A `study` here is a row of `Catalog.studies()`."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import streamlit as st
 
-from ...analysis import defaults
-from ...live.presets import RERUNS
-from ...store import cache
+from ...api import choices
+from ...api.catalog import Catalog
+from ...live.presets import PRESET_FOR_EXAMPLE
 from ..server import access
 from .text import literal
 
@@ -16,35 +16,31 @@ def register(pages: Mapping[str, Any]) -> None:
     st.session_state["pages"] = pages
 
 
-def to(path: str, label: str, **address: str) -> None:
+def to_page(path: str, label: str, **parameters: str) -> None:
     page = st.session_state["pages"][path]
-    st.page_link(page, label=literal(label), icon=page.icon, query_params=address)
+    st.page_link(page, label=literal(label), icon=page.icon, query_params=parameters)
 
 
-def to_best_view(study: Mapping[str, Any]) -> None:
-    """`study` is a row of `reads.studies()`."""
-    path = defaults.best_page(study["metrics"], study["sampled"])
-    to(path, f"Open in {st.session_state['pages'][path].title}", study=study["study"])
+def to_best_page(study: Mapping[str, Any]) -> None:
+    path = choices.best_page(study["metrics"], study["sampled"])
+    to_page(path, f"Open in {st.session_state['pages'][path].title}", study=study["study"])
 
 
-def to_reruns(study: Mapping[str, Any]) -> None:
-    """The presets that repeat a study's experiments on this machine."""
-    found = [] if access.read_only() else _reruns(study)
-    for preset in found:
-        to("live", "Run this here" if len(found) == 1 else f"Run {preset} here", preset=preset)
+def to_presets(study: Mapping[str, Any]) -> None:
+    """Links to the presets that repeat a study's experiments on this machine."""
+    presets = [] if access.read_only() else _presets_for(study)
+    for preset in presets:
+        to_page("live", "Run this here" if len(presets) == 1 else f"Run {preset} here", preset=preset)
 
 
-def to_origins(name: str, presets: set[str]) -> None:
-    """A run's study beside the latest one whose experiment it repeats."""
-    for study in [row for row in cache.studies().to_dicts() if presets.intersection(_reruns(row))][:1]:
-        to(
-            defaults.best_page(study["metrics"], study["sampled"]),
-            f"Beside {study['study']}",
-            study=name,
-            also=study["study"],
-        )
+def to_repeated_study(name: str, presets: set[str]) -> None:
+    """A link that opens a run's study beside the latest one whose experiment it repeats."""
+    repeated = (study for study in Catalog().studies().to_dicts() if presets.intersection(_presets_for(study)))
+    if study := next(repeated, None):
+        path = choices.best_page(study["metrics"], study["sampled"])
+        to_page(path, f"Beside {study['study']}", study=name, also=study["study"])
 
 
-def _reruns(study: Mapping[str, Any]) -> list[str]:
+def _presets_for(study: Mapping[str, Any]) -> list[str]:
     origins = [study["study"].removeprefix("example-")] if study["example"] else sorted(study["readers"])
-    return [RERUNS[origin] for origin in origins if origin in RERUNS]
+    return [PRESET_FOR_EXAMPLE[origin] for origin in origins if origin in PRESET_FOR_EXAMPLE]

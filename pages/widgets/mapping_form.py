@@ -1,4 +1,4 @@
-"""The table in which a user says what the fields of an unknown format are."""
+"""The form in which a user says what the fields of an unknown format are."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from ...ingest.generic import mapping
-from ...ingest.parsing.document import fold
+from ...ingest.parsing.document import normalise_key
 from ...schemas import units
 from ...schemas.conditions import REPLICATE, SYSTEM, WORKLOAD
 from ...schemas.metrics import METRICS
@@ -21,61 +21,64 @@ WIDTHS = (5, 4, 2, 2)
 def edit(layout: Layout, key: str) -> dict[str, str]:
     """The user's corrections, as `--map` writes them."""
     changes: dict[str, str] = st.session_state.setdefault(key, {})  # a row on another page has no widgets to hold them
-    rows = sorted(layout.uses, key=lambda use: (use.role == "ignore", use.role != "measurement"))
+    guesses = sorted(layout.fields, key=lambda guess: (guess.role == "ignore", guess.role != "measurement"))
     start = 0
-    if len(rows) > PAGE_SIZE:
-        starts = range(0, len(rows), PAGE_SIZE)
-        start = st.selectbox("Fields from", starts, format_func=lambda first: rows[first].field, key=f"{key}:from")
+    if len(guesses) > PAGE_SIZE:
+        starts = range(0, len(guesses), PAGE_SIZE)
+        start = st.selectbox("Fields from", starts, format_func=lambda row: guesses[row].field, key=f"{key}:from")
     for column, title in zip(st.columns(WIDTHS), ("Field", "Read as", "Statistic", "Unit"), strict=True):
         column.caption(title)
-    for use in rows[start : start + PAGE_SIZE]:
-        about, *controls = st.columns(WIDTHS, vertical_alignment="center")
-        target = mapping.written(_choose(use, changes.get(use.field), f"{key}:{use.field}", controls))
-        if target == mapping.written(use):
-            changes.pop(use.field, None)
+    for guess in guesses[start : start + PAGE_SIZE]:
+        name_column, *columns = st.columns(WIDTHS, vertical_alignment="center")
+        target = mapping.format_target(_field_inputs(guess, changes.get(guess.field), f"{key}:{guess.field}", columns))
+        if target == mapping.format_target(guess):
+            changes.pop(guess.field, None)
         else:
-            changes[use.field] = target
-        example = f" :gray[{text.literal(use.example)}]" * bool(use.example)
-        remark = f"  \n:orange[:small[{text.literal(use.remark)}]]" * bool(use.remark and use.field not in changes)
-        about.markdown(f"**{text.literal(use.field)}**{example}{remark}")
+            changes[guess.field] = target
+        description = f"**{text.literal(guess.field)}**"
+        if guess.example:
+            description += f" :gray[{text.literal(guess.example)}]"
+        if guess.remark and guess.field not in changes:
+            description += f"  \n:orange[:small[{text.literal(guess.remark)}]]"
+        name_column.markdown(description)
     return dict(changes)
 
 
-def _choose(guessed: FieldMapping, changed: str | None, key: str, controls: list[DeltaGenerator]) -> FieldMapping:
-    use = mapping.parse_target(guessed.field, changed) if changed and f"{key}:as" not in st.session_state else guessed
-    what, statistic, unit = controls
-    own = (
-        guessed.name
-        if guessed.role == "measurement" and guessed.name not in METRICS
-        else mapping.own_name(guessed.field)
-    )
-    keys = dict.fromkeys((*SYSTEM, *WORKLOAD, *REPLICATE, fold(guessed.field)))
-    choices = [
-        *(("measurement", name) for name in (own, *METRICS)),
-        *(("condition", name) for name in keys),
-        *(("status", ""), ("ignore", "")),
+def _field_inputs(guess: FieldMapping, changed: str | None, key: str, columns: list[DeltaGenerator]) -> FieldMapping:
+    current = mapping.parse_target(guess.field, changed) if changed and f"{key}:as" not in st.session_state else guess
+    target_column, stat_column, unit_column = columns
+    field = text.literal(guess.field)
+    is_unregistered = guess.role == "measurement" and guess.name not in METRICS
+    own_name = guess.name if is_unregistered else mapping.unregistered_name(guess.field)
+    targets = [
+        *(("measurement", name) for name in (own_name, *METRICS)),
+        *(("condition", name) for name in (*SYSTEM, *WORKLOAD, *REPLICATE, normalise_key(guess.field))),
+        ("status", ""),
+        ("ignore", ""),
+        (current.role, current.name),
     ]
-    labels = {_label(*choice): choice for choice in (*choices, (use.role, use.name))}
-    index = list(labels).index(_label(use.role, use.name))
-    label = f"Read {text.literal(use.field)} as"
-    role, name = labels[what.selectbox(label, labels, index, key=f"{key}:as", label_visibility="collapsed")]
+    by_label = {_label(*target): target for target in targets}
+    index = list(by_label).index(_label(current.role, current.name))
+    label = target_column.selectbox(f"Read {field} as", by_label, index, key=f"{key}:as", label_visibility="collapsed")
+    role, name = by_label[label]
     if role != "measurement":
-        return replace(use, role=role, name=name)
+        return replace(current, role=role, name=name)
 
-    stats = list(dict.fromkeys((*STATS, use.stat)))
-    label = f"Statistic of {text.literal(use.field)}"
-    stat = statistic.selectbox(label, stats, stats.index(use.stat), key=f"{key}:stat", label_visibility="collapsed")
-    known = [one for one in (units.convertible_to(METRICS[name].unit) if name in METRICS else [use.unit]) if one]
-    chosen = unit.selectbox(
-        f"Unit of {text.literal(use.field)}",
-        known,
-        known.index(use.unit) if use.unit in known else None,
+    stats = list(dict.fromkeys((*STATS, current.stat)))
+    stat = stat_column.selectbox(
+        f"Statistic of {field}", stats, stats.index(current.stat), key=f"{key}:stat", label_visibility="collapsed"
+    )
+    unit_options = list(filter(None, units.convertible_to(METRICS[name].unit) if name in METRICS else [current.unit]))
+    unit = unit_column.selectbox(
+        f"Unit of {field}",
+        unit_options,
+        unit_options.index(current.unit) if current.unit in unit_options else None,
         key=f"{key}:unit:{name}",
-        placeholder="Choose" if known else "None",
-        disabled=not known,
+        placeholder="Choose" if unit_options else "None",
+        disabled=not unit_options,
         label_visibility="collapsed",
     )
-    return replace(use, role=role, name=name, stat=stat, unit=chosen or "")
+    return replace(current, role=role, name=name, stat=stat, unit=unit or "")
 
 
 def _label(role: str, name: str) -> str:

@@ -1,7 +1,7 @@
-"""Widgets whose value lives in the address bar, so that a link reproduces the view.
+"""Widgets whose value is a parameter of the URL, so that a link reproduces the view.
 
-Streamlit's own binding puts a widget's label in the address and drops an unknown one silently. Ours holds the stable
-name, and says when a link asks for something that is not there.
+Streamlit's own binding puts an option's label in the URL, and silently drops an unknown one. These hold the option's
+stable name, and warn when a link asks for something that is not there.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -16,119 +16,135 @@ NONE = "none"
 MAX_OPTIONS = 500  # that are sent to the browser; any other can be typed
 
 
-def choose(
+def select(
     label: str,
-    name: str,
+    parameter: str,
     options: Sequence[str],
     default: str | None = None,
-    show: Callable[[str], str] = str,
+    label_of: Callable[[str], str] = str,
     *,
     resets: Callable[[str], bool] | None = None,
-    about: Callable[[str], str] | None = None,
+    help_of: Callable[[str], str] | None = None,
 ) -> str:
     """One of the options. Choosing another drops the parameters for which `resets` is true."""
-    wanted = st.query_params.get(name)
-    value = wanted if wanted is not None and wanted in options else options[0] if default is None else default
+    linked = st.query_params.get(parameter)
+    value = linked if linked is not None and linked in options else options[0] if default is None else default
 
-    def changed() -> None:
-        kept = {other: st.query_params.get_all(other) for other in st.query_params if not (resets and resets(other))}
-        st.query_params.from_dict(kept | {name: [st.session_state[_key(name)]]})  # at once: one step of history
+    def on_change() -> None:
+        kept = {name: st.query_params.get_all(name) for name in st.query_params if not (resets and resets(name))}
+        st.query_params.from_dict(kept | {parameter: [widget_value(parameter)]})  # at once: one step of history
 
-    st.session_state[_key(name)] = value
-    hint = literal(about(value)) if about else None
-    offered, many = list(dict.fromkeys([*options[:MAX_OPTIONS], value])), len(options) > MAX_OPTIONS
-    hint = _more(options) or hint
+    st.session_state[_key(parameter)] = value
     st.selectbox(
-        literal(label), offered, format_func=show, key=_key(name), on_change=changed, help=hint, accept_new_options=many
+        literal(label),
+        list(dict.fromkeys([*options[:MAX_OPTIONS], value])),
+        format_func=label_of,
+        key=_key(parameter),
+        on_change=on_change,
+        help=_overflow_help(options) or (literal(help_of(value)) if help_of else None),
+        accept_new_options=len(options) > MAX_OPTIONS,
     )
-    if wanted not in (None, value):
-        st.warning(literal(f"The link asks for {wanted}, which is not on offer here."))
+    if linked not in (None, value):
+        st.warning(literal(f"The link asks for {linked}, which is not available here."))
     return value
 
 
-def choose_metric(
-    label: str, name: str, options: Sequence[str], default: str | None = None, *, resets: Collection[str]
+def optional(
+    label: str, parameter: str, options: Sequence[str], default: str | None, label_of: Callable[[str], str]
+) -> str | None:
+    """One of the options, or None."""
+    value = select(label, parameter, [NONE, *options], default or NONE, label_of)
+    return None if value == NONE else value
+
+
+def select_metric(
+    label: str, parameter: str, options: Sequence[str], default: str | None = None, *, resets: Collection[str]
 ) -> str:
     """A metric, with its definition as help. Choosing another drops the parameters in `resets`."""
-    return choose(
-        label,
-        name,
-        options,
-        default,
-        metric_label,
-        resets=resets.__contains__,
-        about=lambda one: metric(one).definition,
-    )
+
+    def definition(name: str) -> str:
+        return metric(name).definition
+
+    return select(label, parameter, options, default, metric_label, resets=resets.__contains__, help_of=definition)
 
 
-def choose_many(
-    label: str, name: str, options: Sequence[str], default: Sequence[str] = (), placeholder: str = "All"
+def multiselect(
+    label: str,
+    parameter: str,
+    options: Sequence[str],
+    default: Sequence[str] = (),
+    placeholder: str = "All",
+    label_of: Callable[[str], str] = str,
 ) -> list[str]:
     """Some of the options. A value that the link names and the data lacks stays chosen, so the view never widens."""
-    values = (
-        list(dict.fromkeys(filter(None, st.query_params.get_all(name)))) if name in st.query_params else list(default)
-    )
+    values = list(default)
+    if parameter in st.query_params:
+        values = list(dict.fromkeys(filter(None, st.query_params.get_all(parameter))))
 
-    def changed() -> None:
-        if (chosen := st.session_state[_key(name)]) or default:
-            st.query_params[name] = chosen or ""
+    def on_change() -> None:
+        if (chosen := st.session_state[_key(parameter)]) or default:
+            st.query_params[parameter] = chosen or ""
         else:
-            st.query_params.pop(name, None)
+            st.query_params.pop(parameter, None)
 
-    st.session_state[_key(name)] = values
-    offered = list(dict.fromkeys([*options[:MAX_OPTIONS], *values]))
+    st.session_state[_key(parameter)] = values
     st.multiselect(
         literal(label),
-        offered,
-        key=_key(name),
-        on_change=changed,
+        list(dict.fromkeys([*options[:MAX_OPTIONS], *values])),
+        format_func=label_of,
+        key=_key(parameter),
+        on_change=on_change,
         placeholder=placeholder,
         wrap=True,
-        help=_more(options),
+        help=_overflow_help(options),
         accept_new_options=len(options) > MAX_OPTIONS,
     )
     return values
 
 
-def number(label: str, name: str, placeholder: str) -> float | None:
-    """A positive number, or nothing."""
-    value = as_number(st.query_params.get(name, ""))
+def number(label: str, parameter: str, placeholder: str) -> float | None:
+    """A positive number, or None."""
+    value = as_number(st.query_params.get(parameter, ""))
     value = value if value and 0 < value <= 1e6 else None
 
-    def changed() -> None:
-        if chosen := st.session_state[_key(name)]:
-            st.query_params[name] = format_value(chosen)
-        else:
-            st.query_params.pop(name, None)
+    def on_change() -> None:
+        typed = st.session_state[_key(parameter)]
+        _set(parameter, format_value(typed) if typed else "")
 
-    st.session_state[_key(name)] = value
-    st.number_input(label, 0.0, 1e6, None, 1.0, key=_key(name), on_change=changed, placeholder=placeholder)
+    st.session_state[_key(parameter)] = value
+    st.number_input(label, 0.0, 1e6, None, 1.0, key=_key(parameter), on_change=on_change, placeholder=placeholder)
     return value
 
 
-def line(label: str, name: str, placeholder: str, hint: str) -> str:
+def text_input(label: str, parameter: str, placeholder: str, help_text: str) -> str:
     """A line of text. A link may give it in several parts."""
-    value = "; ".join(st.query_params.get_all(name))
+    value = "; ".join(st.query_params.get_all(parameter))
 
-    def changed() -> None:
-        if typed := chosen(name).strip():
-            st.query_params[name] = typed
-        else:
-            st.query_params.pop(name, None)
+    def on_change() -> None:
+        _set(parameter, widget_value(parameter).strip())
 
-    st.session_state[_key(name)] = value
-    st.text_input(label, key=_key(name), on_change=changed, placeholder=placeholder, help=hint)
+    st.session_state[_key(parameter)] = value
+    st.text_input(label, key=_key(parameter), on_change=on_change, placeholder=placeholder, help=help_text)
     return value
 
 
-def chosen(name: str) -> str:
-    """What a widget holds now, which the address may not yet."""
-    return str(st.session_state[_key(name)])
+def widget_value(parameter: str) -> str:
+    """What a widget holds now, which the URL may not yet."""
+    return str(st.session_state[_key(parameter)])
 
 
-def _more(options: Sequence[str]) -> str | None:
-    return f"The first {MAX_OPTIONS} of {len(options):,} are listed. Type any other." if options[MAX_OPTIONS:] else None
+def _set(parameter: str, value: str) -> None:
+    if value:
+        st.query_params[parameter] = value
+    else:
+        st.query_params.pop(parameter, None)
 
 
-def _key(name: str) -> str:
-    return f"address:{name}"
+def _overflow_help(options: Sequence[str]) -> str | None:
+    if len(options) <= MAX_OPTIONS:
+        return None
+    return f"The first {MAX_OPTIONS} of {len(options):,} are listed. Type any other."
+
+
+def _key(parameter: str) -> str:
+    return f"url:{parameter}"

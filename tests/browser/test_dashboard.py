@@ -10,7 +10,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 import inferdeck
-from inferdeck.store import reads
+from inferdeck.api.catalog import Catalog
 
 ROOT = Path(__file__).parent.parent.parent
 STREAMLIT = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true", "--server.port"]
@@ -41,7 +41,7 @@ def test_upload_chart_export_trace_and_deep_link(page, server, fixtures, tmp_pat
 
         page.locator(".mark-symbol.role-mark path[aria-label*='refill']").click()
         expect(page.get_by_text("Output throughput: 64,000 tokens/s, from 1 trial")).to_be_visible()
-        page.get_by_role("combobox", name="Across").click()
+        page.get_by_role("combobox", name="X axis").click()
         page.get_by_role("option", name="Model calls").click()
         expect(page.get_by_text("NLL against Model calls")).to_be_visible()
         page.idle()
@@ -82,7 +82,7 @@ def test_folder_upload_rename_download_and_remove(page, server, fixtures, tmp_pa
             page.get_by_role("button", name=re.compile(f"{button}$")).first.click()
             page.get_by_role("button", name="Yes, remove").click()
             expect(page.get_by_text(gone)).to_have_count(0)
-    assert reads.studies().select("study", "sources").rows() == [("renamed", 5)]
+    assert Catalog().studies().select("study", "sources").rows() == [("renamed", 5)]
 
 
 def test_the_wheel_is_whole_and_serves_the_examples(page, server, tmp_path):

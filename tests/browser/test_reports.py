@@ -12,4 +12,4 @@ def test_a_comparisons_report_downloads_and_opens_offline(page, server, tmp_path
         download.value.save_as(tmp_path / "report.html")
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("svg").get_by_text("unreplicated: -82.4%")).to_be_visible()
-    expect(page.get_by_text("form two clouds")).to_be_visible()
+    expect(page.get_by_text("form two clusters")).to_be_visible()

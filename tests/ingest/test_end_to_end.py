@@ -72,7 +72,7 @@ def test_remove_deletes_sources_or_a_whole_study(cli):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_every_sample_is_stored_as_it_was_read(name):
     reading = read(SAMPLES[name])
-    stored = reads.results_of(Source("s", name, b"", reading)).drop_nulls("metric")
+    stored = reads.unstored_results(Source("s", name, b"", reading)).drop_nulls("metric")
     assert sorted(stored["value"]) == sorted(
         measurement.value for trial in reading.trials for measurement in trial.measurements
     )

@@ -10,25 +10,25 @@ from ingest_samples import (
 )
 
 import inferdeck
-from inferdeck.ingest import overrides, pipeline
+from inferdeck.api.catalog import Catalog
+from inferdeck.ingest import overrides
 from inferdeck.ingest.detection import read
 from inferdeck.ingest.formats.llama_cpp import llama_bench
 from inferdeck.schemas.errors import InferdeckError
 from inferdeck.schemas.records import Options
 from inferdeck.schemas.tables import conditions_of
-from inferdeck.store import reads
 
 BENCH = WALKTHROUGH / "tiny-1b-bench-F16.json"
 
 
 def edit_conditions(changes):
-    [(study, name, sha256, text)] = reads.sources(["s"]).select("study", "name", "sha256", "options").rows()
-    source = pipeline.stored(study, name, sha256, Options.from_json(text))
+    [row] = Catalog().sources(["s"]).to_dicts()
+    source = Catalog().read_stored(row, Options.from_json(row["options"]))
     trials = source.reading.trials
-    options = overrides.edited(
+    options = overrides.with_edits(
         source.options, trials, [trial.conditions | change for trial, change in zip(trials, changes, strict=True)]
     )
-    pipeline.renew([pipeline.stored(study, name, sha256, options)])
+    Catalog().set_options(row, options)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def edit_conditions(changes):
     ],
 )
 def test_a_name_pattern_takes_conditions_from_the_path(pattern, path, named):
-    assert overrides.named_by(overrides.parse_pattern(pattern), path) == named
+    assert overrides.conditions_from_path(overrides.parse_pattern(pattern), path) == named
 
 
 @pytest.mark.parametrize("pattern", ["model", "{a}{b}", "{a}-{a}", "{a", "{}", "{study}", "{api_key}"])
@@ -66,10 +66,10 @@ def test_edits_stay_with_their_trial_when_a_reader_changes(cli, monkeypatch):
     monkeypatch.setattr(llama_bench, "read", lambda document: old(document)[::-1])
     monkeypatch.setattr(llama_bench, "VERSION", 2)
     assert cli("reread")[0] == 0
-    first, second = map(conditions_of, reads.tables(["s"]).trials.to_dicts())
+    first, second = map(conditions_of, Catalog().load(["s"]).trials.to_dicts())
     assert (first.get("note"), second["note"], second["prompt_len"], second["arm"]) == (None, "slow", "512", "tiny-1b")
     assert "device" not in first | second
-    assert reads.sources(["s"])["reader_version"].to_list() == [2]
+    assert Catalog().sources(["s"])["reader_version"].to_list() == [2]
 
     before = inferdeck.query("FROM results")
     monkeypatch.setattr(llama_bench, "read", lambda document: old(document)[1:])

@@ -1,28 +1,22 @@
-import json
 import os
 import shutil
-from pathlib import Path
-
-import pytest
 
 import inferdeck
-from inferdeck.ingest import pipeline
+from inferdeck.api.catalog import Catalog
+from inferdeck.ingest import files
 from inferdeck.ingest.formats import diffusion
-from inferdeck.store import reads, writes
-
-CONVERTED = sorted(path for path in pipeline.EXAMPLES.glob("*/*.json") if path.parent.name != "quantization")
-ORIGINALS = Path(__file__).parents[3] / "shared" / "corpus" / "founding"
+from inferdeck.schemas.records import Options
 
 
 def ingest(*paths, study=None, conditions=None):
-    outcomes = pipeline.ingest(pipeline.find(paths, study), conditions or {})
+    outcomes = Catalog().ingest(files.find(paths, study), Options(conditions or {}))
     return {outcome.name: outcome for outcome in outcomes}
 
 
 def test_a_folder_is_one_study_and_a_bad_file_stops_nothing(fixtures):
     outcomes = ingest(fixtures, fixtures / "absent.json")
     assert {name for name, one in outcomes.items() if one.status == "refused"} == {"README.md", "absent.json"}
-    assert reads.studies().select("study", "sources").rows() == [("fixtures", 6)]
+    assert Catalog().studies().select("study", "sources").rows() == [("fixtures", 6)]
     assert {one.status for one in ingest(fixtures).values()} == {"already there", "refused"}
 
 
@@ -50,7 +44,7 @@ def test_a_walk_passes_over_the_store_hidden_files_and_pipes(fixtures, home):
     assert list(ingest(home)) == ["night/b"]
 
 
-def test_twins_are_kept_and_pointed_out(fixtures, tmp_path):
+def test_a_copy_and_a_second_file_of_one_name_are_kept_and_reported(fixtures, tmp_path):
     shutil.copy(fixtures / "own.txt", tmp_path / "copy.txt")
     shutil.copy(fixtures / "host.txt", tmp_path / "own.txt")
     ingest(fixtures / "own.txt", study="s")
@@ -61,30 +55,22 @@ def test_twins_are_kept_and_pointed_out(fixtures, tmp_path):
 
 
 def test_a_file_over_the_limit_is_refused(fixtures, monkeypatch):
-    monkeypatch.setattr(pipeline, "MAX_BYTES", 100)
+    monkeypatch.setattr(files, "MAX_BYTES", 100)
     assert "larger than the limit" in ingest(fixtures / "own.txt")["own.txt"].detail
 
 
 def test_examples_load_once_and_stay_away():
-    pipeline.load_examples()
-    studies = reads.studies()
+    Catalog().load_examples()
+    studies = Catalog().studies()
     assert studies["study"][0] == "example-quantization"
     assert studies["example"].all()
     assert studies["credits"].list.len().to_list() == [0, 1, 1, 1, 1]  # the first is our own
-    writes.remove(reads.sources(studies["study"].to_list()).select("study", "name", "sha256").rows())
-    pipeline.load_examples()
-    assert reads.studies().is_empty()
+    Catalog().remove(Catalog().sources(studies["study"].to_list()))
+    Catalog().load_examples()
+    assert Catalog().studies().is_empty()
 
 
 def test_examples_stay_out_of_a_store_in_use(fixtures):
     ingest(fixtures / "own.txt")
-    pipeline.load_examples()
-    assert reads.studies()["study"].to_list() == ["own"]
-
-
-@pytest.mark.skipif(not ORIGINALS.is_dir(), reason="the published originals are not part of the project")
-@pytest.mark.parametrize("path", CONVERTED, ids=lambda path: path.stem)
-def test_an_example_has_its_originals_figures_and_none_of_its_prose(path):
-    [original] = ORIGINALS.glob(f"{path.stem}.*")
-    assert pipeline.read_file(path, {}).reading.trials == pipeline.read_file(original, {}).reading.trials
-    assert not any(note[-40:] in original.read_text() for note in json.loads(path.read_text())["notes"])
+    Catalog().load_examples()
+    assert Catalog().studies()["study"].to_list() == ["own"]

@@ -46,7 +46,7 @@ def run(monkeypatch):
         yield Exited(returncode=0)
 
     def run_spec(**settings):
-        job = folder.create(validate({"device": "cpu", "rounds": 1} | settings))
+        job = folder.create_job(validate({"device": "cpu", "rounds": 1} | settings))
         with monkeypatch.context() as patch:
             patch.setattr(LocalExecutor, "run", run_in_process)
             try:

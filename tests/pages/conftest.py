@@ -5,4 +5,4 @@ from inferdeck.pages.server import access
 
 @pytest.fixture(autouse=True)
 def writable(monkeypatch):
-    monkeypatch.setattr(access, "chosen", False)
+    monkeypatch.setattr(access, "read_only_flag", False)

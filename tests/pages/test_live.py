@@ -5,10 +5,10 @@ import json
 import pytest
 from visiting import charts, press, settled, visit, words
 
+from inferdeck.api.catalog import Catalog
 from inferdeck.live import presets
 from inferdeck.live.jobs import folder, launch, runner
 from inferdeck.pages.server import access
-from inferdeck.store import reads
 
 RESULT = {
     "format": "inferdeck.result/1",
@@ -23,7 +23,7 @@ RESULT = {
 def launched(monkeypatch):
     specs = []
     monkeypatch.setattr(launch, "list_devices", lambda: {"cpu": "Some CPU"})
-    monkeypatch.setattr(launch, "start", lambda spec: specs.append(spec) or folder.create(spec))
+    monkeypatch.setattr(launch, "start", lambda spec: specs.append(spec) or folder.create_job(spec))
     return specs
 
 
@@ -63,20 +63,20 @@ def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
 
 
 def test_an_interrupted_job_shows_its_points_and_can_be_stored(monkeypatch):
-    job = folder.create(presets.load("quick"))
+    job = folder.create_job(presets.load("quick"))
     job.result_file.write_text(json.dumps(RESULT))
     job.record(folder.Event("running", "", done=2, cells=18))
     page = visit("live", job=job.name)
     assert ("Interrupted" in words(page), charts(page)) == (True, 1)
     press(page, "Add its trials as a study")
-    assert reads.studies().select("study", "trials").rows() == [(job.name, 2)]
+    assert Catalog().studies().select("study", "trials").rows() == [(job.name, 2)]
 
 
 def test_only_a_writable_dashboard_launches_or_cancels(monkeypatch):
-    job = folder.create(presets.load("quick"))
+    job = folder.create_job(presets.load("quick"))
     press(visit("live", job=job.name), "Cancel")
     assert job.cancelled
-    monkeypatch.setattr(access, "chosen", True)
+    monkeypatch.setattr(access, "read_only_flag", True)
     buttons = [button.label for query in ({}, {"job": job.name}) for button in visit("live", **query).button]
     assert not {"Launch", "Cancel"} & set(buttons)
 
@@ -85,4 +85,4 @@ def test_each_example_offers_the_preset_that_repeats_it(example):
     links = [link.proto for link in visit("overview").get("page_link") if link.proto.label == "Run this here"]
     offered = {link.query_string.removeprefix("preset=") for link in links}
     assert offered == {"quantization", "diffusion", "prefix-cache", "chat", "planner-cache"}
-    assert set(presets.RERUNS.values()) <= set(presets.names())
+    assert set(presets.PRESET_FOR_EXAMPLE.values()) <= set(presets.names())

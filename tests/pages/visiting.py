@@ -13,9 +13,9 @@ with patch.dict(app.PAGES, overview=app.PAGES[{page!r}]):
 """
 
 
-def visit(page, **address):
+def visit(page, **url):
     app = AppTest.from_string(SCRIPT.format(page=page), default_timeout=60)
-    app.query_params.update(address)
+    app.query_params.update(url)
     return settled(app)
 
 

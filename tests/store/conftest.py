@@ -4,13 +4,12 @@ from pathlib import Path
 import pytest
 
 import inferdeck
-from inferdeck.ingest import pipeline
-from inferdeck.store import database
+from inferdeck.store.database import Database
 
 
 @pytest.fixture
 def stored(fixtures):
-    list(pipeline.ingest(pipeline.find([fixtures]), {}))
+    inferdeck.Store().ingest(sorted(fixtures.glob("*.txt")), "fixtures")
 
 
 @pytest.fixture
@@ -20,7 +19,7 @@ def released(home):
     def place(version):
         home.mkdir(exist_ok=True)
         packed = Path(__file__).parent / "released" / f"schema-{version}.duckdb.gz"
-        database.path().write_bytes(gzip.decompress(packed.read_bytes()))
+        Database.in_folder().path.write_bytes(gzip.decompress(packed.read_bytes()))
 
     return place
 

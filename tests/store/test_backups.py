@@ -2,9 +2,10 @@ import duckdb
 import pytest
 
 import inferdeck
-from inferdeck.ingest import pipeline
+from inferdeck.api.catalog import Catalog
 from inferdeck.schemas.records import Edit, Options
 from inferdeck.store import database, reads
+from inferdeck.store.database import Database
 
 
 @pytest.fixture
@@ -17,10 +18,10 @@ def edited(cli, stored, tmp_path):
         )[0]
         == 0
     )
-    sha256 = reads.sources(["fixtures"]).filter(name="diffusion.txt")["sha256"].item()
-    source = pipeline.stored("fixtures", "diffusion.txt", sha256, Options())
+    [row] = Catalog().sources(["fixtures"]).filter(name="diffusion.txt").to_dicts()
+    source = Catalog().read_stored(row, Options())
     edit = Edit(1, source.reading.trials[1].measurements[0].pointer, {"note": "slow"})
-    pipeline.renew([pipeline.stored("fixtures", "diffusion.txt", sha256, Options({"site": "lab"}, edits=[edit]))])
+    Catalog().set_options(row, Options({"site": "lab"}, edits=[edit]))
 
 
 def elsewhere(monkeypatch, tmp_path):
@@ -35,7 +36,7 @@ def test_everything_comes_back_and_edits_survive_reading_again(cli, edited, cont
     assert "0 restored, 7 already there" in cli("restore", tmp_path / "all")[1]
     assert contents() == before
     assert cli("reread")[0] == 0
-    assert reads.tables(["fixtures"]).condition_values["note"] == ["slow"]
+    assert Catalog().load(["fixtures"]).condition_values["note"] == ["slow"]
 
 
 def test_one_study_joins_a_colleagues_store_and_takes_nothing_else_along(cli, edited, study, monkeypatch, tmp_path):
@@ -48,17 +49,17 @@ def test_one_study_joins_a_colleagues_store_and_takes_nothing_else_along(cli, ed
     assert cli("restore", tmp_path / "one")[0] == 0
     assert [inferdeck.query(sql.format(view)).rows() for view in ("results", "samples")] == sent
     assert inferdeck.query("SELECT value FROM samples WHERE study = 's' ORDER BY 1").rows() == [(1,), (2,)]
-    assert (reads.mappings(), set(reads.studies()["study"])) == ({}, {"s", "fixtures"})
+    assert (reads.mappings(Database.in_folder()), set(Catalog().studies()["study"])) == ({}, {"s", "fixtures"})
 
 
 def test_later_edits_stay_unless_the_backups_are_asked_for(cli, edited, tmp_path):
     cli("backup", tmp_path / "all")
     cli("reread", "--study", "fixtures", "--source", "diffusion.txt", "--set", "site=home")
     assert "keeps its own edits of 1 file, such as fixtures/diffusion.txt" in cli("restore", tmp_path / "all")[1]
-    assert reads.tables(["fixtures"]).condition_values["site"] == ["home"]
+    assert Catalog().load(["fixtures"]).condition_values["site"] == ["home"]
     cli("restore", tmp_path / "all", "--overwrite")
-    assert reads.tables(["fixtures"]).condition_values["site"] == ["lab"]
-    assert reads.studies()["sources"].sum() == 7
+    assert Catalog().load(["fixtures"]).condition_values["site"] == ["lab"]
+    assert Catalog().studies()["sources"].sum() == 7
 
 
 @pytest.mark.parametrize("name", ["core.duckdb", "it's a.csv", "md:x"])
@@ -77,10 +78,12 @@ def test_a_backup_that_has_become_a_store_is_not_overwritten(cli, stored, study,
 
 
 def test_reading_again_never_undoes_an_edit_made_meanwhile(cli, stored):
-    listed = reads.sources(["fixtures"])
+    listed = Catalog().sources(["fixtures"])
     cli("reread", "--study", "fixtures", "--source", "own.txt", "--set", "site=lab")
-    assert [one.name for one in pipeline.reread(listed) if "edited it meanwhile" in one.detail] == ["own.txt"]
-    assert reads.tables(["fixtures"]).condition_values["site"] == ["lab"]
+    assert [one.name for one in Catalog().reread(listed, Options()) if "edited it meanwhile" in one.detail] == [
+        "own.txt"
+    ]
+    assert Catalog().load(["fixtures"]).condition_values["site"] == ["lab"]
 
 
 def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
@@ -89,7 +92,7 @@ def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
     assert [cli("backup", tmp_path / "b")[0] for _ in range(2)] == [0, 0]
     for file, cause in (
         (tmp_path / "notes", "not a backup"),
-        (database.path(), "not a backup"),
+        (Database.in_folder().path, "not a backup"),
         (tmp_path / "no" / "b", "Cannot write"),
     ):
         code, _, error = cli("backup", file)
@@ -99,7 +102,7 @@ def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "cause", ["no file", "damaged", "Cannot restore", "no Inferdeck backup", "Upgrade Inferdeck", "itself"]
+    "cause", ["no file", "damaged", "Cannot restore", "not an Inferdeck backup", "Upgrade Inferdeck", "itself"]
 )
 def test_a_bad_backup_is_refused_and_changes_nothing(cli, stored, study, contents, cause, tmp_path):
     file = tmp_path / "b.csv"
@@ -110,12 +113,12 @@ def test_a_bad_backup_is_refused_and_changes_nothing(cli, stored, study, content
         file.write_text("a,b\n1,2\n")
     elif cause == "Cannot restore":
         file.write_bytes(file.read_bytes()[:20_000])
-    elif cause in ("no Inferdeck backup", "Upgrade Inferdeck"):
+    elif cause in ("not an Inferdeck backup", "Upgrade Inferdeck"):
         with duckdb.connect(file.rename(tmp_path / "b.duckdb")) as db:
             db.execute("UPDATE core.meta SET value = '99'" if "Upgrade" in cause else "DROP SCHEMA core CASCADE")
         file = tmp_path / "b.duckdb"
     else:
-        file = database.path() if cause == "itself" else tmp_path / "absent"
+        file = Database.in_folder().path if cause == "itself" else tmp_path / "absent"
     before = contents()
     code, _, error = cli("restore", file)
     assert (code, cause in error, contents()) == (1, True, before), error

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,8 +14,10 @@ from pathlib import Path
 import pytest
 
 import inferdeck
+from inferdeck.api.catalog import Catalog
 from inferdeck.schemas.errors import StoreError
-from inferdeck.store import cache, database, frames, reads, writes
+from inferdeck.store import cache, frames
+from inferdeck.store.database import Database
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX processes")
 
@@ -39,7 +42,7 @@ def runs(tmp_path):
 
 
 def command(*arguments, before=""):
-    script = f"from inferdeck.cli import files, main; {before}main.main()"
+    script = f"from inferdeck.api import catalog, store; from inferdeck.cli import main; {before}main.main()"
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, timeout=60)
     assert "Traceback" not in done.stderr
     return done.returncode, done.stderr
@@ -71,12 +74,18 @@ def test_killed_at_fifty_moments(cli, home, runs, released, tmp_path, work):
             print(json.dumps([delay, "inferdeck", *arguments]), file=victim.stdin, flush=True)
             return json.loads(victim.stdout.readline())
 
-        seconds = min(run(None)[0] for _ in range(2))
+        possible_sizes = {"ingest": (0, 5, 10, 15), "removal": (15, 0), "migration": (7,)}[work]
+        undisturbed = [run(None) for _ in range(2)]
+        assert [status for _, status in undisturbed] == [0, 0]
+        assert len(inferdeck.query(SIZES)) == possible_sizes[-1]
+        seconds = min(seconds for seconds, _ in undisturbed)
         while killed < 50:
-            killed += run(draw.uniform(0, seconds))[1]
-            found = inferdeck.query(SIZES).rows()
-            assert set(found) <= whole
-            assert len(found) in {"ingest": (0, 5, 10, 15), "removal": (0, 15), "migration": (7,)}[work]
+            _, status = run(draw.uniform(0, seconds))
+            assert status in (0, -signal.SIGKILL)
+            killed += status != 0
+            sizes = inferdeck.query(SIZES).rows()
+            assert set(sizes) <= whole
+            assert len(sizes) in possible_sizes
             if killed % 10 == 0:  # and it can be written to
                 assert cli("ingest", runs / "0.json")[0] == 0
 
@@ -94,33 +103,35 @@ def test_a_read_only_folder_can_be_read_but_not_changed(cli, fixtures, monkeypat
     with tempfile.TemporaryDirectory() as name:  # pytest's own folders are closed to other users
         monkeypatch.setenv("INFERDECK_HOME", name)
         cli("ingest", fixtures)
-        before = database.path().read_bytes()
+        before = Database.in_folder().path.read_bytes()
         for path in (*Path(name).iterdir(), Path(name)):
             path.chmod(0o555)
         # Root may write anywhere. Python's own files may be closed to others, so all is imported first.
         warm = "import inferdeck, os, typer._adapters, rich.table; inferdeck.query('FROM results'); "
         unprivileged = f"{warm}os.geteuid() or os.seteuid(65534); "
         code, error = command("remove", "--study", "fixtures", before=unprivileged)
-        assert (code, "Check its permissions" in error, database.path().read_bytes()) == (1, True, before), error
+        assert (code, "Check its permissions" in error, Database.in_folder().path.read_bytes()) == (1, True, before), (
+            error
+        )
         assert command("sql", "FROM results", "--json", before=unprivileged) == (0, "")
 
 
 @pytest.mark.parametrize("damage", ["emptied", "cut", "overwritten", "scrambled"])
 def test_a_damaged_store_is_named_and_left_alone(cli, stored, fixtures, damage):
-    whole = database.path().read_bytes()
+    whole = Database.in_folder().path.read_bytes()
     noise = random.Random(0).randbytes(len(whole))
     content = {"emptied": b"", "cut": whole[:20_000], "overwritten": noise, "scrambled": whole[:12_288] + noise}[damage]
-    database.path().write_bytes(content)
+    Database.in_folder().path.write_bytes(content)
     for arguments in (["ingest", fixtures / "own.txt"], ["sql", "FROM results"]):
         code, _, error = cli(*arguments)
-        assert (code, "restore a backup" in error, database.path().read_bytes()) == (1, True, content), error
+        assert (code, "restore a backup" in error, Database.in_folder().path.read_bytes()) == (1, True, content), error
 
 
-def test_a_writer_outwaits_a_long_read_of_our_own(stored, fixtures):
-    quick = "from inferdeck.store import database; database.HOLDER_WAIT_S = 0.01; "
+def test_a_writer_waits_for_a_long_read_of_our_own(stored, fixtures):
+    quick = "from inferdeck.store import database; database.OTHER_PROGRAM_WAIT_S = 0.01; "
     outcome = []
     writer = threading.Thread(target=lambda: outcome.append(command("ingest", fixtures / "own.txt", before=quick)))
-    with database.reading():
+    with Database.in_folder().reading():
         writer.start()
         writer.join(4)
     writer.join()
@@ -128,25 +139,25 @@ def test_a_writer_outwaits_a_long_read_of_our_own(stored, fixtures):
 
 
 def test_a_large_study_is_fetched_in_parts_that_always_fit_together(stored, study, monkeypatch):
-    whole = reads.tables(["fixtures"])
-    monkeypatch.setattr(frames, "SMALL", (0, 0))
-    parts = reads.tables(["fixtures"])
+    whole = Catalog().load(["fixtures"])
+    monkeypatch.setattr(frames, "SMALL_TRIALS", 0)
+    parts = Catalog().load(["fixtures"])
     study(({}, {"ttft": [1, 2]}))
     assert parts.labels() == whole.labels()
     for name in ("ttft", "step_time"):
         assert parts.measurements(name).equals(whole.measurements(name))
         assert parts.samples(name).to_dicts() == whole.samples(name).select(parts.samples(name).columns).to_dicts()
-    parts = reads.tables(["s"])
-    writes.remove(reads.sources(["s"]).select("study", "name", "sha256").rows())
+    parts = Catalog().load(["s"])
+    Catalog().remove(Catalog().sources(["s"]))
     study(({}, {"ttft": [7, 8]}))
     with pytest.raises(StoreError, match="changed the study"):
         parts.samples("ttft")
 
 
 def test_what_pages_remember_follows_the_store(stored, study, monkeypatch):
-    monkeypatch.setattr(cache, "SETTLE_S", 0)
+    monkeypatch.setattr(cache, "MTIME_RESOLUTION_S", 0)
     study(({}, {"nll": 1}))
-    other, first = cache.tables(["fixtures"]), cache.tables(["s"])
+    other, first = Catalog().load_cached(["fixtures"]), Catalog().load_cached(["s"])
     study(({}, {"nll": 2}))
-    assert (first.trials.height, cache.tables(["s"]).trials.height) == (1, 2)
-    assert cache.tables(["fixtures"]) is other
+    assert (first.trials.height, Catalog().load_cached(["s"]).trials.height) == (1, 2)
+    assert Catalog().load_cached(["fixtures"]) is other

@@ -5,14 +5,16 @@ import socket
 import pytest
 
 import inferdeck
+from inferdeck.api.catalog import Catalog
 from inferdeck.schemas.errors import StoreError
-from inferdeck.store import database, query
+from inferdeck.store import query
+from inferdeck.store.database import Database
 
 
 def test_sql_reaches_no_file_and_no_network_and_cannot_unlock_itself(study, tmp_path):
     study(({}, {"nll": 1}))
     (tmp_path / "mine.csv").write_text("a\n1\n")
-    store, refusals = database.path(), []
+    store, refusals = Database.in_folder().path, []
     with socket.create_server(("127.0.0.1", 0)) as server:
         for sql in (
             f"FROM '{tmp_path}/mine.csv'",
@@ -45,19 +47,19 @@ def test_a_script_may_still_set_what_shapes_its_answer(study):
 def test_only_the_page_has_a_limit_on_rows(study):
     study(({"arm": "a"}, {"ttft": list(range(6000))}))
     assert inferdeck.query("FROM samples").height == 6000
-    rows, more = query.limited("SELECT conditions, value FROM samples ORDER BY value DESC")
+    rows, more = Catalog().query_limited("SELECT conditions, value FROM samples ORDER BY value DESC")
     assert (rows.height, more, rows.row(0)) == (query.MAX_ROWS, True, ("{'arm': 'a'}", 5999))
 
 
 def test_a_visitor_gets_no_original_and_changes_nothing(study, tmp_path):
     study(({}, {"nll": 1}))
-    assert query.limited("SELECT content_zlib FROM core.sources")[0].rows() == [(None,)]
+    assert Catalog().query_limited("SELECT content_zlib FROM core.sources")[0].rows() == [(None,)]
     for sql in ("DROP VIEW results", "COMMIT; DROP VIEW results", f"FROM glob('{tmp_path}/*')"):
         with pytest.raises(StoreError, match="The query failed"):
-            query.limited(sql)
+            Catalog().query_limited(sql)
 
 
 def test_an_endless_query_is_stopped(monkeypatch):
     monkeypatch.setattr(query, "MAX_SECONDS", 0.2)
     with pytest.raises(StoreError, match="was stopped after"):
-        query.limited("SELECT sum(hash(range)) FROM range(1000000000000000)")
+        Catalog().query_limited("SELECT sum(hash(range)) FROM range(1000000000000000)")

@@ -8,8 +8,9 @@ import pytest
 
 import inferdeck
 from inferdeck.analysis.points.view import build_view
-from inferdeck.ingest import pipeline
-from inferdeck.store import database, reads
+from inferdeck.api.catalog import Catalog
+from inferdeck.ingest import examples
+from inferdeck.store.database import Database
 
 RELEASED = Path(__file__).parent / "released"
 WORDING = ("notes", "finding", "remedy", "reason", "reasons")  # fields whose sentences may be rewritten
@@ -24,14 +25,14 @@ def unpack(path):
 def test_a_released_store_opens_whole(cli, released, rows, restored, fixtures, tmp_path):
     released(rows.name.removeprefix("schema-").partition(".")[0])
     if restored:
-        old = database.path().rename(tmp_path / "old.duckdb")
+        old = Database.in_folder().path.rename(tmp_path / "old.duckdb")
         before = old.read_bytes()
         assert (cli("restore", old)[0], old.read_bytes()) == (0, before)
     for view, expected in unpack(rows).items():
         assert inferdeck.query(f"FROM {view} ORDER BY ALL").select(list(expected[0])).to_dicts() == expected
-    assert reads.original(reads.sources(["second"])["sha256"].item()) == (fixtures / "own.txt").read_bytes()
+    assert Catalog().original(Catalog().sources(["second"])["sha256"].item()) == (fixtures / "own.txt").read_bytes()
     assert cli("reread")[0] == 0
-    assert {point.shared["device"] for point in build_view(reads.tables(["second"]), ["nll"]).points} == {"RTX 4090"}
+    assert {point.shared["device"] for point in build_view(Catalog().load(["second"]), ["nll"]).points} == {"RTX 4090"}
 
 
 def assert_contains(actual, recorded, place):
@@ -52,7 +53,7 @@ def assert_contains(actual, recorded, place):
 
 def test_commands_print_the_json_that_the_release_printed(cli, released):
     released(2)
-    for folder in filter(Path.is_dir, pipeline.EXAMPLES.glob("[!_]*")):
+    for folder in filter(Path.is_dir, examples.FOLDER.glob("[!_]*")):
         cli("ingest", folder, "--study", f"example-{folder.name}")
     for command, recorded in unpack(RELEASED / "answers-3d585b9.json.gz").items():
         status, out, _ = cli(*command.split(), "--json")

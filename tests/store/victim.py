@@ -1,6 +1,6 @@
-"""Runs each command that it is given in a child, kills that after a delay, and says how long it lived.
+"""Runs each command that it is given in a child, kills that after a delay, and prints its seconds and exit status.
 
-The children are forks, so that the moment falls in the command's work and not in Python's start.
+The children are forks, so that the kill falls in the command's work and not in Python's start.
 """
 
 import json
@@ -8,11 +8,24 @@ import os
 import signal
 import sys
 import time
+import traceback
 
 import polars  # noqa: F401
 
-from inferdeck.cli import files, main  # noqa: F401
+from inferdeck.api import store  # noqa: F401
+from inferdeck.cli.main import main
 from inferdeck.ingest import pipeline
+
+
+def exit_status_of_command():
+    try:
+        main()
+    except SystemExit as stop:
+        return stop.code
+    except BaseException:
+        traceback.print_exc()
+    return 1
+
 
 pipeline.BATCH_FILES = 5
 for line in sys.stdin:
@@ -20,12 +33,9 @@ for line in sys.stdin:
     start = time.monotonic()
     if not (child := os.fork()):
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        try:
-            main.main()
-        finally:
-            os._exit(0)
+        os._exit(exit_status_of_command())
     if delay is not None:
         time.sleep(delay)
         os.kill(child, signal.SIGKILL)
     _, status = os.waitpid(child, 0)
-    print(json.dumps([time.monotonic() - start, os.WIFSIGNALED(status)]), flush=True)
+    print(json.dumps([time.monotonic() - start, os.waitstatus_to_exitcode(status)]), flush=True)

@@ -11,7 +11,7 @@ from ...extract.conditions import as_conditions, condition_value, load_limit, se
 from ...extract.failures import mark_failed_requests, with_error_rate
 from ...extract.measurements import derived, drop_missing, measure_all, measure_prefixed
 from ...parsing.arguments import parse_arguments
-from ...parsing.document import Document, fold
+from ...parsing.document import Document, normalise_key
 from ...parsing.fields import Field, at_line
 from ...parsing.records import find_records
 
@@ -199,7 +199,9 @@ def _printed_blocks(document: Document) -> list[Field]:
         elif block is not None and "=" * 20 in line:
             block = None
         elif len(line) < 200 and (match := _LABELLED.match(_PREFIX.sub("", line).lstrip("#>/* \t"))):
-            key = fold(match[1]) + {" (ms)": "_ms", " (retokenized)": "_retokenized"}.get((match[2] or "").lower(), "")
+            key = normalise_key(match[1]) + {" (ms)": "_ms", " (retokenized)": "_retokenized"}.get(
+                (match[2] or "").lower(), ""
+            )
             key = LABELS.get(key, key.replace("total_generated", "total_output"))
             value = at_line(document, number, match[3])
             complete = number < len(document.lines) or line != line.rstrip()  # else its value may have lost digits

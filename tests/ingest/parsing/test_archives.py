@@ -16,10 +16,10 @@ from ingest_samples import (
     zipped,
 )
 
-from inferdeck.ingest import pipeline
+from inferdeck.api.catalog import Catalog
 from inferdeck.ingest.parsing import archives
 from inferdeck.schemas.errors import RefusedError
-from inferdeck.store import reads
+from inferdeck.schemas.records import Options
 
 
 @pytest.mark.parametrize("name", ["runs.zip", "runs.tar.gz"])
@@ -33,9 +33,9 @@ def test_an_archive_is_like_a_folder(cli, tmp_path, name):
             packed.write(file, file.name)
             tarred.add(file, file.name)
     assert cli("ingest", tmp_path / name, "--study", "s", *JOIN_OPTIONS)[0] == 0
-    assert reads.sources(["s"])["name"].to_list() == [f"{name}/{file.name}" for file in files]
+    assert Catalog().sources(["s"])["name"].to_list() == [f"{name}/{file.name}" for file in files]
     assert len(points_by_quant(cli, "s", "vram_increment", "nll")) == 4
-    assert len(pipeline.read_file(tmp_path / name, {}).reading.trials) == reads.tables(["s"]).trials.height
+    assert len(Catalog().inspect(tmp_path / name, Options()).reading.trials) == Catalog().load(["s"]).trials.height
 
 
 def test_unpacking_is_bounded(monkeypatch):
@@ -67,5 +67,5 @@ def test_members_of_an_archive_never_reach_the_disk(cli, tmp_path, monkeypatch):
         "x.zip",
         "x.tar",
     }
-    stored = {Path(name).name for name in reads.sources(["b"])["name"]}
+    stored = {Path(name).name for name in Catalog().sources(["b"])["name"]}
     assert stored == {"absolute.json", "plain.json"}

@@ -31,4 +31,4 @@ def test_a_cut_off_file_gives_its_complete_rows_and_a_note(text):
 
 def test_half_a_surrogate_pair_can_be_stored(fixtures):
     content = (fixtures / "own.txt").read_bytes().replace(b"tiny", rb"a\ud800")
-    assert reads.results_of(Source("s", "f", content, read(content)))["conditions"][0]["model"] == "a?"
+    assert reads.unstored_results(Source("s", "f", content, read(content)))["conditions"][0]["model"] == "a?"

@@ -14,8 +14,9 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from inferdeck.analysis.points import breakdown
-from inferdeck.ingest import pipeline
+from inferdeck.api.catalog import Catalog
 from inferdeck.ingest.detection import read
+from inferdeck.ingest.files import InputFile
 from inferdeck.live import presets
 from inferdeck.live.engines.transformers import devices
 from inferdeck.live.engines.transformers.decoding import Decoder, generate
@@ -24,10 +25,10 @@ from inferdeck.live.experiments.expert_cache import disk
 from inferdeck.live.experiments.expert_cache.slots import Slots, optimal_misses
 from inferdeck.live.experiments.expert_cache.step_timing import StepRecorder
 from inferdeck.live.prompts import texts
+from inferdeck.schemas.records import Options
 from inferdeck.schemas.result import as_document
 from inferdeck.schemas.specs.base import SpecError
 from inferdeck.schemas.specs.parser import validate
-from inferdeck.store import reads
 
 MOE = {"num_local_experts": 16, "num_experts_per_tok": 2}  # in each of two layers
 EXPERT_BYTES = 3 * 64 * 128 * 4
@@ -132,9 +133,9 @@ def test_a_run_has_an_atlas_logs_names_and_a_quarter_of_the_slots_halves_memory(
     assert cached["cache_hit_rate"] == sum(hits) / 24 < cached["optimal_hit_rate"] <= 1
 
     content = json.dumps(as_document(reading)).encode()
-    [outcome] = pipeline.ingest([pipeline.Incoming("s", "s.json", lambda: content)], {})
+    [outcome] = Catalog().ingest([InputFile("s", "s.json", lambda: content)], Options())
     assert outcome.status == "added", outcome.detail
-    phases = breakdown.steps(reads.tables(["s"]), {}, None, "eager mode")
+    phases = breakdown.step_time(Catalog().load(["s"]), {}, None, "eager mode")
     stacks = [stack for phase in phases for stack in phase.stacks.rows()]
     stacks = [[time for time in stack if time is not None] for stack in stacks]
     assert [len(stack) for stack in stacks] == [5, 4, 5, 4]  # with Other; the control fetches nothing

@@ -121,7 +121,7 @@ def test_a_second_job_waits_and_a_job_that_is_killed_shows_as_interrupted(spec, 
 
 
 def test_status_survives_a_truncated_event_and_a_job_that_never_started(monkeypatch):
-    job = folder.create(presets.load("quick", {"name": "../a b"}))
+    job = folder.create_job(presets.load("quick", {"name": "../a b"}))
     assert (job.folder.parent, job.title, job.status().state) == (folder.jobs_folder(), "a-b", "waiting")
     monkeypatch.setattr(folder, "START_TIMEOUT_S", 0)
     assert job.status().state == "interrupted"

@@ -1,0 +1,7 @@
+"""Reasons to distrust a chart, a pick or a comparison, computed from its data. Each comes with a remedy."""
+
+from .comparisons import of_comparison
+from .picks import of_pick
+from .values import Caveat, of_view
+
+__all__ = ["Caveat", "of_comparison", "of_pick", "of_view"]

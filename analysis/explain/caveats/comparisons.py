@@ -1,0 +1,108 @@
+"""Caveats on a comparison: what else differs between its sides, and what it could not compare."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
+
+from ....schemas.conditions import LOADS, condition, is_workload
+from ....schemas.metrics import metric
+from ....schemas.units import plural
+from ...compare.comparison import Comparison, Pair
+from ...compare.matching import Side, differences
+from ...points.aggregation import Axis
+from ...points.table import Points, join_names
+from ..summaries import format_differences
+from . import values
+from .values import Caveat
+
+MAX_PAIRS = 50  # that are examined one by one for a caveat that is given only once
+# Tools name these conditions in many ways, so they are patterns and not registry entries.
+_MACHINE = re.compile(r"(^|_)(device|driver|hardware|hostname|os)$|^(gpu|cpu)(_info|_name|_model)?$", re.IGNORECASE)
+_SOFTWARE = re.compile(r"^(engine|backends?|build.*|commit)$|(^|_)version$", re.IGNORECASE)
+_WEIGHTS = re.compile(r"^(model.*|tokenizer)$", re.IGNORECASE)
+# When the sides are chosen by one of these keys, the conditions that describe it are expected to differ too.
+_DESCRIBED_BY = {"device": _MACHINE, "engine": _SOFTWARE, "model": _WEIGHTS, "quant": re.compile(r"^model_")}
+
+
+def of_comparison(comparison: Comparison) -> list[Caveat]:
+    view = comparison.view
+    has_diversity = any(metric(name).is_diversity for name in view.tables.metrics)
+
+    def first_caveat(
+        applies: Callable[[Pair], bool], check: Callable[[Points, Sequence[Axis]], Iterator[Caveat]]
+    ) -> Iterator[Caveat]:
+        pairs = islice(filter(applies, comparison.pairs), MAX_PAIRS)
+        sides = ((view.points.at([pair.baseline.index, pair.candidate.index]), [pair.axis]) for pair in pairs)
+        return islice((caveat for points, axes in sides for caveat in check(points, axes)), 1)
+
+    def less_diverse(points: Points, axes: Sequence[Axis]) -> Iterator[Caveat]:
+        return values.less_diverse(view, points, axes)
+
+    return [
+        *_confounders(comparison),
+        *_different_bases(comparison),
+        *first_caveat(_tokenizers_differ, values.mixed_tokenizers),
+        *_unfinished_runs(comparison),
+        *(first_caveat(_likelihood_improved, less_diverse) if has_diversity else ()),
+        *values.of_values(view.tables, view.points, view.axes, per_run=True),
+    ]
+
+
+def _tokenizers_differ(pair: Pair) -> bool:
+    differ = pair.baseline.shared.get("tokenizer") != pair.candidate.shared.get("tokenizer")
+    return differ and pair.axis.metric.depends_on_tokenizer
+
+
+def _likelihood_improved(pair: Pair) -> bool:
+    return pair.axis.metric.is_likelihood and pair.change.after < pair.change.before
+
+
+def _is_confounder(key: str, side_values: tuple[str | None, str | None], chosen: Collection[str]) -> bool:
+    """Whether a condition that differs between the sides could explain a change, beside the `chosen` ones."""
+    if is_workload(key) or (condition(key).describes_traffic and all(side_values) and not set(chosen) & set(LOADS)):
+        return True
+    if None in side_values or key in ("arm", "tokenizer"):  # an arm is only a name; a tokenizer has its own caveat
+        return False
+    for choice in chosen:
+        if key.startswith(f"{choice}_") or (choice in _DESCRIBED_BY and _DESCRIBED_BY[choice].search(key)):
+            return False
+        if key.startswith("build") and choice.startswith("build"):
+            return False
+    # Settings are what defines an arm, so between arms only the machine and the software count.
+    return "arm" not in chosen or bool(_MACHINE.search(key) or _SOFTWARE.search(key))
+
+
+def _confounders(comparison: Comparison) -> Iterator[Caveat]:
+    chosen = comparison.chosen_keys
+    confounders = [
+        item for pair in comparison.pairs for item in pair.differences.items() if _is_confounder(*item, chosen)
+    ]
+    for axis in dict.fromkeys(entry.axis for entry in comparison.unmatched):  # workloads that kept sides from matching
+        baseline, candidate = (
+            [entry.point for entry in comparison.unmatched if entry.point and (entry.axis, entry.side) == (axis, side)]
+            for side in Side
+        )
+        if baseline and candidate:
+            confounders += [item for item in differences(baseline, candidate, chosen).items() if is_workload(item[0])]
+    if confounders:
+        finding = f"The sides differ in more than {' and '.join(sorted(chosen))}: {format_differences(confounders)}."
+        yield Caveat("sides differ", finding, "A change may come from that, so run both sides alike.")
+
+
+def _different_bases(comparison: Comparison) -> Iterator[Caveat]:
+    bases: dict[str, dict[Side, set[str]]] = {}
+    for entry in comparison.unmatched:
+        if entry.axis:
+            bases.setdefault(entry.axis.metric.label, {}).setdefault(entry.side, set()).add(entry.axis.bases[0])
+    for label, by_side in bases.items():
+        if len(by_side) == 2 and by_side[Side.BASELINE].isdisjoint(by_side[Side.CANDIDATE]):
+            names = " against ".join(join_names(map(repr, sorted(by_side[side])), 2) for side in Side)
+            finding = f"The sides differ in the basis of {label} ({names}), so those values are not compared."
+            yield Caveat("basis", finding, "Measure both on the same one.")
+
+
+def _unfinished_runs(comparison: Comparison) -> Iterator[Caveat]:
+    for side in Side:
+        if reasons := [entry.reason for entry in comparison.unmatched if entry.axis is None and entry.side is side]:
+            finding = f"{plural(len(reasons), 'run')} of the {side} did not finish ({join_names(reasons)})."
+            yield Caveat("failed runs", finding, "No verdict counts that, so find the cause first.")

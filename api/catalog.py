@@ -1,0 +1,183 @@
+"""What a data folder holds, and every change to it: its studies and their files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..ingest import examples, files, pipeline
+from ..ingest.files import InputFile
+from ..ingest.generic.reader import MappingLookup
+from ..ingest.pipeline import Outcome, read_source
+from ..schemas.errors import InferdeckError, RefusedError
+from ..schemas.records import Options, Source
+from ..store import backups, reads, writes
+from ..store.backups import Copied
+from ..store.database import Database
+
+if TYPE_CHECKING:  # an ingest needs no Polars, so whatever does is imported late
+    import polars as pl
+
+    from ..live.jobs.folder import Job
+    from ..schemas.tables import Tables
+    from .answer import Answer
+
+__all__ = ["Catalog", "Outcome", "preview_job", "read_source"]
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """By default, that of $INFERDECK_HOME."""
+
+    database: Database = field(default_factory=Database.in_folder)
+
+    @classmethod
+    def in_folder(cls, folder: str | PathLike[str] | None) -> Catalog:
+        return cls(Database.in_folder(folder))
+
+    # Studies
+
+    def studies(self) -> pl.DataFrame:
+        """A row for each study, newest first."""
+        from ..store import cache
+
+        return cache.studies(self.database)
+
+    def revision(self, studies: Sequence[str]) -> object:
+        """A value that changes when one of these studies does, or when any study is added or removed."""
+        from ..store import cache
+
+        return cache.revision(self.database, studies), set(self.studies()["study"])
+
+    def load(self, studies: Sequence[str], price: float | None = None) -> Tables:
+        """The tables to ask questions of, with the cost of tokens wherever there is an hourly price."""
+        from ..analysis.optimize.derived_metrics import with_cost
+
+        return with_cost(reads.tables(self.database, studies), price)
+
+    def load_cached(self, studies: Sequence[str], price: float | None = None) -> Tables:
+        """The same, for a page that asks again at every click."""
+        from ..analysis.optimize.derived_metrics import with_cost
+        from ..store import cache
+
+        return with_cost(cache.tables(self.database, studies), price)
+
+    def rename_study(self, old: str, new: str) -> None:
+        writes.rename_study(self.database, old, new)
+
+    def load_examples(self) -> None:
+        examples.load_examples(self.database)
+
+    def query(self, sql: str) -> pl.DataFrame:
+        from ..store import query
+
+        return query.run(self.database, sql)
+
+    def query_limited(self, sql: str) -> tuple[pl.DataFrame, bool]:
+        """A visitor's query, within limits on time and rows, and whether it has more rows."""
+        from ..store import query
+
+        return query.run_limited(self.database, sql)
+
+    @staticmethod
+    def describe_query_limits() -> str:
+        from ..store.query import MAX_ROWS, MAX_SECONDS
+
+        return f"{MAX_SECONDS:g} seconds and {MAX_ROWS:,} rows"
+
+    def backup(self, file: Path, studies: Sequence[str]) -> Copied:
+        return backups.save(self.database, file, studies)
+
+    def restore(self, file: Path, *, overwrite: bool) -> Copied:
+        return backups.restore(self.database, file, overwrite=overwrite)
+
+    # New files
+
+    def inspect(self, path: Path, options: Options) -> Source:
+        return pipeline.inspect(self.database, path, options)
+
+    def results_of_file(self, path: Path) -> pl.DataFrame:
+        """The rows that a file would add to the `results` view."""
+        return reads.unstored_results(self.inspect(path, Options()))
+
+    def remembered_mappings(self) -> MappingLookup:
+        return pipeline.remembered_mappings(self.database)
+
+    def ingest(self, inputs: Iterable[InputFile], options: Options) -> Iterator[Outcome]:
+        return pipeline.ingest(self.database, inputs, options)
+
+    def add(self, sources: Sequence[Source]) -> list[Outcome]:
+        """Store sources that have been read already."""
+        return pipeline.add_sources(self.database, sources)
+
+    # Stored files
+
+    def sources(self, studies: Sequence[str]) -> pl.DataFrame:
+        return reads.sources(self.database, studies)
+
+    def find_sources(self, studies: Sequence[str], patterns: Sequence[str]) -> pl.DataFrame:
+        """The studies' sources with these names or globs, or all of them. A name that matches nothing is refused."""
+        reads.require_studies(self.database, studies)
+        sources = self.sources(studies)
+        names, matched = set(sources["name"]), set()
+        for pattern in patterns:
+            matches = {pattern} & names or {name for name in names if fnmatchcase(name, pattern)}
+            if not matches:
+                raise InferdeckError(
+                    f"No file is named {pattern}. Some that are there: {', '.join(sorted(names)[:5])}."
+                )
+            matched |= matches
+        return sources.filter(sources["name"].is_in(list(matched))) if patterns else sources
+
+    def file_notes(self, answer: Answer) -> list[str]:
+        """What the readers noted about the files that an answer's points come from."""
+        from ..store import cache
+
+        used = answer.points.files()
+        notes = cache.notes(self.database, used["study"].unique().sort().to_list())
+        notes = notes.join(used, on=["study", "name"], how="semi", maintain_order="left")
+        return notes["note"].unique(maintain_order=True).to_list()
+
+    def original(self, sha256: str) -> bytes:
+        return reads.original(self.database, sha256)
+
+    def read_stored(self, source: dict[str, Any], options: Options) -> Source:
+        """How a row of `sources` would read with other options."""
+        read = pipeline.read_stored(self.database, source["study"], source["name"], source["sha256"], options)
+        return replace(read, stored_options=source["options"])
+
+    def set_options(self, source: dict[str, Any], options: Options) -> list[Outcome]:
+        """Read a row of `sources` again with other options, and keep that reading."""
+        return pipeline.replace_sources(self.database, [self.read_stored(source, options)])
+
+    def reread(self, sources: pl.DataFrame, added: Options) -> Iterator[Outcome]:
+        return pipeline.reread(self.database, sources, added)
+
+    def remove(self, sources: pl.DataFrame) -> None:
+        writes.remove(self.database, sources.select("study", "name", "sha256").rows())
+
+    # Live runs, whose result is one more file
+
+    def add_job(self, job: Job, study: str | None = None) -> str:
+        """Store a job's result, by default as a study of the job's name. Returns the study's name."""
+        [outcome] = self.ingest([_job_file(job, study)], Options())
+        if outcome.status == "refused":
+            raise RefusedError(f"The result was not stored. {outcome.detail}")
+        return outcome.study
+
+    def study_of_job(self, job: Job) -> str | None:
+        return reads.study_with_source(self.database, _job_file(job, None).name)
+
+
+def preview_job(job: Job, study: str | None) -> tuple[Tables, list[str]]:
+    """The tables and notes of a job's result so far, without storing it."""
+    source = read_source(_job_file(job, study), Options())
+    return reads.unstored_tables(source), source.reading.notes
+
+
+def _job_file(job: Job, study: str | None) -> InputFile:
+    return InputFile((study or job.name).strip(), f"{job.name}.json", lambda: files.load(job.result_file))

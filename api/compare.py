@@ -1,0 +1,159 @@
+"""Is a candidate better or worse than a baseline?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from ..analysis.compare import comparison as analysis
+from ..analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison, Pair
+from ..analysis.compare.significance import VERDICTS
+from ..analysis.explain import caveats, summaries
+from ..analysis.explain.caveats import Caveat
+from ..analysis.optimize.constraints import parse_tolerance
+from ..analysis.optimize.derived_metrics import check_derivable
+from ..analysis.points.aggregation import Axis
+from ..analysis.points.selection import Where
+from ..analysis.points.table import Points
+from ..analysis.points.view import check_filters
+from ..schemas.conditions import describe
+from ..schemas.tables import Tables
+from .answer import Answer
+
+if TYPE_CHECKING:
+    from ..charts.chart import Chart
+
+__all__ = ["DEFAULT_TOLERANCE", "ComparisonAnswer", "compare", "parse_tolerance"]
+
+MAX_IN_METRIC_ORDER = 200  # a longer table is often cut off, so it has the worse pairs first
+
+
+def compare(
+    tables: Tables,
+    baseline: Mapping[str, str],
+    candidate: Mapping[str, str],
+    metrics: Sequence[str],
+    where: Where,
+    tolerance: float = DEFAULT_TOLERANCE,
+) -> ComparisonAnswer:
+    """With no `metrics`, compare all that have a direction."""
+    check_derivable(tables, metrics)
+    check_filters(tables, where)
+    return ComparisonAnswer(analysis.compare(tables, baseline, candidate, metrics, where, tolerance))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparisonAnswer(Answer):
+    result: Comparison
+
+    @property
+    def title(self) -> str:
+        return self.result.title
+
+    @property
+    def summary(self) -> str:
+        return " ".join(summaries.of_comparison(self.result))
+
+    @cached_property
+    def caveats(self) -> list[Caveat]:
+        return caveats.of_comparison(self.result)
+
+    @property
+    def notes(self) -> list[str]:
+        return summaries.comparison_notes(self.result)
+
+    @property
+    def points(self) -> Points:
+        return self.result.view.points
+
+    @cached_property
+    def charts(self) -> list[Chart]:
+        from ..charts.forest import forest_chart
+
+        return [forest_chart(self.result)] if self.result.pairs else []
+
+    @property
+    def display_table(self) -> pl.DataFrame:
+        """A row for each pair. Values are text, each in its own unit."""
+        pairs = self.result.pairs
+        if len(pairs) > MAX_IN_METRIC_ORDER:
+            pairs = sorted(pairs, key=lambda pair: VERDICTS.index(pair.verdict))
+        rows = [
+            {
+                "Metric": pair.axis.label,
+                "Conditions": describe(pair.conditions),
+                "Basis": _basis_if_ambiguous(pair.axis),
+                "Baseline": pair.axis.format(pair.change.before),
+                "Candidate": pair.axis.format(pair.change.after),
+                "Change": summaries.format_effect(pair),
+                "95% interval": summaries.format_interval(pair.change.effect_interval),
+                "Verdict": pair.verdict,
+                "Runs": " and ".join(map(str, pair.runs)),
+                "Why": pair.reason or pair.change.method,
+            }
+            for pair in pairs
+        ]
+        return _without_empty_columns(rows)
+
+    @property
+    def extra_tables(self) -> dict[str, pl.DataFrame]:
+        rows = [
+            {
+                "Side": entry.side.value,
+                "Metric": entry.axis.label if entry.axis else "",
+                "Conditions": describe(entry.conditions),
+                "Basis": _basis_if_ambiguous(entry.axis),
+                "Why": entry.reason,
+            }
+            for entry in self.result.unmatched
+        ]
+        return {"Unmatched results": _without_empty_columns(rows)} if rows else {}
+
+    def _json_fields(self) -> dict[str, Any]:
+        unmatched = [
+            {
+                "side": entry.side,
+                "conditions": entry.conditions,
+                "metric": entry.axis and entry.axis.metric.name,
+                "basis": entry.axis and entry.axis.basis,
+                "reason": entry.reason,
+            }
+            for entry in self.result.unmatched
+        ]
+        pairs = list(map(_json_pair, self.result.pairs))
+        return {"pairs": pairs, "unmatched": unmatched, "tolerance": self.result.tolerance}
+
+
+def _json_pair(pair: Pair) -> dict[str, Any]:
+    change, metric = pair.change, pair.axis.metric
+    fields = {
+        "conditions": pair.conditions,
+        "metric": metric.name,
+        "stat": pair.axis.stat,
+        "basis": pair.axis.basis,
+        "baseline": change.before,
+        "candidate": change.after,
+        "change": change.relative,
+        "interval": change.interval,
+        "verdict": pair.verdict,
+        "reason": pair.reason,
+        "method": change.method,
+        "runs": pair.runs,
+        "differences": pair.differences,
+    }
+    if metric.log_of:
+        fields |= {f"{metric.log_of}_change": change.effect, f"{metric.log_of}_interval": change.effect_interval}
+    return fields
+
+
+def _basis_if_ambiguous(axis: Axis | None) -> str:
+    return axis.basis or "" if axis and axis.has_other_bases else ""
+
+
+def _without_empty_columns(rows: list[dict[str, str]]) -> pl.DataFrame:
+    table = pl.DataFrame(rows)
+    return table.select(column for column in table if (column != "").any())

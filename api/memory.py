@@ -1,0 +1,88 @@
+"""How much memory does each configuration need, and what does saving it cost in time?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..analysis.explain import caveats, summaries
+from ..analysis.explain.caveats import Caveat
+from ..analysis.points import breakdown
+from ..analysis.points.breakdown import Breakdown
+from ..analysis.points.selection import Where
+from ..analysis.points.table import Points
+from ..analysis.points.view import View, build_view, check_filters
+from ..schemas.conditions import REPLICATE
+from ..schemas.tables import Tables
+from . import choices
+from .answer import Answer
+
+if TYPE_CHECKING:
+    from ..charts.chart import Chart
+
+
+def memory(tables: Tables, metric: str, against: str | None, time: str | None, where: Where) -> MemoryAnswer:
+    """A memory metric, optionally `against` a numeric condition and with a `time` metric beside it."""
+    check_filters(tables, where)
+    metrics = [metric, time] if time else [metric]
+    view = build_view(tables, metrics, where)
+    view.require(view.axes[0])
+    # Only the charts are split by a replicate, or the summary would rank one repetition above another.
+    charted = build_view(tables, metrics, where, also_by=[against]) if against and against in REPLICATE else view
+    return MemoryAnswer(view, charted, against)
+
+
+def default_memory(tables: Tables, where: Where) -> MemoryAnswer:
+    metric = choices.first_metric(choices.memory_metrics(tables.metrics))
+    time = next(iter(choices.times_beside_memory(tables, metric)), None)
+    return memory(tables, metric, choices.default_sweep(tables, metric), time, where)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MemoryAnswer(Answer):
+    _view: View
+    _charted: View
+    _against: str | None
+
+    @property
+    def summary(self) -> str:
+        view = self._view
+        saving = summaries.of_memory_saving(view, *view.axes) if len(view.axes) > 1 else None
+        return saving or summaries.of_range(view.having(view.axes[0]), view.axes[0])
+
+    @cached_property
+    def caveats(self) -> list[Caveat]:
+        return caveats.of_view(self._view, points=self._view.having(self._view.axes[0]))
+
+    @property
+    def notes(self) -> list[str]:
+        return self._charted.notes
+
+    @property
+    def points(self) -> Points:
+        return self._charted.having(self._charted.axes[0])
+
+    @cached_property
+    def charts(self) -> list[Chart]:
+        """The memory metric's chart, then the time's."""
+        from ..charts.strip import trials_chart
+        from ..charts.sweep import sweep_chart
+
+        view, points = self._charted, self.points
+        axes = [axis for axis in view.axes if points.having(axis)]
+        if self._against:
+            return [sweep_chart(view, points, axis, self._against) for axis in axes]
+        return [trials_chart(view, points, axis) for axis in axes]
+
+    @cached_property
+    def breakdown(self) -> Breakdown | None:
+        """What the peak is made of, where the study measured its parts."""
+        return breakdown.memory(self._view.tables, self._view.where, self._view.axes[0].metric.name)
+
+    def breakdown_chart(self, capacity_bytes: float | None) -> Chart | None:
+        """The breakdown, with a line at this capacity or else at the one that the files state."""
+        from ..charts.breakdown import breakdown_chart
+
+        parts = self.breakdown
+        return breakdown_chart(parts, [capacity_bytes] if capacity_bytes else parts.capacities) if parts else None

@@ -1,0 +1,154 @@
+"""`inferdeck.Store`: the commands as methods. The command line calls them too."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..ingest import files
+from ..schemas.errors import InferdeckError, UsageError
+from . import arguments
+from .arguments import Filters, Pairs, Texts
+from .catalog import Catalog
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from .compare import ComparisonAnswer
+    from .frontier import FrontierAnswer
+    from .pick import PickAnswer
+
+AnyPath = str | PathLike[str]
+
+
+class Store:
+    """The studies in a data folder, by default $INFERDECK_HOME. It holds no connection, so it needs no closing.
+
+    Each keyword argument is the command-line option of the same name. Errors are `InferdeckError`.
+    """
+
+    def __init__(self, path: AnyPath | None = None) -> None:
+        if path is not None and Path(path).expanduser().is_file():
+            raise UsageError(f"{path} is a file. Give the data folder, which holds inferdeck.duckdb.", "path")
+        self._catalog = Catalog.in_folder(path)
+
+    @property
+    def path(self) -> Path:
+        """The data folder."""
+        return self._catalog.database.path.parent
+
+    def __repr__(self) -> str:
+        return f"inferdeck.Store({str(self.path)!r})"
+
+    def ingest(
+        self,
+        paths: AnyPath | Iterable[AnyPath],
+        study: str | None = None,
+        *,
+        set: Pairs | None = None,
+        name_pattern: str = "",
+        map: Pairs | None = None,
+    ) -> pl.DataFrame:
+        """Read files, folders and archives into the store. Returns a row for each file, saying what became of it.
+
+        A refused file does not stop the others: it gives a warning, or an error if every file was refused.
+        """
+        import polars as pl
+
+        options = arguments.reading_options(set, name_pattern, map)
+        path_list = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+        if not path_list:
+            raise UsageError("Name at least one file or folder.", "paths")
+        inputs = files.find(path_list, None if study is None else arguments.study_name(study))
+        outcomes = list(self._catalog.ingest(inputs, options))
+        if refused := [outcome for outcome in outcomes if outcome.status == "refused"]:
+            message = f"{refused[0].name} was refused. {refused[0].detail}"
+            if len(outcomes) > 1:
+                message = f"{len(refused):,} of {len(outcomes):,} files were not stored. {message}"
+            if len(refused) == len(outcomes):
+                raise InferdeckError(message)
+            warnings.warn(message, stacklevel=2)
+        rows = [(outcome.study, outcome.name, outcome.status, outcome.detail) for outcome in outcomes]
+        return pl.DataFrame(rows, ["study", "source", "status", "detail"], orient="row")
+
+    def log(
+        self,
+        study: str,
+        metrics: Mapping[str, object],
+        conditions: Mapping[str, object] | None = None,
+        *,
+        status: str = "ok",
+    ) -> None:
+        """Store one trial. A value is a number, text with a unit such as `"7.9 GiB"`, or a list of samples.
+
+        If any value cannot be understood, the error names it and nothing is stored.
+        """
+        from .log import logged_trial
+
+        self._catalog.add([logged_trial(arguments.study_name(study), metrics, conditions or {}, status)])
+
+    def frontier(
+        self,
+        study: Texts,
+        x: str,
+        y: str,
+        *,
+        by: Texts | None = None,
+        where: Filters | None = None,
+        price: float | None = None,
+    ) -> FrontierAnswer:
+        """The points of two metrics, and which are on their Pareto frontier."""
+        from .frontier import frontier
+
+        filters, keys = arguments.filters(where), arguments.split_keys(by)
+        return frontier(self._catalog.load(arguments.studies(study), arguments.price(price)), x, y, filters, keys)
+
+    def pick(
+        self,
+        study: Texts,
+        *,
+        minimize: str | None = None,
+        maximize: str | None = None,
+        require: Texts | None = None,
+        by: Texts | None = None,
+        where: Filters | None = None,
+        price: float | None = None,
+    ) -> PickAnswer:
+        """The best configuration within the limits in `require`, such as `"ttft:p99<=300ms"`."""
+        from ..analysis.optimize.constraints import parse_limit
+        from .pick import parse_limits, pick, with_goodput
+
+        if not (goal := minimize or maximize) or (minimize and maximize):
+            raise UsageError("Give one goal: either minimize or maximize a metric.")
+        lines = arguments.texts(require, "require")
+        limits = [limit for line in lines for limit in parse_limits(line) or [parse_limit(line)]]
+        filters, keys = arguments.filters(where), arguments.split_keys(by)
+        tables = with_goodput(self._catalog.load(arguments.studies(study), arguments.price(price)), limits)
+        return pick(tables, goal, "minimize" if minimize else "maximize", limits, filters, keys)
+
+    def compare(
+        self,
+        study: Texts | None = None,
+        *,
+        baseline: Pairs,
+        candidate: Pairs,
+        metric: Texts | None = None,
+        tolerance: str | float = "5%",
+        where: Filters | None = None,
+        price: float | None = None,
+    ) -> ComparisonAnswer:
+        """Judge a candidate against a baseline. Each is chosen by conditions, such as `{"arm": "int8"}`."""
+        from .compare import compare, parse_tolerance
+
+        sides = arguments.side(baseline, "baseline"), arguments.side(candidate, "candidate")
+        filters, share = arguments.filters(where), parse_tolerance(str(tolerance))
+        studies = [*arguments.texts(study, "study"), *(side["study"] for side in sides if "study" in side)]
+        tables = self._catalog.load(arguments.studies(studies), arguments.price(price))
+        return compare(tables, *sides, arguments.texts(metric, "metric"), filters, share)
+
+    def query(self, sql: str) -> pl.DataFrame:
+        """Run read-only SQL on the views `results` and `samples`."""
+        return self._catalog.query(sql)

@@ -1,0 +1,1 @@
+"""Charts that apply to one experiment only."""

@@ -1,0 +1,29 @@
+"""The Jinja templates of reports, notebook output and exported charts. Text from files is escaped in all of them."""
+
+import html
+import re
+
+import jinja2
+
+
+def render(template: str, **values: object) -> str:
+    return _ENVIRONMENT.get_template(template).render(values)
+
+
+def _escape_markdown(text: object) -> str:
+    """Escape only what GitHub would act on, so that the file stays readable as it is."""
+    text = html.escape(" ".join(str(text).split()), quote=False)
+    text = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#](?= |$|[-#])", r"\\\g<0>", text)
+    text = re.sub(r"^(\d+)([.)] )", r"\1\\\2", text)
+    # No backslash stops a mention, an issue's number or a bare URL from becoming a link. A zero-width space does.
+    return re.sub(r"(?i)@(?=\w)|#(?=\d)|:(?=//)|\bwww(?=\.)", "\\g<0>\u200b", text)
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader(__name__, ""),
+    autoescape=jinja2.select_autoescape(["html"]),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.filters["md"] = _escape_markdown

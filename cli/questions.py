@@ -1,0 +1,176 @@
+"""Commands that answer a question from the store: `sql`, `frontier`, `pick`, `compare` and `report`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from ..schemas.errors import InferdeckError, UsageError
+from ..schemas.units import plural
+from .terminal import JsonFlag, echo, echo_answer, echo_json, echo_table
+
+if TYPE_CHECKING:
+    from ..api.store import Store
+
+app = typer.Typer()
+
+Format = TypeVar("Format")
+
+Studies = Annotated[list[str] | None, typer.Option(help="Repeats. Not needed where the sides name their studies.")]
+By = Annotated[str | None, typer.Option(metavar="K,K", help="The only conditions to split on.")]
+Filters = Annotated[
+    list[str] | None,
+    typer.Option(metavar="K=V", help="Keep a condition's or label's value. Twice on one key means either."),
+]
+Price = Annotated[float | None, typer.Option(help="The price of an hour of the hardware. Adds token_cost.")]
+Minimize = Annotated[str | None, typer.Option(metavar="METRIC", help="The goal, if less is wanted.")]
+Maximize = Annotated[str | None, typer.Option(metavar="METRIC", help="The goal, if more is wanted.")]
+Require = Annotated[list[str] | None, typer.Option(metavar="LIMIT", help="Such as 'ttft:p99<=300ms'. Repeats.")]
+Metrics = Annotated[list[str] | None, typer.Option(help="Such as ttft:p99. Repeats. Default: all with a direction.")]
+Tolerance = Annotated[str, typer.Option(help="The largest change that does not matter.")]
+BASELINE = typer.Option(metavar="K=V", help="A condition of the baseline's trials; source and study count.")
+CANDIDATE = typer.Option(metavar="K=V", help="A condition of the candidate's trials.")
+
+
+@app.command()
+def sql(query: str, as_json: JsonFlag = False) -> None:
+    """Query the views `results` and `samples`, read-only."""
+    rows = _store().query(query)
+    if as_json:
+        echo_json(rows.to_dicts())
+    else:
+        echo_table(rows.columns, rows.iter_rows())
+
+
+@app.command()
+def frontier(
+    study: Annotated[list[str], typer.Option(help="Repeats.")],
+    x: Annotated[str, typer.Option("-x", metavar="METRIC", help="A metric, or metric:stat such as ttft:p99.")],
+    y: Annotated[str, typer.Option("-y", metavar="METRIC", help="The other metric.")],
+    by: By = None,
+    where: Filters = None,
+    price: Price = None,
+    as_json: JsonFlag = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", help="Write a chart (.png .svg .pdf .html .json) or table (.csv .parquet)."),
+    ] = None,
+) -> None:
+    """List the points of two metrics, and which are on the Pareto frontier."""
+    answer = _store().frontier(study, x, y, by=by, where=where, price=price)
+    if output:
+        from ..charts.export import FORMATS
+
+        _write(output, _format_of(output, FORMATS).write(answer.charts[0]))
+    echo_answer(answer, as_json=as_json)
+    if output and not as_json:
+        echo(f"Wrote {output}")
+
+
+@app.command()
+def pick(
+    study: Annotated[list[str], typer.Option(help="Repeats.")],
+    minimize: Minimize = None,
+    maximize: Maximize = None,
+    require: Require = None,
+    by: By = None,
+    where: Filters = None,
+    price: Price = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find the best configuration within some limits. Exits with 3 if none passes."""
+    answer = _store().pick(
+        study, minimize=minimize, maximize=maximize, require=require, by=by, where=where, price=price
+    )
+    echo_answer(answer, as_json=as_json)
+    if not answer.result.winner:
+        raise typer.Exit(3)
+
+
+@app.command()
+def compare(
+    baseline: Annotated[list[str], BASELINE],
+    candidate: Annotated[list[str], CANDIDATE],
+    study: Studies = None,
+    metric: Metrics = None,
+    tolerance: Tolerance = "5%",
+    where: Filters = None,
+    price: Price = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 3 if any pair is worse, and with 1 if none could be judged.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Judge a candidate against a baseline."""
+    answer = _store().compare(
+        study, baseline=baseline, candidate=candidate, metric=metric, tolerance=tolerance, where=where, price=price
+    )
+    echo_answer(answer, as_json=as_json)
+    if not check:
+        return
+    if worse := answer.result.verdict_counts["worse"]:
+        echo(f"Check failed: the candidate is worse in {plural(worse, 'pair')}.", error=True)
+        raise typer.Exit(3)
+    if not answer.result.is_conclusive:  # a gate never passes by judging nothing
+        cause = "Run each side more times." if answer.result.pairs else "No trial has a match on the other side."
+        raise InferdeckError(f"The check judged nothing: no pair is better, worse or equivalent. {cause}")
+
+
+@app.command()
+def report(
+    output: Annotated[Path, typer.Option("-o", "--output", help="A file named .html or .md.")],
+    study: Studies = None,
+    baseline: Annotated[list[str] | None, BASELINE] = None,
+    candidate: Annotated[list[str] | None, CANDIDATE] = None,
+    metric: Metrics = None,
+    tolerance: Tolerance = "5%",
+    minimize: Minimize = None,
+    maximize: Maximize = None,
+    require: Require = None,
+    where: Filters = None,
+    price: Price = None,
+) -> None:
+    """Write a study, with or without a pick, or a comparison, as one offline file."""
+    from ..api import arguments, reports
+    from ..api.catalog import Catalog
+    from ..charts.reports.report import FORMATS
+
+    file_format, catalog, has_pick = _format_of(output, FORMATS), Catalog(), minimize or maximize or require
+    if baseline or candidate or metric:
+        if has_pick or not (baseline and candidate):
+            raise UsageError("A comparison takes both --baseline and --candidate, and no goal or limit.")
+        comparison = _store().compare(
+            study, baseline=baseline, candidate=candidate, metric=metric, tolerance=tolerance, where=where, price=price
+        )
+        content = reports.comparison_report(catalog, comparison)
+    elif has_pick:
+        best = _store().pick(
+            study or [], minimize=minimize, maximize=maximize, require=require, where=where, price=price
+        )
+        content = reports.study_report(catalog, best.result.view.tables, best.result.view.where, best)
+    else:
+        filters = arguments.filters(where)
+        content = reports.study_report(catalog, catalog.load(arguments.studies(study), arguments.price(price)), filters)
+    _write(output, file_format.write(content))
+    echo(f"Wrote {output}")
+
+
+def _store() -> "Store":
+    from ..api.store import Store
+
+    return Store()
+
+
+def _format_of(output: Path, formats: Mapping[str, Format]) -> Format:
+    extension = output.suffix.lower().lstrip(".")
+    if extension not in formats:
+        raise UsageError(f"The name should end in .{', .'.join(formats)}.", "output")
+    return formats[extension]
+
+
+def _write(output: Path, content: bytes) -> None:
+    try:
+        output.write_bytes(content)
+    except OSError as error:
+        raise InferdeckError(f"Cannot write {output}: {error.strerror}.") from error

@@ -1,0 +1,90 @@
+"""The parts of an answer that every chart page shows alike: its summary, caveats, file notes and report."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Literal
+
+import streamlit as st
+
+from ...api import choices
+from ...api.answer import Answer
+from ...api.catalog import Catalog
+from ...api.frontier import default_frontier
+from ...charts.reports.report import FORMATS, Report
+from ...schemas.errors import ViewError
+from ...schemas.tables import Tables
+from . import charts, text
+
+MAX_FILE_NOTES = 10
+
+Where = dict[str, list[str]]
+
+
+def summary(answer: Answer, *, with_caveats: bool = True) -> None:
+    """What stands above the chart."""
+    st.container(border=True).markdown(text.literal(answer.summary))
+    if with_caveats:
+        caveats(answer)
+
+
+def caveats(answer: Answer, skip: Collection[str] = ()) -> None:
+    """`skip` names kinds of caveat that the page shows elsewhere."""
+    sentences = [text.literal(str(caveat)) for caveat in answer.caveats if caveat.kind not in skip]
+    if sentences:
+        st.markdown("  \n".join(f":small[:orange[:material/warning:] {sentence}]" for sentence in sentences))
+
+
+def default_tradeoff(tables: Tables, heading: str | None = None) -> bool:
+    """Show the study's default trade-off, and return whether it has one."""
+    try:
+        answer = default_frontier(tables, {})
+    except ViewError:
+        return False
+    if heading:
+        st.subheader(text.literal(heading), anchor=False)
+    _panel(answer, "default")
+    return True
+
+
+def other_studies(tables: Tables, where: Where, shown: Answer, ask: Callable[[Tables, Where], Answer]) -> None:
+    """A panel for each chosen study that has no point in the answer, because its metric or basis differs."""
+    if not tables.varies("study"):
+        return
+    drawn = set(shown.points.files()["study"])
+    for study in tables.condition_values["study"]:
+        if study in drawn or study not in where.get("study", [study]):
+            continue
+        st.subheader(text.literal(f"{study}, in a panel of its own"), anchor=False)
+        try:
+            answer = ask(*choices.narrow_to_study(tables, where, study))
+            text.notes(["Its metric or basis differs from the chart's above, so it has axes of its own."])
+            _panel(answer, f"panel:{study}")
+        except ViewError as error:
+            st.info(text.literal(str(error)))
+
+
+def file_notes(answer: Answer) -> None:
+    if answer.points and (notes := Catalog().file_notes(answer)):
+        st.markdown("**About the files**")
+        if len(notes) > MAX_FILE_NOTES:
+            notes[MAX_FILE_NOTES:] = [f"The Data page has {len(notes) - MAX_FILE_NOTES:,} more notes."]
+        text.notes(notes)
+
+
+def report_button(make: Callable[[], Report], name: str, kind: Literal["secondary", "tertiary"] = "secondary") -> None:
+    """The report is made only when it is downloaded."""
+
+    def write(extension: str) -> bytes:
+        return FORMATS[extension].write(make())
+
+    key = f"report:{name}"
+    with st.popover("Report", icon=":material/description:", key=key, type=kind):
+        for extension, file_format in FORMATS.items():
+            label = f"Report as {file_format.label}"
+            charts.download_button(label, partial(write, extension), name, extension, file_format.mime, key)
+
+
+def _panel(answer: Answer, key: str) -> None:
+    summary(answer)
+    charts.show(answer.charts[0], key)
+    text.notes(answer.notes)

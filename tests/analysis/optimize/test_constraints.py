@@ -1,0 +1,44 @@
+"""All trials here are synthetic, but for the quant study's, which are not in the repository."""
+
+import pytest
+
+from inferdeck.analysis.optimize.constraints import parse_limit, parse_limits, parse_tolerance
+from inferdeck.schemas.errors import UsageError
+
+MIB = 2**20
+
+
+@pytest.mark.parametrize(
+    ("text", "metric", "bound"),
+    [
+        ("vram_increment<=8GiB", "vram_increment", 8 * 2**30),
+        ("vram_increment ≤ 2,200 mib", "vram_increment", 2200 * MIB),
+        ("model_bytes<8GB", "model_bytes", 8e9),
+        ("ttft:p99.9<=0.3s", "ttft:p99.9", 300),
+        ("decode_throughput>=3e2", "decode_throughput", 300),
+        ("decode_throughput>=300 tok/s", "decode_throughput", 300),
+        ("error_rate<1%", "error_rate", 0.01),
+        ("my_score>-2", "my_score", -2),
+    ],
+)
+def test_limits_are_read_in_human_units(text, metric, bound):
+    assert [(one.metric, one.bound) for one in parse_limits(text)] == [(metric, pytest.approx(bound))]
+
+
+@pytest.mark.parametrize(
+    "text", ["ttft", "ttft=3", "ttft<=", "<=3", "ttft<=3GiB", "ttft<=1,5", "ttft<=1e999", "x<=3ms"]
+)
+def test_a_bad_limit_is_refused(text):
+    with pytest.raises(UsageError):
+        parse_limit(text)
+
+
+def test_a_value_on_the_limit():
+    assert [one.allows(1100) for one in parse_limits("e2e<=1.1s, e2e>=1.1s; e2e<1.1s")] == [True, True, False]
+
+
+def test_tolerances():
+    assert list(map(parse_tolerance, ["5%", "0.05", "0", "150%"])) == [0.05, 0.05, 0, 1.5]
+    for text in ("5", "-1%", "nan", ""):
+        with pytest.raises(UsageError):
+            parse_tolerance(text)

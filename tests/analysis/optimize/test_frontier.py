@@ -1,0 +1,53 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from inferdeck.analysis.optimize.frontier import tradeoff
+from inferdeck.analysis.points.view import build_view
+from inferdeck.schemas.errors import ViewError
+from inferdeck.schemas.records import Measurement, Reading, Source, Trial
+from inferdeck.store import reads
+
+VALUE = st.none() | st.integers(-2, 3)  # few values, so that ties are common
+
+
+def frontier(tables, *metrics):
+    view = build_view(tables, metrics)
+    return tradeoff(view, *view.axes)
+
+
+@given(
+    st.lists(st.tuples(VALUE, VALUE, st.sampled_from("ab")), min_size=1, max_size=14),
+    st.sampled_from(["ttft", "decode_throughput"]),
+    st.sampled_from(["nll", "accuracy"]),
+)
+def test_the_frontier_equals_a_brute_force_one_with_ties_gaps_and_both_directions(rows, x, y):
+    trials = [
+        Trial(
+            {"arm": str(index), "cohort": cohort},
+            "ok",
+            [
+                Measurement(name, "value", v, "", "stated", "")
+                for name, v in zip((x, y), values, strict=True)
+                if v is not None
+            ],
+        )
+        for index, (*values, cohort) in enumerate(rows)
+    ]
+    tables = reads.unstored_tables(Source("s", "f", b"", Reading("inferdeck", 1, trials, [])))
+    signs = [1 if name in ("ttft", "nll") else -1 for name in (x, y)]
+    whole = {
+        str(i): (a * signs[0], b * signs[1], cohort) for i, (a, b, cohort) in enumerate(rows) if None not in (a, b)
+    }
+    if not whole:
+        with pytest.raises(ViewError):
+            frontier(tables, x, y)
+        return
+
+    def beats(one, other):
+        return one[2] == other[2] and one[0] <= other[0] and one[1] <= other[1] and one != other
+
+    found = frontier(tables, x, y)
+    unbeaten = {name for name, mine in whole.items() if not any(beats(other, mine) for other in whole.values())}
+    assert {point.shared["arm"] for point in found.frontier} == unbeaten
+    assert len(found.incomplete) == sum((a is None) != (b is None) for a, b, _ in rows)

@@ -1,0 +1,21 @@
+import pytest
+
+from inferdeck.charts.theme import colour, span
+
+
+def test_a_series_keeps_its_colour_under_a_filter(example):
+    tables = example("planner-cache")
+    scales = [
+        colour(tables, "arm", shown).to_dict()["scale"] for shown in (tables.condition_values["arm"], ["p_cache_only"])
+    ]
+    assert dict(zip(scales[0]["domain"], scales[0]["range"], strict=True))["p_cache_only"] == scales[1]["range"][0]
+
+
+@pytest.mark.parametrize(
+    ("values", "log"),
+    [([1, 5], False), ([1, 500], True), ([0, 500], False), ([-3, 9], False), ([7], False), ([0], False)],
+)
+def test_a_span_holds_its_values_and_turns_logarithmic_over_decades(values, log):
+    found = span(values)
+    assert found.log == log
+    assert all(0 <= found.fraction(value) <= 1 for value in values)

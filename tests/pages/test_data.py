@@ -1,0 +1,9 @@
+from visiting import press, visit, words
+
+from inferdeck.api.catalog import Catalog
+
+
+def test_removal_waits_for_confirmation(example):
+    app = press(visit("data"), "Remove all examples")
+    assert "6 files and 109 trials" in words(app)
+    assert Catalog().studies().height == 5

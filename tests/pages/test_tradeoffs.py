@@ -1,0 +1,32 @@
+"""The pick on the Trade-offs page."""
+
+from visiting import settled, visit, words
+
+
+def test_limits_bring_a_pick_and_stay_in_the_url(example):
+    app = visit("trade-offs", study="example-diffusion-bench")
+    assert "has the lowest" not in words(settled(app))
+    app.text_input(key="url:require").set_value("output_throughput>=80000")
+    assert "refill · K=8 · p=0.2 · R=4 has the lowest NLL" in words(settled(app))
+    assert "The shaded region" in words(visit("trade-offs", **app.query_params))
+    for line, answer in (
+        ("output_throughput>=1e6", "The nearest miss is diffusion · K=2"),
+        ("nll<=2; x", "not a limit"),
+        ("ttft<1", "No trial measured ttft"),
+    ):
+        app.text_input(key="url:require").set_value(line)
+        assert answer in words(settled(app))
+        assert "has the lowest" not in words(settled(app))
+
+
+def test_a_load_sweep_shows_its_highest_load_goodput_and_cost(study):
+    numbers = {
+        c: {"ttft": [10.0 * c, 12.0 * c], "output_throughput": 100 * c, "request_throughput": c} for c in (1, 4, 16)
+    }
+    study(*(({"concurrency": c}, mine) for c, mine in numbers.items()))
+    assert "From concurrency=1 to 16, Output throughput goes from 100 to 1,600" in words(visit("trade-offs"))
+    shown = words(visit("trade-offs", require="ttft:p99<=100ms", price="3.6", goal="minimize:token_cost"))
+    assert "concurrency=4 has the lowest Cost of a million tokens, 2.5," in shown
+    assert "The highest load within the limits is concurrency=4" in shown
+    assert "Goodput against Concurrency" in shown
+    assert "The shaded region" in shown
