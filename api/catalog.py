@@ -9,24 +9,27 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
+from ..analysis.optimize.derived_metrics import with_cost
 from ..ingest import examples, files, pipeline
 from ..ingest.files import InputFile
 from ..ingest.generic.reader import MappingLookup
 from ..ingest.pipeline import Outcome, read_source
 from ..schemas.errors import InferdeckError, RefusedError
 from ..schemas.records import Options, Source
-from ..store import backups, reads, writes
+from ..schemas.tables import Tables
+from ..store import backups, cache, query, reads, writes
 from ..store.backups import Copied
 from ..store.database import Database
 
-if TYPE_CHECKING:  # an ingest needs no Polars, so whatever does is imported late
-    import polars as pl
-
+if TYPE_CHECKING:  # slow to import
     from ..live.jobs.folder import Job
-    from ..schemas.tables import Tables
     from .answer import Answer
 
-__all__ = ["Catalog", "Outcome", "preview_job", "read_source"]
+QUERY_LIMITS = f"{query.MAX_SECONDS:g} seconds and {query.MAX_ROWS:,} rows"
+
+__all__ = ["QUERY_LIMITS", "Catalog", "Outcome", "preview_job", "read_source"]
 
 
 @dataclass(frozen=True)
@@ -43,27 +46,18 @@ class Catalog:
 
     def studies(self) -> pl.DataFrame:
         """A row for each study, newest first."""
-        from ..store import cache
-
         return cache.studies(self.database)
 
     def revision(self, studies: Sequence[str]) -> object:
         """A value that changes when one of these studies does, or when any study is added or removed."""
-        from ..store import cache
-
         return cache.revision(self.database, studies), set(self.studies()["study"])
 
     def load(self, studies: Sequence[str], price: float | None = None) -> Tables:
         """The tables to ask questions of, with the cost of tokens wherever there is an hourly price."""
-        from ..analysis.optimize.derived_metrics import with_cost
-
         return with_cost(reads.tables(self.database, studies), price)
 
     def load_cached(self, studies: Sequence[str], price: float | None = None) -> Tables:
         """The same, for a page that asks again at every click."""
-        from ..analysis.optimize.derived_metrics import with_cost
-        from ..store import cache
-
         return with_cost(cache.tables(self.database, studies), price)
 
     def rename_study(self, old: str, new: str) -> None:
@@ -73,21 +67,11 @@ class Catalog:
         examples.load_examples(self.database)
 
     def query(self, sql: str) -> pl.DataFrame:
-        from ..store import query
-
         return query.run(self.database, sql)
 
     def query_limited(self, sql: str) -> tuple[pl.DataFrame, bool]:
         """A visitor's query, within limits on time and rows, and whether it has more rows."""
-        from ..store import query
-
         return query.run_limited(self.database, sql)
-
-    @staticmethod
-    def describe_query_limits() -> str:
-        from ..store.query import MAX_ROWS, MAX_SECONDS
-
-        return f"{MAX_SECONDS:g} seconds and {MAX_ROWS:,} rows"
 
     def backup(self, file: Path, studies: Sequence[str]) -> Copied:
         return backups.save(self.database, file, studies)
@@ -135,8 +119,6 @@ class Catalog:
 
     def file_notes(self, answer: Answer) -> list[str]:
         """What the readers noted about the files that an answer's points come from."""
-        from ..store import cache
-
         used = answer.points.files()
         notes = cache.notes(self.database, used["study"].unique().sort().to_list())
         notes = notes.join(used, on=["study", "name"], how="semi", maintain_order="left")

@@ -14,7 +14,6 @@ from ..analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison, Pair
 from ..analysis.compare.significance import VERDICTS
 from ..analysis.explain import caveats, summaries
 from ..analysis.explain.caveats import Caveat
-from ..analysis.optimize.constraints import parse_tolerance
 from ..analysis.optimize.derived_metrics import check_derivable
 from ..analysis.points.aggregation import Axis
 from ..analysis.points.selection import Where
@@ -27,7 +26,7 @@ from .answer import Answer
 if TYPE_CHECKING:
     from ..charts.chart import Chart
 
-__all__ = ["DEFAULT_TOLERANCE", "ComparisonAnswer", "compare", "parse_tolerance"]
+__all__ = ["DEFAULT_TOLERANCE", "ComparisonAnswer", "compare"]
 
 MAX_IN_METRIC_ORDER = 200  # a longer table is often cut off, so it has the worse pairs first
 

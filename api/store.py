@@ -1,25 +1,22 @@
 """`inferdeck.Store`: the commands as methods. The command line calls them too."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import polars as pl
+
+from ..analysis.optimize.constraints import parse_limit, parse_limits, parse_tolerance
 from ..ingest import files
 from ..schemas.errors import InferdeckError, UsageError
 from . import arguments
 from .arguments import Filters, Pairs, Texts
 from .catalog import Catalog
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from .compare import ComparisonAnswer
-    from .frontier import FrontierAnswer
-    from .pick import PickAnswer
+from .compare import ComparisonAnswer, compare
+from .frontier import FrontierAnswer, frontier
+from .log import logged_trial
+from .pick import PickAnswer, pick, with_goodput
 
 AnyPath = str | PathLike[str]
 
@@ -56,8 +53,6 @@ class Store:
 
         A refused file does not stop the others: it gives a warning, or an error if every file was refused.
         """
-        import polars as pl
-
         options = arguments.reading_options(set, name_pattern, map)
         path_list = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
         if not path_list:
@@ -86,8 +81,6 @@ class Store:
 
         If any value cannot be understood, the error names it and nothing is stored.
         """
-        from .log import logged_trial
-
         self._catalog.add([logged_trial(arguments.study_name(study), metrics, conditions or {}, status)])
 
     def frontier(
@@ -101,8 +94,6 @@ class Store:
         price: float | None = None,
     ) -> FrontierAnswer:
         """The points of two metrics, and which are on their Pareto frontier."""
-        from .frontier import frontier
-
         filters, keys = arguments.filters(where), arguments.split_keys(by)
         return frontier(self._catalog.load(arguments.studies(study), arguments.price(price)), x, y, filters, keys)
 
@@ -118,9 +109,6 @@ class Store:
         price: float | None = None,
     ) -> PickAnswer:
         """The best configuration within the limits in `require`, such as `"ttft:p99<=300ms"`."""
-        from ..analysis.optimize.constraints import parse_limit
-        from .pick import parse_limits, pick, with_goodput
-
         if not (goal := minimize or maximize) or (minimize and maximize):
             raise UsageError("Give one goal: either minimize or maximize a metric.")
         lines = arguments.texts(require, "require")
@@ -141,8 +129,6 @@ class Store:
         price: float | None = None,
     ) -> ComparisonAnswer:
         """Judge a candidate against a baseline. Each is chosen by conditions, such as `{"arm": "int8"}`."""
-        from .compare import compare, parse_tolerance
-
         sides = arguments.side(baseline, "baseline"), arguments.side(candidate, "candidate")
         filters, share = arguments.filters(where), parse_tolerance(str(tolerance))
         studies = [*arguments.texts(study, "study"), *(side["study"] for side in sides if "study" in side)]

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+import polars as pl
 
 from ..schemas.errors import RefusedError, StoreError
 from ..schemas.records import Options, Reading, Source
@@ -15,9 +17,6 @@ from . import overrides
 from .detection import read
 from .files import InputFile, expand_archives
 from .generic.reader import MappingLookup
-
-if TYPE_CHECKING:
-    import polars as pl
 
 BATCH_FILES, BATCH_BYTES = 2000, 32 * 2**20  # a transaction for each file would be ten times slower
 
@@ -100,7 +99,7 @@ def read_stored(database: Database, study: str, name: str, sha256: str, options:
     return _read_content(study, name, reads.original(database, sha256), options)
 
 
-def reread(database: Database, sources: "pl.DataFrame", added: Options) -> Iterator[Outcome]:
+def reread(database: Database, sources: pl.DataFrame, added: Options) -> Iterator[Outcome]:
     """Read stored sources again, adding some options to their own. One that is refused stays as it was."""
 
     def read_again(study: str, name: str, content: bytes, stored_options: str) -> Source:

@@ -4,13 +4,11 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from ..schemas.conditions import PHASE, phase_basis
 from ..schemas.metrics import metric
 from ..schemas.records import Measurement, Series
-
-# For fewer values, importing Polars costs more than it saves. For the 4 million inter-token latencies of a 100 MB
-# vLLM file, it is five times faster than sorting, import included.
-POLARS_MEDIAN_FROM = 200_000
 
 
 @dataclass
@@ -69,11 +67,7 @@ def _mean(values: list[float]) -> float:
 
 
 def _median(values: list[float]) -> float:
-    if len(values) < POLARS_MEDIAN_FROM:
-        return statistics.median(values)
-    import polars as pl
-
-    return float(pl.select(pl.lit(pl.Series(values, dtype=pl.Float64)).median()).item())
+    return float(pl.Series(values, dtype=pl.Float64).quantile(0.5, "midpoint") or 0)
 
 
 def _abbreviate(pointers: list[str]) -> str:

@@ -8,18 +8,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import duckdb
 import filelock
+import polars as pl
 
 from ..schemas.errors import StoreError
 from ..schemas.home import home
 from . import locks
 from .migrations import migrate, pending
-
-if TYPE_CHECKING:
-    import polars as pl
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -169,9 +166,7 @@ def open_file(file: Path, *, read_only: bool = False) -> Connection:
     return duckdb.connect(_checked_path(file), read_only=read_only, config=_CONFIG)
 
 
-def fetch_frame(db: Connection, sql: str, **parameters: object) -> "pl.DataFrame":
-    import polars as pl
-
+def fetch_frame(db: Connection, sql: str, **parameters: object) -> pl.DataFrame:
     relation = db.sql(sql, params=parameters or None)
     rows: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
     return rows

@@ -1,21 +1,17 @@
 """Every read from the store, apart from a user's own SQL."""
 
-from __future__ import annotations
-
 import json
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+import polars as pl
 
 from ..schemas.errors import StoreError
 from ..schemas.records import Source
+from ..schemas.tables import Tables
+from . import frames
 from .database import Connection, Database, fetch_frame, in_memory
 from .writes import insert
-
-if TYPE_CHECKING:  # Polars is imported late, since an ingest needs none of it
-    import polars as pl
-
-    from ..schemas.tables import Tables
 
 _TRIALS = "core.trials JOIN core.sources USING (source)"
 _IN_STUDIES = "study IN (SELECT unnest($studies::VARCHAR[]))"
@@ -94,8 +90,6 @@ def originals(database: Database, hashes: Sequence[str]) -> dict[str, bytes]:
 
 def tables(database: Database, names: Sequence[str]) -> Tables:
     """Everything measured in these studies."""
-    from . import frames
-
     with database.reading() as db:
         _require_studies(db, names)
         return frames.load(db, names, database)
@@ -117,8 +111,6 @@ def unstored_results(source: Source) -> pl.DataFrame:
 
 def unstored_tables(source: Source) -> Tables:
     """The tables of a source that is not stored."""
-    from . import frames
-
     with in_memory() as db:
         insert(db, [source])
         return frames.load(db, [source.study])

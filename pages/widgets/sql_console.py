@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ...api.catalog import Catalog
+from ...api.catalog import QUERY_LIMITS, Catalog
 from ...schemas.errors import StoreError
 from ...schemas.units import plural
 from . import text
@@ -22,7 +22,7 @@ def show() -> None:
         sql = st.text_area("Query", EXAMPLE, height=150)
         st.caption(
             "DuckDB SQL over all studies, read-only. Write `conditions['model']` for a condition. "
-            f"A query gets {Catalog.describe_query_limits()}; `inferdeck sql` has no limits."
+            f"A query gets {QUERY_LIMITS}; `inferdeck sql` has no limits."
         )
         if not st.form_submit_button("Run", type="primary", icon=":material/play_arrow:"):
             return

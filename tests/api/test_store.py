@@ -136,7 +136,6 @@ def test_a_query_works_beside_the_notebooks_own_connection(home, tmp_path, confi
     ("code", "loaded"),
     [
         ("pass", []),
-        ("inferdeck.Store().log('s', {'nll': 1})", ["duckdb"]),
         ("s = inferdeck.Store(); s.log('s', {'nll': 1}); s.pick('s', minimize='nll').to_dict()", ["duckdb", "polars"]),
     ],
 )
