@@ -34,7 +34,7 @@ __all__ = ["QUERY_LIMITS", "Catalog", "Outcome", "preview_job", "read_source"]
 
 @dataclass(frozen=True)
 class Catalog:
-    """By default, that of $INFERDECK_HOME."""
+    """Lists, loads, adds, renames and removes the studies of a data folder, by default $INFERDECK_HOME."""
 
     database: Database = field(default_factory=Database.in_folder)
 

@@ -1,4 +1,4 @@
-"""What a question can be asked about in a study, and its defaults. The registries decide, never a file's name."""
+"""The metrics and conditions that each page offers for a study, and their defaults."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -31,8 +31,8 @@ def quality_metrics(names: Collection[str]) -> list[str]:
     return in_families(names, "quality")
 
 
-def cost_metrics(names: Collection[str]) -> list[str]:
-    """What quality is paid for with: memory first, or speed first in a study that counts its work."""
+def resource_metrics(names: Collection[str]) -> list[str]:
+    """List the memory and speed metrics to plot quality against. Speed comes first if any metric `counts_work`."""
     memory, speed = memory_metrics(names), in_families(names, "throughput", *TIME_FAMILIES)
     work = [name for name in sort_metrics(names) if metric(name).counts_work]
     return speed + work + memory if work else memory + speed
@@ -44,14 +44,14 @@ def headline_metrics(names: Collection[str], limit: int = 4) -> list[str]:
     return list(dict.fromkeys([*sort_metrics(first_of_family.values()), *sort_metrics(names)]))[:limit]
 
 
-def first_metric(names: Sequence[str]) -> str:
+def first_metric(names: Sequence[str], kind: str) -> str:
     if not names:
-        raise ViewError("It measured nothing of this kind.")
+        raise ViewError(f"This study has no {kind} metric.")
     return names[0]
 
 
 def costs_of_quality(tables: Tables, name: str) -> list[str]:
-    return related_metrics(tables, name, cost_metrics(tables.metrics))
+    return related_metrics(tables, name, resource_metrics(tables.metrics))
 
 
 def times_beside_memory(tables: Tables, name: str) -> list[str]:
@@ -89,14 +89,14 @@ def default_axes(tables: Tables) -> tuple[str, str] | None:
             if throughputs := related_metrics(tables, y, in_families(names, "throughput")):
                 return throughputs[0], y
     likelihoods = [name for name in names if metric(name).is_likelihood and not _is_constant(tables, name)]
-    costs = cost_metrics(names)
+    costs = resource_metrics(names)
     sizes = _stated_values(tables, "model_bytes")
     if (
         len(sizes) > 1
         and not _is_constant(tables, "model_bytes")
         and not any(metric(name).counts_work for name in names)
     ):
-        costs = [name for name in names if metric(name).increment] + costs  # an increment leaves out the weights
+        costs = [name for name in names if metric(name).increment] + costs  # peaks, which include the weights
     for x_candidates in (costs, names):
         for y in (*likelihoods, *_times_by_relevance(tables), *names):
             if related := related_metrics(tables, y, x_candidates):
@@ -115,7 +115,7 @@ def default_third(tables: Tables, x: str, y: str) -> str | None:
 
 def best_page(names: Collection[str], sampled: Collection[str]) -> str:
     """The URL path of the page that suits a study with these metrics."""
-    if any(metric(name).is_likelihood for name in names) and cost_metrics(names):
+    if any(metric(name).is_likelihood for name in names) and resource_metrics(names):
         return "trade-offs"
     if in_families(sampled, *TIME_FAMILIES):
         return "latency"
@@ -145,7 +145,7 @@ def default_sweep(tables: Tables, name: str) -> str | None:
 
 
 def default_split(tables: Tables, name: str, where: Where) -> list[str]:
-    """The conditions that split a metric's points, each replaced by the label that groups it if samples have one."""
+    """List the conditions that split a metric's points. One with a `grouped_by` label gives way to that label."""
     keys = []
     for key in splitting_keys(tables, name, where):
         label = condition(key).grouped_by

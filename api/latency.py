@@ -33,7 +33,7 @@ def latency(tables: Tables, metric: str, where: Where, by: Sequence[str]) -> Lat
 
 
 def default_latency(tables: Tables, where: Where) -> LatencyAnswer:
-    metric = choices.first_metric(choices.time_metrics(tables.metrics))
+    metric = choices.first_metric(choices.time_metrics(tables.metrics), "time or throughput")
     return latency(tables, metric, where, choices.default_split(tables, metric, where))
 
 

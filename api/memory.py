@@ -34,7 +34,7 @@ def memory(tables: Tables, metric: str, against: str | None, time: str | None, w
 
 
 def default_memory(tables: Tables, where: Where) -> MemoryAnswer:
-    metric = choices.first_metric(choices.memory_metrics(tables.metrics))
+    metric = choices.first_metric(choices.memory_metrics(tables.metrics), "memory")
     time = next(iter(choices.times_beside_memory(tables, metric)), None)
     return memory(tables, metric, choices.default_sweep(tables, metric), time, where)
 

@@ -36,7 +36,7 @@ def quality(tables: Tables, metric: str, against: str | None, diversity: str | N
 
 def default_quality(tables: Tables, where: Where) -> QualityAnswer:
     """The quality metric alone, since the default trade-off already has it against its cost."""
-    return quality(tables, choices.first_metric(choices.quality_metrics(tables.metrics)), None, None, where)
+    return quality(tables, choices.first_metric(choices.quality_metrics(tables.metrics), "quality"), None, None, where)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,16 +18,18 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Set = Annotated[list[str] | None, typer.Option("--set", metavar="K=V", help="Add a condition to every trial. Repeats.")]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="K=V", help="Add a condition to every trial. Repeatable.")
+]
 Pattern = Annotated[
     str, typer.Option("--name-pattern", metavar="P", help="Take conditions from file names: '{model}-{_}-{quant}'.")
 ]
 Map = Annotated[
     list[str] | None,
-    typer.Option("--map", metavar="FIELD=METRIC:UNIT", help="Say what a field of an unknown format is. Repeats."),
+    typer.Option("--map", metavar="FIELD=METRIC:UNIT", help="Say what a field of an unknown format is. Repeatable."),
 ]
 Sources = Annotated[
-    list[str] | None, typer.Option("--source", metavar="NAME", help="Only files of this name, or glob. Repeats.")
+    list[str] | None, typer.Option("--source", metavar="NAME", help="Only files of this name, or glob. Repeatable.")
 ]
 
 
@@ -81,7 +83,7 @@ def ingest(
 
 @app.command()
 def reread(
-    studies: Annotated[list[str] | None, typer.Option("--study", help="Default: every study. Repeats.")] = None,
+    studies: Annotated[list[str] | None, typer.Option("--study", help="Default: every study. Repeatable.")] = None,
     names: Sources = None,
     conditions: Set = None,
     pattern: Pattern = "",
@@ -101,7 +103,7 @@ def reread(
 
 @app.command()
 def remove(
-    studies: Annotated[list[str], typer.Option("--study", help="Repeats.")],
+    studies: Annotated[list[str], typer.Option("--study", help="The study. Repeatable.")],
     names: Sources = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Only a terminal is ever asked.")] = False,
 ) -> None:
@@ -118,7 +120,7 @@ def remove(
 @app.command()
 def backup(
     file: Path,
-    studies: Annotated[list[str] | None, typer.Option("--study", help="Default: the whole store. Repeats.")] = None,
+    studies: Annotated[list[str] | None, typer.Option("--study", help="Default: the whole store. Repeatable.")] = None,
 ) -> None:
     """Write the store, or some studies, as one file, with the originals and all edits."""
     saved = _catalog().backup(file, studies or [])

@@ -17,20 +17,24 @@ app = typer.Typer()
 
 Format = TypeVar("Format")
 
-Studies = Annotated[list[str] | None, typer.Option(help="Repeats. Not needed where the sides name their studies.")]
+Studies = Annotated[
+    list[str] | None, typer.Option(help="Repeatable. Not needed if --baseline and --candidate give study=NAME.")
+]
 By = Annotated[str | None, typer.Option(metavar="K,K", help="The only conditions to split on.")]
 Filters = Annotated[
     list[str] | None,
     typer.Option(metavar="K=V", help="Keep a condition's or label's value. Twice on one key means either."),
 ]
 Price = Annotated[float | None, typer.Option(help="The price of an hour of the hardware. Adds token_cost.")]
-Minimize = Annotated[str | None, typer.Option(metavar="METRIC", help="The goal, if less is wanted.")]
-Maximize = Annotated[str | None, typer.Option(metavar="METRIC", help="The goal, if more is wanted.")]
-Require = Annotated[list[str] | None, typer.Option(metavar="LIMIT", help="Such as 'ttft:p99<=300ms'. Repeats.")]
-Metrics = Annotated[list[str] | None, typer.Option(help="Such as ttft:p99. Repeats. Default: all with a direction.")]
+Minimize = Annotated[str | None, typer.Option(metavar="METRIC", help="The metric to minimize.")]
+Maximize = Annotated[str | None, typer.Option(metavar="METRIC", help="The metric to maximize.")]
+Require = Annotated[list[str] | None, typer.Option(metavar="LIMIT", help="Such as 'ttft:p99<=300ms'. Repeatable.")]
+Metrics = Annotated[
+    list[str] | None, typer.Option(help="Such as ttft:p99. Repeatable. Default: all where higher or lower is better.")
+]
 Tolerance = Annotated[str, typer.Option(help="The largest change that does not matter.")]
-BASELINE = typer.Option(metavar="K=V", help="A condition of the baseline's trials; source and study count.")
-CANDIDATE = typer.Option(metavar="K=V", help="A condition of the candidate's trials.")
+BASELINE = typer.Option(metavar="K=V", help="Selects the baseline: engine=vllm, source=FILE or study=NAME.")
+CANDIDATE = typer.Option(metavar="K=V", help="Selects the candidate, in the same way.")
 
 
 @app.command()
@@ -45,7 +49,7 @@ def sql(query: str, as_json: JsonFlag = False) -> None:
 
 @app.command()
 def frontier(
-    study: Annotated[list[str], typer.Option(help="Repeats.")],
+    study: Annotated[list[str], typer.Option(help="The study. Repeatable.")],
     x: Annotated[str, typer.Option("-x", metavar="METRIC", help="A metric, or metric:stat such as ttft:p99.")],
     y: Annotated[str, typer.Option("-y", metavar="METRIC", help="The other metric.")],
     by: By = None,
@@ -70,7 +74,7 @@ def frontier(
 
 @app.command()
 def pick(
-    study: Annotated[list[str], typer.Option(help="Repeats.")],
+    study: Annotated[list[str], typer.Option(help="The study. Repeatable.")],
     minimize: Minimize = None,
     maximize: Maximize = None,
     require: Require = None,

@@ -26,7 +26,7 @@ def serve(
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     host_names: Annotated[
-        list[str] | None, typer.Option("--allow-host", metavar="NAME", help="A host name to answer to. Repeats.")
+        list[str] | None, typer.Option("--allow-host", metavar="NAME", help="A host name to answer to. Repeatable.")
     ] = None,
 ) -> None:
     """Open the dashboard."""

@@ -1,6 +1,6 @@
 """Rebuild the examples from the published originals: python examples/convert.py FOLDER
 
-Only values and conditions are carried over. Text that an original states is left out.
+Only values and conditions are carried over. Prose quoted from an original is left out, as it may not be licensed.
 """
 
 import hashlib

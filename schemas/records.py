@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 STATUSES = ("ok", "partial", "failed", "oom")
 FAILURES = ("failed", "oom")
-ORIGINS = ("stated", "derived", "computed")
+ORIGINS = ("stated", "derived", "computed")  # read from the file; from a formula; a statistic of the samples
 KINDS = ("request", "token", "chunk", "step")
 
 
@@ -19,7 +19,7 @@ class Measurement:
     pointer: str  # a JSON Pointer or "line N" if stated, else the formula
     raw: str | None = None
     raw_unit: str | None = None
-    basis: str | None = None
+    basis: str | None = None  # what it was measured on, such as an NLL's text. Two bases never share an axis.
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Series:
     pointers: dict[str, str] = field(default_factory=dict)  # for each metric, with * for the sample's position
     lines: list[int] | None = None  # for each sample, if the file is a log
     raw_units: dict[str, str] = field(default_factory=dict)  # for each metric, as the file wrote it
-    length: int | None = None  # the number of samples, if some of the lists' gaps are rows of other trials
+    length: int | None = None  # its number of samples, if the lists are padded with None for other trials' rows
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Reading:
+    """Everything that a reader found in one file."""
+
     reader: str
     version: int
     trials: list[Trial]

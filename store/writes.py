@@ -108,7 +108,7 @@ def insert(db: Connection, sources: Sequence[Source]) -> list[Receipt]:
         study, name, options = source.study, source.name, source.options.as_json()
         if (study, name, sha256) in options_of:
             differs = options_of[study, name, sha256] != options
-            remark = "It keeps the options it was added with; `reread` changes them." if differs else None
+            remark = "The new options were ignored; `reread` changes a stored file's options." if differs else None
             receipts.append(Receipt(False, remark))
             continue
         if (study, sha256) in name_of:

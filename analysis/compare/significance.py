@@ -62,7 +62,7 @@ def t_tests(tests: Sequence[Samples]) -> list[Difference]:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's correction: raise the p-values so that the chance of any false alarm is no more than that of one."""
+    """Adjust p-values by Holm's method, which controls the family-wise error rate."""
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = max(highest, min(1, (len(p_values) - rank) * p_values[index]))
@@ -73,17 +73,20 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def verdict(
     change: float, interval: Interval | None, p: float, tolerance: float, better: Better
 ) -> tuple[Verdict, str]:
-    """A verdict, and its reason if it is inconclusive. An exact change is its own interval, with p = 0."""
+    """A verdict, and its reason if it is inconclusive. For an exact metric, pass (change, change) and p = 0."""
     bound = tolerance + _ROUNDING
     if interval and -bound <= interval[0] and interval[1] <= bound:
         return "equivalent", ""
     if better is None:
-        return "inconclusive", "no direction is better"
+        return "inconclusive", "neither higher nor lower is better"
     if abs(change) <= bound:
         return "inconclusive", "interval too wide"
     if p >= ALPHA:
         excludes_zero = interval and (interval[0] > 0 or interval[1] < 0)
-        return "inconclusive", "may be noise, among so many pairs" if excludes_zero else "may be noise"
+        return (
+            "inconclusive",
+            "not significant after correcting for multiple comparisons" if excludes_zero else "may be noise",
+        )
     return "better" if (change > 0) == (better == "higher") else "worse", ""
 
 

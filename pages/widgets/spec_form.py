@@ -7,6 +7,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from ...schemas.conditions import CONDITIONS
 from ...schemas.specs.base import Settings, Spec, SpecError
 from ...schemas.specs.parser import row_class, validate
 from . import text
@@ -116,7 +117,8 @@ def _table(columns: Mapping[str, Schema], rows: list[dict[str, Any]], key: str) 
     """Show an editable table and return its rows. An empty cell leaves its setting at the default."""
     config: dict[str, Any] = {}
     for name, field in columns.items():
-        widget_options: Schema = {"help": _help(field), "default": field.get("default")}
+        label = CONDITIONS[name].label if name in CONDITIONS else name.replace("_", " ").capitalize()
+        widget_options: Schema = {"label": label, "help": _help(field), "default": field.get("default")}
         if "enum" in field:
             config[name] = st.column_config.SelectboxColumn(options=field["enum"], **widget_options)
         elif field["type"] == "boolean":

@@ -4,6 +4,7 @@ Streamlit's own binding puts an option's label in the URL, and silently drops an
 stable name, and warn when a link asks for something that is not there.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 import streamlit as st
@@ -38,7 +39,7 @@ def select(
     st.selectbox(
         literal(label),
         list(dict.fromkeys([*options[:MAX_OPTIONS], value])),
-        format_func=label_of,
+        format_func=_unambiguous(label_of, options),
         key=_key(parameter),
         on_change=on_change,
         help=_overflow_help(options) or (literal(help_of(value)) if help_of else None),
@@ -76,7 +77,7 @@ def multiselect(
     placeholder: str = "All",
     label_of: Callable[[str], str] = str,
 ) -> list[str]:
-    """Some of the options. A value that the link names and the data lacks stays chosen, so the view never widens."""
+    """Choose some options. A value from the URL stays chosen even if unknown, or a filter would silently vanish."""
     values = list(default)
     if parameter in st.query_params:
         values = list(dict.fromkeys(filter(None, st.query_params.get_all(parameter))))
@@ -91,7 +92,7 @@ def multiselect(
     st.multiselect(
         literal(label),
         list(dict.fromkeys([*options[:MAX_OPTIONS], *values])),
-        format_func=label_of,
+        format_func=_unambiguous(label_of, options),
         key=_key(parameter),
         on_change=on_change,
         placeholder=placeholder,
@@ -131,6 +132,12 @@ def text_input(label: str, parameter: str, placeholder: str, help_text: str) -> 
 def widget_value(parameter: str) -> str:
     """What a widget holds now, which the URL may not yet."""
     return str(st.session_state[_key(parameter)])
+
+
+def _unambiguous(label_of: Callable[[str], str], options: Sequence[str]) -> Callable[[str], str]:
+    """Streamlit tells options apart by their labels, so those that share one are shown as they are."""
+    counts = Counter(map(label_of, options[:MAX_OPTIONS]))
+    return lambda option: label_of(option) if counts[label_of(option)] < 2 else option
 
 
 def _set(parameter: str, value: str) -> None:

@@ -29,7 +29,7 @@ def of_pick(pick: Pick) -> list[Caveat]:
 
 
 def _mixed_workloads(pick: Pick) -> Iterator[Caveat]:
-    """Load is exempt, since finding the best load is a fair question."""
+    """Warn if the candidates' workloads differ. Load is exempt, since finding the best load is a fair question."""
     points = pick.passing
     keys = [key for key in points.keys if is_workload(key) and not condition(key).is_load]
     if mixed := [key for key in keys if points.frame[CONDITION + key].n_unique() > 1]:

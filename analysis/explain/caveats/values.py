@@ -48,7 +48,7 @@ def of_view(view: View, axes: Iterable[Axis] | None = None, points: Points | Non
 
 
 def of_values(tables: Tables, points: Points, axes: Sequence[Axis], *, per_run: bool = False) -> list[Caveat]:
-    """Those that hold for a value whatever it is compared with. With `per_run`, samples are not pooled over runs."""
+    """Find caveats on each value alone, such as failed requests. With `per_run`, samples are not pooled over runs."""
     shown = {axis: measured for axis in axes if (measured := points.having(axis))}
     return [
         *_failed_requests(tables, shown),
@@ -100,13 +100,16 @@ def less_diverse(view: View, points: Points, axes: Sequence[Axis]) -> Iterator[C
 
 
 def without_reference_text(tables: Tables, points: Points) -> Points:
-    """Leave out points that have only quality metrics where others have more: text that was scored, not generated."""
+    """Drop the points of reference text, which have only quality metrics. If every point is one, keep them all."""
     was_run = tables.has_metric(*(name for name in tables.metrics if metric(name).family != "quality"))
     return points.where(is_in(points.members().filter(was_run)["point"], "point")) or points
 
 
 def requests_needed(stat: str, *, to_prove_limit: bool = False) -> int:
-    """How many requests make a tail percentile more than the extreme, or prove it within a limit if none misses."""
+    """The fewest requests that a tail percentile needs: 100 for a p99.
+
+    With `to_prove_limit`, how many must all meet a limit to show with 95% confidence that the percentile does.
+    """
     level = percentile_level(stat)
     if level is None or level in (0, 0.5, 1):
         return 0
@@ -148,7 +151,7 @@ def _failed_requests(tables: Tables, shown: PointsByAxis) -> Iterator[Caveat]:
 
 
 def _bimodal(shown: PointsByAxis) -> Iterator[Caveat]:
-    """Only for the first metric that is bimodal, since the others usually follow from it."""
+    """Report only the first metric that is bimodal, since the others usually follow from it."""
     for axis, points in shown.items():
         is_central = axis.stat in ("median", "p50", "mean") and axis.metric.default_stat == "median"
         if not is_central or not axis.metric.better or not points.where(axis.col("samples") > 0):
@@ -176,8 +179,8 @@ def _describe_bimodal(bimodal: distribution.Bimodal, axis: Axis) -> str:
     median = axis.format((bimodal.lower_max + bimodal.upper_min) / 2)
     return (
         f"For {bimodal.point.name}, the median is {median} but the nearest-rank p50 is {lower}. Its {clusters}. "
-        f"The median of {axis.metric.label} averages the two middle ones, {lower} and {upper}, "
-        f"and so describes no {bimodal.kind}."
+        f"The median of {axis.metric.label} falls in the gap between {lower} and {upper}, "
+        f"so no {bimodal.kind} had that value."
     )
 
 
@@ -205,7 +208,7 @@ def _repeats_disagree(shown: PointsByAxis) -> Iterator[Caveat]:
 
 
 def _suspect_samples(shown: PointsByAxis) -> Iterator[Caveat]:
-    """Pooled samples with a label value that the registry marks as unreliable."""
+    """Count pooled samples with a label value that the registry marks as unreliable."""
     pooled = {axis: sampled for axis, points in shown.items() if (sampled := points.where(axis.col("samples") > 0))}
     labels = {key for axis in pooled for key in label_keys(axis.selection.samples)}
     for key, entry in CONDITIONS.items():
@@ -232,7 +235,7 @@ def _few_requests(shown: PointsByAxis, per_run: bool) -> Iterator[Caveat]:
         axis = min(fewest, key=fewest.__getitem__)
         finding = (
             f"Too few requests were measured for {_name_affected(affected, shown)}: with {fewest[axis]:,}, "
-            f"the {axis.stat} is little more than the most extreme one."
+            f"the {axis.stat} is close to the most extreme request."
         )
         yield Caveat(FEW_REQUESTS, finding, f"Send at least {requests_needed(axis.stat):,} in a run.")
 
