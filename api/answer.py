@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ..analysis.explain.caveats import Caveat
+from ..analysis.points.selection import Where as Where
 from ..analysis.points.table import Points
 from ..schemas.strict_json import to_strict_json
 

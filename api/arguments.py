@@ -1,15 +1,21 @@
 """Options as a command line or a notebook gives them, checked and brought to one form."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..ingest import overrides
 from ..ingest.generic.mapping import parse_mapping
+from ..ingest.parsing.document import normalise_key
 from ..schemas.conditions import format_value
 from ..schemas.errors import InferdeckError, UsageError
 from ..schemas.records import Options
 
+AnyPath = str | PathLike[str]
 Texts = str | Sequence[str]  # an option that repeats
 Value = str | float | bool
 Pairs = Texts | Mapping[str, Value]  # `key=value` texts, or a mapping
@@ -18,11 +24,31 @@ Filters = Texts | Mapping[str, Value | Sequence[Value]]  # the same, with a list
 Parsed = TypeVar("Parsed")
 
 
+def text(argument: object, option: str) -> str:
+    if not isinstance(argument, str):
+        raise UsageError(f"{option} takes text, and not {argument!r}.", option)
+    return argument
+
+
 def texts(argument: Texts | None, option: str) -> list[str]:
-    items = [] if argument is None else _as_list(argument)
-    if not all(isinstance(item, str) for item in items):
-        raise UsageError(f"{option} takes text, or a list of texts, and not {argument!r}.", option)
-    return items
+    return [] if argument is None else [text(item, option) for item in _as_list(argument)]
+
+
+def paths(argument: AnyPath | Iterable[AnyPath], option: str) -> list[Path]:
+    items = _as_list(argument)
+    if not items or not all(isinstance(item, str | PathLike) for item in items):
+        raise UsageError(f"{option} takes at least one file or folder, and not {argument!r}.", option)
+    return [Path(os.path.expanduser(item)) for item in items]  # noqa: PTH111 (`Path` raises for an unknown user)
+
+
+def condition_value(key: object, value: Any, option: str) -> str:
+    """A condition's value as it is stored. A NumPy number counts as the number that it prints as."""
+    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
+        value = float(str(value)) if getattr(value.dtype, "kind", "") == "f" else value.item()
+    is_nan = value != value if isinstance(value, float) else False
+    if not isinstance(key, str) or "=" in key or not isinstance(value, str | int | float) or is_nan:
+        raise UsageError(f"{key}={value!r} is not a condition. Give text, a number, True or False.", option)
+    return format_value(value)
 
 
 def study_name(name: str) -> str:
@@ -38,16 +64,18 @@ def studies(argument: Texts | None) -> list[str]:
 
 
 def price(argument: float | None) -> float | None:
-    if argument is not None and not (isinstance(argument, int | float) and 0 < argument < math.inf):
+    if argument is None:
+        return None
+    if not isinstance(argument, Real) or not 0 < float(argument) < math.inf:
         raise UsageError(f"{argument!r} is not a price. Give a number above zero.", "price")
-    return argument
+    return float(argument)
 
 
 def split_keys(by: Texts | None) -> list[str] | None:
     """The keys of `model,quant` or of a list."""
     if by is None:
         return None
-    return [key.strip() for text in texts(by, "by") for key in text.split(",") if key.strip()]
+    return [key.strip() for item in texts(by, "by") for key in item.split(",") if key.strip()]
 
 
 def filters(where: Filters | None, option: str = "where") -> dict[str, list[str]]:
@@ -65,13 +93,20 @@ def side(conditions: Pairs, option: str) -> dict[str, str]:
     return {key: choices[0] for key, choices in values.items()}
 
 
-def reading_options(conditions: Pairs | None, pattern: str, mapping: Pairs | None) -> Options:
+def reading_options(conditions: Pairs | None, pattern: str | None, mapping: Pairs | None) -> Options:
     """The options `set`, `name_pattern` and `map`."""
     return Options(
         conditions=_parse(overrides.parse_conditions, _pair_texts(conditions, "set"), "set"),
-        pattern=_parse(overrides.parse_pattern, pattern, "name_pattern"),
+        pattern=_parse(overrides.parse_pattern, text(pattern or "", "name_pattern"), "name_pattern"),
         mapping=_parse(parse_mapping, _pair_texts(mapping, "map"), "map"),
     )
+
+
+def unused_mapping_warning(options: Options, mapped_fields: Iterable[str]) -> str | None:
+    """A warning if the `map` option names a field that none of the files had."""
+    used = set(map(normalise_key, mapped_fields))
+    unused = ", ".join(field for field in options.mapping if normalise_key(field) not in used)
+    return f"--map did nothing for {unused}: no file of an unknown format has such a field." if unused else None
 
 
 def _as_list(argument: Any) -> list[Any]:
@@ -82,19 +117,21 @@ def _pairs(argument: Filters | None, option: str) -> list[tuple[str, str]]:
     if isinstance(argument, Mapping):
         if empty := [key for key, values in argument.items() if not _as_list(values)]:
             raise UsageError(f"{option} has no value for {empty[0]}.", option)
-        return [(key, format_value(value)) for key, values in argument.items() for value in _as_list(values)]
+        return [
+            (key, condition_value(key, value, option)) for key, values in argument.items() for value in _as_list(values)
+        ]
     pairs = []
-    for text in texts(argument, option):
-        key, _, value = (part.strip() for part in text.partition("="))
+    for item in texts(argument, option):
+        key, _, value = (part.strip() for part in item.partition("="))
         if not key or not value:
-            raise UsageError(f"{text!r} should be key=value.", option)
+            raise UsageError(f"{item!r} should be key=value.", option)
         pairs.append((key, value))
     return pairs
 
 
 def _pair_texts(argument: Pairs | None, option: str) -> list[str]:
     if isinstance(argument, Mapping):
-        return [f"{key}={value}" for key, value in _pairs(argument, option)]
+        return [f"{key}={condition_value(key, value, option)}" for key, value in argument.items()]
     return texts(argument, option)
 
 

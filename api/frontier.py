@@ -18,7 +18,7 @@ from ..analysis.points.selection import Where
 from ..analysis.points.table import Points
 from ..analysis.points.view import build_view, check_filters
 from ..schemas.errors import ViewError
-from ..schemas.tables import Tables
+from ..schemas.tables import Tables, avoid_title_clashes
 from . import choices
 from .answer import Answer
 
@@ -96,18 +96,15 @@ class FrontierAnswer(Answer):
     def display_table(self) -> pl.DataFrame:
         """The frontier's points first."""
         x, y, on_frontier = self._tradeoff.x, self._tradeoff.y, self._tradeoff.frontier.mask
-        axes = self._tradeoff.view.axes
-        columns = {axis.title(): axis.col() / axis.divisor for axis in axes}
-        return self.points.sort(~on_frontier, x.col()).frame.select(
-            pl.col("name").alias("Point"),
-            *(
-                column.alias(title)
-                for title, column in columns.items()
-                if title not in ("Point", "Repeats", "Frontier")
-            ),
-            Repeats=pl.max_horizontal(x.col("trials"), y.col("trials")),
-            Frontier=on_frontier,
-        )
+        values = {axis.title(): axis.col() / axis.divisor for axis in self._tradeoff.view.axes}
+        columns = {
+            "Point": pl.col("name"),
+            **avoid_title_clashes(values, ["Point", "Repeats", "Frontier"], "metric"),
+            "Repeats": pl.max_horizontal(x.col("trials"), y.col("trials")),
+            "Frontier": on_frontier,
+        }
+        points = self.points.sort(~on_frontier, x.col())
+        return points.frame.select(column.alias(title) for title, column in columns.items())
 
     @property
     def point_names(self) -> list[str]:
@@ -132,7 +129,7 @@ class FrontierAnswer(Answer):
             self._by,
             ChartOptions(third),
         )
-        return answer if len(answer.points) == len(self.points) else None
+        return answer if answer.point_names == self.point_names else None
 
     def _json_fields(self) -> dict[str, Any]:
         best = set(self._tradeoff.frontier)

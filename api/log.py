@@ -2,8 +2,8 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping, Set
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,12 +12,12 @@ from ..ingest.files import InputFile
 from ..ingest.overrides import parse_conditions
 from ..ingest.pipeline import read_source
 from ..schemas import units
-from ..schemas.conditions import format_value
 from ..schemas.errors import InferdeckError, RefusedError
 from ..schemas.metrics import METRICS, metric
 from ..schemas.records import FAILURES, STATUSES, Options, Source
 from ..schemas.result import FORMAT
 from ..schemas.stats import is_stat
+from .arguments import condition_value
 
 
 def logged_trial(study: str, metrics: Mapping[str, object], conditions: Mapping[str, object], status: str) -> Source:
@@ -30,17 +30,21 @@ def logged_trial(study: str, metrics: Mapping[str, object], conditions: Mapping[
         raise InferdeckError(f"Cannot log the conditions {conditions!r}. Give a dict, as in {{'build': '412'}}.")
     values = {_metric_key(key): _plain(value) for key, value in metrics.items()}
     measurements = [_measurement(key, value) for key, value in values.items() if not isinstance(value, list)]
-    series: dict[tuple[str, int], dict[str, list[float | None]]] = {}  # lists of one length are the same samples
+    series: dict[tuple[str, int], dict[str, Any]] = {}  # lists of one kind and length are the same samples
     for key, value in values.items():
         if isinstance(value, list):
-            series.setdefault((metric(key).sample_kind, len(value)), {})[key] = _samples(key, value)
+            kind = metric(key).sample_kind
+            entry = series.setdefault((kind, len(value)), {"kind": kind, "values": {}, "raw_units": {}})
+            entry["values"][key], entry["raw_units"][key] = _samples(key, value)
 
     now = datetime.now(UTC)
     trial = {
-        "conditions": {key: value for item in conditions.items() for key, value in _condition(*item).items()},
+        "conditions": parse_conditions(
+            f"{key}={condition_value(key, value, 'conditions')}" for key, value in conditions.items()
+        ),
         "status": status,
         "measurements": measurements,
-        "series": [{"kind": kind, "values": columns} for (kind, _), columns in series.items()],
+        "series": list(series.values()),
     }
     # With its time and a random suffix, logging the same values twice makes two trials.
     content = json.dumps({"format": FORMAT, "logged": now.isoformat(), "trials": [trial]}, indent=1).encode()
@@ -52,10 +56,15 @@ def logged_trial(study: str, metrics: Mapping[str, object], conditions: Mapping[
 
 
 def _plain(value: Any) -> Any:
-    """Python's own numbers and lists, in place of those of NumPy, torch and Polars."""
+    """Python's own numbers and lists in place of those of NumPy, torch and Polars, and durations as text."""
+    numpy_kind = getattr(getattr(value, "dtype", None), "kind", "")
+    if numpy_kind in ("m", "M"):  # `tolist` would give bare nanoseconds
+        value = value.astype("timedelta64[us]" if numpy_kind == "m" else str)
     if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | set | frozenset):
+        value = value.tolist()
+    if isinstance(value, timedelta):
+        return f"{value / timedelta(milliseconds=1)} ms"
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray | Mapping | Set):
         return list(map(_plain, value))
     return value
 
@@ -73,22 +82,22 @@ def _measurement(key: str, value: object) -> dict[str, object]:
     return {"metric": name, "stat": stat or "value", "value": number, "unit": unit}
 
 
-def _samples(key: str, values: list[object]) -> list[float | None]:
-    """The samples in the registry's unit. None is a sample with no value, such as a failed request's."""
+def _samples(key: str, values: list[object]) -> tuple[list[float | None], str]:
+    """The samples and their unit. None is a sample with no value, such as a failed request's."""
     if ":" in key:
         raise InferdeckError(f"Cannot log a list as {key}. Give one number, or log the samples without a statistic.")
-    if all(value is None for value in values):
-        raise InferdeckError(f"Cannot log {key}={values!r}: the list has no numbers.")
-    samples: list[float | None] = []
-    for value in values:
-        if value is None:
-            samples.append(None)
-            continue
-        number, unit = _quantity(key, value)
-        if (factor := units.factor(unit, metric(key).unit)) is None:
-            raise InferdeckError(f"Cannot log {key}={value!r}: samples of an unregistered metric take no unit.")
-        samples.append(number * factor)
-    return samples
+    quantities = [None if value is None else _convert(key, *_quantity(key, value)) for value in values]
+    sample_units = {unit for _, unit in filter(None, quantities)}
+    if len(sample_units) != 1:
+        problem = "its values are in different units" if sample_units else "it has no numbers"
+        raise InferdeckError(f"Cannot log the list for {key}: {problem}.")
+    return [quantity and quantity[0] for quantity in quantities], sample_units.pop()
+
+
+def _convert(name: str, number: float, unit: str) -> tuple[float, str]:
+    """Convert to the metric's unit or, for an unregistered metric, to the registry's unit for what it measures."""
+    target = metric(name, units.base_unit(unit)).unit
+    return number * (units.factor(unit, target) or 1), target
 
 
 def _quantity(key: str, value: object) -> tuple[float, str]:
@@ -99,24 +108,17 @@ def _quantity(key: str, value: object) -> tuple[float, str]:
     if quantity is None:
         raise InferdeckError(f"{failure}. Give a finite number, text such as '7.9 GiB', or a list of those.")
     number, typed_unit = quantity
-    if entry.name not in METRICS:
-        if (unit := units.canonical(typed_unit) if typed_unit else "") is None:
-            raise InferdeckError(f"{failure}: {typed_unit} is not a known unit. Give the number alone.")
-        return number, unit
-    if (unit := units.match_unit(typed_unit, entry.unit)) is None:
+    if entry.name in METRICS:
+        unit = units.match_unit(typed_unit, entry.unit)
         advice = f"Use {', '.join(units.convertible_to(entry.unit))}." if entry.unit else "Give the number alone."
+    else:
+        unit, advice = units.canonical(typed_unit) if typed_unit else "", "Give the number alone."
+    if unit is None:
         raise InferdeckError(f"{failure}: {typed_unit} is not a unit of {entry.name}. {advice}")
-    if entry.unit == "bytes" and not typed_unit and abs(number) < 2**20 and not number.is_integer():
-        raise InferdeckError(f"{failure}: a bare number is in bytes. Give its unit, as in '{value} GiB'.")
+    if entry.unit == "bytes" and not typed_unit and 0 < abs(number) < 2**20 and not entry.name.endswith("_bytes"):
+        raise InferdeckError(f"{failure}: that few bytes is probably a mistake. Give its unit, as in '{value} GiB'.")
     low, high = entry.valid_range
-    if not low <= number * (units.factor(unit, entry.unit) or 1) <= high:
+    if not low <= _convert(entry.name, number, unit)[0] <= high:
         bounds = f"from {low:g} to {high:g}" if entry.unit == "ratio" else f"finite, and {low:g} or more"
         raise InferdeckError(f"{failure}: {entry.name} must be {bounds}.")
-    return number, unit
-
-
-def _condition(key: object, value: object) -> dict[str, str]:
-    value = _plain(value)
-    if not isinstance(key, str) or "=" in key or not isinstance(value, str | int | float) or value != value:
-        raise InferdeckError(f"Cannot log the condition {key}={value!r}. Give it text, a number, True or False.")
-    return parse_conditions([f"{key}={format_value(value)}"])
+    return (number, unit) if entry.name in METRICS else _convert(entry.name, number, unit)

@@ -23,7 +23,7 @@ from ..analysis.points.table import Point, Points
 from ..analysis.points.view import build_view, check_filters
 from ..schemas.conditions import as_number, sort_keys
 from ..schemas.errors import ViewError
-from ..schemas.tables import Tables
+from ..schemas.tables import Tables, avoid_title_clashes
 from .answer import Answer
 
 if TYPE_CHECKING:
@@ -117,13 +117,8 @@ class PickAnswer(Answer):
         """`display_table`, with a column for each condition that tells the candidates apart."""
         table, candidates = self.display_table, self.result.candidates
         keys = sort_keys(key for candidate in candidates for key in candidate.conditions)
-        return table.with_columns(
-            pl.Series(
-                f"{key} (condition)" if key in table else key,
-                [candidate.conditions.get(key) for candidate in candidates],
-            )
-            for key in keys
-        )
+        values = {key: [candidate.conditions.get(key) for candidate in candidates] for key in keys}
+        return table.hstack(pl.DataFrame(avoid_title_clashes(values, table.columns)).get_columns())
 
     @cached_property
     def display_table(self) -> pl.DataFrame:

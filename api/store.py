@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from os import PathLike
 from pathlib import Path
 
 import polars as pl
@@ -11,14 +10,12 @@ from ..analysis.optimize.constraints import parse_limit, parse_limits, parse_tol
 from ..ingest import files
 from ..schemas.errors import InferdeckError, UsageError
 from . import arguments
-from .arguments import Filters, Pairs, Texts
+from .arguments import AnyPath, Filters, Pairs, Texts
 from .catalog import Catalog
 from .compare import ComparisonAnswer, compare
 from .frontier import FrontierAnswer, frontier
 from .log import logged_trial
-from .pick import PickAnswer, pick, with_goodput
-
-AnyPath = str | PathLike[str]
+from .pick import Direction, PickAnswer, pick, with_goodput
 
 
 class Store:
@@ -28,9 +25,10 @@ class Store:
     """
 
     def __init__(self, path: AnyPath | None = None) -> None:
-        if path is not None and Path(path).expanduser().is_file():
+        folder = None if path is None else arguments.paths([path], "path")[0]
+        if folder and folder.is_file():
             raise UsageError(f"{path} is a file. Give the data folder, which holds inferdeck.duckdb.", "path")
-        self._catalog = Catalog.in_folder(path)
+        self._catalog = Catalog.in_folder(folder)
 
     @property
     def path(self) -> Path:
@@ -54,10 +52,7 @@ class Store:
         A refused file does not stop the others: it gives a warning, or an error if every file was refused.
         """
         options = arguments.reading_options(set, name_pattern, map)
-        path_list = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
-        if not path_list:
-            raise UsageError("Name at least one file or folder.", "paths")
-        inputs = files.find(path_list, None if study is None else arguments.study_name(study))
+        inputs = files.find(arguments.paths(paths, "paths"), None if study is None else arguments.study_name(study))
         outcomes = list(self._catalog.ingest(inputs, options))
         if refused := [outcome for outcome in outcomes if outcome.status == "refused"]:
             message = f"{refused[0].name} was refused. {refused[0].detail}"
@@ -66,6 +61,9 @@ class Store:
             if len(refused) == len(outcomes):
                 raise InferdeckError(message)
             warnings.warn(message, stacklevel=2)
+        mapped_fields = (field for outcome in outcomes for field in outcome.mapped_fields)
+        if warning := arguments.unused_mapping_warning(options, mapped_fields):
+            warnings.warn(warning, stacklevel=2)
         rows = [(outcome.study, outcome.name, outcome.status, outcome.detail) for outcome in outcomes]
         return pl.DataFrame(rows, ["study", "source", "status", "detail"], orient="row")
 
@@ -94,6 +92,7 @@ class Store:
         price: float | None = None,
     ) -> FrontierAnswer:
         """The points of two metrics, and which are on their Pareto frontier."""
+        x, y = arguments.text(x, "x"), arguments.text(y, "y")
         filters, keys = arguments.filters(where), arguments.split_keys(by)
         return frontier(self._catalog.load(arguments.studies(study), arguments.price(price)), x, y, filters, keys)
 
@@ -111,11 +110,13 @@ class Store:
         """The best configuration within the limits in `require`, such as `"ttft:p99<=300ms"`."""
         if not (goal := minimize or maximize) or (minimize and maximize):
             raise UsageError("Give one goal: either minimize or maximize a metric.")
+        direction: Direction = "minimize" if minimize else "maximize"
+        goal = arguments.text(goal, direction)
         lines = arguments.texts(require, "require")
         limits = [limit for line in lines for limit in parse_limits(line) or [parse_limit(line)]]
         filters, keys = arguments.filters(where), arguments.split_keys(by)
         tables = with_goodput(self._catalog.load(arguments.studies(study), arguments.price(price)), limits)
-        return pick(tables, goal, "minimize" if minimize else "maximize", limits, filters, keys)
+        return pick(tables, goal, direction, limits, filters, keys)
 
     def compare(
         self,
@@ -137,4 +138,4 @@ class Store:
 
     def query(self, sql: str) -> pl.DataFrame:
         """Run read-only SQL on the views `results` and `samples`."""
-        return self._catalog.query(sql)
+        return self._catalog.query(arguments.text(sql, "sql"))

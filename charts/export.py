@@ -14,6 +14,7 @@ import vl_convert
 
 from .chart import Chart
 from .reports.templates import render
+from .theme import INK
 
 Content = TypeVar("Content")
 
@@ -47,9 +48,17 @@ def standalone(chart: Chart, *, captioned: bool = True) -> dict[str, Any]:
 
 
 def to_altair(chart: Chart) -> alt.LayerChart:
+    """The captioned chart without top-level settings, so that Altair can combine it with others."""
     spec = standalone(chart)
-    datasets = spec.pop("datasets")  # added afterwards, or Altair would make an object of every row
-    return alt.LayerChart.from_dict(spec, validate=False).properties(datasets=datasets)
+    layers = []
+    for layer in spec["layer"]:
+        # A notebook's text may be white, but Vega's background always is.
+        mark = {key: "black" if value == INK else value for key, value in layer["mark"].items()}
+        # The rows are added afterwards, or Altair would make an object of each.
+        unit = alt.Chart.from_dict({"mark": mark, "encoding": layer["encoding"]}, validate=False)
+        unit.data = {"values": spec["datasets"][layer["data"]["name"]]}
+        layers.append(unit)
+    return alt.LayerChart(layer=layers, title=spec["title"], width=WIDTH, height=spec["height"])
 
 
 def file_name(title: str, extension: str) -> str:

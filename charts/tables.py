@@ -14,6 +14,7 @@ from ..schemas.tables import CONDITION, LABEL, POINTER, SOURCE, avoid_title_clas
 def point_table(points: Points, columns: Mapping[str, pl.Expr | pl.Series], keys: Sequence[str] = ()) -> pl.LazyFrame:
     """A row for each point: its conditions, these columns, and its files."""
     conditions = {key: points.shared(key) for key in (*keys, *points.keys)} or {"Point": pl.col("name")}
+    columns = avoid_title_clashes(columns, ["Source"], "metric")
     titled = {**avoid_title_clashes(conditions, [*columns, "Source"]), **columns}
     table = points.frame.with_columns(column.alias(f"titled:{title}") for title, column in titled.items()).lazy()
     table = table.join(_files(points.all_members, "point"), on="point", maintain_order="left")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..schemas.errors import UsageError
+from ..schemas.records import Options
 from ..schemas.units import plural
 from .terminal import JsonFlag, echo, echo_json, echo_table, progress_bar
 
@@ -46,7 +47,7 @@ def inspect(
     source = _catalog().inspect(file, options)
     reading = source.reading
     if source.content:  # an archive of several files has none
-        _warn_of_unused_mapping(options.mapping, source.options.mapping)
+        _warn_of_unused_mapping(options, source.options.mapping)
     if as_json:
         echo_json(as_document(reading))
         return
@@ -76,7 +77,7 @@ def ingest(
     gc.freeze()  # or a collection would walk all that was imported, again and again
     gc.set_threshold(50_000)
     with progress_bar(find(paths, study), "Reading") as files:
-        refused = _echo_outcomes(catalog.ingest(files, options), ("added", "already there"), options.mapping)
+        refused = _echo_outcomes(catalog.ingest(files, options), ("added", "already there"), options)
     if refused:
         raise typer.Exit(1)
 
@@ -96,7 +97,7 @@ def reread(
         raise UsageError("Name the study whose conditions should change.", "study")
     options, catalog = reading_options(conditions, pattern, mapping), _catalog()
     sources = catalog.find_sources(studies or catalog.studies()["study"].to_list(), names or [])
-    if _echo_outcomes(catalog.reread(sources, options), ("read again",), options.mapping):
+    if _echo_outcomes(catalog.reread(sources, options), ("read again",), options):
         echo("A refused file keeps its earlier reading.", error=True)
         raise typer.Exit(1)
 
@@ -149,7 +150,7 @@ def _catalog() -> "Catalog":
     return Catalog()
 
 
-def _echo_outcomes(outcomes: Iterable["Outcome"], successes: tuple[str, ...], mapping: dict[str, str]) -> int:
+def _echo_outcomes(outcomes: Iterable["Outcome"], successes: tuple[str, ...], options: Options) -> int:
     """Print a line for each file and one of totals. Returns how many were refused."""
     counts: Counter[str] = Counter()
     studies: dict[str, None] = {}
@@ -163,13 +164,12 @@ def _echo_outcomes(outcomes: Iterable["Outcome"], successes: tuple[str, ...], ma
         mapped_fields.update(outcome.mapped_fields)
     totals = ", ".join(f"{counts[status]:,} {status}" for status in (*successes, "refused"))
     echo(f"{totals}." + (f" {'Studies' if len(studies) > 1 else 'Study'}: {', '.join(studies)}" if studies else ""))
-    _warn_of_unused_mapping(mapping, mapped_fields)
+    _warn_of_unused_mapping(options, mapped_fields)
     return counts["refused"]
 
 
-def _warn_of_unused_mapping(mapping: dict[str, str], mapped_fields: Iterable[str]) -> None:
-    from ..ingest.parsing.document import normalise_key
+def _warn_of_unused_mapping(options: Options, mapped_fields: Iterable[str]) -> None:
+    from ..api.arguments import unused_mapping_warning
 
-    used = set(map(normalise_key, mapped_fields))
-    if unused := [field for field in mapping if normalise_key(field) not in used]:
-        echo(f"--map did nothing for {', '.join(unused)}: no file of an unknown format has such a field.", error=True)
+    if warning := unused_mapping_warning(options, mapped_fields):
+        echo(warning, error=True)

@@ -67,6 +67,7 @@ def _mean(values: list[float]) -> float:
 
 
 def _median(values: list[float]) -> float:
+    """`midpoint` gives exactly (a + b) / 2, where interpolating can be off in the last digit."""
     return float(pl.Series(values, dtype=pl.Float64).quantile(0.5, "midpoint") or 0)
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from .conditions import TEXT_LABELS, sort_keys
 from .records import FAILURES
+
+Column = TypeVar("Column")
 
 # Column prefixes, so that a user's key can never collide with one of our column names.
 CONDITION, LABEL = "condition:", "label:"
@@ -124,9 +126,11 @@ def conditions_of(row: Mapping[str, Any], prefix: str = CONDITION) -> dict[str, 
     return {name[len(prefix) :]: value for name, value in row.items() if value is not None and name.startswith(prefix)}
 
 
-def avoid_title_clashes(conditions: Mapping[str, pl.Expr], reserved: Collection[str]) -> dict[str, pl.Expr]:
-    """Rename each condition column that has the same title as one of the table's own columns."""
-    return {f"{key} (condition)" if key in reserved else key: column for key, column in conditions.items()}
+def avoid_title_clashes(
+    columns: Mapping[str, Column], reserved: Collection[str], kind: str = "condition"
+) -> dict[str, Column]:
+    """Rename each column with a user's title that is the same as one of the table's own."""
+    return {f"{title} ({kind})" if title in reserved else title: column for title, column in columns.items()}
 
 
 def ordered_enum(values: pl.Series) -> pl.Series:

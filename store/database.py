@@ -53,7 +53,7 @@ class Database:
     @classmethod
     def in_folder(cls, folder: str | PathLike[str] | None = None) -> "Database":
         """The store of a data folder, by default $INFERDECK_HOME. Nothing is created until the first write."""
-        return cls((home() if folder is None else Path(folder).expanduser()).absolute() / FILE_NAME)
+        return cls((home() if folder is None else Path(folder)).absolute() / FILE_NAME)
 
     @contextmanager
     def reading(self, *, private: bool = False) -> Iterator[Connection]:

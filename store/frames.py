@@ -8,6 +8,7 @@ import polars as pl
 
 from ..schemas.conditions import PHASE, TEXT_LABELS, phase_basis, value_order
 from ..schemas.errors import StoreError
+from ..schemas.records import KINDS
 from ..schemas.tables import CONDITION, LABEL, SOURCE, STUDY, Tables, ordered_enum
 from .database import Connection, Database, fetch_frame
 
@@ -15,6 +16,7 @@ SMALL_TRIALS, SMALL_SAMPLES = 2000, 100_000  # up to both, everything is fetched
 
 _IS_LOADED = "trial IN (SELECT trial FROM loaded_trials)"
 _IS_WANTED = f"{_IS_LOADED} AND ($metric IS NULL OR metric = $metric)"
+_PHASE_ENDINGS = tuple(phase_basis("", kind) for kind in KINDS)
 
 Fetched = TypeVar("Fetched")
 
@@ -71,26 +73,29 @@ def _trials(db: Connection, studies: Sequence[str]) -> pl.DataFrame:
 
 def _measurements(db: Connection, metric: str | None) -> pl.DataFrame:
     measurements = fetch_frame(db, f"FROM core.measurements WHERE {_IS_WANTED} ORDER BY trial", metric=metric)
-    phases = _phases(db, measurements.drop_nulls("basis").select("trial"))
-    return measurements.join(phases, on=["trial", "basis"], how="left", maintain_order="left")
+    # Labels are slow to scan, so only if some basis ends as `phase_basis` ends them.
+    has_candidate = any(basis.endswith(_PHASE_ENDINGS) for basis in measurements["basis"].drop_nulls().unique())
+    phases = _phase_by_basis(db) if has_candidate else {}
+    return measurements.with_columns(
+        pl.col("basis").replace_strict(phases, default=None, return_dtype=pl.String).alias(PHASE)
+    )
 
 
-def _phases(db: Connection, trials: pl.DataFrame) -> pl.DataFrame:
-    """For each phase that a trial's samples are labelled with, the bases of the measurements that cover that phase.
+def _phase_by_basis(db: Connection) -> dict[str, str]:
+    """The bases of measurements that cover one phase, for each phase that the loaded samples are labelled with.
 
     A phase always comes from a label. A basis that only sounds like one, such as `decode kernels`, gives none.
     """
-    rows = set()
-    if trials.height:
-        db.register("trials_with_a_basis", trials)
-        sql = f"""SELECT DISTINCT trial, phase, kind, basis FROM (
-                      SELECT DISTINCT trial, series, metric, labels['{PHASE}'] AS phase FROM core.samples
-                      WHERE trial IN (FROM trials_with_a_basis) AND phase IS NOT NULL
-                  ) JOIN core.series USING (trial, series, metric)"""
-        for trial, phase, kind, series_basis in db.execute(sql).fetchall():
-            rows |= {(trial, phase_basis(phase, kind, basis), phase) for basis in (series_basis, None)}
-    phases = pl.DataFrame(sorted(rows), {"trial": pl.Int64, "basis": pl.String, PHASE: pl.String}, orient="row")
-    return phases.unique(["trial", "basis"], keep="first")
+    sql = f"""SELECT DISTINCT phase, basis FROM (
+                  SELECT DISTINCT trial, series, metric, labels['{PHASE}'] AS phase FROM core.samples
+                  WHERE {_IS_LOADED} AND phase IS NOT NULL
+              ) JOIN core.series USING (trial, series, metric)"""
+    return {
+        phase_basis(phase, kind, basis): phase
+        for phase, series_basis in db.execute(sql).fetchall()
+        for basis in (series_basis, None)
+        for kind in KINDS
+    }
 
 
 def _samples(db: Connection, metric: str | None) -> pl.DataFrame:

@@ -134,7 +134,7 @@ def _select(
             samples = samples.filter(condition_column(samples, key, LABEL).is_in(allowed).fill_null(trial_passes))
 
     bases, measurements, samples = _one_basis(name, measurements, samples, dict(filters).get(basis_key(name), ()))
-    entry = metric(name, measurements["unit"][0] if measurements.height else "")
+    entry = metric(name) if name in METRICS else metric(name, min(_units(measurements, samples), default=""))
     repeats, measurements, samples = _repeats(trials, measurements, samples, divide_by)
     return Selection(entry, repeats.with_columns(metric=pl.lit(name)), measurements, samples, bases, unused_filters)
 
@@ -144,9 +144,8 @@ def _one_basis(
 ) -> tuple[list[str], pl.DataFrame, pl.DataFrame]:
     """All the bases, then the measurements and samples of the first: a preferred one, or the one with most trials."""
     sample_basis = measurement_basis = pl.col("basis").cast(pl.String).fill_null(NO_BASIS)
-    if name not in METRICS and measurements["unit"].n_unique() > 1:  # nothing can convert between these units
-        unit = pl.format("unit '{}'", "unit")
-        measurement_basis = pl.concat_str(pl.col("basis"), unit, separator=", ", ignore_nulls=True)
+    if name not in METRICS and len(_units(measurements, samples)) > 1:  # nothing can convert between them
+        measurement_basis, sample_basis = map(_basis_with_unit, ("unit", "raw_unit"))
     elif all(rows["basis"].null_count() == rows.height for rows in (measurements, samples)):
         return [NO_BASIS] if measurements.height or samples.height else [], measurements, samples
     rows = pl.concat(
@@ -156,6 +155,16 @@ def _one_basis(
     counts = counts.sort("trial", "len", "basis", descending=[True, True, False])
     bases = sorted(counts["basis"], key=lambda basis: basis not in preferred)
     return bases, measurements.filter(measurement_basis == bases[0]), samples.filter(sample_basis == bases[0])
+
+
+def _units(measurements: pl.DataFrame, samples: pl.DataFrame) -> set[str]:
+    """The units that an unregistered metric was written in. No unit at all is the empty one."""
+    return {unit or "" for unit in (*measurements["unit"].unique(), *samples["raw_unit"].unique())}
+
+
+def _basis_with_unit(unit_column: str) -> pl.Expr:
+    unit = pl.format("unit '{}'", pl.col(unit_column).cast(pl.String).fill_null(""))
+    return pl.concat_str(pl.col("basis").cast(pl.String), unit, separator=", ", ignore_nulls=True)
 
 
 def _repeats(

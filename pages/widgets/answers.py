@@ -7,7 +7,7 @@ from typing import Literal
 import streamlit as st
 
 from ...api import choices
-from ...api.answer import Answer
+from ...api.answer import Answer, Where
 from ...api.catalog import Catalog
 from ...api.frontier import default_frontier
 from ...charts.reports.report import FORMATS, Report
@@ -16,8 +16,6 @@ from ...schemas.tables import Tables
 from . import charts, text
 
 MAX_FILE_NOTES = 10
-
-Where = dict[str, list[str]]
 
 
 def summary(answer: Answer, *, with_caveats: bool = True) -> None:

@@ -72,7 +72,7 @@ def choose_filters(
 
     def filters(keys: list[str]) -> dict[str, list[str]]:
         chosen = {key: url_state.multiselect(condition_label(key), FILTER_PREFIX + key, options[key]) for key in keys}
-        return {key: values for key, values in chosen.items() if values}
+        return {key: _without_stale(tables, key, values) for key, values in chosen.items() if values}
 
     with st.sidebar:
         if options:
@@ -114,6 +114,15 @@ def stop_at_empty_store() -> NoReturn:
     st.info("The store is empty. Upload a result file, or run `inferdeck ingest PATH`.")
     links.to_page("upload", "Upload files")
     st.stop()
+
+
+def _without_stale(tables: Tables, key: str, values: list[str]) -> list[str]:
+    """Drop the values of an old link that no trial has any more, unless that would drop the whole filter."""
+    available = set(tables.choices(key))
+    known = [value for value in values if value in available]
+    if known and known != values:
+        st.warning(literal(f"No trial has {key}={next(value for value in values if value not in known)}."))
+    return known or values
 
 
 def _stop(reason: str, page: str, suitable: list[str]) -> NoReturn:

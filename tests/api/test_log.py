@@ -1,5 +1,7 @@
 """`Store.log` stores exactly what it is given, or nothing."""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -30,6 +32,33 @@ def test_samples_may_be_any_sequence_of_numbers(samples):
     Store().log("s", {"ttft": samples, "itl": [4, 5, np.float32(6)], "nll": np.float64(2)})
     rows = Store().query("SELECT metric, kind, list(value ORDER BY position) FROM samples GROUP BY ALL ORDER BY 1")
     assert rows.rows() == [("itl", "chunk", [4, 5, 6]), ("ttft", "request", [1, 2])]
+
+
+@pytest.mark.parametrize(
+    "durations",
+    [[timedelta(seconds=0.1)], np.array([10**8], "timedelta64[ns]"), pl.Series([10**8], dtype=pl.Duration("ns"))],
+)
+def test_a_duration_keeps_its_length(durations):
+    Store().log("s", {"ttft": durations, "e2e": durations[0]})
+    assert Store().query("SELECT DISTINCT value FROM results").rows() == [(100,)]
+
+
+def test_an_unregistered_metrics_units_are_converted_and_never_mixed_with_bare_numbers():
+    store = Store()
+    for arm, value in {"a": "1.5 s", "b": "900 ms", "c": ["2 s", "2100 ms"], "bare": [1, 2]}.items():
+        store.log("s", {"warm_up": value}, {"arm": arm})
+    answer = store.pick("s", minimize="warm_up")
+    assert answer.table.select("Candidate", "warm_up median (ms)").rows() == [("b", 900), ("a", 1500), ("c", 2050)]
+    assert "left out" in answer.notes[0]
+
+
+@pytest.mark.parametrize(("value", "stored"), [(np.float32(0.7), "0.7"), (np.True_, "true"), (np.float32(8), "8")])
+def test_a_numpy_condition_is_found_again(value, stored):
+    store = Store()
+    store.log("s", {"nll": 1}, {"k": value})
+    store.log("s", {"nll": 2}, {"k": "other"})
+    assert store.query("SELECT conditions['k'] FROM results WHERE value = 1").item() == stored
+    assert store.pick("s", maximize="nll", where={"k": value}).to_dict()["winner"]["values"] == {"nll": 1}
 
 
 def test_logging_the_same_values_twice_makes_two_repeats():
@@ -69,13 +98,17 @@ def test_a_failed_run_needs_no_metrics():
         ("accuracy", 85, "from 0 to 1"),
         ("perplexity", 0.5, "1 or more"),
         ("my_score", "3 apples", "apples"),
-        ("my_time", ["3 s"], "take no unit"),
+        ("my_time", ["3 s", 4], "different units"),
+        ("vram_used", 16, "'16 GiB'"),
+        ("ttft", bytearray(b"12"), "12"),
+        ("ttft", np.array(["2026-01-01"], "datetime64[ns]"), "2026"),
+        ("nll", np.timedelta64(3, "s"), "ms is not a unit of nll"),
         ("nll:value", 3, "twice"),
     ],
 )
 def test_a_value_that_is_not_understood_is_named_and_nothing_is_stored(home, key, value, named):
     with pytest.raises(InferdeckError) as error:
-        Store().log("s", {"nll": 2, key: value})
+        Store().log("s", {"nll": 2} | {key: value})
     assert key.partition(":")[0] in str(error.value)
     assert named in str(error.value)
     assert not home.exists()

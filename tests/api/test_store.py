@@ -38,6 +38,7 @@ def test_an_answer_is_what_its_command_prints(cli, example, command):
     assert answer.table.height >= 2
     assert isinstance(answer.chart, alt.LayerChart)
     assert any(answer.chart.to_dict()["datasets"].values())  # which also validates it
+    assert (answer.chart.interactive() | answer.chart).to_dict()["hconcat"]
     html = answer._repr_html_()
     assert all(tag in html for tag in ("<svg", "<table"))
     assert repr(answer).startswith(answer.summary)
@@ -50,6 +51,14 @@ def test_an_answer_with_nothing_to_draw_still_displays():
     answer = store.compare("s", baseline="arm=a", candidate="arm=b")
     assert (answer.chart, answer.table.height) == (None, 0)
     assert "Unmatched results" in answer._repr_html_()
+
+
+@pytest.mark.parametrize("name", ["Point", "Source"])
+def test_a_metric_named_like_a_column_is_kept(name):
+    Store().log("s", {name: 7, "nll": 1})
+    answer = Store().frontier("s", name, "nll")
+    assert 7 in answer.table.row(0)
+    assert 7 in answer.display_table.row(0)
 
 
 def test_a_name_is_never_markup_in_a_notebook():
@@ -70,6 +79,13 @@ def test_a_name_is_never_markup_in_a_notebook():
         (lambda store: store.pick(STUDY, minimize="nll", require=[300]), "require takes text"),
         (lambda store: store.compare(STUDY, baseline={}, candidate="arm=int8"), "baseline needs a condition"),
         (lambda store: store.compare(STUDY, baseline="arm=fp32", candidate="arm=int8", tolerance=5), "not a tolerance"),
+        (lambda store: store.pick(STUDY, minimize=["nll"]), "minimize takes text"),
+        (lambda store: store.frontier(STUDY, "ttft", None), "y takes text"),
+        (lambda store: store.frontier(STUDY, "ttft", "nll", where={1: 2}), "not a condition"),
+        (lambda store: store.ingest("a.json", set={"a": [1, 2]}), "not a condition"),
+        (lambda store: store.ingest(None), "at least one file"),
+        (lambda store: store.query(None), "sql takes text"),
+        (lambda store: Store(3), "not .3"),
         (lambda store: store.ingest([]), "at least one file"),
         (lambda store: store.ingest("absent.json"), "absent.json was refused"),
         (lambda store: Store(store.path / "inferdeck.duckdb"), "Give the data folder"),
@@ -91,6 +107,11 @@ def test_ingest_takes_the_commands_options_and_warns_of_refusals(tmp_path):
     assert inferdeck.query("SELECT study, conditions, value FROM results").rows() == [
         ("s", {"model": "tiny", "quant": "q4", "threads": "8"}, 512 * 2**20)
     ]
+
+
+def test_ingest_warns_of_a_mapping_that_did_nothing(fixtures):
+    with pytest.warns(UserWarning, match="did nothing for gone"):
+        Store().ingest(fixtures / "own.txt", map="gone=nll")
 
 
 def test_two_stores_stay_apart_whatever_the_environment_and_folder(home, tmp_path, monkeypatch):
