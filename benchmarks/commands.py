@@ -1,4 +1,4 @@
-"""Whole commands beside their yardsticks, taking turns: ingest of many files and of a large one, long lines, --help."""
+"""Times commands against baselines, interleaved: ingest of many files and of a large one, long lines, and --help."""
 
 import os
 import shutil
@@ -28,11 +28,11 @@ for file in pathlib.Path(sys.argv[1]).iterdir():
 LOADS = "import json, sys; json.loads(open(sys.argv[1], 'rb').read())"
 
 
-def turns(work: Path, count: int, *commands: Sequence[object]) -> list[tuple[float, int]]:
-    """Each command's median seconds and highest memory in bytes, on a new store each time."""
-    found: list[list[tuple[float, int]]] = [[] for _ in commands]
-    for _ in range(count):
-        for command, mine in zip(commands, found, strict=True):
+def time_interleaved(work: Path, rounds: int, *commands: Sequence[object]) -> list[tuple[float, int]]:
+    """Return each command's median seconds and peak memory in bytes. Every run gets a new store."""
+    runs_by_command: list[list[tuple[float, int]]] = [[] for _ in commands]
+    for _ in range(rounds):
+        for command, runs in zip(commands, runs_by_command, strict=True):
             shutil.rmtree(work / "home", ignore_errors=True)
             (work / "home").mkdir()
             start = time.perf_counter()
@@ -41,40 +41,47 @@ def turns(work: Path, count: int, *commands: Sequence[object]) -> list[tuple[flo
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 sys.exit(f"This failed: {command}")
-            mine.append((time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)))
-    return [(statistics.median(one[0] for one in mine), max(one[1] for one in mine)) for mine in found]
+            runs.append((time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)))
+    return [(statistics.median(run[0] for run in runs), max(run[1] for run in runs)) for runs in runs_by_command]
 
 
-def tell(work: str, ours: float, beside: str, theirs: float, goal: float, unit: str = "s") -> None:
-    verdict = "met" if ours / theirs <= goal else "MISSED"
-    print(f"{work}: {ours:.3g} {unit}; {beside}: {theirs:.3g} {unit}; {ours / theirs:.2f}× (goal {goal:g}×, {verdict})")
+def report_ratio(title: str, value: float, baseline_title: str, baseline: float, goal: float, unit: str = "s") -> None:
+    ratio = value / baseline
+    verdict = "met" if ratio <= goal else "MISSED"
+    values = f"{title}: {value:.3g} {unit}; {baseline_title}: {baseline:.3g} {unit}"
+    print(f"{values}; {ratio:.2f}× (goal {goal:g}×, {verdict})")
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        work, python = Path(name), [sys.executable, "-c"]
+        work = Path(name)
+        python = [sys.executable, "-c"]
         few, many = (generate.summaries(work / str(count), count) for count in (1000, 10_000))
         bare = [*python, BARE, few, work / "home" / "bare.duckdb"]
-        (small, _), (plain, _), (big, _) = turns(
+        (few_s, _), (bare_s, _), (many_s, _) = time_interleaved(
             work, 7, [*INFERDECK, "ingest", few], bare, [*INFERDECK, "ingest", many]
         )
-        tell("ingest of 1,000 summaries", small, "a bare script", plain, 2)
-        tell("ingest of 10,000", big, "of 1,000", small, 10)
+        report_ratio("ingest of 1,000 summaries", few_s, "a bare script", bare_s, 2)
+        report_ratio("ingest of 10,000", many_s, "of 1,000", few_s, 10)
 
-        # In a process of its own, since a child starts out with its parent's peak of memory.
+        # Generated in another process, since a child starts out with its parent's peak memory.
         large = work / "large.json"
-        making = "from benchmarks import generate; import pathlib, sys; generate.detailed(pathlib.Path(sys.argv[1]))"
-        subprocess.run([*python, making, large], cwd=Path(__file__).parents[1], check=True)
-        (ours, peak), (loads, _) = turns(work, 5, [*INFERDECK, "ingest", large], [*python, LOADS, large])
-        tell("ingest of one large file", ours, "json.loads", loads, 4)
-        tell("its peak memory", peak / 1e6, "its size", large.stat().st_size / 1e6, 10, "MB")
+        generate_script = (
+            "from benchmarks import generate; import pathlib, sys; generate.detailed(pathlib.Path(sys.argv[1]))"
+        )
+        subprocess.run([*python, generate_script, large], cwd=Path(__file__).parents[1], check=True)
+        (ingest_s, peak_bytes), (loads_s, _) = time_interleaved(
+            work, 5, [*INFERDECK, "ingest", large], [*python, LOADS, large]
+        )
+        report_ratio("ingest of one large file", ingest_s, "json.loads", loads_s, 4)
+        report_ratio("its peak memory", peak_bytes / 1e6, "its size", large.stat().st_size / 1e6, 10, "MB")
 
-        lengths = (generate.stretched(work / f"lines-{length}", length) for length in (200_000, 800_000))
-        (short, _), (long, _) = turns(work, 3, *([*python, READ, folder] for folder in lengths))
-        tell("lines of 800,000 characters", long, "of 200,000", short, 5)
+        folders = (generate.long_lines(work / f"lines-{length}", length) for length in (200_000, 800_000))
+        (short_s, _), (long_s, _) = time_interleaved(work, 3, *([*python, READ, folder] for folder in folders))
+        report_ratio("lines of 800,000 characters", long_s, "of 200,000", short_s, 5)
 
-        (ours, _), (polars, _) = turns(work, 15, [*INFERDECK, "--help"], [*python, "import polars"])
-        tell("--help", ours, "import polars", polars, 1)
+        (help_s, _), (import_s, _) = time_interleaved(work, 15, [*INFERDECK, "--help"], [*python, "import polars"])
+        report_ratio("--help", help_s, "import polars", import_s, 1)
 
 
 if __name__ == "__main__":

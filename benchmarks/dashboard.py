@@ -1,4 +1,4 @@
-"""Pages in Chromium beside their yardsticks: the first chart of a large study, and a filter in a large store."""
+"""Times pages in Chromium against baselines: the first chart of a large study, and a filter in a large store."""
 
 import argparse
 import os
@@ -18,7 +18,7 @@ from playwright.sync_api import Browser, sync_playwright
 from inferdeck.api.catalog import Catalog
 
 from . import generate
-from .commands import INFERDECK, tell
+from .commands import INFERDECK, report_ratio
 
 MARK = ".role-mark path, [data-testid=stVegaLiteChart] canvas[width]:not([width='0'])"  # a crowded chart is a canvas
 IDLE = "[data-test-script-state=notRunning]"
@@ -47,27 +47,27 @@ def serving(command: list[str], home: Path) -> Iterator[str]:
             server.terminate()
 
 
-def opening(browser: Browser, address: str, sign: str) -> float:
-    """Seconds until it shows, in a browser with nothing cached."""
+def time_page_load(browser: Browser, url: str, selector: str) -> float:
+    """Return the seconds until the selector matches, in a browser with nothing cached."""
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
         page = context.new_page()
         start = time.perf_counter()
-        page.goto(address, wait_until="commit")
-        page.wait_for_function("sign => document.querySelector(sign)", arg=sign, polling=10, timeout=60_000)
+        page.goto(url, wait_until="commit")
+        page.wait_for_function("css => document.querySelector(css)", arg=selector, polling=10, timeout=60_000)
         page.evaluate("new Promise(requestAnimationFrame)")
         seconds = time.perf_counter() - start
         page.wait_for_selector(IDLE, timeout=60_000)
     return seconds
 
 
-def filtering(browser: Browser, address: str) -> float:
-    """Seconds from choosing a filter's value until the chart's caption says so."""
+def time_filter(browser: Browser, url: str) -> float:
+    """Return the seconds from choosing a filter's value until the chart's caption shows it."""
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
         page = context.new_page()
-        page.goto(address + SMALL)
+        page.goto(url + SMALL)
         page.wait_for_selector(MARK)
         page.wait_for_selector(IDLE)
-        page.get_by_role("combobox", name="arm").click()
+        page.get_by_role("combobox", name="Arm").click()
         option = page.get_by_role("option", name="refill")
         option.hover()
         start = time.perf_counter()
@@ -80,37 +80,39 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the generated stores for another run")
     parser.add_argument("--turns", type=int, default=5)
-    given = parser.parse_args()
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
-        work = given.keep or Path(name)
+        work = arguments.keep or Path(name)
         for home, studies in (("small", ()), ("large", (generate.nightly, generate.grid, generate.requests))):
             os.environ["INFERDECK_HOME"] = str(work / home)
-            for make in () if (work / home).exists() else (Catalog().load_examples, *studies):
-                make()
+            if not (work / home).exists():
+                Catalog().load_examples()
+                for store_study in studies:
+                    store_study()
         (work / "empty.py").write_text("import streamlit as st\nst.title('Empty')\n")
         quiet = ["--server.headless=true", "--server.address=127.0.0.1", "--browser.gatherUsageStats=false"]
         streamlit = [sys.executable, "-m", "streamlit", "run", str(work / "empty.py"), *quiet, "--server.port"]
-        ours = [*INFERDECK, "--no-browser", "--port"]
+        dashboard = [*INFERDECK, "--no-browser", "--port"]
         browser = playwright.chromium.launch(executable_path=shutil.which(os.environ.get("CHROMIUM", "chromium")))
 
         times: dict[str, list[float]] = {title: [] for title in ("empty", "small", *LARGE)}
         with serving(streamlit, work) as empty:
-            opening(browser, empty, "h1")
-            for _ in range(given.turns):
-                with serving(ours, work / "large") as large:  # anew, so that it has read none of these studies
-                    opening(browser, large + SMALL, MARK)
+            time_page_load(browser, empty, "h1")
+            for _ in range(arguments.turns):
+                with serving(dashboard, work / "large") as large:  # a new server has nothing cached
+                    time_page_load(browser, large + SMALL, MARK)
                     for title, path in {"small": SMALL, **LARGE}.items():
-                        times["empty"].append(opening(browser, empty, "h1"))
-                        times[title].append(opening(browser, large + path, MARK))
+                        times["empty"].append(time_page_load(browser, empty, "h1"))
+                        times[title].append(time_page_load(browser, large + path, MARK))
         print(f"first chart of an example: {statistics.median(times['small']):.3g} s")
         for title in LARGE:
             seconds = statistics.median(times[title]), statistics.median(times["empty"])
-            tell(f"first chart of {title}", seconds[0], "an empty page", seconds[1], 4)
+            report_ratio(f"first chart of {title}", seconds[0], "an empty page", seconds[1], 4)
 
-        with serving(ours, work / "large") as large, serving(ours, work / "small") as small:
-            pairs = [(filtering(browser, large), filtering(browser, small)) for _ in range(given.turns + 2)]
-        among, alone = map(statistics.median, zip(*pairs, strict=True))
-        tell("a filter in the large store", among, "among the examples", alone, 1.5)
+        with serving(dashboard, work / "large") as large, serving(dashboard, work / "small") as small:
+            pairs = [(time_filter(browser, large), time_filter(browser, small)) for _ in range(arguments.turns + 2)]
+        large_store_s, small_store_s = map(statistics.median, zip(*pairs, strict=True))
+        report_ratio("a filter in the large store", large_store_s, "among the examples", small_store_s, 1.5)
 
 
 if __name__ == "__main__":

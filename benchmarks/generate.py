@@ -15,9 +15,9 @@ QUANTS = ("f16", "q8", "q6", "q5", "q4")
 
 
 def summary(index: int, requests: int = 200) -> dict[str, Any]:
-    """What `vllm bench serve --save-result` writes."""
-    draw = random.Random(index)
-    seconds = draw.uniform(20, 60)
+    """Return a result like those that `vllm bench serve --save-result` writes."""
+    rng = random.Random(index)
+    seconds = rng.uniform(20, 60)
     record = {
         "date": f"2025{index % 12 + 1:02}{index % 28 + 1:02}-{index:06}",
         **{"backend": "vllm", "model_id": f"model-{index % 8}", "tokenizer_id": f"model-{index % 8}"},
@@ -29,7 +29,7 @@ def summary(index: int, requests: int = 200) -> dict[str, Any]:
     }
     for name, level in (("ttft", 120), ("tpot", 14), ("itl", 14)):
         for stat, share in (("mean", 1), ("median", 0.9), ("std", 0.2), ("p99", 2)):
-            record[f"{stat}_{name}_ms"] = level * share * draw.uniform(0.9, 1.1)
+            record[f"{stat}_{name}_ms"] = level * share * rng.uniform(0.9, 1.1)
     return record
 
 
@@ -41,13 +41,13 @@ def summaries(folder: Path, count: int) -> Path:
 
 
 def detailed(file: Path, requests: int = 34_500) -> Path:
-    """With `--save-detailed`: each request's lengths, TTFT and 127 gaps between tokens. About 100 MB."""
-    draw = random.Random(0)
+    """Write about 100 MB as `--save-detailed` does: each request's lengths, TTFT and 127 gaps between tokens."""
+    rng = random.Random(0)
     record: dict[str, Any] = summary(0, requests) | {
         "input_lens": [512] * requests,
         "output_lens": [128] * requests,
-        "ttfts": [draw.lognormvariate(-2.1, 0.3) for _ in range(requests)],
-        "itls": [[draw.lognormvariate(-4.3, 0.2) for _ in range(127)] for _ in range(requests)],
+        "ttfts": [rng.lognormvariate(-2.1, 0.3) for _ in range(requests)],
+        "itls": [[rng.lognormvariate(-4.3, 0.2) for _ in range(127)] for _ in range(requests)],
         "generated_texts": ["lorem ipsum " * 9] * requests,
         "errors": [""] * requests,
     }
@@ -56,8 +56,8 @@ def detailed(file: Path, requests: int = 34_500) -> Path:
     return file
 
 
-def stretched(folder: Path, length: int) -> Path:
-    """The tests' sample of each tool's format, with one long run of characters in its middle."""
+def long_lines(folder: Path, length: int) -> Path:
+    """Write copies of the tests' sample of each tool's format, each with one very long line in its middle."""
     folder.mkdir()
     for sample in (Path(__file__).parents[1] / "tests" / "ingest" / "tools").iterdir():
         content = sample.read_bytes()
@@ -68,43 +68,45 @@ def stretched(folder: Path, length: int) -> Path:
 
 
 def nightly() -> None:
-    """100,000 files of one trial: 200 configurations on 500 nights, with 50 requests each."""
-    draw = random.Random(1)
+    """Store 100,000 files of one trial: 200 configurations on 500 nights, with 50 requests each."""
+    rng = random.Random(1)
 
     def trials() -> Iterator[Trial]:
         for index in range(100_000):
             night, model, quant, load = index // 200, index % 8, index // 8 % 5, index // 40 % 5
             conditions = {"model": f"model-{model}", "quant": QUANTS[quant], "concurrency": str(4**load)}
             size = (model + 2) * (6 - quant)
-            requests = Series("request", {"ttft": [size * (load + 1) * draw.lognormvariate(1, 0.3) for _ in range(50)]})
-            yield Trial(conditions | {"date": f"night {night:03}"}, "ok", _figures(size, quant, load, draw), [requests])
+            requests = Series("request", {"ttft": [size * (load + 1) * rng.lognormvariate(1, 0.3) for _ in range(50)]})
+            yield Trial(
+                conditions | {"date": f"night {night:03}"}, "ok", _measurements(size, quant, load, rng), [requests]
+            )
 
     _store("nightly", trials(), 1)
 
 
 def grid() -> None:
-    """100 files of 1,000 trials, every one a configuration of its own."""
-    draw = random.Random(2)
+    """Store 100 files of 1,000 trials, each with a different configuration."""
+    rng = random.Random(2)
 
     def trials() -> Iterator[Trial]:
         for index in range(100_000):
             model, quant, load = index % 100, index // 100 % 5, index // 500 % 5
             conditions = {"model": f"model-{model}", "quant": QUANTS[quant], "batch_size": str(4**load)}
-            size = (model / 10 + 2) * (6 - quant) * draw.uniform(0.9, 1.1)
-            figures = [*_figures(size, quant, load, draw), _measurement("ttft", size * (load + 1), "ms", draw)]
-            yield Trial(conditions | {"threads": str(index // 2500 + 1)}, "ok", figures)
+            size = (model / 10 + 2) * (6 - quant) * rng.uniform(0.9, 1.1)
+            measurements = [*_measurements(size, quant, load, rng), _measurement("ttft", size * (load + 1), "ms", rng)]
+            yield Trial(conditions | {"threads": str(index // 2500 + 1)}, "ok", measurements)
 
     _store("grid", trials(), 1000)
 
 
 def requests() -> None:
-    """A million requests: two engines at five loads."""
-    draw = random.Random(3)
+    """Store a million requests: two engines at five loads."""
+    rng = random.Random(3)
 
     def trials() -> Iterator[Trial]:
         for index in range(10):
             values: dict[str, list[float | None]] = {
-                name: [level * (1 + index) * draw.lognormvariate(0, 0.4) for _ in range(100_000)]
+                name: [level * (1 + index) * rng.lognormvariate(0, 0.4) for _ in range(100_000)]
                 for name, level in (("ttft", 40), ("tpot", 5), ("e2e", 700))
             }
             series = Series("request", values, pointers={name: f"/{name}/*" for name in values})
@@ -113,21 +115,21 @@ def requests() -> None:
     _store("requests", trials(), 1)
 
 
-def _figures(size: float, quant: int, load: int, draw: random.Random) -> list[Measurement]:
+def _measurements(size: float, quant: int, load: int, rng: random.Random) -> list[Measurement]:
     return [
-        _measurement("vram_increment", size * 2**28, "bytes", draw),
-        _measurement("nll", 2 + 6 / size + quant**2 / 100, "nats/token", draw),
-        _measurement("output_throughput", 4000 * (load + 1) / size, "tokens/s", draw),
+        _measurement("vram_increment", size * 2**28, "bytes", rng),
+        _measurement("nll", 2 + 6 / size + quant**2 / 100, "nats/token", rng),
+        _measurement("output_throughput", 4000 * (load + 1) / size, "tokens/s", rng),
         *(
-            _measurement(name, size * share, "ms", draw, stat)
+            _measurement(name, size * share, "ms", rng, stat)
             for name in ("tpot", "e2e")
             for stat, share in (("mean", 1.1), ("median", 1), ("p99", 2))
         ),
     ]
 
 
-def _measurement(name: str, level: float, unit: str, draw: random.Random, stat: str = "value") -> Measurement:
-    value = level * draw.lognormvariate(0, 0.02)
+def _measurement(name: str, level: float, unit: str, rng: random.Random, stat: str = "value") -> Measurement:
+    value = level * rng.lognormvariate(0, 0.02)
     return Measurement(name, stat, value, unit, "stated", f"/{stat}_{name}", str(value), unit)
 
 

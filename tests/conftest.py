@@ -33,30 +33,33 @@ def fixtures():
 
 @pytest.fixture
 def example():
-    """example("host-cache") gives that example's tables; example() gives the published ones together."""
+    """example("host-cache") returns that example's tables; example() returns the published ones together."""
     Catalog().load_examples()
     published = ("diffusion-bench", "host-cache", "phone-chat", "planner-cache")
-    return lambda name=None: Catalog().load([f"example-{one}" for one in ([name] if name else published)])
+    return lambda name=None: Catalog().load([f"example-{study}" for study in ([name] if name else published)])
 
 
 @pytest.fixture
 def study():
-    """Store trials as the study `s`; give its tables. Each is (conditions, {"metric:stat@basis": value}, more)."""
+    """Store trials as the study `s`, and return its tables.
 
-    def trial(conditions, numbers, more=None):
+    A trial is (conditions, {"metric:stat@basis": value or samples}), and optionally a dict of its status and labels.
+    """
+
+    def trial(conditions, values, extras=None):
         measurements, series = [], []
-        for key, value in numbers.items():
+        for key, value in values.items():
             name, _, basis = key.partition("@")
             name, _, stat = name.partition(":")
             if isinstance(value, list):
-                series.append({"values": {name: value}, "basis": basis, "labels": (more or {}).get("labels")})
+                series.append({"values": {name: value}, "basis": basis, "labels": (extras or {}).get("labels")})
             else:
                 measurements.append({"metric": name, "stat": stat, "value": value, "basis": basis})
-        status = (more or {}).get("status")
+        status = (extras or {}).get("status")
         return {"conditions": conditions, "status": status, "measurements": measurements, "series": series}
 
     def add(*trials):
-        content = json.dumps({"format": "inferdeck.result/1", "trials": [trial(*one) for one in trials]}).encode()
+        content = json.dumps({"format": "inferdeck.result/1", "trials": [trial(*fields) for fields in trials]}).encode()
         [outcome] = Catalog().ingest([InputFile("s", "s.json", lambda: content)], Options())
         assert outcome.status == "added", outcome.detail
         return Catalog().load(["s"])
@@ -66,7 +69,7 @@ def study():
 
 @pytest.fixture
 def cli(monkeypatch, capsys):
-    """Run a command; give its exit status, stdout and stderr."""
+    """Run a command, and return its exit status, stdout and stderr."""
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["inferdeck", *map(str, arguments)])
@@ -94,15 +97,15 @@ def tiny(tmp_path_factory):
         "{% for m in messages %}{{ m.role }}: {{ m.content }}<end>{% endfor %}"
         "{{ 'assistant: ' if add_generation_prompt }}"
     )
-    small = {"vocab_size": 400, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
-    small |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 2048}
-    small |= {"initializer_range": 0.2, "bos_token_id": None, "eos_token_id": 0, "pad_token_id": 0}
+    small_config = {"vocab_size": 400, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
+    small_config |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 2048}
+    small_config |= {"initializer_range": 0.2, "bos_token_id": None, "eos_token_id": 0, "pad_token_id": 0}
 
     @cache
     def make(kind="Llama", head="CausalLM", **settings):
         folder = tmp_path_factory.mktemp("model") / f"tiny-{kind.lower()}"
         torch.manual_seed(0)
-        config = getattr(transformers, f"{kind}Config")(**(small | settings))
+        config = getattr(transformers, f"{kind}Config")(**(small_config | settings))
         getattr(transformers, f"AutoModelFor{head}").from_config(config).save_pretrained(folder)
         tokenizer.save_pretrained(folder)
         return str(folder)

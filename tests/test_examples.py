@@ -35,14 +35,14 @@ def test_recomputing_saves_memory_and_costs_time(tables):
 
 
 def test_the_breakdown_adds_up_to_the_peak(tables):
-    found = breakdown.memory(tables("planner-cache"), {"prompt_len": ["1024"], "arm": ["kv_only"]}, "vram_increment")
-    assert found.stacks.to_dicts() == [{"Baseline": 2849172992, "KV cache": 202702848, "Other": 105857024}]
-    assert found.capacities == [3950575616]
+    parts = breakdown.memory(tables("planner-cache"), {"prompt_len": ["1024"], "arm": ["kv_only"]}, "vram_increment")
+    assert parts.stacks.to_dicts() == [{"Baseline": 2849172992, "KV cache": 202702848, "Other": 105857024}]
+    assert parts.capacities == [3950575616]
 
 
-def test_the_expanded_arms_revisits_have_two_modes(tables):
-    found = tables("host-cache")
-    view = build_view(found, ["ttft_visible"], by=choices.default_split(found, "ttft_visible", {}))
+def test_revisits_in_the_expanded_arm_have_two_modes(tables):
+    study_tables = tables("host-cache")
+    view = build_view(study_tables, ["ttft_visible"], by=choices.default_split(study_tables, "ttft_visible", {}))
     [axis] = view.axes
     rows = distribution.percentiles(view.points, axis, ("Median", "Nearest-rank p50")).rows()
     middles = {point.name: list(map(round, row[1:])) for point, row in zip(view.points, rows, strict=True)}
@@ -56,34 +56,34 @@ def test_the_expanded_arms_revisits_have_two_modes(tables):
 def test_the_diffusion_frontier(tables):
     view = build_view(tables("diffusion-bench"), ["output_throughput", "nll", "distinct_2"])
     x, y, _ = view.axes
-    found = tradeoff(view, x, y)
-    assert (len(found.frontier), len(found.points)) == (14, 46)
-    assert [(point.name, point[y]) for point in found.references] == [("real text", 0.9623)]
+    result = tradeoff(view, x, y)
+    assert (len(result.frontier), len(result.points)) == (14, 46)
+    assert [(point.name, point[y]) for point in result.references] == [("real text", 0.9623)]
     assert "0.4162, against 0.5169 for ar and 0.5253 for real text" in caveats.of_view(view)[0].finding
 
 
-def test_nominal_turns_give_the_published_phone_figures(tables):
-    found = {}
-    for name, more in (("ttft", {}), ("decode_throughput", {"reply": ["8+ tokens"]})):
-        view = build_view(tables("phone-chat"), [name], {"thermal": ["nominal"], **more})
+def test_nominal_turns_give_the_published_phone_values(tables):
+    aggregates = {}
+    for name, filters in (("ttft", {}), ("decode_throughput", {"reply": ["8+ tokens"]})):
+        view = build_view(tables("phone-chat"), [name], {"thermal": ["nominal"], **filters})
         for point in view.points:
-            place = (point.conditions["cohort"], point.conditions["model"])
-            found.setdefault(place, {}).setdefault(point.conditions["engine"], []).append(
+            key = (point.conditions["cohort"], point.conditions["model"])
+            aggregates.setdefault(key, {}).setdefault(point.conditions["engine"], []).append(
                 point.aggregates[view.axes[0]]
             )
     assert PHONE == {  # noqa: SIM300
-        place: [(round(ttft.value, 3), round(rate.value, 3), ttft.samples) for ttft, rate in engines.values()]
-        for place, engines in found.items()
+        key: [(round(ttft.value, 3), round(rate.value, 3), ttft.samples) for ttft, rate in engines.values()]
+        for key, engines in aggregates.items()
     }
 
 
-def test_qwen3s_memory_follows_run_order(tables):
+def test_the_memory_of_qwen3_is_listed_in_run_order(tables):
     view = build_view(tables("phone-chat"), ["ram_peak"], {"model": ["qwen3-1.7b"], "thermal": ["nominal"]})
-    each = {
+    peaks_mib = {
         point.name: [round(value / MIB) for value in view.points.runs(view.axes[0]).filter(point=point.index)["each"]]
         for point in view.points
     }
-    assert each == {"llama.cpp CPU": [1778, 453, 1778], "llama.cpp Metal": [386, 1778, 386]}
+    assert peaks_mib == {"llama.cpp CPU": [1778, 453, 1778], "llama.cpp Metal": [386, 1778, 386]}
 
 
 def test_unrelated_studies_are_never_joined(example):

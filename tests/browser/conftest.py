@@ -26,18 +26,18 @@ def browser():
 def page(browser):
     context = browser.new_context(viewport={"width": 1440, "height": 900})
     context.set_default_timeout(60_000)
-    asked = []
-    context.on("request", lambda request: asked.append(request.url))
+    requested_urls = []
+    context.on("request", lambda request: requested_urls.append(request.url))
     page = context.new_page()
     page.idle = lambda: page.wait_for_selector("[data-test-script-state=notRunning]")
     yield page
     context.close()
-    assert [url for url in asked if not url.startswith(("http://127.0.0.1:", "blob:", "data:", "file:"))] == []
+    assert [url for url in requested_urls if not url.startswith(("http://127.0.0.1:", "blob:", "data:", "file:"))] == []
 
 
 @pytest.fixture
 def server(tmp_path):
-    """`with server() as address` serves the test's store. `before` is Python that runs first."""
+    """`with server() as url` serves the test's store. `before` is Python code to run in the server first."""
 
     @contextmanager
     def serving(command=None, cwd=tmp_path, before="", **environment):

@@ -1,4 +1,4 @@
-"""The product as a user meets it: a real server, and Chromium."""
+"""The dashboard end to end, with a real server and Chromium."""
 
 import re
 import shutil
@@ -26,8 +26,8 @@ def export(page, label):
 
 
 def test_upload_chart_export_trace_and_deep_link(page, server, fixtures, tmp_path):
-    with server() as address:
-        page.goto(f"{address}/upload")
+    with server() as url:
+        page.goto(f"{url}/upload")
         page.locator("input[type=file]").first.set_input_files(fixtures / "diffusion.txt")
         expect(page.get_by_text("4 trials, read as diffusion-bench")).to_be_visible()
         page.get_by_role("button", name="Add 1 file").click()
@@ -45,10 +45,10 @@ def test_upload_chart_export_trace_and_deep_link(page, server, fixtures, tmp_pat
         page.get_by_role("option", name="Model calls").click()
         expect(page.get_by_text("NLL against Model calls")).to_be_visible()
         page.idle()
-        link = page.url.removeprefix(address)
+        link = page.url.removeprefix(url)
 
-    with server(STREAMLIT, cwd=ROOT) as address:  # just started, and the other way
-        page.goto(address + link)
+    with server(STREAMLIT, cwd=ROOT) as url:  # a fresh server, started with `streamlit run`
+        page.goto(url + link)
         expect(page.get_by_text("NLL against Model calls")).to_be_visible()
         expect(page.get_by_text("Source: diffusion.txt")).to_be_visible()
         expect(page.get_by_role("link", name="Overview")).to_be_visible()
@@ -58,13 +58,13 @@ def test_upload_chart_export_trace_and_deep_link(page, server, fixtures, tmp_pat
 
 
 def test_folder_upload_rename_download_and_remove(page, server, fixtures, tmp_path):
-    with server() as address:
-        page.goto(f"{address}/upload")
+    with server() as url:
+        page.goto(f"{url}/upload")
         page.locator("input[type=file]").last.set_input_files(fixtures)
         page.get_by_role("button", name="Add 6 files").click()
         expect(page.get_by_text("Added 6 files to fixtures")).to_be_visible()
 
-        page.goto(f"{address}/data?study=fixtures")
+        page.goto(f"{url}/data?study=fixtures")
         with page.expect_download() as download:
             page.get_by_role("button", name="Original").first.click()
         assert Path(download.value.path()).read_bytes() == (fixtures / "atlas.txt").read_bytes()
@@ -73,7 +73,7 @@ def test_folder_upload_rename_download_and_remove(page, server, fixtures, tmp_pa
         page.get_by_label("New name").fill("renamed")
         page.get_by_role("button", name="Save").click()
         page.wait_for_url("**/data?study=renamed")
-        for button, gone in (
+        for button, removed_text in (
             ("Remove", "atlas.txt"),
             ("Remove all examples", "Remove all examples"),
         ):
@@ -81,13 +81,13 @@ def test_folder_upload_rename_download_and_remove(page, server, fixtures, tmp_pa
             page.idle()
             page.get_by_role("button", name=re.compile(f"{button}$")).first.click()
             page.get_by_role("button", name="Yes, remove").click()
-            expect(page.get_by_text(gone)).to_have_count(0)
+            expect(page.get_by_text(removed_text)).to_have_count(0)
     assert Catalog().studies().select("study", "sources").rows() == [("renamed", 5)]
 
 
-def test_the_wheel_is_whole_and_serves_the_examples(page, server, tmp_path):
-    litter = shutil.ignore_patterns(".git", "*venv", ".*_cache", "__pycache__", "build", "dist", "*.egg-info")
-    source = shutil.copytree(ROOT, tmp_path / "any-name", ignore=litter)
+def test_the_wheel_has_every_module_and_serves_the_examples(page, server, tmp_path):
+    ignored = shutil.ignore_patterns(".git", "*venv", ".*_cache", "__pycache__", "build", "dist", "*.egg-info")
+    source = shutil.copytree(ROOT, tmp_path / "any-name", ignore=ignored)
     subprocess.run([sys.executable, "-m", "build", "-wn", "-o", tmp_path, source], check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
@@ -98,8 +98,8 @@ def test_the_wheel_is_whole_and_serves_the_examples(page, server, tmp_path):
         assert module.parent != source or module.stem not in sys.stdlib_module_names
 
     check = f"import inferdeck; assert inferdeck.__path__ == [{str(installed)!r}]; "
-    with server(before=check, PYTHONPATH=str(installed.parent)) as address:
-        page.goto(f"{address}/memory?study=example-planner-cache")
+    with server(before=check, PYTHONPATH=str(installed.parent)) as url:
+        page.goto(f"{url}/memory?study=example-planner-cache")
         expect(page.get_by_text("takes 7.2 times as long")).to_be_visible()
     assert inferdeck.query("SELECT count(DISTINCT trial) FROM results").item() == 109
     assert {"quick.toml", "opticks.txt"} <= {path.name for path in installed.rglob("*")}

@@ -1,4 +1,4 @@
-"""A real run, from one click."""
+"""A real run, launched from the Live page."""
 
 from playwright.sync_api import expect
 
@@ -7,9 +7,9 @@ from inferdeck.live.jobs import folder
 NO_TORCH = "import sys; sys.addaudithook(lambda event, args: event == 'import' and args[0] == 'torch' and 1 / 0); "
 
 
-def test_a_run_on_a_tiny_model_outlives_a_reload_and_ends_as_a_chart(page, server, tiny):
-    with server(before=NO_TORCH) as address:
-        page.goto(f"{address}/live")
+def test_a_run_on_a_tiny_model_continues_after_a_reload_and_is_charted(page, server, tiny):
+    with server(before=NO_TORCH) as url:
+        page.goto(f"{url}/live")
         expect(page.get_by_text("Runs on")).to_be_visible()
         for label, value, printed in (("Model", tiny(), "tiny-llama"), ("Rounds", "1", "1 round × 2 arms")):
             page.idle()

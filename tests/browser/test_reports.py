@@ -1,9 +1,9 @@
 from playwright.sync_api import expect
 
 
-def test_a_comparisons_report_downloads_and_opens_offline(page, server, tmp_path):
-    with server() as address:
-        page.goto(f"{address}/compare?study=example-host-cache&metric=ttft_visible")
+def test_a_comparison_report_downloads_and_opens_offline(page, server, tmp_path):
+    with server() as url:
+        page.goto(f"{url}/compare?study=example-host-cache&metric=ttft_visible")
         expect(page.locator(".mark-symbol.role-mark path")).to_have_count(3)
         page.idle()
         page.get_by_role("button", name="Report").click()

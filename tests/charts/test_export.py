@@ -41,14 +41,14 @@ def test_every_kind_of_chart_is_valid_and_exports_with_title_units_and_source(ex
     ]
     for chart, unit in charts:
         alt.LayerChart.from_dict(standalone(chart) | {"datasets": {}})
-        words = " ".join(texts(chart))
-        assert chart.title in words
-        assert f"({unit})" in words
-        assert f"Source: {chart.table['Source'][0]}" in words
+        svg_text = " ".join(texts(chart))
+        assert chart.title in svg_text
+        assert f"({unit})" in svg_text
+        assert f"Source: {chart.table['Source'][0]}" in svg_text
         assert any(f"({unit})" in column for column in chart.table.columns)
 
 
-def test_each_format(example):
+def test_a_chart_exports_in_each_format(example):
     chart = scatter(example("diffusion-bench"), "output_throughput", "nll")
     files = {extension: kind.write(chart) for extension, kind in FORMATS.items()}
     assert files["png"].startswith(b"\x89PNG")
@@ -60,13 +60,13 @@ def test_each_format(example):
         assert (table.height, table["On the frontier"].sum(), table["NLL (nats/token)"].min()) == (47, 14, 0.9623)
 
 
-def test_a_caption_claims_a_filter_only_for_the_metrics_it_reached(example):
+def test_a_caption_names_a_filter_only_for_the_metrics_it_applies_to(example):
     view = build_view(example("phone-chat"), ["ram_peak", "ttft"], {"thermal": ["nominal"]})
     assert "Only thermal=nominal, for TTFT." in tradeoff_chart(tradeoff(view, *view.axes)).caption[0]
     assert "Only thermal" not in " ".join(trials_chart(view, view.points, view.axes[0]).caption)
 
 
-def test_odd_names_stay_text(study):
+def test_markup_and_formulas_in_names_are_escaped(study):
     names = ["</script><b>x", "=1+1", "-5"]
     tables = study(*(({"a[0].b": name}, {"p99.9": i, "ttft": 9 - i}) for i, name in enumerate(names)))
     chart = scatter(tables, "p99.9", "ttft")
@@ -75,7 +75,7 @@ def test_odd_names_stay_text(study):
     assert set(pl.read_csv(FORMATS["csv"].write(chart))["a[0].b"]) == {"</script><b>x", "'=1+1", "-5"}
 
 
-def test_a_condition_named_like_a_column_of_ours_is_kept(study):
+def test_a_condition_named_like_a_built_in_column_is_kept(study):
     view = build_view(study(*(({"n": n}, {"ttft": [1, 2, 3]}) for n in (1, 4))), ["ttft"])
     table = percentile_table(view, view.axes[0], "request").table
     assert table.select("n (condition)", "n").rows() == [("1", 3), ("4", 3)]

@@ -15,11 +15,13 @@ def drawn(chart, mark):
     return [row for layer in layers for row in chart.spec["datasets"][layer["data"]["name"]]]
 
 
-def test_a_forest_plot_survives_zeros_and_exports_its_caveats(example):
+def test_a_forest_plot_handles_zeros_and_exports_its_caveats(example):
     chart = forest_chart(compare(example("host-cache"), {"arm": "control"}, {"arm": "expanded"}))
     assert len({row["name"] for row in drawn(chart, "point")}) == chart.table.height == 21
     svg = FORMATS["svg"].write(chart).decode()
-    assert all(words in svg for words in ("unreplicated: from zero", "form two clusters", "Source: host-cache-control"))
+    assert all(
+        phrase in svg for phrase in ("unreplicated: from zero", "form two clusters", "Source: host-cache-control")
+    )
 
 
 def test_a_long_forest_plot_keeps_the_regression(study):

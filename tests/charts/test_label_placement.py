@@ -14,7 +14,7 @@ def test_names_never_overlap_or_leave_the_plot(names):
     assert all(box[0] >= 0 and box[1] >= 0 and box[2] <= 600 and box[3] <= 400 for box in boxes)
 
 
-def test_crowded_names_get_leader_lines_rather_than_a_neighbours_place():
+def test_only_crowded_names_get_leader_lines():
     names = [("first", 300, 200), ("second", 302, 201), ("third", 298, 190), ("alone", 100, 100)]
     sides = label_placement.place(names, [(x, y) for _, x, y in names], [], (600, 400), leaders=True)
     assert None not in sides

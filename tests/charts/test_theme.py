@@ -16,6 +16,6 @@ def test_a_series_keeps_its_colour_under_a_filter(example):
     [([1, 5], False), ([1, 500], True), ([0, 500], False), ([-3, 9], False), ([7], False), ([0], False)],
 )
 def test_a_span_holds_its_values_and_turns_logarithmic_over_decades(values, log):
-    found = span(values)
-    assert found.log == log
-    assert all(0 <= found.fraction(value) <= 1 for value in values)
+    scale = span(values)
+    assert scale.log == log
+    assert all(0 <= scale.fraction(value) <= 1 for value in values)

@@ -26,8 +26,8 @@ def test_many_samples_are_thinned_but_keep_their_extremes_and_their_table(study)
 
 
 def test_many_points_are_thinned_but_keep_their_frontier_their_ends_and_their_table(study):
-    draw = random.Random(0)
-    costs = [(draw.uniform(1, 9), draw.uniform(1, 9)) for _ in range(3 * MAX_MARKS)]
+    rng = random.Random(0)
+    costs = [(rng.uniform(1, 9), rng.uniform(1, 9)) for _ in range(3 * MAX_MARKS)]
     chart = scatter(study(*(({"k": i}, {"ttft": x, "nll": y}) for i, (x, y) in enumerate(costs))), "ttft", "nll")
     dots = {(row["x"], row["y"]) for row in max(chart.spec["datasets"].values(), key=len)}
     best = chart.table.filter("On the frontier").select("TTFT (ms)", "NLL (nats/token)").rows()

@@ -24,7 +24,7 @@ def test_ingest_reports_each_file_and_fails_if_one_is_refused(cli, fixtures):
     assert (status, out.splitlines()[0]) == (0, "already there  own.txt")
 
 
-def test_set_overrides_the_files_conditions(cli, fixtures):
+def test_set_overrides_the_conditions_in_a_file(cli, fixtures):
     cli("ingest", fixtures / "own.txt", "--set", "model=big", "--set", "device=RTX 4090")
     _, out, _ = cli("sql", "SELECT DISTINCT conditions['model'] m, conditions['device'] d FROM results", "--json")
     assert json.loads(out) == [{"m": "big", "d": "RTX 4090"}]
@@ -43,7 +43,7 @@ def test_sql_json_is_strict(cli):
     assert out == '[{"n": null, "s": 1, "d": 1.5, "m": {"a": "b"}, "t": "2026-01-02"}]\n'
 
 
-def test_text_from_files_cannot_steer_the_terminal(cli):
+def test_terminal_escapes_and_markup_in_text_are_not_interpreted(cli):
     assert "[bold]x\ufffd[2J" in cli("sql", "SELECT '[bold]x' || chr(27) || '[2J'")[1]
 
 

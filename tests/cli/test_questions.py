@@ -16,7 +16,7 @@ COMPARE = ("compare", "--study", "s", "--baseline", "arm=a", "--candidate", "arm
 
 def arms(study, before, after):
     sides = {"a": before, "b": after}
-    return study(*(({"arm": arm, "run": run}, {"ttft": one}) for arm in sides for run, one in enumerate(sides[arm])))
+    return study(*(({"arm": arm, "run": run}, {"ttft": ttft}) for arm in sides for run, ttft in enumerate(sides[arm])))
 
 
 def test_pick_names_the_winner_or_the_nearest_miss(cli, example):
@@ -24,7 +24,7 @@ def test_pick_names_the_winner_or_the_nearest_miss(cli, example):
     answer = json.loads(out)
     assert (code, answer["winner"]["conditions"]["arm"]) == (0, "p_cache_only")
     assert answer["winner"]["headroom"]["vram_increment<=128MiB"] == pytest.approx(24.5 * 2**20, rel=0.01)
-    assert [one["verdict"] for one in answer["candidates"]] == ["passes", "fails", "fails"]
+    assert [candidate["verdict"] for candidate in answer["candidates"]] == ["passes", "fails", "fails"]
 
     code, out, _ = cli(*PICK, "--require", "vram_increment<=100MiB", "--json")
     assert (code, json.loads(out)["winner"]) == (3, None)
@@ -47,7 +47,7 @@ def test_a_price_adds_the_cost_of_tokens(cli, study):
         ([500], "unreplicated", 1),
     ],
 )
-def test_the_gate(cli, study, after, verdict, status):
+def test_check_sets_the_exit_status_from_the_verdict(cli, study, after, verdict, status):
     arms(study, [100, 101, 99], after)
     code, out, err = cli(*COMPARE, "--check", "--json")
     [pair] = json.loads(out)["pairs"]
@@ -97,7 +97,7 @@ def test_mistakes_are_explained(cli, study, arguments, status, cause):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"),
+    ("name", "phrase"),
     [
         ("planner-cache", "takes 7.2 times as long"),
         ("host-cache", "describes no request"),
@@ -105,18 +105,18 @@ def test_mistakes_are_explained(cli, study, arguments, status, cause):
         ("phone-chat", "ran on a warm device"),
     ],
 )
-def test_a_studys_report_has_findings_caveats_and_sources(cli, example, tmp_path, name, words):
+def test_a_study_report_has_summaries_caveats_and_sources(cli, example, tmp_path, name, phrase):
     assert cli("report", "--study", f"example-{name}", "-o", tmp_path / "out.md")[0] == 0
     report = (tmp_path / "out.md").read_text()
-    assert words in report
+    assert phrase in report
     assert re.search(r"\.json \| example-.* \| [0-9a-f]{64} \|", report)
 
 
 @pytest.mark.parametrize("comparing", [False, True])
-def test_a_report_is_offline_and_names_stay_text(cli, study, tmp_path, comparing):
-    odd = "</svg><script>x</script> ![i](http://host.invalid/i.png) | @someone *b*"
-    study(*(({"arm": arm, "cohort": c}, {"ttft": 1, "nll": 2}) for arm in ("a", odd) for c in ("c", odd)))
-    choice = ("--baseline", "arm=a", "--candidate", f"arm={odd}") if comparing else ("--minimize", "nll")
+def test_a_report_is_offline_and_escapes_markup_in_names(cli, study, tmp_path, comparing):
+    markup = "</svg><script>x</script> ![i](http://host.invalid/i.png) | @someone *b*"
+    study(*(({"arm": arm, "cohort": c}, {"ttft": 1, "nll": 2}) for arm in ("a", markup) for c in ("c", markup)))
+    choice = ("--baseline", "arm=a", "--candidate", f"arm={markup}") if comparing else ("--minimize", "nll")
     for name in ("out.html", "out.md"):
         assert cli("report", "--study", "s", *choice, "-o", tmp_path / name)[0] == 0
 
@@ -128,7 +128,7 @@ def test_a_report_is_offline_and_names_stay_text(cli, study, tmp_path, comparing
     assert {"svg", "table"} <= tags
     assert not tags & {"script", "img", "link", "a"}
     assert not attributes & {"src", "href", "xlink:href"}
-    assert odd in text
+    assert markup in text
 
     markdown = (tmp_path / "out.md").read_text()
     assert "someone" in markdown
@@ -140,8 +140,8 @@ def test_the_documented_gate_runs_as_it_is_written(tmp_path):
     for side, scale in (("baseline", 1), ("candidate", 1.2)):
         (tmp_path / "results" / side).mkdir(parents=True)
         for run in range(3):
-            numbers = [{"metric": name, "value": scale * (100 + run / 10)} for name in ("ttft", "tpot")]
-            content = {"format": "inferdeck.result/1", "trials": [{"measurements": numbers}]}
+            measurements = [{"metric": name, "value": scale * (100 + run / 10)} for name in ("ttft", "tpot")]
+            content = {"format": "inferdeck.result/1", "trials": [{"measurements": measurements}]}
             (tmp_path / "results" / side / f"{run}.json").write_text(json.dumps(content))
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "TMPDIR": str(tmp_path)}
     script = re.search(r"```sh\n(.*?)```", manual, re.DOTALL)[1]

@@ -1,5 +1,5 @@
 import pytest
-from visiting import charts, visit, words
+from visiting import chart_count, page_text, visit
 
 import inferdeck
 from inferdeck.api import choices
@@ -10,7 +10,7 @@ CHART_PAGES = ["trade-offs", "memory", "latency", "quality"]
 
 @pytest.mark.parametrize("page", ["overview", *CHART_PAGES, "data"])
 def test_an_empty_store_says_what_to_do(page):
-    assert "The store is empty" in words(visit(page))
+    assert "The store is empty" in page_text(visit(page))
 
 
 @pytest.mark.parametrize(
@@ -34,8 +34,8 @@ def test_an_empty_store_says_what_to_do(page):
 )
 def test_pages_open_on_an_answer(example, page, url, answer, count):
     app = visit(page, **url)
-    assert answer in words(app)
-    assert charts(app) == count
+    assert answer in page_text(app)
+    assert chart_count(app) == count
 
 
 @pytest.mark.parametrize("page", CHART_PAGES)
@@ -45,7 +45,7 @@ def test_every_metric_of_every_format_draws_or_explains(fixtures, page):
     offered = {"memory": choices.memory_metrics, "latency": choices.time_metrics, "quality": choices.quality_metrics}
     for name in offered.get(page, list)(tables.trials_by_metric):
         app = visit(page, **{"y" if page == "trade-offs" else "metric": name})
-        assert charts(app) or app.info, name
+        assert chart_count(app) or app.info, name
 
 
 @pytest.mark.parametrize("page", ["overview", *CHART_PAGES])
@@ -59,23 +59,23 @@ def test_every_metric_of_every_format_draws_or_explains(fixtures, page):
         + [({"depth": "auto"}, {"ram_peak": 3})],
         [({"Source": s}, {"ttft": [1, 2], "nll": 1, "ram_peak": 1}, {"labels": {"Turn": [1, 2]}}) for s in "ab"],
     ],
-    ids=["zeros", "extremes", "only failures", "mixed depths", "names of our columns"],
+    ids=["zeros", "extremes", "only failures", "mixed depths", "built-in column names"],
 )
-def test_odd_studies_draw_or_explain(study, page, trials):
+def test_edge_case_studies_draw_or_explain(study, page, trials):
     study(*trials)
     app = visit(page)
-    assert charts(app) or app.info
+    assert chart_count(app) or app.info
 
 
-def test_a_steps_parts_are_stacked_for_each_phase(fixtures):
+def test_step_time_is_broken_down_for_each_phase(fixtures):
     inferdeck.Store().ingest(fixtures / "atlas.txt")
-    shown = words(visit("latency"))
+    shown = page_text(visit("latency"))
     assert "Where a decode step's time goes" in shown
     assert "Where a prefill step's time goes" in shown
 
 
 @pytest.mark.parametrize(
-    ("page", "other", "numbers"),
+    ("page", "other", "values"),
     [
         ("memory", "example-planner-cache", {"tensor_increment": 5}),
         ("latency", "example-host-cache", {"ttft": [5, 6]}),
@@ -83,13 +83,13 @@ def test_a_steps_parts_are_stacked_for_each_phase(fixtures):
         ("trade-offs", "example-diffusion-bench", {"nll@another judge": 5, "output_throughput": 9}),
     ],
 )
-def test_another_metric_or_basis_gets_a_panel_of_its_own(example, study, page, other, numbers):
-    study(({"arm": "mine"}, numbers))
-    assert words(visit(page, study="s", also=other)).count("so it has axes of its own") == 1
-    assert "so it has axes of its own" not in words(visit(page, study="s", also=other, **{"where.study": "s"}))
+def test_another_metric_or_basis_gets_a_panel_of_its_own(example, study, page, other, values):
+    study(({"arm": "a"}, values))
+    assert page_text(visit(page, study="s", also=other)).count("so it has axes of its own") == 1
+    assert "so it has axes of its own" not in page_text(visit(page, study="s", also=other, **{"where.study": "s"}))
 
 
-def test_refill_is_paired_only_with_a_like_run_and_its_texts_can_be_read(study):
+def test_refill_is_paired_only_with_a_matching_run_and_generated_text_is_shown(study):
     plain, labels = {"arm": "diffusion", "K": 8}, {"prompt_text": ["Light", None], "generated_text": ["is *odd*", None]}
     study(
         (plain | {"temperature": 0.7}, {"nll": [1, 1], "model_calls": 8}),
@@ -97,18 +97,18 @@ def test_refill_is_paired_only_with_a_like_run_and_its_texts_can_be_read(study):
         *(({"arm": "refill", "K": 4, "R": r, "temperature": 1}, {"nll": [2, 2], "model_calls": 4 + r}) for r in (4, 5)),
     )
     app = visit("quality")
-    assert "better NLL mean in 1 of 1 pair. Left out: 1 run with no plain one" in words(app)
+    assert "better NLL mean in 1 of 1 pair. Left out: 1 run with no plain one" in page_text(app)
     assert app.table[0].value["Text"].to_list() == [r"is \*odd\*"]
 
 
-def test_an_empty_view_names_what_is_missing_and_who_has_it(example):
+def test_an_empty_view_names_what_is_missing_and_links_to_studies_that_have_it(example):
     app = visit("quality", study="example-planner-cache")
-    assert "did not measure quality" in words(app)
+    assert "did not measure quality" in page_text(app)
     assert len(app.main.get("page_link")) == 3
 
 
 def test_names_are_not_markdown(study):
     study(*(({"model": f"![x](x{i}.png)"}, {"ttft": i}) for i in (1, 2)))
     app = visit("latency")
-    assert "![x](x1.png)" in words(app)
-    assert not any("![x]" in one.value for one in (*app.markdown, *app.caption))
+    assert "![x](x1.png)" in page_text(app)
+    assert not any("![x]" in element.value for element in (*app.markdown, *app.caption))

@@ -1,7 +1,7 @@
 """The Compare page."""
 
 import pytest
-from visiting import settled, visit, words
+from visiting import page_text, rerun, visit
 
 
 def test_compare_opens_on_the_first_two_arms(study):
@@ -13,11 +13,11 @@ def test_compare_opens_on_the_first_two_arms(study):
         )
     )
     app = visit("compare", study="s")
-    assert "arm=m against arm=z, at a tolerance of 5%: 1 worse" in words(settled(app))
+    assert "arm=m against arm=z, at a tolerance of 5%: 1 worse" in page_text(rerun(app))
     app.selectbox(key="url:candidate").select("a")
-    assert "1 better" in words(settled(app))
+    assert "1 better" in page_text(rerun(app))
     app.selectbox(key="url:baseline").select("a")
-    assert "arm=z against arm=a" in words(settled(app))
+    assert "arm=z against arm=a" in page_text(rerun(app))
     assert not app.warning
 
 
@@ -32,10 +32,10 @@ def test_compare_opens_on_the_first_two_arms(study):
     ],
 )
 def test_compare_on_the_examples(example, url, answer):
-    assert answer in words(visit("compare", **url))
+    assert answer in page_text(visit("compare", **url))
 
 
 def test_compare_says_when_there_is_one_side_only(study):
-    assert "The store is empty" in words(visit("compare"))
+    assert "The store is empty" in page_text(visit("compare"))
     study(({}, {"nll": 1}))
-    assert "Together with" in words(visit("compare"))
+    assert "Together with" in page_text(visit("compare"))

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from visiting import charts, press, settled, visit, words
+from visiting import chart_count, page_text, press, rerun, visit
 
 from inferdeck.api.catalog import Catalog
 from inferdeck.live import presets
@@ -28,7 +28,7 @@ def launched(monkeypatch):
 
 
 @pytest.mark.parametrize("name", presets.names())
-def test_a_presets_form_launches_that_preset(launched, name):
+def test_an_unedited_form_launches_its_preset(launched, name):
     page = visit("live", preset=name)
     assert page.code[0].value.strip() == presets.load(name).toml().strip()
     assert "edits" not in page.query_params
@@ -38,28 +38,28 @@ def test_a_presets_form_launches_that_preset(launched, name):
 
 def test_edits_survive_a_reload():
     page = visit("live")
-    assert "Runs on **Some CPU**" in words(page)
+    assert "Runs on **Some CPU**" in page_text(page)
     page.text_input[0].set_value("my/model")
-    settled(page).number_input[0].set_value(7)
-    again = visit("live", **settled(page).query_params)
-    assert 'model = "my/model"' in again.code[0].value
-    assert again.code[0].value == page.code[0].value != visit("live").code[0].value
+    rerun(page).number_input[0].set_value(7)
+    reloaded = visit("live", **rerun(page).query_params)
+    assert 'model = "my/model"' in reloaded.code[0].value
+    assert reloaded.code[0].value == page.code[0].value != visit("live").code[0].value
 
 
 def test_a_wrong_edit_names_its_cause_and_cannot_be_launched():
     page = visit("live", edits=json.dumps({"arms": [{"name": "a", "kv_cache": "window"}]}))
-    assert "Arm 1: a window cache needs" in words(page)
+    assert "Arm 1: a window cache needs" in page_text(page)
     assert next(button for button in page.button if button.label == "Launch").disabled
 
 
 @pytest.mark.parametrize("edits", ["[", "[]", '{"rounds": "x"}', '{"experiment": "chat"}', '{"arms": [{"z": 1}]}'])
 def test_a_url_with_unusable_edits_shows_a_warning(edits):
-    assert "do not fit this preset" in words(visit("live", edits=edits))
+    assert "do not fit this preset" in page_text(visit("live", edits=edits))
 
 
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(runner, "has_live_extra", lambda: False)
-    assert 'pip install ".[live]"' in words(visit("live"))
+    assert 'pip install ".[live]"' in page_text(visit("live"))
 
 
 def test_an_interrupted_job_shows_its_points_and_can_be_stored(monkeypatch):
@@ -67,7 +67,7 @@ def test_an_interrupted_job_shows_its_points_and_can_be_stored(monkeypatch):
     job.result_file.write_text(json.dumps(RESULT))
     job.record(folder.Event("running", "", done=2, cells=18))
     page = visit("live", job=job.name)
-    assert ("Interrupted" in words(page), charts(page)) == (True, 1)
+    assert ("Interrupted" in page_text(page), chart_count(page)) == (True, 1)
     press(page, "Add its trials as a study")
     assert Catalog().studies().select("study", "trials").rows() == [(job.name, 2)]
 

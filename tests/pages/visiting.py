@@ -16,25 +16,25 @@ with patch.dict(app.PAGES, overview=app.PAGES[{page!r}]):
 def visit(page, **url):
     app = AppTest.from_string(SCRIPT.format(page=page), default_timeout=60)
     app.query_params.update(url)
-    return settled(app)
+    return rerun(app)
 
 
-def settled(app):
+def rerun(app):
     app.run()
     assert not app.exception, app.exception[0].stack_trace
     return app
 
 
-def words(app):
+def page_text(app):
     kinds = ("markdown", "caption", "info", "warning", "error", "text")
-    shown = (one.value for kind in kinds for one in getattr(app, kind))
+    shown = (element.value for kind in kinds for element in getattr(app, kind))
     return re.sub(r"\\(.)", r"\1", " ".join(shown))
 
 
-def charts(app):
+def chart_count(app):
     return len(app.get("vega_lite_chart"))
 
 
 def press(app, label):
     next(button for button in app.button if button.label == label).click()
-    return settled(app)
+    return rerun(app)

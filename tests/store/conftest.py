@@ -14,7 +14,7 @@ def stored(fixtures):
 
 @pytest.fixture
 def released(home):
-    """released(1) puts the store that schema 1 wrote in the place of the test's."""
+    """released(1) replaces the test's store with one written at schema version 1."""
 
     def place(version):
         home.mkdir(exist_ok=True)
@@ -26,6 +26,6 @@ def released(home):
 
 @pytest.fixture
 def contents():
-    """contents() is every row of every table, but for the store's own bookkeeping."""
+    """contents() returns every row of every table, except the store's metadata."""
     tables = ("sources", "trials", "measurements", "series", "samples", "mappings")
     return lambda: {table: inferdeck.query(f"FROM core.{table} ORDER BY ALL").rows() for table in tables}

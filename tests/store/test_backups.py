@@ -12,26 +12,22 @@ from inferdeck.store.database import Database
 def edited(cli, stored, tmp_path):
     """A store with examples, a mapping, a name pattern, a typed condition and an edit of one trial."""
     (tmp_path / "tiny-q4.log").write_text("delta=512\n")
-    assert (
-        cli(
-            "ingest", tmp_path / "tiny-q4.log", "--map", "delta=vram_increment:MiB", "--name-pattern", "{model}-{quant}"
-        )[0]
-        == 0
-    )
+    options = ("--map", "delta=vram_increment:MiB", "--name-pattern", "{model}-{quant}")
+    assert cli("ingest", tmp_path / "tiny-q4.log", *options)[0] == 0
     [row] = Catalog().sources(["fixtures"]).filter(name="diffusion.txt").to_dicts()
     source = Catalog().read_stored(row, Options())
     edit = Edit(1, source.reading.trials[1].measurements[0].pointer, {"note": "slow"})
     Catalog().set_options(row, Options({"site": "lab"}, edits=[edit]))
 
 
-def elsewhere(monkeypatch, tmp_path):
+def switch_to_another_store(monkeypatch, tmp_path):
     monkeypatch.setenv("INFERDECK_HOME", str(tmp_path / "elsewhere"))
 
 
-def test_everything_comes_back_and_edits_survive_reading_again(cli, edited, contents, monkeypatch, tmp_path):
+def test_restore_gives_back_everything_and_edits_survive_a_reread(cli, edited, contents, monkeypatch, tmp_path):
     before = contents()
     assert cli("backup", tmp_path / "all")[0] == 0
-    elsewhere(monkeypatch, tmp_path)
+    switch_to_another_store(monkeypatch, tmp_path)
     assert "7 restored, 0 already there" in cli("restore", tmp_path / "all")[1]
     assert "0 restored, 7 already there" in cli("restore", tmp_path / "all")[1]
     assert contents() == before
@@ -39,12 +35,12 @@ def test_everything_comes_back_and_edits_survive_reading_again(cli, edited, cont
     assert Catalog().load(["fixtures"]).condition_values["note"] == ["slow"]
 
 
-def test_one_study_joins_a_colleagues_store_and_takes_nothing_else_along(cli, edited, study, monkeypatch, tmp_path):
+def test_a_backup_of_one_study_adds_only_that_study_to_another_store(cli, edited, study, monkeypatch, tmp_path):
     sql = "SELECT * EXCLUDE trial FROM {} WHERE study = 'fixtures' ORDER BY ALL"
     sent = [inferdeck.query(sql.format(view)).rows() for view in ("results", "samples")]
     assert cli("backup", tmp_path / "one", "--study", "fixtures")[0] == 0
     assert b"tiny-q4" not in (tmp_path / "one").read_bytes()
-    elsewhere(monkeypatch, tmp_path)
+    switch_to_another_store(monkeypatch, tmp_path)
     study(({}, {"ttft": [1, 2]}))
     assert cli("restore", tmp_path / "one")[0] == 0
     assert [inferdeck.query(sql.format(view)).rows() for view in ("results", "samples")] == sent
@@ -52,7 +48,7 @@ def test_one_study_joins_a_colleagues_store_and_takes_nothing_else_along(cli, ed
     assert (reads.mappings(Database.in_folder()), set(Catalog().studies()["study"])) == ({}, {"s", "fixtures"})
 
 
-def test_later_edits_stay_unless_the_backups_are_asked_for(cli, edited, tmp_path):
+def test_restore_keeps_later_edits_unless_it_overwrites(cli, edited, tmp_path):
     cli("backup", tmp_path / "all")
     cli("reread", "--study", "fixtures", "--source", "diffusion.txt", "--set", "site=home")
     assert "keeps its own edits of 1 file, such as fixtures/diffusion.txt" in cli("restore", tmp_path / "all")[1]
@@ -69,9 +65,10 @@ def test_a_backup_may_have_any_name(cli, stored, name, tmp_path, monkeypatch):
 
 
 def test_a_backup_that_has_become_a_store_is_not_overwritten(cli, stored, study, home, tmp_path, monkeypatch):
-    (other := tmp_path / "elsewhere" / database.FILE_NAME).parent.mkdir()
+    other = tmp_path / "elsewhere" / database.FILE_NAME
+    other.parent.mkdir()
     cli("backup", other)
-    elsewhere(monkeypatch, tmp_path)
+    switch_to_another_store(monkeypatch, tmp_path)
     study(({}, {"nll": 1}))
     monkeypatch.setenv("INFERDECK_HOME", str(home))
     assert "not a backup" in cli("backup", other)[2]
@@ -80,15 +77,14 @@ def test_a_backup_that_has_become_a_store_is_not_overwritten(cli, stored, study,
 def test_reading_again_never_undoes_an_edit_made_meanwhile(cli, stored):
     listed = Catalog().sources(["fixtures"])
     cli("reread", "--study", "fixtures", "--source", "own.txt", "--set", "site=lab")
-    assert [one.name for one in Catalog().reread(listed, Options()) if "edited it meanwhile" in one.detail] == [
-        "own.txt"
-    ]
+    outcomes = Catalog().reread(listed, Options())
+    assert [outcome.name for outcome in outcomes if "edited it meanwhile" in outcome.detail] == ["own.txt"]
     assert Catalog().load(["fixtures"]).condition_values["site"] == ["lab"]
 
 
 def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
     before = contents()
-    (tmp_path / "notes").write_text("mine")
+    (tmp_path / "notes").write_text("not a store")
     assert [cli("backup", tmp_path / "b")[0] for _ in range(2)] == [0, 0]
     for file, cause in (
         (tmp_path / "notes", "not a backup"),
@@ -97,7 +93,7 @@ def test_only_an_earlier_backup_is_overwritten(cli, stored, contents, tmp_path):
     ):
         code, _, error = cli("backup", file)
         assert (code, cause in error) == (1, True)
-    assert ((tmp_path / "notes").read_text(), contents()) == ("mine", before)
+    assert ((tmp_path / "notes").read_text(), contents()) == ("not a store", before)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["b", "home", "notes"]
 
 

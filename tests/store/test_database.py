@@ -14,12 +14,12 @@ from inferdeck.store import database, migrations, reads
 from inferdeck.store.database import Database
 
 
-def test_the_views_have_their_contracted_columns_even_before_a_store_exists(home):
-    where = ["study", "source", "trial", "conditions"]
-    numbers = ["status", "metric", "stat", "value", "unit", "origin", "pointer", "raw", "raw_unit", "basis"]
-    assert inferdeck.query("FROM results").columns == where + numbers
-    samples = ["kind", "position", "metric", "value", "labels", "pointer", "basis"]
-    assert inferdeck.query("FROM samples").columns == where + samples
+def test_the_views_have_their_documented_columns_even_before_a_store_exists(home):
+    trial_columns = ["study", "source", "trial", "conditions"]
+    result_columns = ["status", "metric", "stat", "value", "unit", "origin", "pointer", "raw", "raw_unit", "basis"]
+    assert inferdeck.query("FROM results").columns == trial_columns + result_columns
+    sample_columns = ["kind", "position", "metric", "value", "labels", "pointer", "basis"]
+    assert inferdeck.query("FROM samples").columns == trial_columns + sample_columns
     assert not home.exists()
 
 
@@ -33,7 +33,7 @@ def test_each_sample_has_its_own_pointer(stored):
     ]
 
 
-def test_a_failure_with_no_numbers_stays_visible(study):
+def test_a_failed_trial_with_no_measurements_has_a_row(study):
     study(({"model": "a"}, {}, {"status": "oom"}))
     assert inferdeck.query("SELECT status, metric FROM results").rows() == [("oom", None)]
 
@@ -58,13 +58,14 @@ def test_the_original_comes_back_byte_for_byte(stored, fixtures):
         assert Catalog().original(sha256) == (fixtures / name).read_bytes()
 
 
-def test_many_large_originals_stay_with_their_names():
-    draw, reading = random.Random(0), Reading("inferdeck", 1, [Trial({}, "oom")], [])
-    contents = {str(index): draw.randbytes(17 * 2**20 if index == 7 else 500) for index in range(5000)}
+def test_each_of_many_originals_comes_back_under_its_own_name():
+    rng = random.Random(0)
+    reading = Reading("inferdeck", 1, [Trial({}, "oom")], [])
+    contents = {str(index): rng.randbytes(17 * 2**20 if index == 7 else 500) for index in range(5000)}
     Catalog().add([Source("s", name, content, reading) for name, content in contents.items()])
     hashes = dict(Catalog().sources(["s"]).select("name", "sha256").rows())
-    found = reads.originals(Database.in_folder(), list(hashes.values()))
-    assert [name for name, content in contents.items() if found[hashes[name]] != content] == []
+    originals = reads.originals(Database.in_folder(), list(hashes.values()))
+    assert [name for name, content in contents.items() if originals[hashes[name]] != content] == []
 
 
 def test_removing_a_source_takes_all_its_rows_and_no_others(stored):

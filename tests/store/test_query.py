@@ -1,4 +1,4 @@
-"""A user's SQL. Every file and address here is the test's own."""
+"""What a user's SQL may do. Every file and server here is created by the test."""
 
 import socket
 
@@ -13,11 +13,11 @@ from inferdeck.store.database import Database
 
 def test_sql_reaches_no_file_and_no_network_and_cannot_unlock_itself(study, tmp_path):
     study(({}, {"nll": 1}))
-    (tmp_path / "mine.csv").write_text("a\n1\n")
+    (tmp_path / "private.csv").write_text("a\n1\n")
     store, refusals = Database.in_folder().path, []
     with socket.create_server(("127.0.0.1", 0)) as server:
         for sql in (
-            f"FROM '{tmp_path}/mine.csv'",
+            f"FROM '{tmp_path}/private.csv'",
             f"FROM glob('{tmp_path}/*')",
             f"FROM read_blob('{store}')",
             f"COPY (SELECT 1) TO '{store}.wal.recovery' (FORMAT csv)",
@@ -34,11 +34,11 @@ def test_sql_reaches_no_file_and_no_network_and_cannot_unlock_itself(study, tmp_
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
-    assert {path.name for path in tmp_path.rglob("*")} == {"mine.csv", "home", store.name, f"{store.name}.lock"}
+    assert {path.name for path in tmp_path.rglob("*")} == {"private.csv", "home", store.name, f"{store.name}.lock"}
     assert study(({}, {"nll": 2})).trials.height == 2
 
 
-def test_a_script_may_still_set_what_shapes_its_answer(study):
+def test_a_query_may_change_harmless_settings(study):
     study(({}, {"nll": 1}))
     sql = "SET threads = 1; SET integer_division = true; SET VARIABLE n = 7; SELECT getvariable('n') / 2"
     assert inferdeck.query(sql).item() == 3
@@ -47,11 +47,11 @@ def test_a_script_may_still_set_what_shapes_its_answer(study):
 def test_only_the_page_has_a_limit_on_rows(study):
     study(({"arm": "a"}, {"ttft": list(range(6000))}))
     assert inferdeck.query("FROM samples").height == 6000
-    rows, more = Catalog().query_limited("SELECT conditions, value FROM samples ORDER BY value DESC")
-    assert (rows.height, more, rows.row(0)) == (query.MAX_ROWS, True, ("{'arm': 'a'}", 5999))
+    rows, is_truncated = Catalog().query_limited("SELECT conditions, value FROM samples ORDER BY value DESC")
+    assert (rows.height, is_truncated, rows.row(0)) == (query.MAX_ROWS, True, ("{'arm': 'a'}", 5999))
 
 
-def test_a_visitor_gets_no_original_and_changes_nothing(study, tmp_path):
+def test_a_query_from_the_page_cannot_read_originals_or_write(study, tmp_path):
     study(({}, {"nll": 1}))
     assert Catalog().query_limited("SELECT content_zlib FROM core.sources")[0].rows() == [(None,)]
     for sql in ("DROP VIEW results", "COMMIT; DROP VIEW results", f"FROM glob('{tmp_path}/*')"):

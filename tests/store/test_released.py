@@ -22,7 +22,7 @@ def unpack(path):
 
 @pytest.mark.parametrize("restored", [False, True])
 @pytest.mark.parametrize("rows", sorted(RELEASED.glob("schema-*.json.gz")), ids=lambda path: path.name)
-def test_a_released_store_opens_whole(cli, released, rows, restored, fixtures, tmp_path):
+def test_a_released_store_opens_with_all_its_rows(cli, released, rows, restored, fixtures, tmp_path):
     released(rows.name.removeprefix("schema-").partition(".")[0])
     if restored:
         old = Database.in_folder().path.rename(tmp_path / "old.duckdb")

@@ -1,4 +1,4 @@
-"""All trials here are synthetic, but for the examples."""
+"""Matching and verdicts. All trials are synthetic, except those of the example studies."""
 
 import math
 import random
@@ -23,8 +23,8 @@ def runs(side, name, values, *, rounds=False):
     return [(side | {"round" if rounds else "run": index}, {name: value}) for index, value in enumerate(values)]
 
 
-def only_pair(tables, *metrics, **more):
-    [pair] = compare(tables, A, B, metrics, **more).pairs
+def only_pair(tables, *metrics, **options):
+    [pair] = compare(tables, A, B, metrics, **options).pairs
     return pair
 
 
@@ -36,7 +36,7 @@ def only_pair(tables, *metrics, **more):
         ("decode_throughput", [100, 101, 99], [120, 121, 119], "better"),
         ("ttft", [100, 100.1, 99.9], [102, 102.1, 101.9], "equivalent"),  # significant, but small
         ("ttft", [100, 130, 80], [120, 150, 90], "inconclusive"),  # large, but not significant
-        ("ttft", [100, 110, 90], [100, 110, 90], "inconclusive"),  # no change is no proof of none
+        ("ttft", [100, 110, 90], [100, 110, 90], "inconclusive"),  # equal means, but too noisy to be equivalent
         ("ttft", [[100.0, 101.0] * 500], [[200.0, 201.0] * 500], "unreplicated"),
         ("ttft", [100, 101, 99], [200], "unreplicated"),
         ("ram_peak", [100], [200], "unreplicated"),
@@ -61,14 +61,18 @@ def test_verdicts(study, name, before, after, verdict):
     assert only_pair(study(*runs(A, name, before), *runs(B, name, after)), name).verdict == verdict
 
 
-@pytest.mark.parametrize(("stated", "more"), [({"engine": "transformers"}, {}), ({}, {"vram_peak_allocated": 900})])
-def test_torchs_increment_is_exact(study, stated, more):
-    tables = study((A | stated, {"vram_increment": 100} | more), (B | stated, {"vram_increment": 200} | more))
+@pytest.mark.parametrize(
+    ("stated", "other_metrics"), [({"engine": "transformers"}, {}), ({}, {"vram_peak_allocated": 900})]
+)
+def test_a_vram_increment_counted_by_torch_is_exact(study, stated, other_metrics):
+    tables = study(
+        (A | stated, {"vram_increment": 100} | other_metrics), (B | stated, {"vram_increment": 200} | other_metrics)
+    )
     assert only_pair(tables, "vram_increment").verdict == "worse"
 
 
 @pytest.mark.parametrize("rounds", [False, True])
-def test_intervals_agree_with_scipys(study, rounds):
+def test_intervals_agree_with_scipy(study, rounds):
     before, after = [100, 140, 80, 120], [111, 153, 89, 131]
     pair = only_pair(study(*runs(A, "e2e", before, rounds=rounds), *runs(B, "e2e", after, rounds=rounds)))
     logs = [list(map(math.log, side)) for side in (after, before)]
@@ -79,7 +83,7 @@ def test_intervals_agree_with_scipys(study, rounds):
     assert pair.verdict == ("worse" if rounds else "inconclusive")
 
 
-def test_a_missing_round_is_not_paired(study):
+def test_sides_with_different_rounds_are_not_paired(study):
     tables = study(*runs(A, "e2e", [9, 10, 11], rounds=True), *runs(B, "e2e", [9, 10], rounds=True))
     assert (only_pair(tables).change.method, only_pair(tables).runs) == ("Welch", (3, 2))
 
@@ -107,102 +111,112 @@ def test_nll_is_paired_chunk_by_chunk(study):
 @pytest.mark.parametrize("rounds", [False, True])
 @pytest.mark.parametrize(("slowdown", "tolerance"), [(1, 0), (1.2, 0.05)])
 def test_simulated_false_alarms_and_power(rounds, slowdown, tolerance):
-    """Five runs a side of 20 requests, with 3% noise between runs and within. No tolerance hides an alarm."""
-    draw, trials = random.Random(5), 1000
+    """Five runs of 20 requests a side, with 3% noise between and within runs. False alarms use a tolerance of 0."""
+    rng, comparisons = random.Random(5), 1000
 
     def side(scale):
-        levels = [scale * draw.lognormvariate(0, 0.03) for _ in range(5)]
-        each = [statistics.median(level * draw.lognormvariate(0, 0.03) for _ in range(20)) for level in levels]
-        return Runs(each, rounds=[(str(run),) for run in range(5)] * rounds)
+        levels = [scale * rng.lognormvariate(0, 0.03) for _ in range(5)]
+        medians = [statistics.median(level * rng.lognormvariate(0, 0.03) for _ in range(20)) for level in levels]
+        return Runs(medians, rounds=[(str(run),) for run in range(5)] if rounds else [])
 
-    changes = measure_changes(metric("ttft"), [(side(100), side(100 * slowdown)) for _ in range(trials)])
-    found = [significance.verdict(one.effect, one.effect_interval, one.p, tolerance, "lower")[0] for one in changes]
+    changes = measure_changes(metric("ttft"), [(side(100), side(100 * slowdown)) for _ in range(comparisons)])
+    verdicts = [
+        significance.verdict(change.effect, change.effect_interval, change.p, tolerance, "lower")[0]
+        for change in changes
+    ]
     if slowdown == 1:
-        assert (found.count("worse") + found.count("better")) / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
+        assert (verdicts.count("worse") + verdicts.count("better")) / comparisons <= 0.05 + 2 * math.sqrt(
+            0.05 * 0.95 / comparisons
+        )
     else:
-        assert found.count("worse") / trials >= 0.95
+        assert verdicts.count("worse") / comparisons >= 0.95
 
 
 def test_simulated_gates_from_stored_trials(study):
     """The whole path, with Holm's correction over two metrics. Each cohort is one comparison."""
-    draw, trials = random.Random(7), []
+    rng, trials = random.Random(7), []
     for cohort in range(40):
         for arm, scale in (("a", 100), ("b", 100), ("slow", 120)):
             for run in range(5):
-                level = scale * draw.lognormvariate(0, 0.03)
-                numbers = {name: [level * draw.lognormvariate(0, 0.03) for _ in range(8)] for name in ("ttft", "e2e")}
-                trials.append(({"cohort": cohort, "arm": arm, "round": run}, numbers))
+                level = scale * rng.lognormvariate(0, 0.03)
+                samples = {name: [level * rng.lognormvariate(0, 0.03) for _ in range(8)] for name in ("ttft", "e2e")}
+                trials.append(({"cohort": cohort, "arm": arm, "round": run}, samples))
     tables = study(*trials)
     cohorts = [tables.filter(pl.col("condition:cohort") == str(index)) for index in range(40)]
-    alike = [compare(one, A, B) for one in cohorts]
-    assert sum(bool(one.verdict_counts["worse"] + one.verdict_counts["better"]) for one in alike) <= 2
-    assert sum(bool(compare(one, A, {"arm": "slow"}).verdict_counts["worse"]) for one in cohorts) >= 38
-    assert [caveats.of_comparison(one) for one in alike] == [[]] * 40
+    unchanged = [compare(cohort, A, B) for cohort in cohorts]
+    assert (
+        sum(bool(comparison.verdict_counts["worse"] + comparison.verdict_counts["better"]) for comparison in unchanged)
+        <= 2
+    )
+    assert sum(bool(compare(cohort, A, {"arm": "slow"}).verdict_counts["worse"]) for cohort in cohorts) >= 38
+    assert [caveats.of_comparison(comparison) for comparison in unchanged] == [[]] * 40
 
 
-def matched(found):
-    return [pair.conditions for pair in found.pairs], [(one.side, one.conditions) for one in found.unmatched]
+def matched(comparison):
+    return [pair.conditions for pair in comparison.pairs], [
+        (entry.side, entry.conditions) for entry in comparison.unmatched
+    ]
 
 
 def test_workloads_match_and_the_rest_is_listed(study):
     sides = [(A, 1), (A, 2), (B, 2), (B, 3)]
-    found = compare(study(*((side | {"depth": depth}, {"ttft": 1}) for side, depth in sides)), A, B)
-    assert matched(found) == ([{"depth": "2"}], [("baseline", {"depth": "1"}), ("candidate", {"depth": "3"})])
+    comparison = compare(study(*((side | {"depth": depth}, {"ttft": 1}) for side, depth in sides)), A, B)
+    assert matched(comparison) == ([{"depth": "2"}], [("baseline", {"depth": "1"}), ("candidate", {"depth": "3"})])
 
 
-def test_a_setting_with_one_value_a_side_is_listed_but_several_split(study):
+def test_a_setting_splits_pairs_only_if_a_side_has_several_values(study):
     sides = [(A, "x", "f16"), (A, "y", "f16"), (B, "x", "q4"), (B, "z", "q4")]
-    found = compare(study(*((side | {"model": m, "quant": q}, {"ttft": 1}) for side, m, q in sides)), A, B)
-    assert [(pair.conditions, pair.differences) for pair in found.pairs] == [({"model": "x"}, {"quant": ("f16", "q4")})]
-    assert [one.conditions["model"] for one in found.unmatched] == ["y", "z"]
+    comparison = compare(study(*((side | {"model": m, "quant": q}, {"ttft": 1}) for side, m, q in sides)), A, B)
+    assert [(pair.conditions, pair.differences) for pair in comparison.pairs] == [
+        ({"model": "x"}, {"quant": ("f16", "q4")})
+    ]
+    assert [entry.conditions["model"] for entry in comparison.unmatched] == ["y", "z"]
 
 
-def test_a_baseline_without_a_setting_meets_each_of_its_values(study):
-    found = compare(study((A, {"ttft": 1}), *((B | {"K": k}, {"ttft": k}) for k in (2, 4))), A, B)
-    assert matched(found) == ([{"K": "2"}, {"K": "4"}], [])
+def test_a_baseline_without_a_setting_is_paired_with_each_of_its_values(study):
+    comparison = compare(study((A, {"ttft": 1}), *((B | {"K": k}, {"ttft": k}) for k in (2, 4))), A, B)
+    assert matched(comparison) == ([{"K": "2"}, {"K": "4"}], [])
 
 
-def test_a_models_size_is_one_pair_whatever_the_workloads(study):
-    assert (
-        only_pair(study(*((side | {"depth": d}, {"model_bytes": 9}) for side in (A, B) for d in (1, 2)))).conditions
-        == {}
-    )
+def test_model_size_gives_one_pair_across_workloads(study):
+    tables = study(*((side | {"depth": d}, {"model_bytes": 9}) for side in (A, B) for d in (1, 2)))
+    assert only_pair(tables).conditions == {}
 
 
-def test_every_basis_is_compared_with_itself_alone(study):
+def test_values_are_compared_only_on_the_same_basis(study):
     tables = study((A, {"nll@x": 2, "nll@y": 3, "nll@p": 1}), (B, {"nll@x": 2, "nll@y": 4, "nll@q": 9}))
-    found = compare(tables, A, B)
-    assert [(pair.axis.basis, pair.verdict) for pair in found.pairs] == [("x", "equivalent"), ("y", "worse")]
-    assert [(one.side, one.axis.basis) for one in found.unmatched] == [("baseline", "p"), ("candidate", "q")]
+    comparison = compare(tables, A, B)
+    assert [(pair.axis.basis, pair.verdict) for pair in comparison.pairs] == [("x", "equivalent"), ("y", "worse")]
+    assert [(entry.side, entry.axis.basis) for entry in comparison.unmatched] == [("baseline", "p"), ("candidate", "q")]
     assert only_pair(tables, where={"nll.basis": ["y"]}).axis.basis == "y"
 
 
-def test_what_a_side_lacks_or_did_not_finish_is_unmatched(study):
+def test_missing_values_and_failed_runs_are_unmatched(study):
     tables = study((A, {"ttft": [1, 2], "e2e": 5}), (B, {"ttft": 2}), (B | {"depth": 9}, {}, {"status": "oom"}))
-    found = compare(tables, A, B, ["ttft:p99", "e2e"])
-    assert not found.pairs
-    assert [(one.side, one.reason) for one in found.unmatched] == [
+    comparison = compare(tables, A, B, ["ttft:p99", "e2e"])
+    assert not comparison.pairs
+    assert [(entry.side, entry.reason) for entry in comparison.unmatched] == [
         ("candidate", "its trials cannot give the p99"),
         ("baseline", "the candidate has no such measurement"),
         ("candidate", "out of memory"),
     ]
 
 
-def test_sides_must_exist_and_be_apart(study):
+def test_sides_must_exist_and_not_overlap(study):
     tables = study((A | {"model": "m"}, {"ttft": 1}), (B | {"model": "m"}, {"ttft": 1}))
     for side, cause in (({"arm": "c"}, "Its values: a; b"), ({"arn": "b"}, "condition arn"), ({"model": "m"}, "both")):
         with pytest.raises(ViewError, match=cause):
             compare(tables, A, side)
 
 
-def test_the_host_caches_arms_are_unreplicated_in_each_pass(example):
-    found = compare(example("host-cache"), {"arm": "control"}, {"arm": "expanded"}, ["ttft_visible"])
-    assert [(pair.conditions["pass"], round(pair.change.after), pair.verdict) for pair in found.pairs] == [
+def test_the_host_cache_example_is_unreplicated_in_each_pass(example):
+    comparison = compare(example("host-cache"), {"arm": "control"}, {"arm": "expanded"}, ["ttft_visible"])
+    assert [(pair.conditions["pass"], round(pair.change.after), pair.verdict) for pair in comparison.pairs] == [
         ("cold", 8954, "unreplicated"),
         ("revisit1", 9219, "unreplicated"),
         ("revisit2", 1532, "unreplicated"),
     ]
-    modes, single = caveats.of_comparison(found)
+    modes, single = caveats.of_comparison(comparison)
     assert (modes.kind, single.kind) == ("two modes", "single run")
     assert all(name in modes.finding for name in ("expanded · revisit1", "expanded · revisit2", "control · revisit2"))
     assert not any(name in modes.finding for name in ("cold", "control · revisit1"))

@@ -18,7 +18,7 @@ def test_real_text_is_not_the_best_run(example):
     assert "best NLL, refill · K=12 · p=0.2 · R=4, is less diverse" in caveats.of_view(view)[0].finding
 
 
-def test_a_saving_in_throughput_is_not_called_longer(study):
+def test_lower_throughput_is_described_as_a_share_of_speed(study):
     tables = study(*(({"arm": a}, {"ram_peak": m, "decode_throughput": t}) for a, m, t in (("a", 1, 5), ("b", 2, 20))))
     view = build_view(tables, ["ram_peak", "decode_throughput"])
     assert "runs at 25% of its speed" in summaries.of_memory_saving(view, *view.axes)

@@ -24,6 +24,6 @@ def test_a_trace_gives_file_pointer_raw_value_and_conversion(fixtures):
     ]
 
 
-def test_a_samples_raw_value_keeps_every_digit(study):
+def test_the_raw_value_of_a_sample_keeps_every_digit(study):
     view = build_view(study(({}, {"ttft": [436.73079204559326, 7]})), ["ttft"])
     assert trace_point(view.tables, view.points).numbers["Raw value"].to_list() == ["436.73079204559326 ms", "7 ms"]

@@ -1,4 +1,4 @@
-"""All trials here are synthetic, but for the quant study's, which are not in the repository."""
+"""Parsing limits and tolerances."""
 
 import pytest
 
@@ -22,7 +22,7 @@ MIB = 2**20
     ],
 )
 def test_limits_are_read_in_human_units(text, metric, bound):
-    assert [(one.metric, one.bound) for one in parse_limits(text)] == [(metric, pytest.approx(bound))]
+    assert [(limit.metric, limit.bound) for limit in parse_limits(text)] == [(metric, pytest.approx(bound))]
 
 
 @pytest.mark.parametrize(
@@ -33,11 +33,11 @@ def test_a_bad_limit_is_refused(text):
         parse_limit(text)
 
 
-def test_a_value_on_the_limit():
-    assert [one.allows(1100) for one in parse_limits("e2e<=1.1s, e2e>=1.1s; e2e<1.1s")] == [True, True, False]
+def test_a_value_equal_to_the_bound_passes_unless_the_limit_is_strict():
+    assert [limit.allows(1100) for limit in parse_limits("e2e<=1.1s, e2e>=1.1s; e2e<1.1s")] == [True, True, False]
 
 
-def test_tolerances():
+def test_a_tolerance_is_a_percentage_or_a_fraction():
     assert list(map(parse_tolerance, ["5%", "0.05", "0", "150%"])) == [0.05, 0.05, 0, 1.5]
     for text in ("5", "-1%", "nan", ""):
         with pytest.raises(UsageError):

@@ -1,4 +1,4 @@
-"""All trials here are synthetic, but for the quant study's, which are not in the repository."""
+"""Goodput, SLO attainment and token cost, on synthetic trials."""
 
 import json
 
@@ -28,11 +28,11 @@ def test_goodput_follows_the_limits_and_errors_are_misses(study, line, good):
 
 
 @pytest.mark.parametrize("ttft", [[None, None, 100, 100], [100, 100, None, None]])
-def test_a_request_with_no_value_is_a_miss_wherever_it_stands(study, ttft):
+def test_a_request_with_no_value_is_a_miss_at_any_position(study, ttft):
     assert only_value(with_goodput(study(({}, {"ttft": ttft})), parse_limits("ttft<=1s")), "slo_attainment") == 0.5
 
 
-def test_another_trials_rows_are_no_misses(cli, tmp_path):
+def test_rows_of_another_trial_do_not_count_as_misses(cli, tmp_path):
     (tmp_path / "s.json").write_text(json.dumps([{"id": i, "model": "ab"[i % 2], "ttft_ms": 5} for i in range(6)]))
     cli("ingest", tmp_path / "s.json")
     assert only_value(with_goodput(Catalog().load(["s"]), parse_limits("ttft<=1s")), "slo_attainment") == 1
@@ -43,11 +43,14 @@ def test_no_goodput_where_a_limit_cannot_be_checked(study):
     assert "goodput" not in with_goodput(tables, parse_limits("ttft<=1s; e2e<=1s")).trials_by_metric
 
 
-def test_cost_is_a_metric_like_any_other(study):
+def test_token_cost_can_be_a_goal_and_uses_the_price_of_each_trial(study):
     tables = study(
         ({"device": "small"}, {"output_throughput": 1000}),
         ({"device": "big", "hourly_price": 7.2}, {"output_throughput": 1500}),
         ({"device": "odd", "hourly_price": "$4"}, {"output_throughput": 9000}),
     )
-    found = pick(with_cost(tables, 3.6), "token_cost", "minimize")
-    assert [(point.name, point[found.goal]) for point in found.passing] == [("small", 1), ("big", pytest.approx(4 / 3))]
+    result = pick(with_cost(tables, 3.6), "token_cost", "minimize")
+    assert [(point.name, point[result.goal]) for point in result.passing] == [
+        ("small", 1),
+        ("big", pytest.approx(4 / 3)),
+    ]

@@ -36,18 +36,18 @@ def test_the_frontier_equals_a_brute_force_one_with_ties_gaps_and_both_direction
     ]
     tables = reads.unstored_tables(Source("s", "f", b"", Reading("inferdeck", 1, trials, [])))
     signs = [1 if name in ("ttft", "nll") else -1 for name in (x, y)]
-    whole = {
+    complete = {
         str(i): (a * signs[0], b * signs[1], cohort) for i, (a, b, cohort) in enumerate(rows) if None not in (a, b)
     }
-    if not whole:
+    if not complete:
         with pytest.raises(ViewError):
             frontier(tables, x, y)
         return
 
-    def beats(one, other):
-        return one[2] == other[2] and one[0] <= other[0] and one[1] <= other[1] and one != other
+    def beats(point, other):
+        return point[2] == other[2] and point[0] <= other[0] and point[1] <= other[1] and point != other
 
-    found = frontier(tables, x, y)
-    unbeaten = {name for name, mine in whole.items() if not any(beats(other, mine) for other in whole.values())}
-    assert {point.shared["arm"] for point in found.frontier} == unbeaten
-    assert len(found.incomplete) == sum((a is None) != (b is None) for a, b, _ in rows)
+    result = frontier(tables, x, y)
+    unbeaten = {name for name, point in complete.items() if not any(beats(other, point) for other in complete.values())}
+    assert {point.shared["arm"] for point in result.frontier} == unbeaten
+    assert len(result.incomplete) == sum((a is None) != (b is None) for a, b, _ in rows)

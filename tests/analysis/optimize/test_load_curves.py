@@ -1,4 +1,4 @@
-"""All trials here are synthetic, but for the quant study's, which are not in the repository."""
+"""Load sweeps, on synthetic trials."""
 
 from inferdeck.analysis.explain import summaries
 from inferdeck.analysis.optimize.constraints import parse_limits

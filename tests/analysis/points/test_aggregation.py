@@ -8,14 +8,15 @@ def values_by_name(view):
     return {p.name: tuple(p[axis] if axis in p.aggregates else None for axis in view.axes) for p in view.points}
 
 
-def test_replicates_are_repeats_summed_up_by_their_median(study):
+def test_replicates_are_aggregated_by_their_median(study):
     tables = study(*(({"model": "a", "seed": seed}, {"ttft": value}) for seed, value in enumerate([10, 90, 20])))
-    [point] = (view := build_view(tables, ["ttft"])).points
-    figure = point.aggregates[view.axes[0]]
-    assert (figure.value, figure.low, figure.high, figure.trials) == (20, 10, 90, 3)
+    view = build_view(tables, ["ttft"])
+    [point] = view.points
+    aggregate = point.aggregates[view.axes[0]]
+    assert (aggregate.value, aggregate.low, aggregate.high, aggregate.trials) == (20, 10, 90, 3)
 
 
-def test_a_row_of_percentiles_rests_on_one_set_of_trials(study):
+def test_a_row_of_percentiles_uses_the_same_trials_in_every_column(study):
     view = build_view(study(({}, {"ttft": [1, 2, 3]}), ({}, {"ttft:median": 100})), ["ttft"])
     assert distribution.percentiles(view.points, view.axes[0], ("Median", "Max")).rows() == [(0, 51, None)]
 
@@ -33,7 +34,7 @@ def test_samples_are_pooled_only_if_every_repeat_has_them(study):
 
 
 @pytest.mark.parametrize(
-    ("numbers", "stat"),
+    ("trials", "stat"),
     [
         ([{"ttft": 1}], "value"),
         ([{"ttft:median": 1, "ttft:mean": 2}], "median"),
@@ -42,8 +43,8 @@ def test_samples_are_pooled_only_if_every_repeat_has_them(study):
         ([{"accuracy": [1, 1, 0]}], "mean"),
     ],
 )
-def test_default_stat(study, numbers, stat):
-    tables = study(*(({}, one) for one in numbers))
+def test_default_stat(study, trials, stat):
+    tables = study(*(({}, values) for values in trials))
     assert build_view(tables, list(tables.trials_by_metric)).axes[0].stat == stat
 
 

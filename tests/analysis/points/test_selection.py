@@ -10,14 +10,14 @@ def values_by_name(view):
     return {p.name: tuple(p[axis] if axis in p.aggregates else None for axis in view.axes) for p in view.points}
 
 
-def test_a_samples_label_outranks_its_trials_condition(study):
+def test_a_sample_label_overrides_the_trial_condition(study):
     tables = study(
         ({"reuse": "hit"}, {"ttft": [900, 900, 10, 20]}, {"labels": {"reuse": ["miss", "miss", "hit", None]}})
     )
     assert list(values_by_name(build_view(tables, ["ttft"], {"reuse": ["hit"]})).values()) == [(15,)]
 
 
-def test_a_filter_leaves_alone_a_metric_that_never_states_the_key(study):
+def test_a_filter_does_not_apply_to_a_metric_that_never_states_the_key(study):
     tables = study(*(({"model": "a", "depth": d}, {"ttft": d}) for d in (1, 2)), ({"model": "a"}, {"nll": 3}))
     view = build_view(tables, ["ttft", "nll"], {"depth": ["2"]})
     assert values_by_name(view) == {"a": (2, 3)}
@@ -47,6 +47,6 @@ def test_after_a_filter_on_labels_only_samples_count(study):
 
 
 @pytest.mark.parametrize("basis", ["decode kernels", "decode steps", "my run, prefill tokens"])
-def test_a_basis_that_sounds_like_a_phase_is_not_one(study, basis):
+def test_the_wording_of_a_basis_does_not_create_a_phase(study, basis):
     view = build_view(study(({}, {f"ttft@{basis}": 5})), ["ttft"])
     assert "phase" not in view.points[0].shared

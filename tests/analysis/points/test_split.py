@@ -1,4 +1,4 @@
-"""`split` works on whole columns. Here it is held to the same rules, written out one group at a time."""
+"""`split` works on whole columns. These tests compare it with a reference that splits one group at a time."""
 
 from collections import namedtuple
 
@@ -71,7 +71,7 @@ def reference(repeats, keys, separate_studies):
 def as_frame(repeats):
     conditions = [repeat.conditions | {"study": repeat.study, "source": repeat.file} for repeat in repeats]
     columns = {
-        CONDITION + key: ordered_enum(pl.Series([one.get(key) for one in conditions], dtype=pl.String))
+        CONDITION + key: ordered_enum(pl.Series([stated.get(key) for stated in conditions], dtype=pl.String))
         for key in (*KEYS, "study", "source")
     }
     return pl.DataFrame({"metric": [repeat.metric for repeat in repeats], **columns})
@@ -101,4 +101,6 @@ def test_split_agrees_with_the_reference(rows, pooled_keys, separate_studies):
     for point in points:
         labels = {key for key in keys if SPLIT + key in point and point[SPLIT + key].all()}
         always_named = {"model", "quant"}  # these label a point whenever they vary, whether or not they split it
-        assert any(one <= labels <= one | always_named for one in expected[frozenset(point["row"])])
+        assert any(
+            split_keys <= labels <= split_keys | always_named for split_keys in expected[frozenset(point["row"])]
+        )

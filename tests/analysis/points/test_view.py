@@ -15,7 +15,7 @@ def values_by_name(view):
     return {p.name: tuple(p[axis] if axis in p.aggregates else None for axis in view.axes) for p in view.points}
 
 
-def test_one_tools_quality_joins_anothers_speed(study):
+def test_quality_from_one_tool_joins_speed_from_another(study):
     tables = study(
         *(({"quant": q, "concurrency": c}, {"ttft": t * c}) for q, t in (("q4", 10), ("q8", 20)) for c in (1, 8)),
         ({"quant": "q4"}, {"nll": 3}),
@@ -31,12 +31,12 @@ def test_one_tools_quality_joins_anothers_speed(study):
     }
 
 
-def test_a_trial_lacking_what_its_metrics_others_state_stands_alone(study):
+def test_a_trial_lacking_a_key_that_others_of_its_metric_state_is_its_own_point(study):
     tables = study(({"quant": "q4"}, {"nll": 3}), ({"quant": "q8"}, {"nll": 2}), ({}, {"nll": 7}))
     assert sorted(values_by_name(build_view(tables, ["nll"])).values()) == [(2,), (3,), (7,)]
 
 
-def test_a_baseline_that_does_not_state_a_setting_stays_apart_from_its_variant(study):
+def test_a_baseline_that_does_not_state_a_setting_is_not_pooled_with_its_variant(study):
     view = build_view(study(({"model": "m"}, {"ttft": 100}), ({"model": "m", "draft": True}, {"ttft": 50})), ["ttft"])
     assert values_by_name(view) == {"draft=true": (50,), "m": (100,)}
 
@@ -53,9 +53,9 @@ def test_pooling_with_another_file_that_does_not_state_a_setting_is_noted(fixtur
 def test_systems_under_different_workloads_are_named_and_never_ranked(study, by):
     tables = study(*(({"arm": a, "depth": n}, {"ttft": n, "ram_peak": n}) for a, n in (("a", 1), ("b", 9))))
     view = build_view(tables, ["ttft", "ram_peak"], by=by)
-    found = tradeoff(view, *view.axes)
-    assert {point.conditions["arm"] for point in found.frontier} == {"a", "b"}
-    assert "none competes" in summaries.of_frontier(found)
+    result = tradeoff(view, *view.axes)
+    assert {point.conditions["arm"] for point in result.frontier} == {"a", "b"}
+    assert "none competes" in summaries.of_frontier(result)
 
 
 def test_a_third_metric_does_not_change_the_frontier(study):
@@ -79,7 +79,7 @@ def test_metrics_that_share_no_condition_are_not_joined_unless_one_states_none(s
 
 
 def test_another_experiment_that_names_no_model_is_not_joined(example, study):
-    study(({"model": "mine", "arm": "diffusion", "K": 2}, {"tensor_peak": 5, "nll@my judge": 4}))
+    study(({"model": "my-model", "arm": "diffusion", "K": 2}, {"tensor_peak": 5, "nll@my judge": 4}))
     view = build_view(Catalog().load(["s", "example-diffusion-bench"]), ["tensor_peak", "nll"])
     assert [pair for pair in values_by_name(view).values() if pair[0]] == [(5, None)]
 
@@ -89,7 +89,7 @@ def test_a_value_joined_to_several_systems_is_noted(study):
     assert "NLL do not state model" in build_view(tables, ["ttft", "nll"]).notes[0]
 
 
-def test_names_are_unique_when_their_words_repeat(study):
+def test_names_are_unique_when_two_conditions_have_the_same_value(study):
     tables = study(
         *((dict(zip(("model", "quant", "arm"), name, strict=True)), {"nll": 1}) for name in ("xyy", "xyx", "zzz"))
     )
@@ -101,7 +101,7 @@ def test_names_are_unique(study):
     assert len(values_by_name(build_view(tables, ["nll"]))) == 4
 
 
-def test_by_pools_the_rest_and_says_so(study):
+def test_by_pools_other_conditions_with_a_note(study):
     tables = study(*(({"model": m, "depth": d}, {"ttft": d}) for m in "ab" for d in (10, 20)))
     view = build_view(tables, ["ttft"], by=["model"])
     assert (values_by_name(view), view.notes) == ({"a": (15,), "b": (15,)}, ["Pooled over depth."])
@@ -117,12 +117,12 @@ def test_failures_are_listed_and_never_counted(study):
     assert not build_view(tables, ["ram_peak"], {"depth": ["1"]}).failures()
 
 
-def test_prefill_and_decode_stay_apart_even_when_asked_to_pool(fixtures):
+def test_prefill_and_decode_are_never_pooled(fixtures):
     inferdeck.Store().ingest(fixtures / "atlas.txt")
     tables = Catalog().load(["atlas"])
     view = build_view(tables, ["step_time"], {"mode": ["eager"]}, by=[])
     assert values_by_name(view) == {"decode": (90,), "prefill": (2000,)}
-    both = build_view(tables, ["step_time", "cache_hit_rate"])  # the rate is of decode steps, and graph mode is apart
+    both = build_view(tables, ["step_time", "cache_hit_rate"])  # the rate covers only eager decode steps
     assert [values_by_name(both)[point.name] for point in both.having(*both.axes)] == [(90, 465 / 480)]
     decode, _ = breakdown.step_time(tables, {}, [], "eager mode")
     assert decode.stacks.to_dicts() == [

@@ -28,6 +28,6 @@ def test_the_allowed_region_ends_at_the_limits(example):
 
     [region] = drawn(chart_within("output_throughput>=50000", "nll<=4"), "rect")
     assert (region["x"], region["y2"]) == (50000, 4)
-    elsewhere = chart_within("distinct_2>=0.5")
-    assert drawn(elsewhere, "rect") == drawn(chart_within("nll<=0.001"), "rect") == []
-    assert {row.get("verdict") for row in drawn(elsewhere, "point")} == {"passes", "fails"}
+    limited_off_axis = chart_within("distinct_2>=0.5")
+    assert drawn(limited_off_axis, "rect") == drawn(chart_within("nll<=0.001"), "rect") == []
+    assert {row.get("verdict") for row in drawn(limited_off_axis, "point")} == {"passes", "fails"}

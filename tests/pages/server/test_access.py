@@ -3,7 +3,7 @@ from visiting import visit
 from inferdeck.pages.server import access
 
 
-def test_read_only_offers_no_change_and_no_original(example, monkeypatch):
+def test_read_only_offers_no_edits_uploads_or_original_files(example, monkeypatch):
     monkeypatch.setattr(access, "read_only_flag", True)
     data = visit("data")
     assert [button.label for button in data.button] == ["Run"]  # a query

@@ -11,10 +11,10 @@ WALKTHROUGH = Path(__file__).parents[3] / "docs" / "walkthrough"
 
 
 def widget(widgets, label):
-    return next(one for one in widgets if one.label.replace("\\", "").startswith(label))
+    return next(element for element in widgets if element.label.replace("\\", "").startswith(label))
 
 
-def test_a_refused_file_is_rescued_by_its_table_and_the_next_one_needs_none(monkeypatch):
+def test_a_field_mapping_makes_a_refused_file_readable_and_is_remembered(monkeypatch):
     monkeypatch.setattr("inferdeck.pages.widgets.links.to_best_page", lambda study: None)
     app = visit("upload")
     app.file_uploader[0].set_value([("m-int8.txt", b"x=2", "text/plain")]).run()

@@ -3,7 +3,7 @@
 import re
 
 from streamlit.testing.v1 import AppTest
-from visiting import settled, words
+from visiting import page_text, rerun
 
 
 def test_the_sql_tab_runs_only_when_asked(example):
@@ -12,7 +12,7 @@ def test_the_sql_tab_runs_only_when_asked(example):
     ).run()
     assert not app.dataframe
     app.button[0].click()
-    assert re.search(r"\d\d rows\.", words(settled(app)))
+    assert re.search(r"\d\d rows\.", page_text(rerun(app)))
     app.text_area[0].set_value("SELEC 1")
     app.button[0].click().run()
     assert "syntax error" in app.code[1].value

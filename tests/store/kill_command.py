@@ -1,6 +1,6 @@
-"""Runs each command that it is given in a child, kills that after a delay, and prints its seconds and exit status.
+"""Runs each command from stdin in a child process, kills it after a delay, and prints its seconds and exit status.
 
-The children are forks, so that the kill falls in the command's work and not in Python's start.
+The children are forks, so that the kill lands in the command's work and not in Python's startup.
 """
 
 import json
