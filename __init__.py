@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     import polars as pl
 
-    from .api.store import Store
+    from .api.public import Store
 
 __all__ = ["InferdeckError", "Store", "query", "read"]
 
@@ -20,14 +20,14 @@ def read(path: str | PathLike[str]) -> pl.DataFrame:
     """A result file's measurements, with the columns of the `results` view. Nothing is stored."""
     from pathlib import Path
 
-    from .api.catalog import Catalog
+    from .api.studies import Catalog
 
     return Catalog().results_of_file(Path(path))
 
 
 def query(sql: str) -> pl.DataFrame:
     """Run read-only SQL on the default store, whose views are `results` and `samples`."""
-    from .api.catalog import Catalog
+    from .api.studies import Catalog
 
     return Catalog().query(sql)
 
@@ -42,6 +42,6 @@ if not TYPE_CHECKING:
         """Import `Store` on first use, so that `import inferdeck` loads neither DuckDB nor Polars."""
         if name != "Store":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from .api.store import Store
+        from .api.public import Store
 
         return Store

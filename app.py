@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import streamlit as st
 from starlette.middleware import Middleware
 
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.pages import compare, data, latency, live, memory, overview, quality, tradeoffs, upload
 from inferdeck.pages.server import host_check
 from inferdeck.pages.widgets import links

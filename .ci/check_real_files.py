@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 from inferdeck import Store
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.ingest import examples
 from inferdeck.schemas.records import Options
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ..analysis.explain.caveats import Caveat
+from ..analysis.points.point_frame import Points
 from ..analysis.points.selection import Where as Where
-from ..analysis.points.table import Points
 from ..schemas.strict_json import to_strict_json
 
 if TYPE_CHECKING:

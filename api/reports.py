@@ -10,13 +10,13 @@ from ..analysis.points.view import check_filters
 from ..charts.reports.report import Report, Section
 from ..schemas.errors import ViewError
 from ..schemas.tables import SOURCE, STUDY, Tables
-from .catalog import Catalog
-from .compare import ComparisonAnswer
-from .frontier import FrontierAnswer, default_frontier
-from .latency import default_latency
-from .memory import default_memory
-from .pick import PickAnswer
-from .quality import default_quality
+from .questions.compare import ComparisonAnswer
+from .questions.frontier import FrontierAnswer, default_frontier
+from .questions.latency import default_latency
+from .questions.memory import default_memory
+from .questions.pick import PickAnswer
+from .questions.quality import default_quality
+from .studies import Catalog
 
 
 def study_report(

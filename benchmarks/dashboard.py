@@ -15,7 +15,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 
 from . import generate
 from .commands import INFERDECK, report_ratio

@@ -12,8 +12,8 @@ import polars as pl
 from ..analysis.explain import caveats, trace
 from ..analysis.explain.caveats import Caveat
 from ..analysis.points.aggregation import Axis
+from ..analysis.points.point_frame import Points, join_names
 from ..analysis.points.selection import is_basis_key
-from ..analysis.points.table import Points, join_names
 from ..analysis.points.view import View
 from ..schemas.tables import SOURCE, STUDY
 from .theme import CONFIG, NARROW, Row

@@ -7,7 +7,7 @@ import polars as pl
 
 from ..analysis.points import distribution
 from ..analysis.points.aggregation import Axis
-from ..analysis.points.table import Point, Points
+from ..analysis.points.point_frame import Point, Points
 from ..analysis.points.view import View
 from ..schemas.tables import LABEL, POINTER, SOURCE, condition_column
 from . import thinning

@@ -4,7 +4,7 @@ import altair as alt
 import polars as pl
 
 from ..analysis.points.aggregation import Axis
-from ..analysis.points.table import Points, join_names
+from ..analysis.points.point_frame import Points, join_names
 from ..analysis.points.view import View
 from ..schemas.conditions import as_number, condition, describe
 from ..schemas.errors import ViewError

@@ -6,7 +6,7 @@ import polars as pl
 
 from ..analysis.compare.comparison import Comparison
 from ..analysis.points.aggregation import Axis
-from ..analysis.points.table import Points
+from ..analysis.points.point_frame import Points
 from ..analysis.points.view import View
 from ..schemas.tables import CONDITION, LABEL, POINTER, SOURCE, avoid_title_clashes, label_keys
 

@@ -9,7 +9,7 @@ import altair as alt
 from altair.utils import schemapi
 
 from ..analysis.points.aggregation import Axis
-from ..analysis.points.table import Point, Points
+from ..analysis.points.point_frame import Point, Points
 from ..schemas.conditions import condition, is_workload, value_order
 from ..schemas.tables import Tables
 

@@ -6,7 +6,7 @@ Statistics and tables always use all the data.
 import polars as pl
 
 from ..analysis.points.aggregation import Axis
-from ..analysis.points.table import Points
+from ..analysis.points.point_frame import Points
 
 MAX_MARKS = 2000
 MAX_ROWS = 60

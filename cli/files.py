@@ -15,7 +15,7 @@ from ..schemas.units import plural
 from .terminal import JsonFlag, echo, echo_json, echo_table, progress_bar
 
 if TYPE_CHECKING:
-    from ..api.catalog import Catalog, Outcome
+    from ..api.studies import Catalog, Outcome
 
 app = typer.Typer()
 
@@ -41,7 +41,7 @@ def inspect(
     """Show what a file holds, without storing it."""
     from ..api.arguments import reading_options
     from ..ingest.preview import outline
-    from ..schemas.result import as_document
+    from ..schemas.result_file import as_document
 
     options = reading_options(conditions, pattern, mapping)
     source = _catalog().inspect(file, options)
@@ -145,7 +145,7 @@ def restore(
 
 
 def _catalog() -> "Catalog":
-    from ..api.catalog import Catalog
+    from ..api.studies import Catalog
 
     return Catalog()
 

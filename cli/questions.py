@@ -11,7 +11,7 @@ from ..schemas.units import plural
 from .terminal import JsonFlag, echo, echo_answer, echo_json, echo_table
 
 if TYPE_CHECKING:
-    from ..api.store import Store
+    from ..api.public import Store
 
 app = typer.Typer()
 
@@ -137,7 +137,7 @@ def report(
 ) -> None:
     """Write a study, with or without a pick, or a comparison, as one offline file."""
     from ..api import arguments, reports
-    from ..api.catalog import Catalog
+    from ..api.studies import Catalog
     from ..charts.reports.report import FORMATS
 
     file_format, catalog, has_pick = _format_of(output, FORMATS), Catalog(), minimize or maximize or require
@@ -161,7 +161,7 @@ def report(
 
 
 def _store() -> "Store":
-    from ..api.store import Store
+    from ..api.public import Store
 
     return Store()
 

@@ -26,7 +26,7 @@ def run(
 ) -> None:
     """Run an experiment, and store its result as a study."""
     from ..api import arguments
-    from ..api.catalog import Catalog
+    from ..api.studies import Catalog
     from ..live import presets
     from ..live.jobs import folder, runner
 

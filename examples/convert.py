@@ -9,12 +9,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.ingest import examples
 from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.notes import QuotedNote
 from inferdeck.schemas.records import Options
-from inferdeck.schemas.result import as_document
+from inferdeck.schemas.result_file import as_document
 
 CREDITS = {
     "diffusion-bench": "Figures from a masked-diffusion benchmark log whose author and licence are unknown.",

@@ -7,11 +7,11 @@ from ..schemas.errors import RefusedError
 from ..schemas.notes import SkippedLineNote
 from ..schemas.records import FAILURES, Options, Reading
 from . import limits, overrides
-from .finishing import finish_trial
 from .formats import READERS, TOOL_READERS, WHOLE_FILE_READERS, Reader
 from .generic import reader as generic
 from .parsing import tables
 from .parsing.document import Document
+from .trial_rules import finish_trial
 
 MAX_NOTES = 50
 _LIKELY_VALUE = re.compile(r"\d\.\d|\d ?(ms|[KMG]i?B|tok|t/s)|\d[,;\t|] ?\d|\": ?\d|[=:] ?\d\d")

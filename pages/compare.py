@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from ..api import choices, reports
-from ..api.catalog import Catalog
-from ..api.compare import DEFAULT_TOLERANCE, compare
+from ..api import defaults, reports
+from ..api.questions.compare import DEFAULT_TOLERANCE, compare
+from ..api.studies import Catalog
 from ..schemas.conditions import format_value
 from ..schemas.errors import ViewError
 from ..schemas.metrics import sort_metrics
@@ -15,14 +15,14 @@ from .widgets import answers, charts, sidebar, text, url_state
 def show() -> None:
     header = text.title_row("Compare")
     tables = sidebar.choose_studies("compare", "anything", bool, with_price=True)
-    if not (keys := choices.comparison_keys(tables)):
+    if not (keys := defaults.comparison_keys(tables)):
         raise ViewError("Nothing tells this study's trials apart. Add a study to compare it with under Together with.")
 
     columns = st.columns([3, 4, 4, 2])
     with columns[0]:
         resets = ("baseline", "candidate").__contains__
         key = url_state.select("Compare by", "by", keys, label_of=text.condition_label, resets=resets)
-    values = choices.baselines(tables, key)
+    values = defaults.baselines(tables, key)
     with columns[1]:
         baseline = url_state.select("Baseline", "baseline", values, resets=_is_candidate_now_baseline)
     with columns[2]:
@@ -61,6 +61,6 @@ def _metric_labels(tables: Tables) -> dict[str, str]:
     return labels | {
         f"{name}:{stat}": f"{label} {stat}"
         for name, label in labels.items()
-        for stat in choices.stats(tables, name)
+        for stat in defaults.stats(tables, name)
         if stat != "value"
     }

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from ..api.catalog import Catalog
+from ..api.studies import Catalog
 from ..ingest.generic.reader import NAME as GENERIC_READER
 from ..schemas.records import Options
 from ..schemas.units import plural

@@ -2,22 +2,22 @@
 
 import streamlit as st
 
-from ..api import choices
-from ..api.latency import default_latency, latency
+from ..api import defaults
+from ..api.questions.latency import default_latency, latency
 from .widgets import answers, charts, sidebar, text, url_state
 
 
 def show() -> None:
     st.title("Latency", anchor=False)
-    tables = sidebar.choose_studies("latency", "a time or a throughput", choices.time_metrics)
+    tables = sidebar.choose_studies("latency", "a time or a throughput", defaults.time_metrics)
 
     columns = st.columns([3, 5, 3])
     with columns[0]:
-        names = choices.time_metrics(tables.metrics)
+        names = defaults.time_metrics(tables.metrics)
         name = url_state.select_metric("Metric", "metric", names, resets=("by", "colour", "against"))
     where = sidebar.choose_filters(tables, [name])
     with columns[1]:
-        keys, default = list(choices.varying_keys(tables, [name])), choices.default_split(tables, name, where)
+        keys, default = list(defaults.varying_keys(tables, [name])), defaults.default_split(tables, name, where)
         by = url_state.multiselect("Split by", "by", keys, default, "Nothing: pool everything", text.condition_label)
 
     answer = latency(tables, name, where, by)

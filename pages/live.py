@@ -6,7 +6,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from ..live import presets
-from ..live.jobs import folder, launch, runner
+from ..live.jobs import dashboard_launch, folder, runner
 from ..schemas.specs.base import Spec, SpecError
 from ..schemas.units import plural
 from .server import access
@@ -48,7 +48,7 @@ def _new_run(header: DeltaGenerator) -> None:
         st.info(f"This run needs torch and transformers, which are the `live` extra. {runner.INSTALL_HINT}")
     device_slot = header.container(width="content")
     if header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=not ready):
-        st.query_params.from_dict({"job": launch.start(spec).name})
+        st.query_params.from_dict({"job": dashboard_launch.start(spec).name})
         st.rerun()
     sizes = ((spec.rounds, "round"), (len(spec.arms), "arm"), (len(spec.workloads), "workload"))
     st.markdown(f"**Spec:** {' × '.join(plural(*size) for size in sizes)}")
@@ -60,7 +60,7 @@ def _new_run(header: DeltaGenerator) -> None:
 
 @st.cache_resource(show_spinner="Looking for devices")
 def _devices() -> dict[str, str]:
-    return launch.list_devices()
+    return dashboard_launch.list_devices()
 
 
 def _show_device(spec: Spec) -> None:

@@ -2,24 +2,24 @@
 
 import streamlit as st
 
-from ..api import choices
-from ..api.memory import default_memory, memory
+from ..api import defaults
+from ..api.questions.memory import default_memory, memory
 from .widgets import answers, charts, sidebar, text, url_state
 
 
 def show() -> None:
     st.title("Memory", anchor=False)
-    tables = sidebar.choose_studies("memory", "memory", choices.memory_metrics)
+    tables = sidebar.choose_studies("memory", "memory", defaults.memory_metrics)
 
     columns = st.columns(4)
     with columns[0]:
-        names = choices.memory_metrics(tables.metrics)
+        names = defaults.memory_metrics(tables.metrics)
         name = url_state.select_metric("Memory", "metric", names, resets=("against", "time"))
     with columns[1]:
-        keys, default = choices.numeric_conditions(tables, name), choices.default_sweep(tables, name)
+        keys, default = defaults.numeric_conditions(tables, name), defaults.default_sweep(tables, name)
         against = url_state.optional("X axis", "against", keys, default, text.condition_label)
     with columns[2]:
-        times = choices.times_beside_memory(tables, name)
+        times = defaults.times_beside_memory(tables, name)
         time = url_state.optional("Time metric", "time", times, next(iter(times), None), text.metric_label)
     where = sidebar.choose_filters(tables, [name], [time] if time else [])
 

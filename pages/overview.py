@@ -4,8 +4,8 @@ from typing import Any
 
 import streamlit as st
 
-from ..api import choices, reports
-from ..api.catalog import Catalog
+from ..api import defaults, reports
+from ..api.studies import Catalog
 from ..schemas.metrics import sort_metrics
 from ..schemas.units import plural
 from .widgets import answers, links, sidebar, text
@@ -41,7 +41,7 @@ def _card(catalog: Catalog, study: dict[str, Any]) -> None:
         counts = [plural(study["trials"], "trial"), plural(study["sources"], "file")]
         if study["failures"]:
             counts.append(f"{study['failures']:,} failed")
-        headline = choices.headline_metrics(study["metrics"])
+        headline = defaults.headline_metrics(study["metrics"])
         measured, all_metrics = ", ".join(map(text.metric_label, headline)), None
         if more := len(study["metrics"]) - len(headline):
             measured += f" and {more} more"

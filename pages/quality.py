@@ -2,24 +2,25 @@
 
 import streamlit as st
 
-from ..api import choices, experiments
-from ..api.quality import default_quality, quality
+from ..api import defaults
+from ..api.questions import experiments
+from ..api.questions.quality import default_quality, quality
 from .widgets import answers, charts, sidebar, text, url_state
 
 
 def show() -> None:
     st.title("Quality", anchor=False)
-    tables = sidebar.choose_studies("quality", "quality, such as NLL or accuracy", choices.quality_metrics)
+    tables = sidebar.choose_studies("quality", "quality, such as NLL or accuracy", defaults.quality_metrics)
 
     columns = st.columns(3)
     with columns[0]:
-        names = choices.quality_metrics(tables.metrics)
+        names = defaults.quality_metrics(tables.metrics)
         name = url_state.select_metric("Quality", "metric", names, resets=("against", "diversity"))
     with columns[1]:
-        costs = choices.costs_of_quality(tables, name)
+        costs = defaults.costs_of_quality(tables, name)
         against = url_state.optional("X axis", "against", costs, next(iter(costs), None), text.metric_label)
     diversity = None
-    if names := choices.diversity_metrics(tables, name):
+    if names := defaults.diversity_metrics(tables, name):
         with columns[2]:
             diversity = url_state.select("Diversity metric", "diversity", names, label_of=text.metric_label)
     where = sidebar.choose_filters(tables, [name], list(filter(None, (against, diversity))))

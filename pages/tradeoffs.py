@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from ..api import choices, reports
-from ..api.catalog import Catalog
-from ..api.frontier import ChartOptions, FrontierAnswer, default_frontier, frontier
-from ..api.pick import Limit, PickAnswer, parse_limits, pick, with_goodput
+from ..api import defaults, reports
+from ..api.questions.frontier import ChartOptions, FrontierAnswer, default_frontier, frontier
+from ..api.questions.pick import Limit, PickAnswer, parse_limits, pick, with_goodput
+from ..api.studies import Catalog
 from ..schemas.conditions import PHASE
 from ..schemas.errors import UsageError, ViewError
 from ..schemas.metrics import metric, sort_metrics
@@ -26,7 +26,7 @@ def show() -> None:
     with limits_column:
         typed_limits = _type_limits(tables)
     limits = typed_limits or []
-    default_x, default_y = choices.default_axes(tables) or sort_metrics(tables.metrics)[:2]
+    default_x, default_y = defaults.default_axes(tables) or sort_metrics(tables.metrics)[:2]
     tables = with_goodput(tables, limits)
     names = sort_metrics(tables.metrics)
     limited_stats = {limit.name: limit.stat for limit in reversed(limits) if limit.name in names}
@@ -38,7 +38,7 @@ def show() -> None:
     x_stat, y_stat = x_stat or limited_stats.get(x), y_stat or limited_stats.get(y)
     with axis_columns[4]:
         third = url_state.optional(
-            "Third metric", "third", names, choices.default_third(tables, x, y), text.metric_label
+            "Third metric", "third", names, defaults.default_third(tables, x, y), text.metric_label
         )
     with axis_columns[5]:
         as_size = url_state.select("Shown as", "as", ["colour", "size"]) == "size"
@@ -46,7 +46,7 @@ def show() -> None:
         direction, goal = _choose_goal(tables, limits, x, y)
     where = sidebar.choose_filters(tables, list(filter(None, [x, y, *limited_stats, goal])), [third] if third else [])
     with st.sidebar:
-        keys = [key for key in choices.varying_keys(tables, [x, y]) if key != PHASE]
+        keys = [key for key in defaults.varying_keys(tables, [x, y]) if key != PHASE]
         by = (
             url_state.multiselect("Split only by", "by", keys, (), "Every condition", text.condition_label)
             if keys
@@ -92,14 +92,14 @@ def _choose_axis(
         names = sort_metrics(tables.metrics)
         name = url_state.select_metric(label, parameter, names, default, resets=(f"{parameter}_stat", "point"))
     with columns[1]:
-        stat = url_state.select("Statistic", f"{parameter}_stat", ["auto", *choices.stats(tables, name)])
+        stat = url_state.select("Statistic", f"{parameter}_stat", ["auto", *defaults.stats(tables, name)])
     return name, None if stat == "auto" else stat
 
 
 def _type_limits(tables: Tables) -> list[Limit] | None:
     """None if a limit cannot be read, since a pick under the others would answer a different question."""
     help_text = _LIMITS_HELP + text.literal(", ".join(sort_metrics(tables.metrics)))
-    line = url_state.text_input("Limits", "require", f"Such as {choices.example_limits(tables)}", help_text)
+    line = url_state.text_input("Limits", "require", f"Such as {defaults.example_limits(tables)}", help_text)
     try:
         return parse_limits(line)
     except UsageError as error:

@@ -8,7 +8,7 @@ import polars as pl
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from ..api.catalog import Catalog, Outcome, read_source
+from ..api.studies import Catalog, Outcome, read_source
 from ..ingest.files import InputFile, expand_archives, is_hidden
 from ..ingest.generic.reader import UnmappedError
 from ..schemas.errors import RefusedError

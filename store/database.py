@@ -13,8 +13,8 @@ import duckdb
 import filelock
 import polars as pl
 
+from ..schemas.data_folder import home
 from ..schemas.errors import StoreError
-from ..schemas.home import home
 from . import locks
 from .migrations import migrate, pending
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.cli.main import main
 from inferdeck.ingest.files import InputFile
 from inferdeck.schemas.records import Options

@@ -6,7 +6,7 @@ from inferdeck.analysis.explain import caveats, summaries
 from inferdeck.analysis.optimize.frontier import tradeoff
 from inferdeck.analysis.points import breakdown, distribution
 from inferdeck.analysis.points.view import build_view
-from inferdeck.api import choices
+from inferdeck.api import defaults
 
 MIB = 2**20
 # (cohort, model): (TTFT in ms, decode tokens/s, nominal turns) on the CPU, then on Metal
@@ -42,7 +42,7 @@ def test_the_breakdown_adds_up_to_the_peak(tables):
 
 def test_revisits_in_the_expanded_arm_have_two_modes(tables):
     study_tables = tables("host-cache")
-    view = build_view(study_tables, ["ttft_visible"], by=choices.default_split(study_tables, "ttft_visible", {}))
+    view = build_view(study_tables, ["ttft_visible"], by=defaults.default_split(study_tables, "ttft_visible", {}))
     [axis] = view.axes
     rows = distribution.percentiles(view.points, axis, ("Median", "Nearest-rank p50")).rows()
     middles = {point.name: list(map(round, row[1:])) for point, row in zip(view.points, rows, strict=True)}

@@ -10,7 +10,7 @@ import polars as pl
 from ...schemas.metrics import Metric
 from ...schemas.tables import SOURCE, STUDY, Tables, condition_column
 from ..points.aggregation import Axis
-from ..points.table import Points
+from ..points.point_frame import Points
 from .significance import Difference, Interval, Samples, t_tests
 
 MAX_EXACT_SPREAD = 0.01  # an exact metric whose repeats differ by more is tested like a timing: sampled text, say

@@ -12,8 +12,8 @@ from ...schemas.errors import ViewError
 from ...schemas.metrics import metric, sort_metrics
 from ...schemas.tables import CONDITION, Tables, condition_column, condition_keys, conditions_of, is_in
 from ..points.aggregation import Axis, make_axis
+from ..points.point_frame import Point, Points, join_names
 from ..points.selection import Where, basis_key, failed_trials, select
-from ..points.table import Point, Points, join_names
 from ..points.view import FAILURE_REASON, View, check_keys, parse_metric
 from .change import Change, measure_changes, runs_by_point
 from .matching import Differences, Match, Side, Sides, differences, match_sides

@@ -9,8 +9,8 @@ import polars as pl
 from ...schemas.conditions import is_system, is_workload, sort_keys, splits_points, value_order
 from ...schemas.tables import CONDITION, concat_frames, condition_keys, is_in
 from ..points.aggregation import Axis
+from ..points.point_frame import Point, Points, describe_rows, group_members
 from ..points.split import SPLIT, drop_workload_keys, naming_keys, split_by_keys
-from ..points.table import Point, Points, describe_rows, group_members
 
 
 class Side(StrEnum):

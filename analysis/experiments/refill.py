@@ -6,9 +6,9 @@ from ...schemas.conditions import splits_points
 from ...schemas.tables import Tables
 from ...schemas.units import plural
 from ..points.aggregation import Axis
+from ..points.point_frame import Point
 from ..points.related_metrics import diversity_beside
 from ..points.selection import Where
-from ..points.table import Point
 from ..points.view import View, build_view
 
 _SCHEDULE = ("arm", "K", "p", "R", "remask")  # the runs of a pair agree on every other condition

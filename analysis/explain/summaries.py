@@ -12,7 +12,7 @@ from ..optimize.frontier import Tradeoff, main_workload
 from ..optimize.load_curves import Curve, load_curves
 from ..optimize.pick import Outcome, Pick
 from ..points.aggregation import Axis
-from ..points.table import Point, Points, join_names
+from ..points.point_frame import Point, Points, join_names
 from ..points.view import View
 
 MAX_SWEPT = 2000  # points among which load sweeps are looked for

@@ -11,7 +11,7 @@ from ...schemas import units
 from ...schemas.conditions import LOCATIONS, format_value
 from ...schemas.tables import CONDITION, POINTER, SOURCE, Tables, avoid_title_clashes, condition_keys, distinct, is_in
 from ..points.aggregation import Aggregate, Axis
-from ..points.table import Points
+from ..points.point_frame import Points
 
 MAX_NUMBERS = 1000  # that are listed for each of a point's values
 

@@ -8,7 +8,7 @@ from ...schemas.errors import ViewError
 from ...schemas.tables import condition_keys
 from ...schemas.units import plural
 from ..points.aggregation import Axis
-from ..points.table import WORKLOAD, Points, join_parts
+from ..points.point_frame import WORKLOAD, Points, join_parts
 from ..points.view import View
 
 MAX_REFERENCES = 3  # more lines than this would hide the points

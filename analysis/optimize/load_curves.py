@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ...schemas.conditions import LOADS, as_number, describe, splits_points
-from ..points.table import Point, Points
+from ..points.point_frame import Point, Points
 
 _UNBOUNDED = ("unlimited", "inf", "infinity")
 

@@ -9,8 +9,8 @@ from typing import Literal
 from ...schemas.conditions import splits_points
 from ...schemas.tables import Tables
 from ..points.aggregation import Axis
+from ..points.point_frame import Point, Points
 from ..points.selection import Where
-from ..points.table import Point, Points
 from ..points.view import View, build_view
 from .constraints import Limit
 from .load_curves import Curve, load_curves

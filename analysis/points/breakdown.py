@@ -9,9 +9,9 @@ from ...schemas.conditions import PHASE
 from ...schemas.metrics import metric, sort_metrics
 from ...schemas.tables import Tables, distinct
 from .aggregation import Axis
+from .point_frame import Points
 from .related_metrics import share_trials
 from .selection import Where, basis_key, select
-from .table import Points
 from .view import View, build_view
 
 REMAINDER = "Other"  # the title of the total less the known parts

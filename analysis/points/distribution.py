@@ -10,7 +10,7 @@ from ...schemas.conditions import TEXT_LABELS, as_number, condition, splits_poin
 from ...schemas.stats import NEAREST_RANK_P50
 from ...schemas.tables import LABEL, SOURCE, Tables, condition_column, distinct, is_in, label_keys
 from .aggregation import Axis, aggregate, repeat_values
-from .table import Point, Points
+from .point_frame import Point, Points
 
 PERCENTILES = {
     "Median": "median",
@@ -87,7 +87,7 @@ def sample_kind(rows: pl.DataFrame) -> str:
 def covariates(rows: pl.DataFrame) -> dict[str, str]:
     """The numeric columns that samples can be drawn against, with their titles, the most useful first."""
     titles = {
-        LABEL + key: key.capitalize()
+        LABEL + key: condition(key).label
         for key in sorted(label_keys(rows), key=lambda key: key != "turn")
         if len(values := distinct(rows[LABEL + key])) > 1 and None not in map(as_number, values)
     }

@@ -21,9 +21,9 @@ from ...schemas.tables import (
 )
 from ...schemas.units import plural
 from .aggregation import Axis, make_axis
+from .point_frame import WORKLOAD, Points, describe_rows, group_members, join_names
 from .selection import Selection, Where, basis_key, failed_trials, is_basis_key, select
 from .split import SPLIT, naming_keys, split
-from .table import WORKLOAD, Points, describe_rows, group_members, join_names
 
 FAILURE_REASON = pl.when(pl.col("status") == "oom").then(pl.lit("out of memory")).otherwise(pl.lit("failed"))
 

@@ -5,7 +5,7 @@ import altair as alt
 from .. import label_placement
 from ..label_placement import Box, Offset
 from ..theme import GREY, INK, PALETTE, Row, marks
-from .plot import HEIGHT, Plot
+from .layout import HEIGHT, Plot
 
 MAX_NAMES = 40
 MAX_POINTS_WITH_LEADERS = 200  # among more points, leader lines would only add to the crowd

@@ -9,14 +9,14 @@ import polars as pl
 from ...analysis.optimize.frontier import Tradeoff, workload_names
 from ...analysis.optimize.pick import Outcome, Pick
 from ...analysis.points.aggregation import Axis
-from ...analysis.points.table import Points
+from ...analysis.points.point_frame import Points
 from .. import label_placement, thinning
 from ..chart import CLICKED, Chart, make_chart, provenance
 from ..label_placement import Box
 from ..tables import point_table, value_columns
 from ..theme import ALARM, ALLOWED, GREY, INK, NARROW, WIDE, Row, Span, marks, span
 from . import annotations
-from .plot import HEIGHT, Plot
+from .layout import HEIGHT, Plot
 
 
 def tradeoff_chart(

@@ -20,7 +20,7 @@ from . import (
     optimum,
     phone_chat,
     planner_cache,
-    result,
+    result_file,
 )
 from .llama_cpp import llama_batched, llama_bench, llama_perplexity, llama_timings
 from .vllm_sglang import sglang, vllm
@@ -36,7 +36,7 @@ class Reader(Protocol):
 
 
 # Formats that take up a whole file. The first reader that recognises the file is the only one to read it.
-WHOLE_FILE_READERS: tuple[Reader, ...] = (result, planner_cache, host_cache, phone_chat)
+WHOLE_FILE_READERS: tuple[Reader, ...] = (result_file, planner_cache, host_cache, phone_chat)
 # One log may hold the output of several of these tools. Each reader that recognises it reads its own part.
 TOOL_READERS: tuple[Reader, ...] = (
     *(diffusion, atlas_steps, llama_bench, llama_perplexity, llama_timings, llama_batched, vllm, sglang, optimum),

@@ -11,8 +11,8 @@ from typing import Literal
 
 import filelock
 
+from ...schemas.data_folder import home
 from ...schemas.errors import InferdeckError
-from ...schemas.home import home
 from ...schemas.specs.base import Spec
 from ...schemas.specs.parser import parse
 

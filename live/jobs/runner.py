@@ -15,7 +15,7 @@ import filelock
 from ...schemas.conditions import describe
 from ...schemas.errors import InferdeckError
 from ...schemas.records import FAILURES, Reading, Trial
-from ...schemas.result import as_document
+from ...schemas.result_file import as_document
 from ...schemas.specs.base import Spec, SpecError
 from ...schemas.units import plural
 from . import folder, rounds

@@ -6,10 +6,10 @@ from typing import Literal
 
 import streamlit as st
 
-from ...api import choices
+from ...api import defaults
 from ...api.answer import Answer, Where
-from ...api.catalog import Catalog
-from ...api.frontier import default_frontier
+from ...api.questions.frontier import default_frontier
+from ...api.studies import Catalog
 from ...charts.reports.report import FORMATS, Report
 from ...schemas.errors import ViewError
 from ...schemas.tables import Tables
@@ -54,7 +54,7 @@ def other_studies(tables: Tables, where: Where, shown: Answer, ask: Callable[[Ta
             continue
         st.subheader(text.literal(f"{study}, in a panel of its own"), anchor=False)
         try:
-            answer = ask(*choices.narrow_to_study(tables, where, study))
+            answer = ask(*defaults.narrow_to_study(tables, where, study))
             text.notes(["Its metric or basis differs from the chart's above, so it has axes of its own."])
             _panel(answer, f"panel:{study}")
         except ViewError as error:

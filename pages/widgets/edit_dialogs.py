@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from ...api.catalog import Catalog, Outcome
+from ...api.studies import Catalog, Outcome
 from ...ingest import overrides
 from ...schemas.conditions import sort_keys
 from ...schemas.errors import InferdeckError

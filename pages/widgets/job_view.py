@@ -4,7 +4,7 @@ import tomllib
 
 import streamlit as st
 
-from ...api.catalog import Catalog, preview_job
+from ...api.studies import Catalog, preview_job
 from ...charts.export import file_name
 from ...live.jobs.folder import Event, Job
 from ...schemas.errors import RefusedError

@@ -5,8 +5,8 @@ from typing import Any
 
 import streamlit as st
 
-from ...api import choices
-from ...api.catalog import Catalog
+from ...api import defaults
+from ...api.studies import Catalog
 from ...live.presets import PRESET_FOR_EXAMPLE
 from ..server import access
 from .text import literal
@@ -22,7 +22,7 @@ def to_page(path: str, label: str, **parameters: str) -> None:
 
 
 def to_best_page(study: Mapping[str, Any]) -> None:
-    path = choices.best_page(study["metrics"], study["sampled"])
+    path = defaults.best_page(study["metrics"], study["sampled"])
     to_page(path, f"Open in {st.session_state['pages'][path].title}", study=study["study"])
 
 
@@ -37,7 +37,7 @@ def to_repeated_study(name: str, presets: set[str]) -> None:
     """A link that opens a run's study beside the latest one whose experiment it repeats."""
     repeated = (study for study in Catalog().studies().to_dicts() if presets.intersection(_presets_for(study)))
     if study := next(repeated, None):
-        path = choices.best_page(study["metrics"], study["sampled"])
+        path = defaults.best_page(study["metrics"], study["sampled"])
         to_page(path, f"Beside {study['study']}", study=name, also=study["study"])
 
 

@@ -7,8 +7,8 @@ from typing import NoReturn
 
 import streamlit as st
 
-from ...api import choices
-from ...api.catalog import Catalog
+from ...api import defaults
+from ...api.studies import Catalog
 from ...schemas.conditions import REPLICATE
 from ...schemas.errors import StoreError
 from ...schemas.tables import Tables
@@ -64,7 +64,7 @@ def choose_filters(
     with_bases: bool = True,
 ) -> dict[str, list[str]]:
     """A filter for each condition and label that varies for `metrics`, and a basis for each metric that has several."""
-    options = {key: values for key, values in choices.varying_keys(tables, metrics).items() if key != without}
+    options = {key: values for key, values in defaults.varying_keys(tables, metrics).items() if key != without}
     linked = [name.removeprefix(FILTER_PREFIX) for name in st.query_params if name.startswith(FILTER_PREFIX)]
     options |= {key: tables.choices(key) for key in linked if key not in options}
     visible = [key for key in options if key not in REPLICATE][:MAX_OPEN_FILTERS]
@@ -82,7 +82,7 @@ def choose_filters(
             with st.expander("More filters", expanded=any(key in linked for key in folded)):
                 where |= filters(folded)
         for name in dict.fromkeys([*metrics, *other_metrics]) if with_bases else ():
-            bases, key = choices.bases(tables, name, where), choices.basis_key(name)
+            bases, key = defaults.bases(tables, name, where), defaults.basis_key(name)
             if len(bases) > 1:
                 where[key] = [url_state.select(f"Basis of {metric_label(name)}", key, bases)]
     return where

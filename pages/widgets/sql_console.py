@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ...api.catalog import QUERY_LIMITS, Catalog
+from ...api.studies import QUERY_LIMITS, Catalog
 from ...schemas.errors import StoreError
 from ...schemas.units import plural
 from . import text

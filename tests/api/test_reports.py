@@ -1,7 +1,7 @@
 from inferdeck.api import reports
-from inferdeck.api.catalog import Catalog
-from inferdeck.api.frontier import frontier
-from inferdeck.api.memory import default_memory
+from inferdeck.api.questions.frontier import frontier
+from inferdeck.api.questions.memory import default_memory
+from inferdeck.api.studies import Catalog
 
 
 def test_a_report_has_the_trade_off_that_it_is_given_and_the_pages_own_answers(example):

@@ -10,7 +10,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 import inferdeck
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 
 ROOT = Path(__file__).parent.parent.parent
 STREAMLIT = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true", "--server.port"]

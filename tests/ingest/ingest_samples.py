@@ -12,7 +12,7 @@ from inferdeck.ingest.detection import read
 from inferdeck.ingest.generic.mapping import parse_mapping
 from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.records import Options
-from inferdeck.schemas.result import as_document
+from inferdeck.schemas.result_file import as_document
 
 
 def values_of(trial, stat="value"):

@@ -10,7 +10,7 @@ from ingest_samples import (
 )
 
 import inferdeck
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.ingest import overrides
 from inferdeck.ingest.detection import read
 from inferdeck.ingest.formats.llama_cpp import llama_bench

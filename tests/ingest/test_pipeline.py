@@ -2,7 +2,7 @@ import os
 import shutil
 
 import inferdeck
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.ingest import files
 from inferdeck.ingest.formats import diffusion
 from inferdeck.schemas.records import Options

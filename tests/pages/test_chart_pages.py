@@ -2,8 +2,8 @@ import pytest
 from visiting import chart_count, page_text, visit
 
 import inferdeck
-from inferdeck.api import choices
-from inferdeck.api.catalog import Catalog
+from inferdeck.api import defaults
+from inferdeck.api.studies import Catalog
 
 CHART_PAGES = ["trade-offs", "memory", "latency", "quality"]
 
@@ -42,7 +42,7 @@ def test_pages_open_on_an_answer(example, page, url, answer, count):
 def test_every_metric_of_every_format_draws_or_explains(fixtures, page):
     inferdeck.Store().ingest(sorted(fixtures.glob("*.txt")), "fixtures")
     tables = Catalog().load(["fixtures"])
-    offered = {"memory": choices.memory_metrics, "latency": choices.time_metrics, "quality": choices.quality_metrics}
+    offered = {"memory": defaults.memory_metrics, "latency": defaults.time_metrics, "quality": defaults.quality_metrics}
     for name in offered.get(page, list)(tables.trials_by_metric):
         app = visit(page, **{"y" if page == "trade-offs" else "metric": name})
         assert chart_count(app) or app.info, name

@@ -1,6 +1,6 @@
 from visiting import page_text, press, visit
 
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 
 
 def test_removal_waits_for_confirmation(example):

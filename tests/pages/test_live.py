@@ -5,9 +5,9 @@ import json
 import pytest
 from visiting import chart_count, page_text, press, rerun, visit
 
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.live import presets
-from inferdeck.live.jobs import folder, launch, runner
+from inferdeck.live.jobs import dashboard_launch, folder, runner
 from inferdeck.pages.server import access
 
 RESULT = {
@@ -22,8 +22,8 @@ RESULT = {
 @pytest.fixture(autouse=True)
 def launched(monkeypatch):
     specs = []
-    monkeypatch.setattr(launch, "list_devices", lambda: {"cpu": "Some CPU"})
-    monkeypatch.setattr(launch, "start", lambda spec: specs.append(spec) or folder.create_job(spec))
+    monkeypatch.setattr(dashboard_launch, "list_devices", lambda: {"cpu": "Some CPU"})
+    monkeypatch.setattr(dashboard_launch, "start", lambda spec: specs.append(spec) or folder.create_job(spec))
     return specs
 
 

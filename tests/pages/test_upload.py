@@ -1,6 +1,6 @@
 from visiting import page_text, press, rerun, visit
 
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 
 
 def test_upload_previews_before_it_stores(fixtures, study):

@@ -12,7 +12,7 @@ import traceback
 
 import polars  # noqa: F401
 
-from inferdeck.api import store  # noqa: F401
+from inferdeck.api import public  # noqa: F401
 from inferdeck.cli.main import main
 from inferdeck.ingest import pipeline
 

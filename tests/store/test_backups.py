@@ -2,7 +2,7 @@ import duckdb
 import pytest
 
 import inferdeck
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.schemas.records import Edit, Options
 from inferdeck.store import database, reads
 from inferdeck.store.database import Database

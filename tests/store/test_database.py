@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import inferdeck
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.schemas.errors import StoreError
 from inferdeck.schemas.records import Reading, Source, Trial
 from inferdeck.store import database, migrations, reads

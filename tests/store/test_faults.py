@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import inferdeck
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.schemas.errors import StoreError
 from inferdeck.store import cache, frames
 from inferdeck.store.database import Database
@@ -42,7 +42,7 @@ def runs(tmp_path):
 
 
 def command(*arguments, before=""):
-    script = f"from inferdeck.api import catalog, store; from inferdeck.cli import main; {before}main.main()"
+    script = f"from inferdeck.api import public; from inferdeck.cli import main; {before}main.main()"
     process = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, timeout=60)
     assert "Traceback" not in process.stderr
     return process.returncode, process.stderr

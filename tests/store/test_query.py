@@ -5,7 +5,7 @@ import socket
 import pytest
 
 import inferdeck
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.schemas.errors import StoreError
 from inferdeck.store import query
 from inferdeck.store.database import Database

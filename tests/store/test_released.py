@@ -8,7 +8,7 @@ import pytest
 
 import inferdeck
 from inferdeck.analysis.points.view import build_view
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.ingest import examples
 from inferdeck.store.database import Database
 

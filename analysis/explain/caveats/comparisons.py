@@ -10,7 +10,7 @@ from ....schemas.units import plural
 from ...compare.comparison import Comparison, Pair
 from ...compare.matching import Side, differences
 from ...points.aggregation import Axis
-from ...points.table import Points, join_names
+from ...points.point_frame import Points, join_names
 from ..summaries import format_differences
 from . import values
 from .values import Caveat

@@ -6,7 +6,7 @@ from ....schemas.conditions import condition, is_workload
 from ....schemas.tables import CONDITION
 from ....schemas.units import plural
 from ...optimize.pick import Pick
-from ...points.table import join_names
+from ...points.point_frame import join_names
 from . import values
 from .values import FEW_REQUESTS, Caveat
 

@@ -17,9 +17,9 @@ from ...optimize.derived_metrics import trial_rates
 from ...optimize.frontier import main_workload
 from ...points import distribution
 from ...points.aggregation import Axis, make_axis
+from ...points.point_frame import Points, join_names
 from ...points.related_metrics import diversity_beside
 from ...points.selection import select
-from ...points.table import Points, join_names
 from ...points.view import View
 from ..summaries import system_name
 

@@ -18,9 +18,9 @@ from ...meters.tensor_sizes import storage_bytes
 from ...prompts import texts
 from .. import generation
 from . import facts, quality, training
+from .fact_table import Table, name_code
 from .frozen_model import FrozenModel
 from .planner import Planner
-from .table import Table, name_code
 
 NO_PLANNER_NOTE = "The facts are only in the planner cache, never in a prompt, so an arm without it can only guess."
 

@@ -7,7 +7,7 @@ from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 from ....schemas.specs.base import SpecError
-from .table import Fact
+from .fact_table import Fact
 
 QUESTIONS = (
     ("The favourite colour of {} is", "{} likes one colour best, and it is", "Q: What colour does {} like?\nA:"),

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from .fact_table import CODE_WIDTH, Table
 from .facts import RELATIONS
-from .table import CODE_WIDTH, Table
 
 INITIAL_GATE_BIAS = -4.0  # nearly closed
 

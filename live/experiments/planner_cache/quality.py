@@ -15,9 +15,9 @@ from ...engines.failures import NOT_FINITE
 from ...meters.records import measured
 from ...prompts import texts
 from . import facts
+from .fact_table import Fact, Table, name_code
 from .frozen_model import FrozenModel
 from .planner import Planner, Route
-from .table import Fact, Table, name_code
 
 UNRELATED_TOKENS = 256
 BATCH = 128  # rows at a time, which bounds the memory of the router's scores and the logits

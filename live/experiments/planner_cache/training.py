@@ -12,16 +12,16 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similarity, cross_entropy
 
-from ....schemas.home import home
+from ....schemas.data_folder import home
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.planner_cache import Spec
 from ...engines.transformers import checkpoints, devices
 from ...engines.transformers.loading import LoadedModel, ModelSettings
 from ...prompts import texts
 from . import facts
+from .fact_table import CODE_WIDTH, Fact, Table, name_code
 from .frozen_model import FrozenModel
 from .planner import Planner
-from .table import CODE_WIDTH, Fact, Table, name_code
 
 VERSION = 1  # increase it when a change to training, the facts or the planner invalidates saved weights
 STEPS, JOINT_STEPS, BATCH = 300, 100, 64

@@ -1,7 +1,7 @@
 import inferdeck
 from inferdeck.analysis.explain.trace import trace_point
 from inferdeck.analysis.points.view import build_view
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 
 
 def test_a_trace_gives_file_pointer_raw_value_and_conversion(fixtures):

@@ -8,7 +8,7 @@ from inferdeck.analysis.optimize.constraints import parse_limits
 from inferdeck.analysis.optimize.derived_metrics import with_cost, with_goodput
 from inferdeck.analysis.optimize.pick import pick
 from inferdeck.analysis.points.view import build_view
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 
 
 def only_value(tables, name):

@@ -1,7 +1,7 @@
 import pytest
 
 from inferdeck.analysis.points.view import build_view
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.ingest.files import InputFile
 from inferdeck.schemas.records import Options
 
@@ -50,3 +50,12 @@ def test_after_a_filter_on_labels_only_samples_count(study):
 def test_the_wording_of_a_basis_does_not_create_a_phase(study, basis):
     view = build_view(study(({}, {f"ttft@{basis}": 5})), ["ttft"])
     assert "phase" not in view.points[0].shared
+
+
+def test_a_trial_without_samples_is_a_repeat_of_one_that_labels_its_phases(study):
+    tables = study(
+        ({}, {"cache_hit_rate@decode steps": 0.9, "step_time": [9, 1]}, {"labels": {"phase": ["prefill", "decode"]}}),
+        ({}, {"cache_hit_rate@decode steps": 0.3}),
+    )
+    view = build_view(tables, ["cache_hit_rate"])
+    assert [(point.shared["phase"], point[view.axes[0]]) for point in view.points] == [("decode", pytest.approx(0.6))]

@@ -5,7 +5,7 @@ from inferdeck.analysis.explain import summaries
 from inferdeck.analysis.optimize.frontier import tradeoff
 from inferdeck.analysis.points import breakdown
 from inferdeck.analysis.points.view import build_view
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.ingest.files import InputFile
 from inferdeck.schemas.errors import ViewError
 from inferdeck.schemas.records import Options

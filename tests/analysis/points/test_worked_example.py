@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from inferdeck.analysis.points.view import build_view
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 
 PAGE = (Path(__file__).parents[3] / "docs" / "points.md").read_text(encoding="utf-8")
 CONDITIONS, METRICS = ("quant", "concurrency", "seed"), ("output_throughput", "nll")

@@ -17,7 +17,7 @@ from ingest_samples import (
 
 from inferdeck.ingest.detection import read
 from inferdeck.ingest.formats import TOOL_READERS
-from inferdeck.schemas.result import as_document
+from inferdeck.schemas.result_file import as_document
 
 MIB = 2**20
 # file: for each trial, some of its conditions and values. None means that it must be absent.

@@ -16,7 +16,7 @@ from ingest_samples import (
     zipped,
 )
 
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.ingest.parsing import archives
 from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.records import Options

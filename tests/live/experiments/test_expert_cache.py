@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from inferdeck.analysis.points import breakdown
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 from inferdeck.ingest.detection import read
 from inferdeck.ingest.files import InputFile
 from inferdeck.live import presets
@@ -26,7 +26,7 @@ from inferdeck.live.experiments.expert_cache.slots import Slots, optimal_misses
 from inferdeck.live.experiments.expert_cache.step_timing import StepRecorder
 from inferdeck.live.prompts import texts
 from inferdeck.schemas.records import Options
-from inferdeck.schemas.result import as_document
+from inferdeck.schemas.result_file import as_document
 from inferdeck.schemas.specs.base import SpecError
 from inferdeck.schemas.specs.parser import validate
 

@@ -7,9 +7,9 @@ from transformers import AutoModelForCausalLM
 from inferdeck.live import presets
 from inferdeck.live.experiments import planner_cache
 from inferdeck.live.experiments.planner_cache import facts, quality, training
+from inferdeck.live.experiments.planner_cache.fact_table import Fact, Table, name_code
 from inferdeck.live.experiments.planner_cache.frozen_model import FrozenModel
 from inferdeck.live.experiments.planner_cache.planner import Planner
-from inferdeck.live.experiments.planner_cache.table import Fact, Table, name_code
 from inferdeck.live.meters.tensor_sizes import storage_bytes
 from inferdeck.schemas.specs.parser import validate
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from visiting import visit
 
 import inferdeck
-from inferdeck.api.catalog import Catalog
+from inferdeck.api.studies import Catalog
 
 WALKTHROUGH = Path(__file__).parents[3] / "docs" / "walkthrough"
 

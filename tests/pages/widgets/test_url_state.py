@@ -22,3 +22,15 @@ def test_a_stale_link_is_reported_and_not_silently_replaced(example):
     assert "There is no study named gone" in page_text(visit("memory", study="gone"))
     assert "The link asks for gone" in page_text(visit("memory", metric="gone"))
     assert not chart_count(visit("memory", study="example-planner-cache", **{"where.arm": "gone"}))
+
+
+def test_a_link_with_one_stale_filter_value_still_shows_the_others(example):
+    app = visit("memory", study="example-planner-cache", **{"where.arm": ["kv_only", "gone"]})
+    assert chart_count(app)
+    assert "No trial has arm=gone." in page_text(app)
+    assert "Only arm=kv_only." in page_text(app)
+
+
+def test_two_conditions_with_one_label_can_both_be_chosen(study):
+    study(*(({"model": name, "Model": name}, {"ttft": 1}) for name in "ab"))
+    assert {"model", "Model"} <= set(visit("compare").selectbox(key="url:by").options)

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ..analysis.explain import caveats, summaries
-from ..analysis.explain.caveats import Caveat
-from ..analysis.optimize.frontier import Tradeoff, tradeoff
-from ..analysis.points import distribution
-from ..analysis.points.aggregation import Axis
-from ..analysis.points.selection import Where
-from ..analysis.points.table import Points
-from ..analysis.points.view import View, build_view, check_filters
-from ..schemas.tables import Tables
-from . import choices
-from .answer import Answer
+from ...analysis.explain import caveats, summaries
+from ...analysis.explain.caveats import Caveat
+from ...analysis.optimize.frontier import Tradeoff, tradeoff
+from ...analysis.points import distribution
+from ...analysis.points.aggregation import Axis
+from ...analysis.points.point_frame import Points
+from ...analysis.points.selection import Where
+from ...analysis.points.view import View, build_view, check_filters
+from ...schemas.tables import Tables
+from .. import defaults
+from ..answer import Answer
 
 if TYPE_CHECKING:
-    from ..charts.chart import Chart
+    from ...charts.chart import Chart
 
 
 def quality(tables: Tables, metric: str, against: str | None, diversity: str | None, where: Where) -> QualityAnswer:
@@ -36,7 +36,9 @@ def quality(tables: Tables, metric: str, against: str | None, diversity: str | N
 
 def default_quality(tables: Tables, where: Where) -> QualityAnswer:
     """The quality metric alone, since the default trade-off already has it against its cost."""
-    return quality(tables, choices.first_metric(choices.quality_metrics(tables.metrics), "quality"), None, None, where)
+    return quality(
+        tables, defaults.first_metric(defaults.quality_metrics(tables.metrics), "quality"), None, None, where
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,8 +66,8 @@ class QualityAnswer(Answer):
     @cached_property
     def charts(self) -> list[Chart]:
         """The quality metric's chart, then the diversity's."""
-        from ..charts.strip import trials_chart
-        from ..charts.tradeoff.scatter import tradeoff_chart
+        from ...charts.strip import trials_chart
+        from ...charts.tradeoff.scatter import tradeoff_chart
 
         if not self._tradeoff:
             return [trials_chart(self._view, self.points, axis) for axis in self._axes]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..schemas.conditions import LOCATIONS, is_secret
 from ..schemas.records import Measurement, Series, Trial
 from .parsing.document import Document
-from .summaries import summarise
+from .sample_stats import summarise
 
 
 def finish_trial(trial: Trial, document: Document) -> Trial:

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from ..analysis.explain import caveats, summaries
-from ..analysis.explain.caveats import Caveat
-from ..analysis.explain.trace import Trace, trace_point
-from ..analysis.optimize.derived_metrics import check_derivable
-from ..analysis.optimize.frontier import Tradeoff, tradeoff
-from ..analysis.points.selection import Where
-from ..analysis.points.table import Points
-from ..analysis.points.view import build_view, check_filters
-from ..schemas.errors import ViewError
-from ..schemas.tables import Tables, avoid_title_clashes
-from . import choices
-from .answer import Answer
+from ...analysis.explain import caveats, summaries
+from ...analysis.explain.caveats import Caveat
+from ...analysis.explain.trace import Trace, trace_point
+from ...analysis.optimize.derived_metrics import check_derivable
+from ...analysis.optimize.frontier import Tradeoff, tradeoff
+from ...analysis.points.point_frame import Points
+from ...analysis.points.selection import Where
+from ...analysis.points.view import build_view, check_filters
+from ...schemas.errors import ViewError
+from ...schemas.tables import Tables, avoid_title_clashes
+from .. import defaults
+from ..answer import Answer
 
 if TYPE_CHECKING:
-    from ..charts.chart import Chart
+    from ...charts.chart import Chart
     from .pick import PickAnswer
 
 
@@ -55,9 +55,9 @@ def frontier(
 
 def default_frontier(tables: Tables, where: Where, pick: PickAnswer | None = None) -> FrontierAnswer:
     """The trade-off that says most about a study."""
-    if not (axes := choices.default_axes(tables)):
+    if not (axes := defaults.default_axes(tables)):
         raise ViewError("No configuration has two metrics.")
-    return frontier(tables, *axes, where, options=ChartOptions(choices.default_third(tables, *axes), pick=pick))
+    return frontier(tables, *axes, where, options=ChartOptions(defaults.default_third(tables, *axes), pick=pick))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +84,7 @@ class FrontierAnswer(Answer):
 
     @cached_property
     def charts(self) -> list[Chart]:
-        from ..charts.tradeoff.scatter import tradeoff_chart
+        from ...charts.tradeoff.scatter import tradeoff_chart
 
         if self._options is None and (with_third := self._with_default_third()):
             return with_third.charts
@@ -119,7 +119,7 @@ class FrontierAnswer(Answer):
     def _with_default_third(self) -> FrontierAnswer | None:
         """The same question with the usual third metric, unless that metric's trials would split the points."""
         view, x, y = self._tradeoff.view, self._tradeoff.x, self._tradeoff.y
-        if not (third := choices.default_third(view.tables, x.metric.name, y.metric.name)):
+        if not (third := defaults.default_third(view.tables, x.metric.name, y.metric.name)):
             return None
         answer = frontier(
             view.tables,

@@ -8,7 +8,7 @@ import altair as alt
 from ...analysis.optimize.frontier import Tradeoff, workload_names
 from ...analysis.optimize.load_curves import Curve, load_curves
 from ...analysis.optimize.pick import Outcome, Pick
-from ...analysis.points.table import Point, Points
+from ...analysis.points.point_frame import Point, Points
 from ..label_placement import Box
 from ..theme import Row, Span, Style, axis_title, style
 

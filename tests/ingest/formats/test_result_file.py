@@ -10,7 +10,7 @@ from ingest_samples import (
 
 from inferdeck.ingest.detection import read
 from inferdeck.schemas.errors import RefusedError
-from inferdeck.schemas.result import as_document
+from inferdeck.schemas.result_file import as_document
 
 
 def test_hand_written_file_is_converted_and_traced(fixtures):

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ..analysis.explain import caveats, summaries
-from ..analysis.explain.caveats import Caveat
-from ..analysis.points import breakdown, distribution
-from ..analysis.points.aggregation import Axis
-from ..analysis.points.selection import Where, varying_keys
-from ..analysis.points.table import Points
-from ..analysis.points.view import View, build_view, check_filters
-from ..schemas.tables import Tables
-from . import choices
-from .answer import Answer
+from ...analysis.explain import caveats, summaries
+from ...analysis.explain.caveats import Caveat
+from ...analysis.points import breakdown, distribution
+from ...analysis.points.aggregation import Axis
+from ...analysis.points.point_frame import Points
+from ...analysis.points.selection import Where, varying_keys
+from ...analysis.points.view import View, build_view, check_filters
+from ...schemas.tables import Tables
+from .. import defaults
+from ..answer import Answer
 
 if TYPE_CHECKING:
-    from ..charts.chart import Chart
+    from ...charts.chart import Chart
 
 
 def latency(tables: Tables, metric: str, where: Where, by: Sequence[str]) -> LatencyAnswer:
@@ -33,8 +33,8 @@ def latency(tables: Tables, metric: str, where: Where, by: Sequence[str]) -> Lat
 
 
 def default_latency(tables: Tables, where: Where) -> LatencyAnswer:
-    metric = choices.first_metric(choices.time_metrics(tables.metrics), "time or throughput")
-    return latency(tables, metric, where, choices.default_split(tables, metric, where))
+    metric = defaults.first_metric(defaults.time_metrics(tables.metrics), "time or throughput")
+    return latency(tables, metric, where, defaults.default_split(tables, metric, where))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +66,7 @@ class LatencyAnswer(Answer):
     @cached_property
     def charts(self) -> list[Chart]:
         """One chart that has every point: its samples if they all have some, and otherwise its trials."""
-        from ..charts.strip import trials_chart
+        from ...charts.strip import trials_chart
 
         if self.points.where(self._axis.col("samples") == 0):
             return [trials_chart(self._view, self.points, self._axis)]
@@ -78,7 +78,7 @@ class LatencyAnswer(Answer):
 
     @cached_property
     def percentiles(self) -> Chart:
-        from ..charts.distribution import percentile_table
+        from ...charts.distribution import percentile_table
 
         return percentile_table(self._view, self._axis, distribution.sample_kind(self._samples))
 
@@ -94,35 +94,35 @@ class LatencyAnswer(Answer):
     @cached_property
     def colour_keys(self) -> list[str]:
         """The conditions and labels with few enough values to colour the samples by."""
-        from ..charts.theme import PALETTE
+        from ...charts.theme import PALETTE
 
         keys = varying_keys(self._view.tables, [self._axis.metric.name])
         return [key for key, values in keys.items() if len(values) <= len(PALETTE)]
 
     @property
     def default_colour(self) -> str | None:
-        from ..charts.theme import style
-        from ..charts.thinning import first_rows
+        from ...charts.theme import style
+        from ...charts.thinning import first_rows
 
         key = distribution.mode_label(self._samples) or style(self._view.tables, first_rows(self.points)[0]).colour_key
         return key if key in self.colour_keys else None
 
     def samples_chart(self, colour_by: str | None) -> Chart:
-        from ..charts.strip import samples_chart
+        from ...charts.strip import samples_chart
 
         is_bimodal = distribution.find_bimodal(self.points, self._axis) is not None
         return samples_chart(self._view, self._axis, self._samples, colour_by, nearest_rank=is_bimodal)
 
     def unsampled_chart(self) -> Chart | None:
         """The trials of the points whose files state a summary but keep no samples."""
-        from ..charts.strip import trials_chart
+        from ...charts.strip import trials_chart
 
         points = self.points.where(self._axis.col("samples") == 0)
         return trials_chart(self._view, points, self._axis) if points else None
 
     def step_charts(self) -> list[Chart]:
         """Where a step's time goes. If the answer is about steps, its split and basis apply."""
-        from ..charts.breakdown import breakdown_chart
+        from ...charts.breakdown import breakdown_chart
 
         tables, where, metric = self._view.tables, self._view.where, self._axis.metric
         if "step_time" in (metric.name, metric.part_of):
@@ -130,7 +130,7 @@ class LatencyAnswer(Answer):
         return list(map(breakdown_chart, breakdown.step_time(tables, where)))
 
     def ecdf_chart(self) -> Chart:
-        from ..charts.distribution import ecdf_chart
+        from ...charts.distribution import ecdf_chart
 
         return ecdf_chart(self._view, self._axis, self._samples)
 
@@ -140,7 +140,7 @@ class LatencyAnswer(Answer):
         return distribution.covariates(self._samples_with_tokens)
 
     def trend_chart(self, column: str) -> Chart:
-        from ..charts.distribution import trend_chart
+        from ...charts.distribution import trend_chart
 
         return trend_chart(self._view, self._axis, self._samples_with_tokens, column, self.trend_columns[column])
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ..analysis.experiments.refill import RefillPairs, pair_refill_runs
-from ..analysis.explain.caveats import Caveat
-from ..analysis.points.selection import Where
-from ..analysis.points.table import Points
-from ..schemas.tables import Tables
-from .answer import Answer
+from ...analysis.experiments.refill import RefillPairs, pair_refill_runs
+from ...analysis.explain.caveats import Caveat
+from ...analysis.points.point_frame import Points
+from ...analysis.points.selection import Where
+from ...schemas.tables import Tables
+from ..answer import Answer
 
 if TYPE_CHECKING:
-    from ..charts.chart import Chart
+    from ...charts.chart import Chart
 
 
 def quality_answers(tables: Tables, metric: str, where: Where) -> list[Answer]:
@@ -51,6 +51,6 @@ class RefillAnswer(Answer):
 
     @cached_property
     def charts(self) -> list[Chart]:
-        from ..charts.experiments.refill import refill_chart
+        from ...charts.experiments.refill import refill_chart
 
         return [refill_chart(self._pairs)]

@@ -15,7 +15,7 @@ from ..schemas import units
 from ..schemas.errors import InferdeckError, RefusedError
 from ..schemas.metrics import METRICS, metric
 from ..schemas.records import FAILURES, STATUSES, Options, Source
-from ..schemas.result import FORMAT
+from ..schemas.result_file import FORMAT
 from ..schemas.stats import is_stat
 from .arguments import condition_value
 

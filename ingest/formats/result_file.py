@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from ...schemas.errors import RefusedError
 from ...schemas.metrics import metric
 from ...schemas.records import KINDS, ORIGINS, STATUSES, Measurement, Series, Trial
-from ...schemas.result import FORMAT
+from ...schemas.result_file import FORMAT
 from ...schemas.stats import is_stat
 from .. import limits
 from ..extract.conditions import as_conditions

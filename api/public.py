@@ -11,11 +11,11 @@ from ..ingest import files
 from ..schemas.errors import InferdeckError, UsageError
 from . import arguments
 from .arguments import AnyPath, Filters, Pairs, Texts
-from .catalog import Catalog
-from .compare import ComparisonAnswer, compare
-from .frontier import FrontierAnswer, frontier
-from .log import logged_trial
-from .pick import Direction, PickAnswer, pick, with_goodput
+from .log_trial import logged_trial
+from .questions.compare import ComparisonAnswer, compare
+from .questions.frontier import FrontierAnswer, frontier
+from .questions.pick import Direction, PickAnswer, pick, with_goodput
+from .studies import Catalog
 
 
 class Store:

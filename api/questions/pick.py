@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ..analysis.explain import caveats, summaries
-from ..analysis.explain.caveats import Caveat
-from ..analysis.optimize import pick as analysis
-from ..analysis.optimize.constraints import Limit, parse_limits
-from ..analysis.optimize.derived_metrics import ATTAINMENT, GOODPUT, check_derivable, with_goodput
-from ..analysis.optimize.frontier import tradeoff
-from ..analysis.optimize.load_curves import load_curves
-from ..analysis.optimize.pick import Direction, Pick
-from ..analysis.points.selection import Where
-from ..analysis.points.table import Point, Points
-from ..analysis.points.view import build_view, check_filters
-from ..schemas.conditions import as_number, sort_keys
-from ..schemas.errors import ViewError
-from ..schemas.tables import Tables, avoid_title_clashes
-from .answer import Answer
+from ...analysis.explain import caveats, summaries
+from ...analysis.explain.caveats import Caveat
+from ...analysis.optimize import pick as analysis
+from ...analysis.optimize.constraints import Limit, parse_limits
+from ...analysis.optimize.derived_metrics import ATTAINMENT, GOODPUT, check_derivable, with_goodput
+from ...analysis.optimize.frontier import tradeoff
+from ...analysis.optimize.load_curves import load_curves
+from ...analysis.optimize.pick import Direction, Pick
+from ...analysis.points.point_frame import Point, Points
+from ...analysis.points.selection import Where
+from ...analysis.points.view import build_view, check_filters
+from ...schemas.conditions import as_number, sort_keys
+from ...schemas.errors import ViewError
+from ...schemas.tables import Tables, avoid_title_clashes
+from ..answer import Answer
 
 if TYPE_CHECKING:
-    from ..charts.chart import Chart
+    from ...charts.chart import Chart
 
 __all__ = ["Direction", "Limit", "PickAnswer", "parse_limits", "pick", "with_goodput"]
 
@@ -86,8 +86,8 @@ class PickAnswer(Answer):
     @cached_property
     def charts(self) -> list[Chart]:
         """The goal against the first other metric that has a limit, or else the goal alone."""
-        from ..charts.strip import trials_chart
-        from ..charts.tradeoff.scatter import tradeoff_chart
+        from ...charts.strip import trials_chart
+        from ...charts.tradeoff.scatter import tradeoff_chart
 
         view, goal = self.result.view, self.result.goal
         for axis in self.result.axes[1:]:
@@ -98,8 +98,8 @@ class PickAnswer(Answer):
     @cached_property
     def goodput_charts(self) -> list[Chart]:
         """Goodput and the share of requests within the limits, if the study stores requests that the limits cover."""
-        from ..charts.strip import trials_chart
-        from ..charts.sweep import sweep_chart
+        from ...charts.strip import trials_chart
+        from ...charts.sweep import sweep_chart
 
         tables = self.result.view.tables
         if ATTAINMENT not in tables.metrics:

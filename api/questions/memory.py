@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ..analysis.explain import caveats, summaries
-from ..analysis.explain.caveats import Caveat
-from ..analysis.points import breakdown
-from ..analysis.points.breakdown import Breakdown
-from ..analysis.points.selection import Where
-from ..analysis.points.table import Points
-from ..analysis.points.view import View, build_view, check_filters
-from ..schemas.conditions import REPLICATE
-from ..schemas.tables import Tables
-from . import choices
-from .answer import Answer
+from ...analysis.explain import caveats, summaries
+from ...analysis.explain.caveats import Caveat
+from ...analysis.points import breakdown
+from ...analysis.points.breakdown import Breakdown
+from ...analysis.points.point_frame import Points
+from ...analysis.points.selection import Where
+from ...analysis.points.view import View, build_view, check_filters
+from ...schemas.conditions import REPLICATE
+from ...schemas.tables import Tables
+from .. import defaults
+from ..answer import Answer
 
 if TYPE_CHECKING:
-    from ..charts.chart import Chart
+    from ...charts.chart import Chart
 
 
 def memory(tables: Tables, metric: str, against: str | None, time: str | None, where: Where) -> MemoryAnswer:
@@ -34,9 +34,9 @@ def memory(tables: Tables, metric: str, against: str | None, time: str | None, w
 
 
 def default_memory(tables: Tables, where: Where) -> MemoryAnswer:
-    metric = choices.first_metric(choices.memory_metrics(tables.metrics), "memory")
-    time = next(iter(choices.times_beside_memory(tables, metric)), None)
-    return memory(tables, metric, choices.default_sweep(tables, metric), time, where)
+    metric = defaults.first_metric(defaults.memory_metrics(tables.metrics), "memory")
+    time = next(iter(defaults.times_beside_memory(tables, metric)), None)
+    return memory(tables, metric, defaults.default_sweep(tables, metric), time, where)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,8 +66,8 @@ class MemoryAnswer(Answer):
     @cached_property
     def charts(self) -> list[Chart]:
         """The memory metric's chart, then the time's."""
-        from ..charts.strip import trials_chart
-        from ..charts.sweep import sweep_chart
+        from ...charts.strip import trials_chart
+        from ...charts.sweep import sweep_chart
 
         view, points = self._charted, self.points
         axes = [axis for axis in view.axes if points.having(axis)]
@@ -82,7 +82,7 @@ class MemoryAnswer(Answer):
 
     def breakdown_chart(self, capacity_bytes: float | None) -> Chart | None:
         """The breakdown, with a line at this capacity or else at the one that the files state."""
-        from ..charts.breakdown import breakdown_chart
+        from ...charts.breakdown import breakdown_chart
 
         parts = self.breakdown
         return breakdown_chart(parts, [capacity_bytes] if capacity_bytes else parts.capacities) if parts else None

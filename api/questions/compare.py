@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ..analysis.compare import comparison as analysis
-from ..analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison, Pair
-from ..analysis.compare.significance import VERDICTS
-from ..analysis.explain import caveats, summaries
-from ..analysis.explain.caveats import Caveat
-from ..analysis.optimize.derived_metrics import check_derivable
-from ..analysis.points.aggregation import Axis
-from ..analysis.points.selection import Where
-from ..analysis.points.table import Points
-from ..analysis.points.view import check_filters
-from ..schemas.conditions import describe
-from ..schemas.tables import Tables
-from .answer import Answer
+from ...analysis.compare import comparison as analysis
+from ...analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison, Pair
+from ...analysis.compare.significance import VERDICTS
+from ...analysis.explain import caveats, summaries
+from ...analysis.explain.caveats import Caveat
+from ...analysis.optimize.derived_metrics import check_derivable
+from ...analysis.points.aggregation import Axis
+from ...analysis.points.point_frame import Points
+from ...analysis.points.selection import Where
+from ...analysis.points.view import check_filters
+from ...schemas.conditions import describe
+from ...schemas.tables import Tables
+from ..answer import Answer
 
 if TYPE_CHECKING:
-    from ..charts.chart import Chart
+    from ...charts.chart import Chart
 
 __all__ = ["DEFAULT_TOLERANCE", "ComparisonAnswer", "compare"]
 
@@ -71,7 +71,7 @@ class ComparisonAnswer(Answer):
 
     @cached_property
     def charts(self) -> list[Chart]:
-        from ..charts.forest import forest_chart
+        from ...charts.forest import forest_chart
 
         return [forest_chart(self.result)] if self.result.pairs else []
 

@@ -1,4 +1,4 @@
-"""Writes the project's own file format. `ingest/formats/result.py` reads it back."""
+"""Writes the project's own file format. `ingest/formats/result_file.py` reads it back."""
 
 from typing import Any
 

@@ -1,0 +1,1 @@
+"""A module for each question: its function, its default, and the `Answer` that it returns."""
