@@ -100,7 +100,7 @@ def test_mistakes_are_explained(cli, study, arguments, status, cause):
     ("name", "phrase"),
     [
         ("planner-cache", "takes 7.2 times as long"),
-        ("host-cache", "describes no request"),
+        ("host-cache", "no request had that value"),
         ("diffusion-bench", "is less diverse"),
         ("phone-chat", "ran on a warm device"),
     ],
