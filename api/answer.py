@@ -85,11 +85,11 @@ class Answer(ABC):
         fields: dict[str, Any] = to_strict_json(self._json_fields() | remarks)
         return fields
 
-    def sections(self) -> list[Section]:
-        """The answer as part of a report."""
+    def sections(self, *, with_chart: bool = True) -> list[Section]:
+        """Lay the answer out as sections of a report."""
         from ..charts.reports.report import Section
 
-        chart = next(iter(self.charts), None)
+        chart = next(iter(self.charts), None) if with_chart else None
         main = Section(self.title, self.summary, self.caveats, chart, self.display_table, self.footnotes)
         return [main, *(Section(heading, table=table) for heading, table in self.extra_tables.items())]
 

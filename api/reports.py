@@ -29,7 +29,7 @@ def study_report(
     """The pick if there is one, this trade-off or the default one, then the default memory, latency and quality."""
     check_filters(tables, where)
     # The trade-off's chart marks the pick, so the pick needs none of its own.
-    sections = [replace(section, chart=None) for section in pick.sections()] if pick else []
+    sections = pick.sections(with_chart=False) if pick else []
     with suppress(ViewError):  # it measured nothing of the kind, or the filters left none
         frontier = frontier or default_frontier(tables, where, pick)
         # Markdown has no chart, so it gets the full table, with the range of the repeats.

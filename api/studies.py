@@ -18,7 +18,7 @@ from ..ingest.generic.reader import MappingLookup
 from ..ingest.pipeline import Outcome, read_source
 from ..schemas.errors import InferdeckError, RefusedError
 from ..schemas.records import Options, Source
-from ..schemas.tables import Tables
+from ..schemas.tables import Tables, distinct
 from ..store import backups, cache, query, reads, writes
 from ..store.backups import Copied
 from ..store.database import Database
@@ -120,7 +120,7 @@ class Catalog:
     def file_notes(self, answer: Answer) -> list[str]:
         """What the readers noted about the files that an answer's points come from."""
         used = answer.points.files()
-        notes = cache.notes(self.database, used["study"].unique().sort().to_list())
+        notes = cache.notes(self.database, distinct(used["study"]))
         notes = notes.join(used, on=["study", "name"], how="semi", maintain_order="left")
         return notes["note"].unique(maintain_order=True).to_list()
 

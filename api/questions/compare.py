@@ -39,7 +39,7 @@ def compare(
     where: Where,
     tolerance: float = DEFAULT_TOLERANCE,
 ) -> ComparisonAnswer:
-    """With no `metrics`, compare all that have a direction."""
+    """Judge the candidate against the baseline. With no `metrics`, compare all where higher or lower is better."""
     check_derivable(tables, metrics)
     check_filters(tables, where)
     return ComparisonAnswer(analysis.compare(tables, baseline, candidate, metrics, where, tolerance))

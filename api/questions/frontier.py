@@ -45,7 +45,10 @@ def frontier(
     by: Sequence[str] | None = None,
     options: ChartOptions | None = None,
 ) -> FrontierAnswer:
-    """Without `options`, the chart is the one that the Trade-offs page opens with for these metrics."""
+    """Find the points of two metrics, and their Pareto frontier.
+
+    Without `options`, the chart is the one that the Trade-offs page opens with for these metrics.
+    """
     metrics = [x, y, options.third] if options and options.third else [x, y]
     check_derivable(tables, metrics)
     check_filters(tables, where)

@@ -42,7 +42,10 @@ def pick(
     where: Where,
     by: Sequence[str] | None = None,
 ) -> PickAnswer:
-    """`tables` should come from `with_goodput` under the same limits, so that goodput can be a goal or a limit."""
+    """Find the configuration with the best `goal` among those that meet the limits.
+
+    To use goodput as the goal or in a limit, pass `with_goodput(tables, limits)`.
+    """
     check_derivable(tables, [goal, *(limit.name for limit in limits)])
     check_filters(tables, where)
     return PickAnswer(analysis.pick(tables, goal, direction, limits, where, by), by)
