@@ -15,7 +15,8 @@ def finish_trial(trial: Trial, document: Document) -> Trial:
     measurements: dict[tuple[str, str, str | None], Measurement] = {}
     for measurement in (*trial.measurements, *summarise(series)):
         measurements.setdefault((measurement.metric, measurement.stat, measurement.basis), measurement)
-    return Trial(_allowed_conditions(trial, document), trial.status, list(measurements.values()), series)
+    conditions = _allowed_conditions(trial, document)
+    return replace(trial, conditions=conditions, measurements=list(measurements.values()), series=series)
 
 
 def _allowed_conditions(trial: Trial, document: Document) -> dict[str, str]:

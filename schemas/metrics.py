@@ -23,6 +23,7 @@ class Metric:
     _: KW_ONLY
     exact: Exactness = "never"  # whether another run gives the same value, so that one run is enough to judge it
     lowest: float | None = None  # the lowest value that it can have, if that is not its family's
+    highest: float | None = None  # the highest, if that is not its unit's
     depends_on_workload: bool = True
     depends_on_tokenizer: bool = False  # if so, values from two tokenizers cannot be compared
     is_likelihood: bool = False  # it rewards repetitive text, so diversity is shown beside it
@@ -33,6 +34,7 @@ class Metric:
     log_of: str | None = None  # the metric that it is the logarithm of. A tolerance applies to that one.
     part_of: str | None = None  # the total that it is a part of
     increment: str | None = None  # for a peak, the metric of what the measured work added to the baseline
+    understates: str | None = None  # the larger measure that decides whether a run fits
 
     @property
     def default_stat(self) -> str:
@@ -43,7 +45,7 @@ class Metric:
     def valid_range(self) -> tuple[float, float]:
         """The lowest and the highest value that it can have. Tools write -1 for "not measured"."""
         if self.unit == "ratio":
-            return 0, 1
+            return 0, self.highest or 1
         is_unsigned = self.family in (*TIME_FAMILIES, "throughput", "memory")
         lowest = (0 if is_unsigned else -math.inf) if self.lowest is None else self.lowest
         return max(lowest, -sys.float_info.max), sys.float_info.max
@@ -52,12 +54,16 @@ class Metric:
 # fmt: off
 _REGISTRY = (
     # Memory
+    Metric("vram_process", "Process VRAM", "bytes", "memory", "lower",
+           "Most GPU memory that the driver counted for the process and its children: what must fit on the card.",
+           exact="always"),
     Metric("vram_increment", "VRAM increment", "bytes", "memory", "lower",
            "Peak allocated GPU memory less the baseline.", exact="if counted by torch", lowest=-math.inf),
     Metric("vram_peak_allocated", "Peak VRAM allocated", "bytes", "memory", "lower",
-           "Most GPU memory held by tensors at once.", exact="always", increment="vram_increment"),
+           "Most GPU memory held by tensors at once.",
+           exact="always", increment="vram_increment", understates="vram_process"),
     Metric("vram_peak_reserved", "Peak VRAM reserved", "bytes", "memory", "lower",
-           "Most GPU memory held by the allocator.", exact="always"),
+           "Most GPU memory held by the allocator.", exact="always", understates="vram_process"),
     Metric("vram_used", "VRAM used", "bytes", "memory", "lower",
            "Memory in use on the whole GPU, other processes included."),
     Metric("tensor_increment", "Tensor increment", "bytes", "memory", "lower",
@@ -109,6 +115,7 @@ _REGISTRY = (
            "The part of a step spent running experts.", sample_kind="step", part_of="step_time"),
     Metric("load_time", "Load time", "ms", "latency", "lower", "Time to load the model."),
     Metric("compile_time", "Compile time", "ms", "latency", "lower", "Time of the first call of a compiled step."),
+    Metric("capture_time", "Capture time", "ms", "latency", "lower", "Time to capture a step as a CUDA graph."),
     # Throughput
     Metric("output_throughput", "Output throughput", "tokens/s", "throughput", "higher",
            "Output tokens a second, whole system."),
@@ -126,6 +133,9 @@ _REGISTRY = (
            "Total throughput over the GPUs."),
     Metric("goodput", "Goodput", "requests/s", "throughput", "higher",
            "Requests a second that met every latency limit."),
+    Metric("bandwidth_utilization", "Bandwidth utilization", "ratio", "throughput", "higher",
+           "Bytes that decoding must read each second, over the device's measured bandwidth.",
+           highest=100),  # above 1 if the weights fit in the processor's cache
     # Quality
     Metric("nll", "NLL", "nats/token", "quality", "lower",
            "Mean negative log-likelihood of a token.",
@@ -151,6 +161,8 @@ _REGISTRY = (
     # Cost
     Metric("token_cost", "Cost of a million tokens", "", "cost", "lower",
            "Hourly price over millions of output tokens an hour."),
+    Metric("energy_per_token", "Energy per token", "J", "cost", "lower", "The board's energy for each output token."),
+    Metric("power", "Power", "W", "cost", "lower", "The board's mean draw."),
     # Counts
     Metric("model_calls", "Model calls", "calls", "counts", "lower",
            "Forward passes needed for one output.", counts_work=True),

@@ -38,11 +38,22 @@ class Series:
 
 
 @dataclass(frozen=True)
+class TrialCaveat:
+    """A reason to distrust some of a trial's values. Each chart, pick and comparison that uses one shows it."""
+
+    kind: str  # a few words that scripts can test for, such as `shared GPU`
+    finding: str
+    remedy: str
+    metrics: list[str] = field(default_factory=list)  # those that it applies to; if empty, all
+
+
+@dataclass(frozen=True)
 class Trial:
     conditions: dict[str, str]
     status: str = "ok"
     measurements: list[Measurement] = field(default_factory=list)
     series: list[Series] = field(default_factory=list)
+    caveats: list[TrialCaveat] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

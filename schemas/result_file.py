@@ -14,6 +14,7 @@ def as_document(reading: Reading) -> dict[str, Any]:
             "status": trial.status,
             "measurements": [dict(vars(measurement)) for measurement in trial.measurements],
             "series": [dict(vars(series)) for series in trial.series],
+            "caveats": [dict(vars(caveat)) for caveat in trial.caveats],
         }
         for trial in reading.trials
     ]

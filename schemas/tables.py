@@ -38,6 +38,7 @@ class Tables:
     """Everything measured in some studies. A metric's values are fetched when they are first asked for."""
 
     trials: pl.DataFrame  # trial, credit, status, and a column for each condition, including study and source
+    caveats: pl.DataFrame  # trial, and the fields of a TrialCaveat
     trials_by_metric: Mapping[str, pl.Series]
     sampled: Collection[str]  # the metrics that have samples
     measurements: Callable[[str], pl.DataFrame]  # trial, the fields of a Measurement, and the phase that it covers

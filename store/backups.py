@@ -90,7 +90,7 @@ def _copy(
         "sources": f"SELECT * REPLACE ({source}) FROM core.sources WHERE {chosen}",
         "trials": f"SELECT * REPLACE ({source}, {trial}) FROM core.trials WHERE {chosen}",
     }
-    for table in ("measurements", "series", "samples"):
+    for table in ("measurements", "series", "samples", "caveats"):
         queries[table] = f"SELECT * REPLACE ({trial}) FROM core.{table} t WHERE t.trial IN ({chosen_trials})"
     for table, sql in queries.items():
         batch_rows = 100 if table == "sources" else 100_000

@@ -35,13 +35,14 @@ def load(db: Connection, studies: Sequence[str], database: Database | None = Non
     )
     trials_by_metric = {name: ids.unique() for name, ids in zip(metrics["metric"], metrics["trials"], strict=True)}
     sampled = set(metrics.filter("sampled")["metric"])
+    caveats = fetch_frame(db, f"FROM core.caveats WHERE {_IS_LOADED} ORDER BY trial")
     if database and (trials.height > SMALL_TRIALS or _count(db, "samples") > SMALL_SAMPLES):
         later = partial(_fetch_later, database, trial_ids)
         fetchers: list[Any] = [cache(partial(later, fetch)) for fetch in (_measurements, _samples, _labels)]
-        return Tables(trials, trials_by_metric, sampled, *fetchers)
+        return Tables(trials, caveats, trials_by_metric, sampled, *fetchers)
     labels = _labels(db)
     measurements, samples = _by_metric(_measurements(db, None)), _by_metric(_samples(db, None))
-    return Tables(trials, trials_by_metric, sampled, measurements, samples, lambda: labels)
+    return Tables(trials, caveats, trials_by_metric, sampled, measurements, samples, lambda: labels)
 
 
 def _fetch_later(database: Database, trial_ids: pl.DataFrame, fetch: Callable[..., Fetched], *metric: str) -> Fetched:

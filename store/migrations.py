@@ -43,6 +43,9 @@ STEPS = [
     CREATE TABLE core.mappings (shape VARCHAR PRIMARY KEY, mapping VARCHAR NOT NULL);
     ALTER TABLE core.series ADD length BIGINT;
     """,
+    """
+    CREATE TABLE core.caveats (trial BIGINT, kind VARCHAR, finding VARCHAR, remedy VARCHAR, metrics VARCHAR[]);
+    """,
 ]
 
 

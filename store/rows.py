@@ -20,10 +20,11 @@ _COLUMNS = {  # a source's bytes are added once they are compressed
     "trials": "trial source conditions status",
     "measurements": "trial metric stat value unit origin pointer raw raw_unit basis",
     "series": "trial series metric kind pointer raw_unit basis length",
+    "caveats": "trial kind finding remedy metrics",
 }
 _DTYPES: dict[str, Any] = {  # of the columns that are not text
     **dict.fromkeys(("source", "size", "reader_version", "trial", "series", "length"), pl.Int64),
-    **{"value": pl.Float64, "example": pl.Boolean, "notes": pl.List(pl.String)},
+    **{"value": pl.Float64, "example": pl.Boolean, "notes": pl.List(pl.String), "metrics": pl.List(pl.String)},
 }
 _LARGE_FILE = 16 * 2**20  # a larger one is mostly digits, and looking for repeats in them costs more than it saves
 _SAMPLES_AT_ONCE = 500_000
@@ -59,6 +60,7 @@ class Rows:
             self.last_trial += 1
             self.tables["trials"].append((self.last_trial, number, json.dumps(trial.conditions), trial.status))
             self.tables["measurements"] += [(self.last_trial, *vars(entry).values()) for entry in trial.measurements]
+            self.tables["caveats"] += [(self.last_trial, *vars(entry).values()) for entry in trial.caveats]
             for series_number, series in enumerate(trial.series):
                 for name, values in series.values.items():
                     key = (self.last_trial, series_number, name)

@@ -137,7 +137,7 @@ def delete(db: Connection, sources: list[int]) -> None:
     db.execute(f"INSERT OR REPLACE INTO core.meta VALUES ('last_trial', '{last_number(db, 'trial')}')")
     chosen = "source IN (SELECT unnest(?::JSON::BIGINT[]))"
     numbers = [json.dumps(sources)]
-    for table in ("samples", "series", "measurements"):
+    for table in ("samples", "series", "measurements", "caveats"):
         db.execute(f"DELETE FROM core.{table} WHERE trial IN (SELECT trial FROM core.trials WHERE {chosen})", numbers)
     for table in ("trials", "sources"):
         db.execute(f"DELETE FROM core.{table} WHERE {chosen}", numbers)

@@ -43,7 +43,7 @@ def example():
 def study():
     """Store trials as the study `s`, and return its tables.
 
-    A trial is (conditions, {"metric:stat@basis": value or samples}), and optionally a dict of its status and labels.
+    A trial is (conditions, {"metric:stat@basis": value or samples}), and optionally its status, labels and caveats.
     """
 
     def trial(conditions, values, extras=None):
@@ -55,8 +55,8 @@ def study():
                 series.append({"values": {name: value}, "basis": basis, "labels": (extras or {}).get("labels")})
             else:
                 measurements.append({"metric": name, "stat": stat, "value": value, "basis": basis})
-        status = (extras or {}).get("status")
-        return {"conditions": conditions, "status": status, "measurements": measurements, "series": series}
+        optional = {key: (extras or {}).get(key) for key in ("status", "caveats")}
+        return {"conditions": conditions, "measurements": measurements, "series": series} | optional
 
     def add(*trials):
         content = json.dumps({"format": "inferdeck.result/1", "trials": [trial(*fields) for fields in trials]}).encode()

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 from ...schemas.errors import RefusedError
 from ...schemas.metrics import metric
-from ...schemas.records import KINDS, ORIGINS, STATUSES, Measurement, Series, Trial
+from ...schemas.records import KINDS, ORIGINS, STATUSES, Measurement, Series, Trial, TrialCaveat
 from ...schemas.result_file import FORMAT
 from ...schemas.stats import is_stat
 from .. import limits
@@ -45,9 +45,17 @@ def _trial(trial: Field) -> Trial:
             raise RefusedError(f"{trial.pointer} gives {label} twice. Make each run a trial of its own.")
         seen.add((measurement.metric, measurement.stat, measurement.basis))
     status = _one_of(trial["status"], STATUSES, "ok")
-    return Trial(
-        as_conditions(**trial["conditions"].members()), status, measurements, list(map(_series, trial["series"].rows()))
-    )
+    series, caveats = list(map(_series, trial["series"].rows())), list(map(_caveat, trial["caveats"].rows()))
+    return Trial(as_conditions(**trial["conditions"].members()), status, measurements, series, caveats)
+
+
+def _caveat(caveat: Field) -> TrialCaveat:
+    _note_unknown_fields(caveat, TrialCaveat)
+    finding = caveat["finding"].required().text()
+    if not finding:
+        raise caveat["finding"].invalid("a sentence")
+    metrics = [name for row in caveat["metrics"].rows() if (name := row.text())]
+    return TrialCaveat(caveat["kind"].text() or "noted in the file", finding, caveat["remedy"].text() or "", metrics)
 
 
 def _measurement(row: Field) -> Measurement | None:
@@ -122,8 +130,9 @@ def _one_of(field: Field, allowed: Collection[str], default: str) -> str:
     return text
 
 
-def _note_unknown_fields(record: Field, kind: type[Trial | Measurement | Series]) -> None:
+def _note_unknown_fields(record: Field, kind: type[Trial | Measurement | Series | TrialCaveat]) -> None:
     """Note unknown fields. They may come from a later version, or be a typo such as `units` for `unit`."""
     known = {field.name for field in fields(kind)}
     for key in sorted(record.required().members().keys() - known):
-        record.document.note(f"Ignored the field {key!r}, which a {kind.__name__.lower()} does not have.")
+        name = "caveat" if kind is TrialCaveat else kind.__name__.lower()
+        record.document.note(f"Ignored the field {key!r}, which a {name} does not have.")

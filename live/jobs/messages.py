@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, TypeAdapter
 
-from ...schemas.records import Measurement, Series, Trial
+from ...schemas.records import Measurement, Series, Trial, TrialCaveat
 
 
 class Message(BaseModel):
@@ -59,7 +59,9 @@ def _as_trial(value: Trial | dict[str, Any]) -> Trial:
     if isinstance(value, Trial):
         return value
     measurements = [Measurement(**fields) for fields in value["measurements"]]
-    return Trial(value["conditions"], value["status"], measurements, [Series(**fields) for fields in value["series"]])
+    series = [Series(**fields) for fields in value["series"]]
+    caveats = [TrialCaveat(**fields) for fields in value["caveats"]]
+    return Trial(value["conditions"], value["status"], measurements, series, caveats)
 
 
 class TrialMeasured(Message):

@@ -37,7 +37,7 @@ class Caveat:
     remedy: str
 
     def __str__(self) -> str:
-        return f"{self.finding} {self.remedy}"
+        return f"{self.finding} {self.remedy}".rstrip()
 
 
 def of_view(view: View, axes: Iterable[Axis] | None = None, points: Points | None = None) -> list[Caveat]:
@@ -51,6 +51,7 @@ def of_values(tables: Tables, points: Points, axes: Sequence[Axis], *, per_run: 
     """Find caveats on each value alone, such as failed requests. With `per_run`, samples are not pooled over runs."""
     shown = {axis: measured for axis in axes if (measured := points.having(axis))}
     return [
+        *_recorded_with_trials(tables, shown),
         *_failed_requests(tables, shown),
         *_bimodal(shown),
         *_repeats_disagree(shown),
@@ -125,6 +126,25 @@ def request_counts(points: Points, axis: Axis, *, per_run: bool = False) -> pl.D
     is_pooled = pl.col("pooled").first().is_not_null() & (not per_run)
     requests = pl.when(is_pooled).then(pl.col("samples").sum()).otherwise(count.min())
     return runs.group_by("point", maintain_order=True).agg(requests=requests).drop_nulls()
+
+
+def _recorded_with_trials(tables: Tables, shown: PointsByAxis) -> Iterator[Caveat]:
+    """Pass on what a reader or a live run found wrong with the trials behind these values, once for each kind."""
+    if tables.caveats.is_empty() or not shown:
+        return
+    affected = pl.concat(
+        points.frame.select("point", "name")
+        .join(points.runs(axis).select("point", "trial"), on="point", maintain_order="left")
+        .join(tables.caveats, on="trial", maintain_order="left")
+        .filter((pl.col("metrics").list.len() == 0) | pl.col("metrics").list.contains(axis.metric.name))
+        for axis, points in shown.items()
+    )
+    for rows in affected.partition_by("kind", maintain_order=True):
+        first = rows.row(0, named=True)
+        finding = f"{first['name']}: {first['finding']}"
+        if others := [name for name in rows["name"].unique(maintain_order=True) if name != first["name"]]:
+            finding += f" Also affected: {join_names(others, 3)}."
+        yield Caveat(first["kind"], finding, first["remedy"])
 
 
 def _failed_requests(tables: Tables, shown: PointsByAxis) -> Iterator[Caveat]:
