@@ -14,6 +14,15 @@ _OUT_OF_MEMORY_PHRASES = (
 )
 
 
+class SettingFailedError(InferdeckError):
+    """An arm cannot run with one of its boolean settings on. It runs again, in a new process, with that one off."""
+
+    def __init__(self, setting: str, cause: str) -> None:
+        super().__init__(f"{setting} failed. {cause}")
+        self.setting = setting
+        self.cause = cause  # one or more whole sentences
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Check the error and its causes. CUDA has an exception class for this; CPU and MPS raise a RuntimeError."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":

@@ -1,7 +1,8 @@
 """The messages between the runner and a worker. Each is one line of JSON, so any byte stream can carry them.
 
 The runner sends one `Request`. The worker answers a `CheckSpec` task with `SpecChecked`. It answers a `RunArm` task
-with `ArmLoaded` and then, for each workload, its trials and notes followed by `WorkloadFinished`. `Failed` ends either.
+with `ArmLoaded` and then, for each workload, its trials and notes followed by `WorkloadFinished`. `Failed` ends either,
+and `SettingFailed` ends a `RunArm` that should be sent again with that setting off.
 """
 
 import json
@@ -34,6 +35,7 @@ class RunArm(Message):
     kind: Literal["run_arm"] = "run_arm"
     arm: str
     workloads: list[int]  # indexes into the spec's workloads
+    settings_off: list[str] = []  # boolean settings of the arm to turn off
 
 
 Task = Annotated[CheckSpec | RunArm, Field(discriminator="kind")]
@@ -85,6 +87,12 @@ class Failed(Message):
     cause: str
 
 
+class SettingFailed(Message):
+    kind: Literal["setting_failed"] = "setting_failed"
+    setting: str
+    cause: str
+
+
 class Exited(Message):
     """Always the last reply. It comes from whatever started the worker, once the process is gone."""
 
@@ -100,7 +108,7 @@ class Exited(Message):
         return text
 
 
-Reply = SpecChecked | ArmLoaded | TrialMeasured | Note | WorkloadFinished | Failed | Exited
+Reply = SpecChecked | ArmLoaded | TrialMeasured | Note | WorkloadFinished | Failed | SettingFailed | Exited
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])
 
 

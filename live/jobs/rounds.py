@@ -3,11 +3,22 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from ...schemas.conditions import describe
-from ...schemas.records import Trial
+from ...schemas.conditions import describe, format_value
+from ...schemas.records import Trial, TrialCaveat
 from ...schemas.specs.base import Arm, Spec, SpecError
 from .local_executor import LocalExecutor
-from .messages import ArmLoaded, CheckSpec, Exited, Failed, Note, RunArm, SpecChecked, TrialMeasured, WorkloadFinished
+from .messages import (
+    ArmLoaded,
+    CheckSpec,
+    Exited,
+    Failed,
+    Note,
+    RunArm,
+    SettingFailed,
+    SpecChecked,
+    TrialMeasured,
+    WorkloadFinished,
+)
 
 Conditions = dict[str, str]
 
@@ -51,15 +62,18 @@ def _run_arm(
     """Yield each workload's index, trials and notes.
 
     A worker exits after a failure, since its state is then unknown. A new worker takes the remaining workloads, unless
-    the failure happened while loading, which fails them all.
+    the failure happened while loading, which fails them all. If only a setting failed, the new worker turns it off and
+    starts with the same workload.
     """
     remaining = list(range(len(spec.workloads)))
+    failed_settings: list[SettingFailed] = []
     while remaining:
         loaded = False
-        failure: Failed | None = None
+        failure: Failed | SettingFailed | None = None
         trials: list[Trial] = []
         notes: list[str] = []
-        for reply in executor.run(RunArm(arm=arm.name, workloads=remaining), log_heading):
+        task = RunArm(arm=arm.name, workloads=remaining, settings_off=[failed.setting for failed in failed_settings])
+        for reply in executor.run(task, log_heading):
             match reply:
                 case ArmLoaded():
                     loaded = True
@@ -69,18 +83,41 @@ def _run_arm(
                     notes.append(reply.text)
                 case WorkloadFinished():
                     remaining.remove(reply.workload)
-                    yield reply.workload, trials, notes
+                    yield reply.workload, *_mark_failed_settings(arm, failed_settings, trials, notes)
                     trials, notes = [], []
-                case Failed():
+                case Failed() | SettingFailed():
                     failure = reply
                 case Exited() if failure is None:
                     failure = Failed(status="failed", cause=reply.describe())
         assert failure  # the last reply is always Exited
+        if isinstance(failure, SettingFailed):
+            failed_settings.append(failure)
+            continue
         outcome = "ran out of memory" if failure.status == "oom" else "failed"
+        trials.append(Trial({}, failure.status))
         for index in remaining[:1] if loaded else list(remaining):
             remaining.remove(index)
             if loaded:
                 note = f"{describe({'arm': arm.name} | spec.workloads[index].conditions())} {outcome}."
             else:
                 note = f"{describe({'arm': arm.name})} {outcome} while loading."
-            yield index, [*trials, Trial({}, failure.status)], [*notes, f"{note} {failure.cause}"]
+            yield index, *_mark_failed_settings(arm, failed_settings, trials, [*notes, f"{note} {failure.cause}"])
+
+
+def _mark_failed_settings(
+    arm: Arm, failed_settings: list[SettingFailed], trials: list[Trial], notes: list[str]
+) -> tuple[list[Trial], list[str]]:
+    """Give the trials the condition that they really ran under, and say why in a caveat and a note."""
+    conditions = {failed.setting: format_value(False) for failed in failed_settings}
+    caveats = [
+        TrialCaveat(
+            "setting failed",
+            f"{arm.name} could not run with {failed.setting}, so it ran without it. {failed.cause}",
+            f"Read these values as those of {failed.setting} = false. The job's log has the error.",
+        )
+        for failed in failed_settings
+    ]
+    trials = [
+        replace(trial, conditions=trial.conditions | conditions, caveats=trial.caveats + caveats) for trial in trials
+    ]
+    return trials, [caveat.finding for caveat in caveats] + notes

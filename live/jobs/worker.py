@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,8 @@ from .messages import (
     Failed,
     Note,
     Reply,
+    RunArm,
+    SettingFailed,
     SpecChecked,
     Task,
     TrialMeasured,
@@ -33,18 +36,29 @@ def run_task(spec: Spec, task: Task) -> Iterator[Reply]:
         experiment = experiments.import_experiment(spec.experiment)
         if isinstance(task, CheckSpec):
             yield SpecChecked(conditions={arm.name: experiment.check(spec, arm) for arm in spec.arms})
-            return
-        arm = next(arm for arm in spec.arms if arm.name == task.arm)
+        else:
+            yield from _run_arm(experiment, spec, task)
+    except Exception as error:  # the runner records it as a failed trial
+        yield Failed(
+            status="oom" if failures.is_out_of_memory(error) else "failed", cause=failures.log_and_summarize(error)
+        )
+
+
+def _run_arm(experiment: experiments.Experiment, spec: Spec, task: RunArm) -> Iterator[Reply]:
+    arm = next(arm for arm in spec.arms if arm.name == task.arm)
+    arm = arm.model_copy(update=dict.fromkeys(task.settings_off, False))
+    try:
         loaded = experiment.load(spec, arm)
         yield ArmLoaded()
         for index in task.workloads:
             for result in experiment.measure(spec, arm, loaded, spec.workloads[index]):
                 yield Note(text=result) if isinstance(result, str) else TrialMeasured(trial=result)
             yield WorkloadFinished(workload=index)
-    except Exception as error:  # the runner records it as a failed trial
-        yield Failed(
-            status="oom" if failures.is_out_of_memory(error) else "failed", cause=failures.log_and_summarize(error)
-        )
+    except failures.SettingFailedError as error:
+        if getattr(arm, error.setting, None) is not True:  # running it again would change nothing
+            raise
+        traceback.print_exception(error)
+        yield SettingFailed(setting=error.setting, cause=error.cause)
 
 
 def main() -> None:

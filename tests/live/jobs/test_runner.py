@@ -94,6 +94,20 @@ def test_failures_are_recorded_and_the_other_trials_still_run(cli, spec):
     assert "Kept 9 trials, of which 4 did not finish" in error
 
 
+def test_an_arm_runs_again_without_a_setting_that_fails(cli, spec):
+    names = ("compile fails", "compile fails in load", "always fails")
+    _, out, _ = cli("run", spec(arms=[{"name": name, "kv_cache": "static", "compile": True} for name in names]))
+    results = trials(folder.list_jobs()[0])
+    assert [(trial.status, trial.conditions["compile"], len(trial.caveats)) for trial in results] == [
+        ("ok", "true", 0),
+        *[("ok", "false", 1)] * 5,
+        *[("failed", "false", 1)] * 3,
+    ]
+    assert results[0].conditions["pid"] != results[1].conditions["pid"] == results[2].conditions["pid"]
+    finding = "compile fails could not run with compile, so it ran without it. Its tokens differ."
+    assert (results[1].caveats[0].finding, out.count(f"Note: {finding}")) == (finding, 1)
+
+
 @pytest.mark.parametrize("how", ["button", signal.SIGINT, signal.SIGTERM])
 def test_cancelling_keeps_what_finished_and_leaves_no_process(spec, start, home, how):
     process = start(spec("hangs", "never"))
