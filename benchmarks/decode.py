@@ -18,7 +18,7 @@ OUTPUT_LEN = 9
 GOAL = 0.97  # of the bare loop's rate
 
 
-def decode_loops(loaded: loading.LoadedModel, prompt: torch.Tensor) -> dict[str, Callable[[], float]]:
+def decode_loops(loaded: loading.LoadedModel, prompt: torch.Tensor, count: int) -> dict[str, Callable[[], float]]:
     """Return the loops by name. Each returns the milliseconds from its first token to its last."""
     model, now = loaded.model, loaded.device.now
     decoder = Decoder(loaded.model, loaded.device)
@@ -27,12 +27,12 @@ def decode_loops(loaded: loading.LoadedModel, prompt: torch.Tensor) -> dict[str,
         options = {decoder.cache_parameter: DynamicCache(config=model.config), "use_cache": True, "logits_to_keep": 1}
         token = model(prompt, **options).logits.argmax(-1)
         start = now()
-        for _ in range(OUTPUT_LEN - 1):
+        for _ in range(count - 1):
             token = model(token, **options).logits.argmax(-1)
         return now() - start
 
     def inferdeck_loop() -> float:
-        return sum(generate(decoder, prompt, OUTPUT_LEN).gaps)
+        return sum(generate(decoder, prompt, count).gaps)
 
     def library_generate() -> float:
         times = []
@@ -41,7 +41,7 @@ def decode_loops(loaded: loading.LoadedModel, prompt: torch.Tensor) -> dict[str,
             times.append(now())
             return ids.new_zeros(1, dtype=torch.bool)
 
-        lengths = {"min_new_tokens": OUTPUT_LEN, "max_new_tokens": OUTPUT_LEN, "pad_token_id": 0}
+        lengths = {"min_new_tokens": count, "max_new_tokens": count, "pad_token_id": 0}
         criteria = StoppingCriteriaList([record_time])
         model.generate(
             prompt, attention_mask=torch.ones_like(prompt), do_sample=False, stopping_criteria=criteria, **lengths
@@ -63,7 +63,7 @@ def main() -> None:
     prompt = torch.tensor(
         texts.tokenize(loaded.checkpoint.tokenizer).passages(1, PROMPT_LEN), device=loaded.device.torch_device
     )
-    loops = list(decode_loops(loaded, prompt).items())
+    loops = list(decode_loops(loaded, prompt, OUTPUT_LEN).items())
     times: dict[str, list[float]] = {name: [] for name, _ in loops}
     with torch.inference_mode():
         for _, warm_up in loops:

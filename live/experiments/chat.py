@@ -9,10 +9,10 @@ import torch
 from ...schemas.records import Measurement, Trial
 from ...schemas.specs.base import SpecError
 from ...schemas.specs.chat import Arm, Spec, Workload
-from ..engines.transformers import checkpoints, devices, loading, prefixes
-from ..engines.transformers.decoding import Decoder
+from ..engines.transformers import checkpoints, devices, loading, metering, prefixes
+from ..engines.transformers.decoding import Decoder, Generation
 from ..engines.transformers.prefixes import Prefix
-from ..meters import allocator, host_memory
+from ..meters import host_memory, nvml
 from ..meters.records import measured
 from ..meters.tensor_sizes import storage_bytes
 from ..prompts import chat_scripts
@@ -32,6 +32,7 @@ class Conversation:
         self.stop = {self.tokenizer.eos_token_id, *(eos_ids if isinstance(eos_ids, list) else [eos_ids])}
         self.kept: Prefix | None = None
         self.replies: list[str] = []
+        self.runs: list[Generation] = []
 
     def turn(self) -> TurnResult:
         messages = self.script.messages(self.replies)
@@ -45,6 +46,7 @@ class Conversation:
         metrics = result.metrics() | {"kv_cache_bytes": storage_bytes(self.decoder.cache)}
         self.decoder.end()
         self.kept = result.kept
+        self.runs.append(result.generation)
         self.replies.append(chat_scripts.strip_reasoning(self.tokenizer.decode(result.ids, skip_special_tokens=True)))
         return TurnResult(len(self.replies), self.replies[-1], metrics)
 
@@ -94,24 +96,19 @@ def measure(spec: Spec, arm: Arm, loaded: loading.LoadedModel, workload: Workloa
         if any(chat.kept.cache.is_linear):
             yield "After a kept prefix, a state-space model is given the new tokens one at a time, which slows TTFT."
     chat = new_conversation()
-    turns = [chat.turn() for _ in script.turns]
+    with nvml.watch(loaded.device.torch_device) as timed:
+        turns = [chat.turn() for _ in script.turns]
+    runs = chat.runs
     chat = new_conversation()
-    memory = [
-        allocator.measure(
-            loaded.device.torch_device,
-            chat.turn,
-            storage_bytes(loaded.model),
-            reused=chat.kept.size if chat.kept else 0,
-        )
-        for _ in script.turns
-    ]
+    memory = [metering.measure_memory(loaded, chat.turn, chat.kept.size if chat.kept else 0) for _ in script.turns]
 
     for index, (turn, ram_peak, turn_memory) in enumerate(zip(turns, ram_peaks, memory, strict=True)):
         values = {measurement.metric: measurement.value for measurement in turn_memory if not measurement.basis}
         turns[index] = replace(turn, metrics={**turn.metrics, **values, "ram_request_peak": ram_peak})
     measurements = loaded.measurements(max(filter(None, ram_peaks), default=None)) + _max_over_turns(memory)
     measurements += measured(ram_load_peak=loaded.load_ram_peak, kv_cache_bytes=turns[-1].metrics["kv_cache_bytes"])
-    yield Trial({}, "ok", measurements, script.series(turns, cache_policy=CACHE_POLICY_LABELS[arm.prefix]))
+    trial = Trial({}, "ok", measurements, script.series(turns, cache_policy=CACHE_POLICY_LABELS[arm.prefix]))
+    yield from metering.report(loaded, trial, timed, sum(run.tokens.numel() for run in runs), runs)
 
 
 def _model_settings(spec: Spec, arm: Arm) -> loading.ModelSettings:
@@ -131,4 +128,5 @@ def _run_turn_for_ram(chat: Conversation) -> int | None:
 
 
 def _max_over_turns(turns: list[list[Measurement]]) -> list[Measurement]:
-    return [max(same_metric, key=lambda measurement: measurement.value) for same_metric in zip(*turns, strict=True)]
+    ascending = sorted((measurement for turn in turns for measurement in turn), key=lambda entry: entry.value)
+    return list({measurement.metric: measurement for measurement in ascending}.values())

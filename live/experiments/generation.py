@@ -1,5 +1,6 @@
 """Measures the time, memory and NLL of one configuration of a causal model, each in a separate pass."""
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,10 +12,10 @@ from ...schemas.records import Series, Trial
 from ...schemas.specs.base import SpecError
 from ...schemas.specs.generation import Arm, Spec, Workload
 from ..engines import failures
-from ..engines.transformers import checkpoints, devices, loading, scoring
-from ..engines.transformers.decoding import Decoder, generate
+from ..engines.transformers import checkpoints, devices, loading, metering, scoring
+from ..engines.transformers.decoding import Decoder, Generation, generate
 from ..engines.transformers.kv_caches import CachePolicy
-from ..meters import allocator, host_memory
+from ..meters import bandwidth, host_memory, nvml
 from ..meters.records import measured, sampled
 from ..meters.tensor_sizes import storage_bytes
 from ..prompts import texts
@@ -48,13 +49,15 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     if len(text.ids) < needed:
         raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and nll_passages × nll_context needs {needed:,}.")
     _check_cache(arm, Decoder(loading.build_skeleton(spec, settings), device, _cache_policy(arm)))
-    conditions = {"dataset": text.name, "kv_cache": arm.kv_cache, "compile": format_value(arm.compile)}
+    conditions = {"dataset": text.name, "kv_cache": arm.kv_cache}
+    conditions |= {"compile": format_value(arm.compile), "cuda_graph": format_value(arm.cuda_graph)}
     if arm.window:
         conditions |= {"window": format_value(arm.window), "keep_first": format_value(arm.keep_first or 0)}
     return loading.check_model(spec, settings) | conditions
 
 
 def load(spec: Spec, arm: Arm) -> LoadedArm:
+    _require_cuda_for_graph(spec, arm)
     loaded = loading.load_model(spec, _model_settings(spec, arm))
     text = texts.tokenize(loaded.checkpoint.tokenizer, spec.text)
     notes = [CACHE_NOTES[arm.kv_cache]] if arm.kv_cache in CACHE_NOTES else []
@@ -81,37 +84,75 @@ def measure(spec: Spec, arm: Arm, loaded_arm: LoadedArm, workload: Workload) -> 
     if prompt.numel() > len(loaded_arm.text.ids):
         yield f"{loaded_arm.text.name} is shorter than a batch of prompts, so the prompts repeat it."
 
-    compile_time = None
+    device_bandwidth = bandwidth.of_device(loaded.device.torch_device)
+    capacity = workload.prompt_len + count
+    backend = decoder.attention_backend(prompt, capacity)
+    first_cache_bytes = storage_bytes(decoder.cache)
+    decoder.end()
+    conditions = {"attention_backend": backend} if backend else {}
+    measurements = []
+    if arm.cuda_graph and count > 1:
+        measurements += measured(capture_time=_capture_and_check(decoder, prompt, count))
     if arm.compile:
         try:
-            compile_time = decoder.compile(prompt, workload.prompt_len + count)
+            measurements += measured(compile_time=decoder.compile(prompt, capacity))
         except Exception as error:
             if failures.is_out_of_memory(error):
                 raise
+            conditions["compile"] = "failed"
             yield f"{arm.name} did not compile, and ran eagerly. {failures.log_and_summarize(error)}"
-    if decoder.compiled and loaded.device.kind == "cuda":
+    if decoder.fixed_step and loaded.device.kind == "cuda":
         yield "Memory that a CUDA graph uses during a step counts as reserved, not as allocated."
 
-    tracks_ram = host_memory.reset_peak()
-    runs = []
-    for _ in range(spec.warmups + spec.iterations):
-        runs.append(generate(decoder, prompt, count))
-        cache_bytes = storage_bytes(decoder.cache)
-        if not decoder.compiled:
+    def serve() -> Generation:
+        run = generate(decoder, prompt, count)
+        if not decoder.fixed_step:
             decoder.end()  # freeing the cache is not part of the next request
-    del runs[: spec.warmups]
-    measurements = loaded.measurements(host_memory.peak() if tracks_ram else None)
-    generate_once = partial(generate, decoder, prompt, count)
-    measurements += allocator.measure(
-        loaded.device.torch_device, generate_once, storage_bytes(loaded.model), reused=storage_bytes(decoder.cache)
-    )
-    measurements += measured(kv_cache_bytes=cache_bytes, compile_time=compile_time)
+        return run
 
+    tracks_ram = host_memory.reset_peak()
+    for _ in range(spec.warmups):
+        serve()
+    with nvml.watch(loaded.device.torch_device) as timed:
+        runs = [serve() for _ in range(spec.iterations)]
+    measurements += loaded.measurements(host_memory.peak() if tracks_ram else None)
+    generate_once = partial(generate, decoder, prompt, count)
+    measurements += metering.measure_memory(loaded, generate_once, reused=storage_bytes(decoder.cache))
+    cache_bytes = storage_bytes(decoder.cache)
+    decoder.end()
+    measurements += measured(kv_cache_bytes=cache_bytes)
+
+    gaps = [gap for run in runs for gap in run.gaps]
+    weight_bytes = bandwidth.weights_read_per_step(loaded.model, workload.batch_size)
+    if gaps and weight_bytes and device_bandwidth:
+        step_bytes = weight_bytes + (first_cache_bytes + cache_bytes) / 2
+        measurements.append(bandwidth.utilization(step_bytes, statistics.median(gaps), device_bandwidth))
     requests = sampled("request", [run.metrics(workload.prompt_len) for run in runs])
-    gaps = Series("token", {"itl": [gap for run in runs for gap in run.gaps]})
-    conditions = {"compile": "failed"} if arm.compile and not decoder.compiled else {}
     nll = loaded_arm.nll
-    yield Trial(conditions, nll.status, measurements + nll.measurements, [requests, gaps, *nll.series])
+    series = [requests, Series("token", {"itl": list(gaps)}), *nll.series]
+    trial = Trial(conditions, nll.status, measurements + nll.measurements, series)
+    yield from metering.report(loaded, trial, timed, sum(run.tokens.numel() for run in runs), runs)
+
+
+def _require_cuda_for_graph(spec: Spec, arm: Arm) -> None:
+    if arm.cuda_graph and (kind := devices.choose(spec.device).kind) != "cuda":
+        raise failures.SettingFailedError("cuda_graph", f"A CUDA graph needs CUDA, and the device is {kind}.")
+
+
+def _capture_and_check(decoder: Decoder, prompt: torch.Tensor, count: int) -> float:
+    """Capture the decode step, check that replaying it gives the eager step's tokens, and return the capture's ms."""
+    eager_tokens = generate(decoder, prompt, count).tokens
+    try:
+        capture_time = decoder.capture(prompt, prompt.shape[1] + count)
+        has_same_tokens = torch.equal(generate(decoder, prompt, count).tokens, eager_tokens)
+    except Exception as error:
+        if failures.is_out_of_memory(error):
+            raise
+        cause = f"The decode step could not be captured. {failures.log_and_summarize(error)}"
+        raise failures.SettingFailedError("cuda_graph", cause) from error
+    if not has_same_tokens:
+        raise failures.SettingFailedError("cuda_graph", "The replayed step gave other tokens than the eager step.")
+    return capture_time
 
 
 def _model_settings(spec: Spec, arm: Arm) -> loading.ModelSettings:

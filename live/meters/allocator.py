@@ -19,6 +19,7 @@ def measure(device: torch.device, work: Callable[[], object], resident: int, reu
     `reused` is the bytes of existing buffers that belong to the work, and so count toward its increment.
     """
     gc.collect()
+    release_cached(device)
     if device.type == "cuda":
         return _measure_cuda(device, work, reused)
     if device.type == "mps":
@@ -27,8 +28,15 @@ def measure(device: torch.device, work: Callable[[], object], resident: int, reu
     return measured(tensor_peak=resident + increment, tensor_increment=increment)
 
 
+def release_cached(device: torch.device) -> None:
+    """Give freed memory back to the driver. A lasting tensor put in a freed block would keep the whole block in use."""
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+    elif device.type == "mps":
+        torch.mps.empty_cache()
+
+
 def _measure_cuda(device: torch.device, work: Callable[[], object], reused: int) -> list[Measurement]:
-    torch.cuda.empty_cache()
     synchronize(device)
     baseline = torch.cuda.memory_allocated(device) - reused
     torch.cuda.reset_peak_memory_stats(device)
@@ -46,7 +54,6 @@ def _measure_cuda(device: torch.device, work: Callable[[], object], reused: int)
 
 def _measure_mps(device: torch.device, work: Callable[[], object], reused: int) -> list[Measurement]:
     """MPS has no peak counter. Its allocator keeps the memory that it reserved, so that is read after the work."""
-    torch.mps.empty_cache()
     synchronize(device)
     baseline = torch.mps.current_allocated_memory() - reused
     work()

@@ -15,4 +15,9 @@ def synchronize(device: torch.device) -> None:
 def now(device: torch.device) -> float:
     """Return the time in milliseconds, read once the device has finished its queued work."""
     synchronize(device)
+    return host_now()
+
+
+def host_now() -> float:
+    """Return the time in milliseconds, without waiting for any device."""
     return time.perf_counter() * 1000

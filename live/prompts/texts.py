@@ -19,6 +19,7 @@ MAX_CHARACTERS = 4_000_000
 class TokenizedText:
     name: str
     ids: list[int]
+    starts_with_bos: bool = False  # whether the tokenizer put its beginning-of-sequence token first
 
     def passages(self, count: int, length: int) -> list[list[int]]:
         """Return `count` consecutive passages of `length` tokens, wrapping around at the end of the text."""
@@ -42,7 +43,8 @@ def dataset_name(path: str | None) -> str:
 
 
 def tokenize(tokenizer: Any, path: str | None = None) -> TokenizedText:
-    return TokenizedText(dataset_name(path), tokenizer(read(path), verbose=False)["input_ids"])
+    ids = tokenizer(read(path), verbose=False)["input_ids"]
+    return TokenizedText(dataset_name(path), ids, ids[:1] == [tokenizer.bos_token_id])
 
 
 def fingerprint(ids: Sequence[int]) -> str:

@@ -1,7 +1,7 @@
 """Settings of `generation`: memory, time and NLL of a causal model."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -21,6 +21,13 @@ class Arm(base.Arm):
     keep_first: int | None = Field(None, ge=0, description="How many initial tokens a window cache also keeps.")
     attention: Attention = Field("auto", description="auto lets transformers choose.")
     compile: bool = Field(False, description="torch.compile the decode step. Needs the static cache.")
+    cuda_graph: bool = Field(False, description="Replay the decode step as a CUDA graph. Needs the static cache.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_static_cache_for_graph(cls, settings: Any) -> Any:
+        wants_graph = isinstance(settings, dict) and settings.get("cuda_graph") is True
+        return {"kv_cache": "static"} | settings if wants_graph else settings
 
     @model_validator(mode="after")
     def _check_cache_settings(self) -> Self:
@@ -28,8 +35,11 @@ class Arm(base.Arm):
             raise ValueError("a window cache needs `window`, the number of tokens to keep")
         if self.kv_cache != "window" and (self.window or self.keep_first):
             raise ValueError('window and keep_first need kv_cache = "window"')
-        if self.compile and self.kv_cache != "static":
-            raise ValueError('compile needs kv_cache = "static", or every step would have a new shape')
+        if self.compile and self.cuda_graph:
+            raise ValueError("choose compile or cuda_graph. On a GPU, compile makes a CUDA graph of its own")
+        if (self.compile or self.cuda_graph) and self.kv_cache != "static":
+            setting = "compile" if self.compile else "cuda_graph"
+            raise ValueError(f'{setting} needs kv_cache = "static", or every step would have a new shape')
         return self
 
 

@@ -59,6 +59,18 @@ def run(monkeypatch):
     return run_spec
 
 
+@pytest.fixture
+def measure(run, tiny):
+    """measure(*arms, **spec) runs a small `generation` job."""
+
+    def arms(*arms, **settings):
+        small = {"experiment": "generation", "model": tiny(), "nll_context": 64, "iterations": 2}
+        small |= {"workloads": [{"prompt_len": 48, "output_len": 4}]}
+        return run(**small | settings, arms=[{"name": f"arm {i}"} | arm for i, arm in enumerate(arms or [{}])])
+
+    return arms
+
+
 @pytest.fixture(scope="session")
 def values_of():
     """values_of(trial) maps each metric to its single value, or to the list of its samples."""

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from ....schemas.specs.base import SpecError
-from ...meters import clock
+from ...meters import clock, nvml
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,8 @@ class Device:
     def conditions(self) -> dict[str, str]:
         if self.kind == "cuda":
             name = torch.cuda.get_device_name(self.torch_device)
-            return {"device": name, "cuda_version": str(torch.version.cuda)} | _driver_condition()
+            driver = nvml.driver_version()
+            return {"device": name, "cuda_version": str(torch.version.cuda)} | ({"driver": driver} if driver else {})
         if self.kind == "mps":
             return {"device": f"{_processor_name()} (MPS)"}
         return {"device": f"{_processor_name()} (CPU)", "threads": str(torch.get_num_threads())}
@@ -56,13 +57,6 @@ def choose(name: str) -> Device:
     if device.kind == "cuda":
         torch.cuda.set_device(device.torch_device)
     return device
-
-
-def _driver_condition() -> dict[str, str]:
-    with suppress(OSError, subprocess.SubprocessError, IndexError):
-        query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
-        return {"driver": subprocess.check_output(query, text=True, timeout=20).split()[0]}
-    return {}
 
 
 def _processor_name() -> str:

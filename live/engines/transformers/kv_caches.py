@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from transformers.cache_utils import Cache, DynamicCache, DynamicLayer, QuantizedCache, StaticCache
+from transformers.cache_utils import Cache, DynamicCache, DynamicLayer, StaticCache
 
 from ....schemas.specs.generation import KvCache
+
+FP8 = torch.float8_e4m3fn
+FP8_MAX = torch.finfo(FP8).max
 
 
 class WindowLayer(DynamicLayer):
@@ -26,6 +29,31 @@ class WindowLayer(DynamicLayer):
         return keys_values
 
 
+class Fp8Layer(DynamicLayer):
+    """Keeps keys and values in fp8, each with one scale, which the first tokens set."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.scales: list[torch.Tensor] = []
+
+    def update(self, *states: Any, **options: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        keys, values = states[:2]
+        is_first = not self.scales
+        if is_first:
+            largest = (tensor.abs().amax().float() for tensor in (keys, values))
+            self.scales = [(value / FP8_MAX).clamp(min=torch.finfo(torch.float32).tiny) for value in largest]
+        key_scale, value_scale = self.scales
+        all_keys, all_values = super().update(_to_fp8(keys, key_scale), _to_fp8(values, value_scale))
+        if is_first:
+            return keys, values
+        return (all_keys.float() * key_scale).to(keys.dtype), (all_values.float() * value_scale).to(values.dtype)
+
+
+def _to_fp8(states: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+    """Later tokens may exceed the scale. e4m3 has no infinity, so on CUDA an unclamped cast would give NaN."""
+    return (states.float() / scale).clamp_(-FP8_MAX, FP8_MAX).to(FP8)
+
+
 @dataclass(frozen=True)
 class CachePolicy:
     kind: KvCache = "retained"
@@ -38,11 +66,11 @@ class CachePolicy:
             return None
         if self.kind == "static":
             return StaticCache(config, max_cache_len=capacity)
-        if self.kind == "quantized":
-            return QuantizedCache("fp8", config)
         cache = DynamicCache(config=config, offloading=self.kind == "offloaded")
-        if self.kind == "window":
+        if self.kind in ("window", "quantized"):
             if any(type(layer) is not DynamicLayer for layer in cache.layers):
                 raise ValueError("it needs a model whose layers all have full attention")
-            cache.layers = [WindowLayer(self.keep_first, self.window) for _ in cache.layers]
+            cache.layers = [
+                WindowLayer(self.keep_first, self.window) if self.kind == "window" else Fp8Layer() for _ in cache.layers
+            ]
         return cache

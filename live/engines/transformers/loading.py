@@ -1,27 +1,25 @@
 """Checks that a model can load, loads it onto a device, and describes it as conditions."""
 
 import copy
-import importlib.util
+import importlib
 import logging
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 import torch
 import transformers
-from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM, BitsAndBytesConfig
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM
 
 from ....schemas.records import Measurement
 from ....schemas.specs.base import Spec, SpecError
-from ...meters import host_memory
+from ...meters import host_memory, nvml
 from ...meters.records import measured
 from ...meters.tensor_sizes import storage_bytes
-from . import checkpoints, devices, remote_code
+from . import attention, checkpoints, devices, multimodal, quantization, remote_code
 from .checkpoints import Checkpoint
 from .devices import Device
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-QUANTIZERS = {"int8": "bitsandbytes LLM.int8", "int4": "bitsandbytes NF4"}
 
 
 @dataclass(frozen=True)
@@ -51,8 +49,10 @@ class LoadedModel:
     model: Any
     checkpoint: Checkpoint
     device: Device
+    precision: str
     load_time: float  # ms
     load_ram_peak: int | None
+    load_vram_peak: int | None  # as the driver counts it
 
     def measurements(self, ram_peak: int | None) -> list[Measurement]:
         """Return the load time, the size of the weights, and the higher of `ram_peak` and the peak while loading."""
@@ -65,7 +65,7 @@ def build_skeleton(spec: Spec, settings: ModelSettings) -> Any:
     checkpoint = checkpoints.find(settings.model)
     device = devices.choose(spec.device)
     config = checkpoint.config
-    auto_class = settings.auto_class
+    auto_class = multimodal.text_auto_class(settings.auto_class, config)
     if type(config) not in auto_class._model_mapping and auto_class.__name__ not in getattr(config, "auto_map", {}):
         raise SpecError(f"{settings.model} is a {config.model_type} model, which {auto_class.__name__} cannot load.")
     masked = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
@@ -74,7 +74,7 @@ def build_skeleton(spec: Spec, settings: ModelSettings) -> Any:
             f"{settings.model} is not causal: a {config.model_type} model sees the tokens that it predicts."
         )
     try:
-        with torch.device("meta"):
+        with torch.device("meta"), multimodal.leaving_out_towers(config):
             return auto_class.from_config(copy.deepcopy(config), **settings.from_pretrained_options(checkpoint, device))
     except Exception as error:
         raise checkpoint.load_error("model", error) from error
@@ -84,23 +84,16 @@ def check_model(spec: Spec, settings: ModelSettings) -> dict[str, str]:
     """Reject a model that cannot load, download its weights, and return its conditions and the environment's."""
     device = devices.choose(spec.device)
     checkpoint = checkpoints.find(settings.model)
-    attention = build_skeleton(spec, settings).config._attn_implementation
+    skeleton = build_skeleton(spec, settings)
     precision = settings.precision(checkpoint, device)
-    quantization = getattr(checkpoint.config, "quantization_config", None)
-    weights = {"quant": str(quantization.get("quant_method", "quantized")) if quantization else precision}
-    if settings.weights != "stored":
-        if quantization:
-            raise SpecError(f"{settings.model} is already quantised. Leave `weights` as 'stored'.")
-        if not importlib.util.find_spec("bitsandbytes"):
-            raise SpecError(f"{settings.weights} weights need bitsandbytes: pip install bitsandbytes.")
-        weights = {"quant": settings.weights, "quantizer": f"{QUANTIZERS[settings.weights]} {version('bitsandbytes')}"}
+    weights = quantization.check(checkpoint, settings.weights, precision, device)
     checkpoint.fetch_weights()
     return {
         "model": checkpoint.name,
         "model_revision": checkpoint.revision,
         **weights,
         "dtype": precision,
-        "attention": attention,
+        "attention": skeleton.config._attn_implementation,
         "engine": "transformers",
         "engine_version": transformers.__version__,
         "torch_version": str(torch.__version__),
@@ -116,25 +109,27 @@ def load_model(spec: Spec, settings: ModelSettings, **extra_options: Any) -> Loa
     options = settings.from_pretrained_options(checkpoint, device)
     options |= {"device_map": {"": device.torch_device}, "use_safetensors": True}
     options["use_kernels"] = False  # otherwise transformers swaps in kernels from the hub
-    if settings.weights == "int8":
-        options["quantization_config"] = BitsAndBytesConfig(load_in_8bit=True)
-    if settings.weights == "int4":
-        nf4 = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": options["dtype"]}
-        options["quantization_config"] = BitsAndBytesConfig(load_in_4bit=True, **nf4)
+    if settings.weights != "stored":
+        options["quantization_config"] = quantization.bitsandbytes_config(settings.weights, options["dtype"])
+    auto_class = multimodal.text_auto_class(settings.auto_class, checkpoint.config)
+    attention.disable_cudnn()
     transformers.utils.logging.disable_progress_bar()
     torch.manual_seed(spec.seed)
     # Trigger lazy imports and the device's start-up now, so that the load time excludes them.
-    settings.auto_class._model_mapping.get(type(checkpoint.config), None)
+    auto_class._model_mapping.get(type(checkpoint.config), None)
     if "quantization_config" in options:
         logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # it would log a cast at every timed matmul
         importlib.import_module("bitsandbytes")
     torch.zeros(1, device=device.torch_device)
 
-    start = device.now()
-    model, loading_info = settings.auto_class.from_pretrained(
-        checkpoint.folder, output_loading_info=True, **(options | extra_options)
-    )
-    elapsed = device.now() - start
+    with nvml.watch(device.torch_device) as observation, multimodal.leaving_out_towers(checkpoint.config):
+        start = device.now()
+        model, loading_info = auto_class.from_pretrained(
+            checkpoint.folder, output_loading_info=True, **(options | extra_options)
+        )
+        elapsed = device.now() - start
     if missing := sorted(loading_info["missing_keys"]):
         raise SpecError(f"{settings.model} is missing weights, which would be left random: {', '.join(missing[:3])}.")
-    return LoadedModel(model.eval().requires_grad_(False), checkpoint, device, elapsed, host_memory.peak())
+    model.eval().requires_grad_(False)
+    precision = settings.precision(checkpoint, device)
+    return LoadedModel(model, checkpoint, device, precision, elapsed, host_memory.peak(), observation.process_bytes)

@@ -11,6 +11,7 @@ from torch import Tensor
 from transformers.cache_utils import Cache, DynamicLayer
 
 from ....schemas.specs.base import SpecError
+from ...meters import clock
 from ...meters.tensor_sizes import storage_bytes, tensors_in
 from .decoding import Decoder, Generation
 
@@ -112,13 +113,16 @@ def generate_from_prefix(
             decoder.feed(ids[:, cached:keep_tokens])
         kept = Prefix(prompt[: decoder.position], cache).copy()
     ids = ids[:, decoder.position :]
-    tokens, times = [], []
+    tokens, times, waits = [], [], []
     for _ in range(count):
         ids = decoder.feed(ids).argmax(-1)
+        launched = clock.host_now()
         tokens.append(int(ids))
-        times.append(now() - start)
+        finished = now()
+        times.append(finished - start)
+        waits.append(finished - launched)
         if tokens[-1] in stop:
             break
     if keep_tokens and not kept:
         kept = Prefix(prompt + tokens[:-1], cache)
-    return PrefixedGeneration(Generation(torch.tensor([tokens]), times), len(prompt), cached, kept)
+    return PrefixedGeneration(Generation(torch.tensor([tokens]), times, waits), len(prompt), cached, kept)

@@ -12,10 +12,9 @@ from ....schemas.records import Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.diffusion import Arm, Spec, Workload
 from ...engines import failures
-from ...engines.transformers import checkpoints, loading
-from ...meters import allocator, host_memory
+from ...engines.transformers import checkpoints, loading, metering
+from ...meters import host_memory, nvml
 from ...meters.records import measured, sampled
-from ...meters.tensor_sizes import storage_bytes
 from ...prompts import texts
 from . import judging, passages
 from .sampling import Sampler, special_tokens
@@ -62,7 +61,8 @@ def measure(spec: Spec, arm: Arm, loaded: loading.LoadedModel | None, workload: 
     if loaded:
         tokenizer = loaded.checkpoint.tokenizer
         prompts = [passage.prompt_ids(tokenizer, workload.prompt_len) for passage in selected]
-        tokens, cost = _generate(spec, arm, loaded, workload, torch.tensor(prompts, device=loaded.device.torch_device))
+        prompt_ids = torch.tensor(prompts, device=loaded.device.torch_device)
+        tokens, cost, timed = _generate(spec, arm, loaded, workload, prompt_ids)
         continuations = [passages.decode_continuation(tokenizer, *pair) for pair in zip(prompts, tokens, strict=True)]
     else:
         tokens = [passage.real_ids for passage in selected]
@@ -74,14 +74,15 @@ def measure(spec: Spec, arm: Arm, loaded: loading.LoadedModel | None, workload: 
         quality = Trial({}, "partial")
         yield f"{arm.name} has no NLL. {failures.log_and_summarize(error)}"
     measurements = cost.measurements + quality.measurements + judging.diversity(tokens)
-    yield Trial({}, quality.status, measurements, cost.series + quality.series)
+    trial = Trial({}, quality.status, measurements, cost.series + quality.series)
+    yield from metering.report(loaded, trial, timed, sum(map(len, tokens))) if loaded else [trial]
 
 
 @torch.inference_mode()
 def _generate(
     spec: Spec, arm: Arm, loaded: loading.LoadedModel, workload: Workload, prompts: Tensor
-) -> tuple[list[list[int]], Trial]:
-    """Return every text's generated tokens, and a trial with the time and memory that they took."""
+) -> tuple[list[list[int]], Trial, nvml.Observation]:
+    """Return every text's generated tokens, a trial with their time and memory, and what NVML saw meanwhile."""
     batches = prompts.split(workload.batch_size)
     count = workload.output_len
     now = loaded.device.now
@@ -93,15 +94,16 @@ def _generate(
 
     sampler = Sampler(loaded, spec.top_k, spec.seed)
     tokens, requests = [], []
-    for batch in batches:
-        start = now()
-        generated = sampler.generate(arm, batch, count)
-        elapsed = now() - start
-        requests.append({"e2e": elapsed, "output_throughput": generated.numel() / elapsed * 1000})
-        tokens += generated.tolist()
+    with nvml.watch(loaded.device.torch_device) as timed:
+        for batch in batches:
+            start = now()
+            generated = sampler.generate(arm, batch, count)
+            elapsed = now() - start
+            requests.append({"e2e": elapsed, "output_throughput": generated.numel() / elapsed * 1000})
+            tokens += generated.tolist()
     measurements = loaded.measurements(host_memory.peak() if tracks_ram else None) + measured(model_calls=sampler.calls)
-    measurements += allocator.measure(loaded.device.torch_device, sample, storage_bytes(loaded.model))
-    return tokens, Trial({}, "ok", measurements, [sampled("request", requests)])
+    measurements += metering.measure_memory(loaded, sample)
+    return tokens, Trial({}, "ok", measurements, [sampled("request", requests)]), timed
 
 
 def _model_settings(spec: Spec, arm: Arm) -> loading.ModelSettings:

@@ -12,9 +12,9 @@ from ....schemas.conditions import format_value
 from ....schemas.records import Series, Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.expert_cache import Arm, Spec, Workload
-from ...engines.transformers import checkpoints, loading, scoring
+from ...engines.transformers import checkpoints, loading, metering, scoring
 from ...engines.transformers.decoding import Decoder, Generation, generate
-from ...meters import allocator, host_memory
+from ...meters import allocator, host_memory, nvml
 from ...meters.records import measured, sampled
 from ...meters.tensor_sizes import storage_bytes
 from ...prompts import texts
@@ -101,7 +101,8 @@ def measure(spec: Spec, arm: Arm, loaded_arm: LoadedArm, workload: Workload) -> 
 
     tracks_ram = host_memory.reset_peak()
     reset_cache()
-    runs = [serve(prompt) for prompt in prompts]
+    with nvml.watch(loaded.device.torch_device) as timed:
+        runs = [serve(prompt) for prompt in prompts]
     measurements = loaded.measurements(host_memory.peak() if tracks_ram else None)
 
     reset_cache()
@@ -114,9 +115,7 @@ def measure(spec: Spec, arm: Arm, loaded_arm: LoadedArm, workload: Workload) -> 
     if not any(measurement.metric == "experts_predicted" for measurement in steps.measurements):
         yield "experts_predicted is not measured: it needs two consecutive routers that return their chosen experts."
 
-    memory = allocator.measure(
-        loaded.device.torch_device, partial(generate, decoder, prompts[0], count), storage_bytes(loaded.model)
-    )
+    memory = metering.measure_memory(loaded, partial(generate, decoder, prompts[0], count))
     # The slots are allocated at load time, so an increment would leave out the memory in which the arms differ.
     measurements += [measurement for measurement in memory if measurement.metric not in allocator.INCREMENT_METRICS]
     measurements += (
@@ -124,7 +123,8 @@ def measure(spec: Spec, arm: Arm, loaded_arm: LoadedArm, workload: Workload) -> 
     )
     requests = sampled("request", [run.metrics(workload.prompt_len) for run in runs])
     gaps = Series("token", {"itl": [gap for run in runs for gap in run.gaps]})
-    yield Trial({}, "ok", measurements, [requests, gaps, *steps.series, *loaded_arm.nll.series])
+    trial = Trial({}, "ok", measurements, [requests, gaps, *steps.series, *loaded_arm.nll.series])
+    yield from metering.report(loaded, trial, timed, sum(run.tokens.numel() for run in runs))
 
 
 def _model_settings(spec: Spec) -> loading.ModelSettings:

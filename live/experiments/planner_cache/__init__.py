@@ -94,8 +94,9 @@ def measure(spec: Spec, arm: Arm, loaded_arm: LoadedArm, workload: Workload) -> 
     timed_spec = generation_spec.Spec(**shared_settings, arms=[arm_spec], workloads=[timed_workload])
     timed_arm = generation.LoadedArm(loaded, texts.TokenizedText(loaded_arm.text.name, prompt), Trial({}), [])
     with planner_attached(frozen, planner, table, stored_facts[0].entity) if planner else nullcontext():
-        [trial] = generation.measure(timed_spec, arm_spec, timed_arm, timed_workload)
+        *notes, trial = generation.measure(timed_spec, arm_spec, timed_arm, timed_workload)
     assert isinstance(trial, Trial)
+    yield from notes
 
     planner_bytes = storage_bytes([planner, table])  # only added on a CPU: a GPU's allocator counts them itself
     measurements = [
@@ -106,7 +107,8 @@ def measure(spec: Spec, arm: Arm, loaded_arm: LoadedArm, workload: Workload) -> 
     ]
     measurements += measured(planner_cache_bytes=storage_bytes(table))
     measurements += quality.measure(loaded_arm.evaluation, slots, planner, table)
-    yield Trial({"p_cache_slots": str(len(table.valid))}, "ok", measurements, trial.series)
+    conditions = trial.conditions | {"p_cache_slots": str(len(table.valid))}
+    yield replace(trial, conditions=conditions, measurements=measurements)
 
 
 def planner_attached(frozen: FrozenModel, planner: Planner, table: Table, entity: str) -> AbstractContextManager[None]:

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 
 import torch
 
 from ....schemas.conditions import format_value
-from ....schemas.records import Trial
+from ....schemas.records import Measurement, Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.prefix_cache import Arm, Spec, Workload
-from ...engines.transformers import checkpoints, devices, loading, prefixes
+from ...engines.transformers import checkpoints, devices, loading, metering, prefixes
 from ...engines.transformers.decoding import Decoder
 from ...engines.transformers.prefixes import Prefix, PrefixedGeneration
-from ...meters import host_memory
+from ...meters import host_memory, nvml
 from ...meters.records import measured, sampled
 from ...prompts import texts
 from ...prompts.revisits import PASSES
@@ -47,7 +48,11 @@ def measure(spec: Spec, arm: Arm, loaded: loading.LoadedModel, workload: Workloa
     prompts = build_prompts(texts.tokenize(loaded.checkpoint.tokenizer, spec.text), workload)
     entry_bytes, can_crop = _warm_up(decoder, prompts[0], workload.output_len)
     unit_bytes = entry_bytes if spec.budget_unit == "prompts" else 2**20
-    store = PrefixStore(device, int(arm.device_budget * unit_bytes), int(arm.host_budget * unit_bytes), arm.eviction)
+    new_store = partial(
+        PrefixStore, device, int(arm.device_budget * unit_bytes), int(arm.host_budget * unit_bytes), arm.eviction
+    )
+    memory = _measure_memory(loaded, new_store(), prompts, workload.output_len)
+    store = new_store()
     budgets = {"device_kv_capacity_bytes": store.device_tier.budget, "host_kv_capacity_bytes": store.host_tier.budget}
     if can_crop:
         budgets["kv_capacity"] = store.device_tier.budget * (workload.prompt_len - 1) // entry_bytes  # tokens
@@ -61,7 +66,9 @@ def measure(spec: Spec, arm: Arm, loaded: loading.LoadedModel, workload: Workloa
     cold_replies: list[list[int]] = []
     for pass_name, visit in PASSES.items():
         tracks_ram = host_memory.reset_peak()
-        results, tiers = zip(*(serve(decoder, store, prompt, workload.output_len) for prompt in prompts), strict=True)
+        with nvml.watch(device.torch_device) as timed:
+            served = [serve(decoder, store, prompt, workload.output_len) for prompt in prompts]
+        results, tiers = zip(*served, strict=True)
         reuse = ["hit" if result.cached else "miss" for result in results]
         labels = {
             "reuse": reuse,
@@ -69,11 +76,12 @@ def measure(spec: Spec, arm: Arm, loaded: loading.LoadedModel, workload: Workloa
             "path": list(map(_path_label, results)),
             "visit": [visit] * len(prompts),
         }
-        measurements = loaded.measurements(host_memory.peak() if tracks_ram else None)
+        measurements = loaded.measurements(host_memory.peak() if tracks_ram else None) + memory[pass_name]
         measurements += measured(cache_hit_rate=reuse.count("hit") / len(reuse), **asdict(store.take_metrics()))
         conditions = {"pass": pass_name} | {key: format_value(value) for key, value in budgets.items()}
         requests = sampled("request", [result.metrics() for result in results], **labels)
-        yield Trial(conditions, "ok", measurements, [requests])
+        trial, runs = Trial(conditions, "ok", measurements, [requests]), [result.generation for result in results]
+        yield from metering.report(loaded, trial, timed, len(prompts) * workload.output_len, runs)
         replies = [result.ids for result in results]
         cold_replies = cold_replies or replies
         if replies != cold_replies:
@@ -107,6 +115,22 @@ def build_prompts(text: texts.TokenizedText, workload: Workload) -> list[list[in
         prompts[passage[0]] = shared_prefix + passage
         start += len(passage)
     return list(prompts.values())
+
+
+def _measure_memory(
+    loaded: loading.LoadedModel, store: PrefixStore, prompts: list[list[int]], count: int
+) -> dict[str, list[Measurement]]:
+    """Run every pass, untimed, on a store of its own. Return each one's memory, whose increment includes the store."""
+    decoder = Decoder(loaded.model, loaded.device)
+    counted_tiers = [store.device_tier, store.host_tier] if loaded.device.kind == "cpu" else [store.device_tier]
+
+    def serve_all() -> None:
+        for prompt in prompts:
+            serve(decoder, store, prompt, count)
+
+    return {
+        name: metering.measure_memory(loaded, serve_all, sum(tier.size for tier in counted_tiers)) for name in PASSES
+    }
 
 
 def _store_entry(kept: Prefix, prompt: list[int]) -> Prefix:

@@ -13,10 +13,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
-from inferdeck.analysis.points import breakdown
-from inferdeck.api.studies import Catalog
 from inferdeck.ingest.detection import read
-from inferdeck.ingest.files import InputFile
 from inferdeck.live import presets
 from inferdeck.live.engines.transformers import devices
 from inferdeck.live.engines.transformers.decoding import Decoder, generate
@@ -132,7 +129,13 @@ def test_a_run_has_an_atlas_logs_names_and_a_quarter_of_the_slots_halves_memory(
     assert cached["expert_bytes_read"] == [n * EXPERT_BYTES for n in cached["expert_misses"]]
     assert cached["cache_hit_rate"] == sum(hits) / 24 < cached["optimal_hit_rate"] <= 1
 
-    content = json.dumps(as_document(reading)).encode()
+
+def test_a_runs_steps_break_down_by_phase_in_the_dashboard(run, settings):
+    from inferdeck.analysis.points import breakdown  # here, so that the gpu tests need no Polars
+    from inferdeck.api.studies import Catalog
+    from inferdeck.ingest.files import InputFile
+
+    content = json.dumps(as_document(run(**settings(RESIDENT, {"slots": 8})))).encode()
     [outcome] = Catalog().ingest([InputFile("s", "s.json", lambda: content)], Options())
     assert outcome.status == "added", outcome.detail
     phases = breakdown.step_time(Catalog().load(["s"]), {}, None, "eager mode")

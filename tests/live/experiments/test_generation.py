@@ -15,16 +15,6 @@ from inferdeck.schemas.specs.base import SpecError
 TOKEN_BYTES = 2 * 2 * 2 * 16 * 4  # layers, K and V, heads, size, fp32
 
 
-@pytest.fixture
-def measure(run, tiny):
-    def arms(*arms, **settings):
-        small = {"experiment": "generation", "model": tiny(), "nll_context": 64, "iterations": 2}
-        small |= {"workloads": [{"prompt_len": 48, "output_len": 4}]}
-        return run(**small | settings, arms=[{"name": f"arm {i}"} | arm for i, arm in enumerate(arms or [{}])])
-
-    return arms
-
-
 def test_a_trial_has_time_memory_quality_and_its_environment(measure, values_of, device):
     [trial] = measure(device=device, seed=7, workloads=[{"prompt_len": 48, "output_len": 4, "batch_size": 3}]).trials
     values = values_of(trial)
@@ -40,6 +30,8 @@ def test_a_trial_has_time_memory_quality_and_its_environment(measure, values_of,
     )
     assert values[increment] > values["kv_cache_bytes"]
     assert values[peak] >= values["model_bytes"] + values[increment]
+    assert values["bandwidth_utilization"] > 0
+    assert trial.conditions["attention_backend"] in ("flash", "efficient", "math")
     assert any(name.startswith("vram") for name in values) == (device == "cuda")
     assert {"model": "tiny-llama", "quant": "fp32", "seed": "7", "round": "1"}.items() <= trial.conditions.items()
     assert {"device", "model_revision", "engine_version", "torch_version", "attention"} <= trial.conditions.keys()
@@ -56,6 +48,7 @@ def test_each_cache_has_its_size_and_only_the_lossy_ones_change_nll(measure, val
     assert [row["kv_cache_bytes"] for row in values] == sizes
     assert [abs(row["nll"] - values[0]["nll"]) < 1e-4 for row in values] == [True, True, True, False, False, True]
     assert [trial.conditions["attention"] for trial in reading.trials[-2:]] == ["sdpa", "eager"]
+    assert "attention_backend" not in reading.trials[-1].conditions
 
 
 def test_quantised_weights_count_their_scales(measure, values_of, device):
@@ -96,7 +89,7 @@ def test_out_of_memory_is_recorded_and_the_other_trials_still_run(measure, devic
     monkeypatch.setattr(generation, "generate", greedy)
     reading = measure({}, {"kv_cache": "static"}, device=device, workloads=[{"prompt_len": 9}, {"prompt_len": 5}])
     assert [trial.status for trial in reading.trials] == ["oom", "ok", "ok", "ok"]
-    assert reading.trials[0].conditions == reading.trials[1].conditions | {"prompt_len": "9"}
+    assert reading.trials[0].conditions.items() <= (reading.trials[1].conditions | {"prompt_len": "9"}).items()
     assert "ran out of memory" in reading.notes[0]
 
 

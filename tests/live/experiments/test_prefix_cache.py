@@ -40,6 +40,8 @@ def test_on_a_cyclic_scan_lru_hits_all_or_nothing_and_mru_hits_most(measure, val
     assert (control["evictions"], control["spill_bytes"], control["restore_bytes"]) == (6, 6 * ENTRY, 0)
     assert (expanded["evictions"], expanded["spill_bytes"], expanded["restore_bytes"]) == (0, 6 * ENTRY, 6 * ENTRY)
     assert (expanded["device_cache_bytes"], expanded["host_cache_bytes"]) == (4 * ENTRY, 2 * ENTRY)
+    increment, entries_counted = ("tensor_increment", 6) if device == "cpu" else ("vram_increment", 4)
+    assert expanded[increment] > entries_counted * ENTRY
     assert expanded["cached_tokens"] == [31] * 6
     assert expanded["restore_time"] > 0 == control["restore_time"]
     labels = {key: set(column) for key, column in reading.trials[4].series[0].labels.items()}

@@ -4,9 +4,9 @@ import statistics
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from inferdeck.live.engines.transformers import checkpoints, devices
+from inferdeck.live.engines.transformers import checkpoints, devices, scoring
 from inferdeck.live.engines.transformers.decoding import Decoder, Generation, generate, score_chunks
 from inferdeck.live.engines.transformers.kv_caches import CachePolicy
 from inferdeck.live.meters.tensor_sizes import storage_bytes
@@ -105,3 +105,37 @@ def test_a_requests_metrics_follow_from_its_token_times():
         | {"output_throughput": 6 / 0.14}
     )
     assert Generation(torch.zeros(1, 1), [5.0]).metrics(1)["decode_throughput"] is None
+
+
+class OverflowToNan(torch.overrides.TorchFunctionMode):
+    """Casts to fp8 as CUDA does. On a CPU, recent versions of torch saturate."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is torch.Tensor.to and torch.float8_e4m3fn in args[1:]:
+            args = (args[0].masked_fill(args[0].abs() > 464, torch.nan), *args[1:])
+        return function(*args, **kwargs or {})
+
+
+def test_the_fp8_cache_survives_tokens_that_exceed_its_scale(tiny, device):
+    model, device, ids = loaded(tiny(), device)
+    with OverflowToNan():
+        fp8 = score_chunks(Decoder(model, device, CachePolicy("quantized")), ids[:1, :65], 4)
+    retained = score_chunks(Decoder(model, device), ids[:1, :65], 4)
+    assert statistics.fmean(fp8) == pytest.approx(statistics.fmean(retained), abs=0.1)
+
+
+@pytest.mark.parametrize(("has_bos", "firsts"), [(True, [0, 0, 0]), (False, [0, 8, 16])])
+def test_every_scored_passage_starts_with_bos_if_the_tokenizer_has_one(tiny, has_bos, firsts):
+    model, device, _ = loaded(tiny())
+    trial = scoring.measure_nll(Decoder(model, device), texts.TokenizedText("t", list(range(30)), has_bos), 8, 4, 3)
+    passages = torch.tensor([[first, *range(8 * row + 1, 8 * row + 9)] for row, first in enumerate(firsts)])
+    [nll] = trial.measurements
+    assert nll.value == pytest.approx(model(passages, labels=passages).loss.item(), abs=1e-4)
+    assert ("each after BOS" in nll.basis) == has_bos
+
+
+@pytest.mark.parametrize("adds_bos", [True, False])
+def test_a_text_knows_whether_its_tokenizer_added_bos(tiny, adds_bos):
+    tokenizer = AutoTokenizer.from_pretrained(tiny(), bos_token="<mask>", add_bos_token=adds_bos)
+    tokenizer.add_bos_token = adds_bos
+    assert texts.tokenize(tokenizer).starts_with_bos == adds_bos
