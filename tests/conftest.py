@@ -7,10 +7,16 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from inferdeck.api.studies import Catalog
-from inferdeck.cli.main import main
-from inferdeck.ingest.files import InputFile
 from inferdeck.schemas.records import Options
+
+try:
+    from inferdeck.api.studies import Catalog
+    from inferdeck.cli.main import main
+    from inferdeck.ingest.files import InputFile
+except ModuleNotFoundError as error:  # a GPU machine may have only what live runs need
+    if error.name not in ("duckdb", "polars", "typer"):
+        raise
+    collect_ignore = [path.name for path in Path(__file__).parent.iterdir() if path.name != "live"]
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # or the workers' torch threads would spin, waiting for each other's cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")
