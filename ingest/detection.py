@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-from ..schemas.errors import RefusedError
+from ..schemas.errors import NoResultsError, RefusedError
 from ..schemas.notes import SkippedLineNote
 from ..schemas.records import FAILURES, Options, Reading
 from . import limits, overrides
-from .formats import READERS, TOOL_READERS, WHOLE_FILE_READERS, Reader
+from .formats import read_crash, read_tools
 from .generic import reader as generic
 from .parsing import tables
 from .parsing.document import Document
@@ -39,38 +39,27 @@ def read(content: bytes, options: Options | None = None, lookup: generic.Mapping
 
 def _run_readers(document: Document, options: Options, lookup: generic.MappingLookup | None) -> Reading:
     """Read with the readers that recognise the file, or else the generic one. Their notes collect in `document`."""
-    if readers := _detect(document):
-        name = " + ".join(reader.NAME for reader in readers)
-        version = max(reader.VERSION for reader in readers)
-        return Reading(name, version, [trial for reader in readers for trial in reader.read(document)], [])
+    if reading := read_tools(document) or read_crash(document):
+        return reading
     if result := generic.read(document, options.mapping, lookup):
         trials, layout = result
         return Reading(generic.NAME, generic.VERSION, trials, [], layout=layout)
-    raise RefusedError(_explain_refusal(document))
+    raise _refusal(document)
 
 
-def _detect(document: Document) -> list[Reader]:
-    for reader in WHOLE_FILE_READERS:
-        if reader.recognises(document):
-            return [reader]
-    return [reader for reader in TOOL_READERS if reader.recognises(document)]
-
-
-def _explain_refusal(document: Document) -> str:
-    """Return the most likely reason why no reader found anything in the file."""
+def _refusal(document: Document) -> RefusedError:
+    """Return an error that gives the most likely reason why no reader found anything in the file."""
     scan = document.scan
     if not document.text.strip():
-        return "It is empty, so it holds no measurements."
+        return RefusedError("It is empty, so it holds no measurements.")
     if scan.errors and (scan.starts_as_json or scan.errors[0].line < 50):
-        return scan.errors[0].message
+        return RefusedError(scan.errors[0].message)
     if skipped := [note for note in document.notes if isinstance(note, SkippedLineNote)]:
-        return f"{skipped[0]} The rest holds no measurements."
+        return RefusedError(f"{skipped[0]} The rest holds no measurements.")
     if not scan.starts_as_json and tables.lacks_header(document.lines):
-        return (
+        return RefusedError(
             "It is a table with no header. Add a first line that names its columns, such as: quant, model_size_bytes."
         )
-    names = ", ".join(reader.NAME for reader in READERS)
-    formats = f"Formats that can be read: {names}, and any table or JSON with named fields."
     if document.json is None and len(_LIKELY_VALUE.findall(document.text)) <= min(5, len(document.text) // 2000):
-        return f"It holds no measurements: it is text with almost no numbers, like prose or code. {formats}"
-    return f"It is in no known format, so no measurements were found in it. {formats}"
+        return NoResultsError("It holds no measurements: it is text with almost no numbers, like prose or code.")
+    return RefusedError("It is in no known format, and has no table, JSON or key=value lines with named numbers.")

@@ -9,6 +9,10 @@ class RefusedError(InferdeckError):
     """A file cannot be read as results."""
 
 
+class NoResultsError(RefusedError):
+    """A file plainly holds no results: it is prose, code or binary, not a result file that is broken or empty."""
+
+
 class StoreError(InferdeckError):
     """The store cannot be opened, or cannot do what was asked."""
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from ...schemas.records import Trial
+from ...schemas.records import Reading, Trial
 from ..parsing.document import Document
 from . import (
     aiperf,
@@ -43,3 +43,25 @@ TOOL_READERS: tuple[Reader, ...] = (
     *(lm_eval, guidellm, aiperf, ollama, nvidia_smi, mlperf, inference_perf, llmperf, inferencemax),
 )
 READERS = WHOLE_FILE_READERS + TOOL_READERS
+
+
+def read_tools(document: Document) -> Reading | None:
+    """Read with the readers that recognise the file, or return None. Their notes collect in `document`."""
+    readers = _detect(document)
+    if not readers:
+        return None
+    name = " + ".join(reader.NAME for reader in readers)
+    version = max(reader.VERSION for reader in readers)
+    return Reading(name, version, [trial for reader in readers for trial in reader.read(document)], [])
+
+
+def read_crash(document: Document) -> Reading | None:
+    """Read the log of a run that crashed before it printed a result, or return None."""
+    return None
+
+
+def _detect(document: Document) -> list[Reader]:
+    for reader in WHOLE_FILE_READERS:
+        if reader.recognises(document):
+            return [reader]
+    return [reader for reader in TOOL_READERS if reader.recognises(document)]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from ...schemas.errors import RefusedError
+from ...schemas.errors import NoResultsError, RefusedError
 from ...schemas.notes import SkippedLineNote
 from ...schemas.units import plural
 from .. import limits
@@ -148,7 +148,7 @@ def _clean(text: str) -> str:
     text = text.strip("\x1a\0")
     # A crash or a log rotation leaves a few NUL characters in real text.
     if "\0" in text and text.count("\0") > len(text) // 500 + 1:
-        raise RefusedError("It is binary, not text.")
+        raise NoResultsError("It is binary, not text.")
     text = text.replace("\0", "\ufffd")
     limits.LINES.check(text.count("\n"))
     limits.VALUES.check_characters(text, ",")

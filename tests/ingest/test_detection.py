@@ -8,7 +8,7 @@ from ingest_samples import (
 
 from inferdeck.ingest.detection import read
 from inferdeck.ingest.formats import READERS
-from inferdeck.schemas.errors import RefusedError
+from inferdeck.schemas.errors import NoResultsError, RefusedError
 
 
 def test_one_log_of_several_tools():
@@ -39,5 +39,6 @@ def test_every_format_has_a_sample():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_refusals_name_the_cause(content, cause):
-    with pytest.raises(RefusedError, match=cause):
+    with pytest.raises(RefusedError, match=cause) as refusal:
         read(content)
+    assert isinstance(refusal.value, NoResultsError) == (cause in ("holds no measurements", "binary"))
