@@ -1,0 +1,176 @@
+"""A file's path as tokens: conditions such as `conc64`, marks of a repeat such as `run3`, and other words."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from .conditions import LOCATIONS, is_secret
+
+Kind = Literal[
+    "condition",  # it gives a key and a value
+    "mark",  # it tells repeats apart, or says nothing: run3, a UUID, a hash, (1)
+    "counter",  # a mark if the other names count along with it. Alone, r8 may be a rate or a rank.
+    "word",
+]
+
+
+class Token(NamedTuple):
+    text: str
+    start: int  # in the path
+    kind: Kind = "word"
+    key: str = ""  # of a condition
+    value: str = ""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+# What a name calls each condition, in front of its number.
+_PREFIXES = {
+    "concurrency": r"(?:max[-_]?)?conc(?:urrency|urrent)?",
+    "prompt_len": r"isl|(?:in|input|prompt)[-_]?(?:len|length|tokens)|in|input",
+    "output_len": r"osl|(?:out|output|gen)[-_]?(?:len|length|tokens)|out|output",
+    "batch_size": r"bsz?|batch(?:[-_]?size)?",
+    "request_rate": r"qps|rps|(?:request|req)[-_]?rate",
+    "num_prompts": r"num[-_]?prompts",
+    "tp": r"tp|tensor[-_]?parallel(?:[-_]?size)?",
+    "gpus": r"(?:n|num[-_]?)?gpus",
+    "build": r"build",
+}
+_WORD = r"[^\W_]+(?:(?<=\d)\.\d[^\W_]*)*"  # 4.5 and Qwen2.5 are one word each
+_END = r"(?![^\W_]|(?<=\d)\.\d)"
+_NUMBER = r"\d{1,7}(?:\.\d+)?"
+_FORMAT = r"(?:nv|mx)?fp(?:4|6|8|16|32)|b?f16|f32|int[2348]|nf4|w\d{1,2}a\d{1,2}|[2-8]bit|awq|gptq|bnb|exl[23]|hqq"
+_QUANT = rf"(?:ud-)?[it]?q[1-8](?:_(?:[01k]|x{{0,2}}[sml]|nl){_END}){{1,2}}|(?:{_FORMAT})(?:[-_](?:{_FORMAT}){_END})*"
+_DAY = r"20\d\d(?:[-_.]\d\d[-_.]\d\d|\d{4})"
+_TIME = r"(?:[01]\d|2[0-3])(?:[-_:.h]?[0-5]\d[-_:.m]?[0-5]\ds?(?:[.,]\d+)?|[-:h][0-5]\d)(?:z|\+\d\d:?\d\d)?"
+_DATE = rf"(?P<day>{_DAY})(?:[-_t ]?(?P<time>{_TIME}))?"
+_REPEAT = r"(?:re)?run|rep|repeat|repetition|replicate|trial|seed|round|attempt|try|take|job|slurm|pid"
+_MARKS = (
+    r"[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}",  # a UUID
+    rf"(?:{_REPEAT})[-_ #]?(?!{_DAY})\d+",
+    r"(?<=\()\d{1,3}(?=\))|(?<= )copy(?: \d+)?",  # what browsers and file managers add
+    r"\d{5}-of-\d{5}",  # a shard of a model's weights
+    r"tmp[a-z0-9_]{8}|tmp\.[a-z0-9]{10}",  # from Python's tempfile, and from mktemp
+    r"\d\d[-_.]\d\d[-_.]20\d\d",  # a date whose day and month could be either way round
+    r"\d{10}\.\d+",  # seconds since 1970
+)
+_TOKEN = re.compile(
+    "|".join(
+        f"(?:{pattern}){_END}"
+        for pattern in (
+            rf"(?P<key>[a-z][a-z0-9_]*)=(?P<value>{_QUANT}|{_DAY}|-?{_NUMBER}|{_WORD}"
+            rf"(?:-(?!\w+=|(?:{_REPEAT})\d|{_DAY}){_WORD}{_END})*)",
+            f"(?P<mark>{'|'.join(_MARKS)})",
+            _DATE,
+            *(rf"(?:{prefix})[-_]?(?P<{key}>{_NUMBER}|inf)(?![-_.]\d\d[-_.]\d\d)" for key, prefix in _PREFIXES.items()),
+            rf"(?P<qps>{_NUMBER}|inf)(?:qps|rps)",
+            r"(?P<gpu_count>\d{1,3})gpus?",
+            r"(?:commit|sha|git)[-_]?(?P<commit>[0-9a-f]{7,40})",
+            rf"(?P<kv>(?:kv|cache|ct[kv])[-_]?(?:{_QUANT}))",  # of the KV cache, and not of the weights
+            f"(?P<quant>{_QUANT})",
+            r"(?P<counter>(?<!deepseek[-_])(?-i:r)\d{1,3}|iter(?:ation)?[-_]?\d+)",
+            r"(?P<hex>[0-9a-f]{7,})",
+            _WORD,
+        )
+    ),
+    re.IGNORECASE,
+)
+_ENDS_IN_PREFIX = {key: re.compile(rf"(?:^|_)({prefix})$", re.IGNORECASE) for key, prefix in _PREFIXES.items()}
+_ENDS_IN_REPEAT = re.compile(rf"(?:^|_)({_REPEAT})$", re.IGNORECASE)
+# Hexadecimal by chance: a GPU's name, a batch size with a concurrency, or a word.
+_NOT_A_HASH = re.compile(r"a?\d000ada|([ab][1-8]00)+|b\d{1,3}c\d{1,3}|c\d{1,3}b\d{1,3}|[a-f]{7}", re.IGNORECASE)
+_BARE_LENGTH = re.compile(r"(in|out)(put)?([-_]\d+|\d|[0-2]\d)", re.IGNORECASE)
+_EXTENSION = re.compile(
+    r"(\.(jsonl?|ndjson|[ct]sv|te?xt|log|md|(std)?(out|err)|ya?ml|toml|sse|parquet|t?gz|tar|zip))+$", re.IGNORECASE
+)
+
+
+def tokenize(path: str) -> list[Token]:
+    """The tokens of a path, in order. Separators and file extensions are in no token."""
+    tokens: list[Token] = []
+    offset = 0
+    for component in path.split("/"):
+        tokens += [token._replace(start=token.start + offset) for token in _tokenize_component(component)]
+        offset += len(component) + 1
+    if not {"prompt_len", "output_len"} <= {token.key for token in tokens}:  # alone, out_2 is the second output
+        return [Token(token.text, token.start) if _BARE_LENGTH.fullmatch(token.text) else token for token in tokens]
+    return tokens
+
+
+def without_extension(name: str) -> str:
+    """The name without the extensions that result files and archives have. Any other ending is part of the name."""
+    return _EXTENSION.sub("", name)
+
+
+def words(text: str) -> list[str]:
+    """The words of a name or of a condition's value, in lower case."""
+    return re.findall(_WORD, text.lower())
+
+
+@lru_cache(maxsize=4096)  # files share their folders
+def _tokenize_component(component: str) -> tuple[Token, ...]:
+    return tuple(token for match in _TOKEN.finditer(without_extension(component)) for token in _tokens_of(match))
+
+
+def _tokens_of(match: re.Match[str]) -> Iterator[Token]:
+    text, start, group = match[0], match.start(), match.lastgroup
+    if group is None or group == "kv":
+        yield Token(text, start)
+    elif group == "value":
+        yield from _key_and_value(match)
+    elif group in ("day", "time"):
+        iso = _iso_date(match["day"], match["time"])
+        yield Token(text, start, "condition", "date", iso) if iso else Token(text, start, _hex_kind(text))
+    elif group == "hex":
+        yield Token(text, start, _hex_kind(text))
+    elif group in ("mark", "counter"):
+        yield Token(text, start, "mark" if group == "mark" else "counter")
+    else:
+        key = {"qps": "request_rate", "gpu_count": "gpus"}.get(group, group)
+        yield Token(
+            text, start, "condition", key, match[group] if key in ("quant", "commit") else _number(match[group])
+        )
+
+
+def _key_and_value(match: re.Match[str]) -> Iterator[Token]:
+    """The token of `key=value`. In `bench_conc=8` the key is the known ending, and `bench` is a word."""
+    key, value, skipped = match["key"], match["value"], 0
+    if ending := _ENDS_IN_REPEAT.search(key):
+        key, skipped = ending[1], ending.start(1)
+    for known, pattern in _ENDS_IN_PREFIX.items():
+        if ending := pattern.search(match["key"]):
+            key, value, skipped = known, _number(value), ending.start(1)
+    for token in _tokenize_component(match[0][:skipped]):
+        yield token._replace(start=match.start() + token.start)
+    text, start, key = match[0][skipped:], match.start() + skipped, key.lower()
+    if key == "date" and re.fullmatch(_DAY, value):
+        value = _iso_date(value, None) or value
+    if key in LOCATIONS or is_secret(key):
+        yield Token(text, start)
+    elif re.fullmatch(_REPEAT, key):
+        yield Token(text, start, "mark")
+    else:
+        yield Token(text, start, "condition", key, value)
+
+
+def _hex_kind(text: str) -> Kind:
+    """A hash or a serial number is a mark. A round number, such as a context of 1048576, is a word."""
+    is_round = text.isdecimal() and len(text) < 8 and (int(text) % 1000 == 0 or int(text) % 1024 == 0)
+    return "word" if is_round or _NOT_A_HASH.fullmatch(text) else "mark"
+
+
+def _number(text: str) -> str:
+    """A number as readers write it: `4.0` is `4`, `008` is `8`, and `inf` is `unlimited`."""
+    return "unlimited" if text.lower() == "inf" else re.sub(r"^0+(?=\d)|\.0+$", "", text)
+
+
+def _iso_date(day: str, time: str | None) -> str | None:
+    try:
+        iso = date.fromisoformat(re.sub(r"\D", "", day)).isoformat()
+    except ValueError:
+        return None
+    return f"{iso}T{':'.join(re.findall(r'[0-9]{2}', re.sub(r'[+].*', '', time))[:3])}" if time else iso
