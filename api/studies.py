@@ -12,16 +12,19 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ..analysis.optimize.derived_metrics import with_cost
-from ..ingest import examples, files, pipeline
+from ..ingest import examples, files, pipeline, proposal, study_options
 from ..ingest.files import InputFile
-from ..ingest.generic.reader import MappingLookup
+from ..ingest.intake import Intake
+from ..ingest.parsing.document import normalise_key
 from ..ingest.pipeline import Outcome, read_source
+from ..ingest.study_options import Setting
 from ..schemas.errors import InferdeckError, RefusedError
 from ..schemas.records import Options, Source
 from ..schemas.tables import Tables, distinct
 from ..store import backups, cache, query, reads, writes
 from ..store.backups import Copied
 from ..store.database import Database
+from ..store.writes import NewFile
 
 if TYPE_CHECKING:  # slow to import
     from ..live.jobs.folder import Job
@@ -29,7 +32,7 @@ if TYPE_CHECKING:  # slow to import
 
 QUERY_LIMITS = f"{query.MAX_SECONDS:g} seconds and {query.MAX_ROWS:,} rows"
 
-__all__ = ["QUERY_LIMITS", "Catalog", "Outcome", "preview_job", "read_source"]
+__all__ = ["QUERY_LIMITS", "Catalog", "Intake", "NewFile", "Outcome", "preview_job"]
 
 
 @dataclass(frozen=True)
@@ -88,11 +91,13 @@ class Catalog:
         """The rows that a file would add to the `results` view."""
         return reads.unstored_results(self.inspect(path, Options()))
 
-    def remembered_mappings(self) -> MappingLookup:
-        return pipeline.remembered_mappings(self.database)
+    def intake(self, inputs: Iterable[InputFile], options: Options, *, sync: bool = False) -> Intake:
+        """The files as their studies will name and read them, for a caller that previews them or shows progress."""
+        return Intake(self.database, inputs, options, sync=sync)
 
-    def ingest(self, inputs: Iterable[InputFile], options: Options) -> Iterator[Outcome]:
-        return pipeline.ingest(self.database, inputs, options)
+    def ingest(self, inputs: Iterable[InputFile], options: Options, *, sync: bool = False) -> Iterator[Outcome]:
+        intake = self.intake(inputs, options, sync=sync)
+        return intake.run(intake.files)
 
     def add(self, sources: Sequence[Source]) -> list[Outcome]:
         """Store sources that have been read already."""
@@ -139,16 +144,64 @@ class Catalog:
     def reread(self, sources: pl.DataFrame, added: Options) -> Iterator[Outcome]:
         return pipeline.reread(self.database, sources, added)
 
+    def correct_fields(self, sources: pl.DataFrame, shape: str, mapping: dict[str, str]) -> Iterator[Outcome]:
+        """Apply a field mapping to those of the sources that have this shape."""
+        has_shape = [bool(layout and layout.shape == shape) for layout in pipeline.layouts(self.database, sources)]
+        return self.reread(sources.filter(pl.Series(has_shape, dtype=pl.Boolean)), Options(mapping=mapping))
+
+    def require_one_shape(self, sources: pl.DataFrame, fields: Iterable[str]) -> None:
+        """Refuse to map a field that files of different shapes have, since it may mean another thing in each."""
+        layouts = list(zip(sources["name"], pipeline.layouts(self.database, sources), strict=True))
+        for field_name in fields:
+            name_by_shape = {
+                layout.shape: name
+                for name, layout in reversed(layouts)
+                if layout and normalise_key(field_name) in {normalise_key(entry.field) for entry in layout.fields}
+            }
+            if len(name_by_shape) > 1:
+                raise InferdeckError(
+                    f"{field_name} is a field of files with different columns, such as "
+                    f"{' and '.join(sorted(name_by_shape.values())[:2])}, and may mean another thing in each. "
+                    "Nothing was changed. Choose the files to correct with --source."
+                )
+
+    def declare_repeats(self, sources: pl.DataFrame) -> Iterator[Outcome]:
+        return self.reread(sources, Options(study_options.as_repeats(sources["name"].to_list())))
+
+    def example_sources(self) -> pl.DataFrame:
+        """The examples' files, including those in a study that the user's own have joined."""
+        return self.sources(self.studies().filter("has_examples")["study"].to_list()).filter("example")
+
     def remove(self, sources: pl.DataFrame) -> None:
         writes.remove(self.database, sources.select("study", "name", "sha256").rows())
+
+    # What the user has set on a study
+
+    def settings(self, study: str) -> list[Setting]:
+        reads.require_studies(self.database, [study])
+        return study_options.settings(self.database, study)
+
+    def set_on_study(self, study: str, options: Options) -> Iterator[Outcome]:
+        """Add options to every file of a study, which remembers the pattern and conditions for later files."""
+        return study_options.set_on_study(self.database, study, options)
+
+    def withdraw(self, study: str, settings: Sequence[Setting]) -> Iterator[Outcome]:
+        """Take back some of the study's `settings`, from its files and for later ones."""
+        return study_options.withdraw(self.database, study, settings)
+
+    def propose_pattern(self, study: str) -> str | None:
+        """A name pattern for the parts of the files' names that differ, unless the user has dealt with them."""
+        rows = reads.unnamed_files(self.database, study)
+        return proposal.propose([proposal.NamedFile(*row) for row in rows])
 
     # Live runs, whose result is one more file
 
     def add_job(self, job: Job, study: str | None = None) -> str:
         """Store a job's result, by default as a study of the job's name. Returns the study's name."""
-        [outcome] = self.ingest([_job_file(job, study)], Options())
-        if outcome.status == "refused":
-            raise RefusedError(f"The result was not stored. {outcome.detail}")
+        try:  # not through `ingest`: a run states its own conditions, whatever a study's name pattern would say
+            [outcome] = self.add([read_source(_job_file(job, study), Options())])
+        except RefusedError as error:
+            raise RefusedError(f"The result was not stored. {error}") from error
         return outcome.study
 
     def study_of_job(self, job: Job) -> str | None:

@@ -1,21 +1,25 @@
-"""Commands that read files or change the store: `inspect`, `ingest`, `reread`, `remove`, `backup` and `restore`."""
+"""Commands that read files, or that change what the store holds."""
 
 import gc
 import sys
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..schemas.errors import UsageError
+from ..schemas.errors import InferdeckError, StoreError, UsageError
 from ..schemas.records import Options
 from ..schemas.units import plural
+from .receipts import Receipt, echo_outcomes, echo_proposal, warn_of_unused_mapping
 from .terminal import JsonFlag, echo, echo_json, echo_table, progress_bar
 
 if TYPE_CHECKING:
     from ..api.studies import Catalog, Outcome
+    from ..ingest.files import InputFile
 
 app = typer.Typer()
 
@@ -47,7 +51,7 @@ def inspect(
     source = _catalog().inspect(file, options)
     reading = source.reading
     if source.content:  # an archive of several files has none
-        _warn_of_unused_mapping(options, source.options.mapping)
+        warn_of_unused_mapping(options, source.options.mapping)
     if as_json:
         echo_json(as_document(reading))
         return
@@ -67,19 +71,38 @@ def ingest(
     conditions: Set = None,
     pattern: Pattern = "",
     mapping: Map = None,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Read only the files that match. Repeatable.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Leave out the files or folders that match. Repeatable.")
+    ] = None,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="A changed file replaces its earlier version, and keeps your edits.")
+    ] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep syncing until Ctrl-C.")] = False,
 ) -> None:
     """Read files into the store."""
     from ..api.arguments import reading_options, study_name
     from ..ingest.files import find
+    from ..ingest.screening import Globs
 
     study = None if study is None else study_name(study)
     options, catalog = reading_options(conditions, pattern, mapping), _catalog()
+    find_files = partial(find, paths, study, Globs(include or (), exclude or ()))
     gc.freeze()  # or a collection would walk all that was imported, again and again
     gc.set_threshold(50_000)
-    with progress_bar(find(paths, study), "Reading") as files:
-        refused = _echo_outcomes(catalog.ingest(files, options), ("added", "already there"), options)
-    if refused:
+    if watch:
+        _watch(catalog, find_files, options)
+        return
+    receipt = _ingest(catalog, find_files(), options, sync=sync)
+    for name in receipt.studies_added_to:
+        _echo_proposal(catalog, name)
+    if receipt.counts["refused"]:
         raise typer.Exit(1)
+    if not receipt.studies:
+        cause = "--include and --exclude leave no result file" if include or exclude else "There is no result file"
+        raise InferdeckError(f"{cause} in {', '.join(map(str, paths))}.")
 
 
 @app.command()
@@ -96,10 +119,37 @@ def reread(
     if (conditions or pattern) and not studies:
         raise UsageError("Name the study whose conditions should change.", "study")
     options, catalog = reading_options(conditions, pattern, mapping), _catalog()
-    sources = catalog.find_sources(studies or catalog.studies()["study"].to_list(), names or [])
-    if _echo_outcomes(catalog.reread(sources, options), ("read again",), options):
-        echo("A refused file keeps its earlier reading.", error=True)
-        raise typer.Exit(1)
+    studies = studies or catalog.studies()["study"].to_list()
+    sources = catalog.find_sources(studies, names or [])
+    if options.mapping and not names:
+        catalog.require_one_shape(sources, options.mapping)
+    if names or not (options.conditions or options.pattern):
+        _echo_reread(catalog.reread(sources, options), options)
+    else:
+        _echo_reread(chain.from_iterable(catalog.set_on_study(name, options) for name in studies), options)
+
+
+@app.command("conditions")
+def show_conditions(
+    study: Annotated[str, typer.Option(help="The study.")],
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="K[=V]", help="Withdraw a condition that you set. Repeatable.")
+    ] = None,
+    unset_pattern: Annotated[bool, typer.Option("--unset-pattern", help="Withdraw the name pattern.")] = False,
+) -> None:
+    """Show the conditions and name pattern that you set on a study, or withdraw them."""
+    from ..ingest.study_options import choose
+
+    catalog = _catalog()
+    settings = catalog.settings(study)
+    if unset or unset_pattern:
+        _echo_reread(catalog.withdraw(study, choose(settings, unset or [], patterns=unset_pattern)), Options())
+        return
+    if rows := [(entry.label, entry.reach) for entry in settings]:
+        echo_table(["Set by you", "On"], rows)
+    else:
+        echo(f"No condition or name pattern is set on {study}.")
+    _echo_proposal(catalog, study)
 
 
 @app.command()
@@ -150,26 +200,37 @@ def _catalog() -> "Catalog":
     return Catalog()
 
 
-def _echo_outcomes(outcomes: Iterable["Outcome"], successes: tuple[str, ...], options: Options) -> int:
-    """Print a line for each file and one of totals. Returns how many were refused."""
-    counts: Counter[str] = Counter()
-    studies: dict[str, None] = {}
-    mapped_fields: set[str] = set()
-    for outcome in outcomes:
-        detail = f": {outcome.detail}" if outcome.detail else ""
-        echo(f"{outcome.status:<13}  {outcome.name}{detail}", error=outcome.status == "refused")
-        counts[outcome.status] += 1
-        if outcome.status != "refused":
-            studies[outcome.study] = None
-        mapped_fields.update(outcome.mapped_fields)
-    totals = ", ".join(f"{counts[status]:,} {status}" for status in (*successes, "refused"))
-    echo(f"{totals}." + (f" {'Studies' if len(studies) > 1 else 'Study'}: {', '.join(studies)}" if studies else ""))
-    _warn_of_unused_mapping(options, mapped_fields)
-    return counts["refused"]
+def _ingest(catalog: "Catalog", files: Iterable["InputFile"], options: Options, *, sync: bool) -> Receipt:
+    intake = catalog.intake(files, options, sync=sync)
+    successes = ("added", "replaced", "already there") if sync else ("added", "already there")
+    with progress_bar(intake.files, "Reading") as tracked:
+        receipt = echo_outcomes(intake.run(tracked), successes, options)
+    for study in receipt.studies_added_to:
+        if remembered := intake.describe_remembered(study):
+            echo(f"{remembered} `inferdeck conditions` withdraws what a study remembers.")
+    return receipt
 
 
-def _warn_of_unused_mapping(options: Options, mapped_fields: Iterable[str]) -> None:
-    from ..api.arguments import unused_mapping_warning
+def _watch(catalog: "Catalog", find_files: Callable[[], list["InputFile"]], options: Options) -> None:
+    from ..ingest.watch import Watcher
 
-    if warning := unused_mapping_warning(options, mapped_fields):
-        echo(warning, error=True)
+    watcher = Watcher(find_files)
+    echo("Watching for new and changed files. Press Ctrl-C to stop.")
+    with suppress(KeyboardInterrupt):
+        for files in watcher.changes():
+            try:
+                _ingest(catalog, files, options, sync=True)
+            except StoreError as error:
+                echo(f"{error} Trying again.", error=True)
+                watcher.retry(files)
+
+
+def _echo_reread(outcomes: Iterable["Outcome"], options: Options) -> None:
+    if echo_outcomes(outcomes, ("read again",), options).counts["refused"]:
+        echo("A refused file keeps its earlier reading.", error=True)
+        raise typer.Exit(1)
+
+
+def _echo_proposal(catalog: "Catalog", study: str) -> None:
+    if pattern := catalog.propose_pattern(study):
+        echo_proposal(study, pattern, catalog.sources([study])["name"].to_list())

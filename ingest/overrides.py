@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ..schemas.conditions import LOCATIONS, is_secret
+from ..schemas.conditions import LOCATIONS, REPLICATE, is_secret
 from ..schemas.errors import InferdeckError, RefusedError
 from ..schemas.notes import MissingModelNote
 from ..schemas.records import Edit, Options, Reading, Trial
@@ -28,7 +28,7 @@ def parse_pattern(pattern: str) -> str:
     """Check a name pattern such as `{model}-{_}-{quant}`, and return it without surrounding spaces."""
     pattern = pattern.strip()
     parts = _PLACEHOLDER.split(pattern)  # literal text and keys, alternating
-    keys = [_check_key(key.strip()) for key in parts[1::2] if key != "_"]
+    keys = list(map(_check_key, keys_of_pattern(pattern)))
     if pattern and (not keys or not all(keys) or re.search("[{}]", "".join(parts[::2]))):
         raise InferdeckError(f"{pattern!r} is not a name pattern. Put conditions in braces: {{model}}-{{_}}-{{quant}}.")
     if len(set(keys)) < len(keys):
@@ -36,6 +36,10 @@ def parse_pattern(pattern: str) -> str:
     if not all(parts[2:-1:2]):
         raise InferdeckError(f"{pattern!r} has two adjacent fields. Put the text that separates them in between.")
     return pattern
+
+
+def keys_of_pattern(pattern: str) -> list[str]:
+    return [key.strip() for key in _PLACEHOLDER.findall(pattern) if key != "_"]
 
 
 def conditions_from_path(pattern: str, path: str) -> dict[str, str]:
@@ -46,7 +50,7 @@ def conditions_from_path(pattern: str, path: str) -> dict[str, str]:
     if not pattern:
         return {}
     parts = _PLACEHOLDER.split(pattern)
-    tail = _EXTENSION.sub("", "/".join(path.split("/")[-1 - pattern.count("/") :]), count=1)
+    tail = stem("/".join(path.split("/")[-1 - pattern.count("/") :]))
     if not tail.startswith(parts[0]) or not tail.endswith(parts[-1]) or tail.count("/") != pattern.count("/"):
         return {}
     # Match from the right, so that the first field may contain separators, as model names do.
@@ -60,6 +64,11 @@ def conditions_from_path(pattern: str, path: str) -> dict[str, str]:
     if not all(value.strip() and "/" not in value for value in values):
         return {}
     return {key.strip(): value.strip() for key, value in zip(parts[1::2], reversed(values), strict=True) if key != "_"}
+
+
+def stem(path: str) -> str:
+    """The path without its extension, as a name pattern sees it."""
+    return _EXTENSION.sub("", path, count=1)
 
 
 def apply(reading: Reading, options: Options) -> Reading:
@@ -107,6 +116,35 @@ def with_conditions(options: Options, conditions: Mapping[str, str]) -> Options:
         if remaining := {key: value for key, value in edit.conditions.items() if key not in conditions}:
             edits.append(replace(edit, conditions=remaining))
     return replace(options, conditions=options.conditions | dict(conditions), edits=edits)
+
+
+def move_edits(edits: Sequence[Edit], old: Sequence[Trial], new: Sequence[Trial]) -> list[Edit]:
+    """Return the edits of a file's old trials as edits of its new ones. Both were read without any edits.
+
+    Rows may have been inserted, so a trial is found by the conditions that tell it from the others in its file.
+    """
+    keys = {
+        key
+        for trials in (old, new)
+        for key in {key for trial in trials for key in trial.conditions if key not in REPLICATE}
+        if len({trial.conditions.get(key) for trial in trials}) > 1
+    }
+
+    def positions(trials: Sequence[Trial], like: Trial) -> list[int]:
+        wanted = [like.conditions.get(key) for key in keys]
+        return [index for index, trial in enumerate(trials) if list(map(trial.conditions.get, keys)) == wanted]
+
+    moved = []
+    for edit in edits:
+        position = _find_edited_trial(edit, old)
+        rank, matches = positions(old, old[position]).index(position), positions(new, old[position])
+        if rank >= len(matches):
+            raise RefusedError(
+                f"The conditions of trial {position + 1} were edited, and the changed file no longer has that trial. "
+                "Its earlier version is kept. Remove that from the study to take the new one."
+            )
+        moved.append(Edit(matches[rank], next(iter(_anchors(new[matches[rank]])), ""), edit.conditions))
+    return moved
 
 
 def _check_key(key: str) -> str:

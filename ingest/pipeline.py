@@ -1,26 +1,31 @@
 """Files to the store. Each file is read on its own, before any lock is taken, and stored whole or not at all."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import polars as pl
 
 from ..schemas.errors import RefusedError, StoreError
-from ..schemas.records import Options, Reading, Source
+from ..schemas.records import Layout, Options, Reading, Source
 from ..schemas.units import plural
 from ..store import reads, writes
 from ..store.database import Database
+from ..store.rows import digest
 from . import overrides
 from .detection import read
 from .files import InputFile, expand_archives
+from .generic.reader import NAME as GENERIC_READER
 from .generic.reader import MappingLookup
+from .screening import SkippedError
 
 BATCH_FILES, BATCH_BYTES = 2000, 32 * 2**20  # a transaction for each file would be ten times slower
 
-Status = Literal["added", "already there", "read again", "refused"]
+Status = Literal["added", "replaced", "already there", "read again", "skipped", "refused"]
+Read = TypeVar("Read")
 
 
 @dataclass(frozen=True)
@@ -78,20 +83,18 @@ def inspect(database: Database, path: Path, options: Options) -> Source:
     return Source(whole.study, whole.name, b"", Reading(readers, 1, trials, notes))
 
 
-def ingest(database: Database, files: Iterable[InputFile], options: Options) -> Iterator[Outcome]:
-    """Store the files, yielding each one's outcome once it is final."""
-    lookup = remembered_mappings(database)
-    readers = ((file.study, file.name, partial(read_source, file, options, lookup)) for file in expand_archives(files))
-    return _in_batches(readers, partial(add_sources, database))
-
-
 def add_sources(database: Database, sources: Sequence[Source]) -> list[Outcome]:
-    outcomes = []
-    for source, receipt in zip(sources, writes.add(database, sources) if sources else [], strict=True):
-        detail = " ".join(filter(None, [_summary(source) if receipt.added else None, receipt.remark]))
-        status: Status = "added" if receipt.added else "already there"
-        outcomes.append(Outcome(source.study, source.name, status, detail, tuple(source.options.mapping)))
-    return outcomes
+    return list(map(outcome_of, sources, writes.add(database, sources)))
+
+
+def outcome_of(source: Source, receipt: writes.Receipt) -> Outcome:
+    detail = " ".join(filter(None, [_summary(source) if receipt.added else None, receipt.remark]))
+    status: Status = "added" if receipt.added else "already there"
+    return Outcome(source.study, source.name, status, detail, tuple(source.options.mapping))
+
+
+def refusal_of(study: str, name: str, error: RefusedError) -> Outcome:
+    return Outcome(study, name, "skipped" if isinstance(error, SkippedError) else "refused", str(error))
 
 
 def read_stored(database: Database, study: str, name: str, sha256: str, options: Options) -> Source:
@@ -102,22 +105,39 @@ def read_stored(database: Database, study: str, name: str, sha256: str, options:
 def reread(database: Database, sources: pl.DataFrame, added: Options) -> Iterator[Outcome]:
     """Read stored sources again, adding some options to their own. One that is refused stays as it was."""
 
-    def read_again(study: str, name: str, content: bytes, stored_options: str) -> Source:
-        options = overrides.with_conditions(Options.from_json(stored_options), added.conditions)
-        from_path = overrides.conditions_from_path(added.pattern, f"{study}/{name}")
+    def with_added(path: str, own: Options) -> Options:
+        options = overrides.with_conditions(own, added.conditions)
+        from_path = overrides.conditions_from_path(added.pattern, path)
         if from_path or (added.pattern and not options.named):
             options = replace(options, pattern=added.pattern, named=from_path)
-        options = replace(options, mapping=options.mapping | added.mapping)
+        return replace(options, mapping=options.mapping | added.mapping)
+
+    return reread_with(database, sources, with_added)
+
+
+def reread_with(
+    database: Database, sources: pl.DataFrame, change: Callable[[str, Options], Options]
+) -> Iterator[Outcome]:
+    """Read stored sources again, with the options that `change` makes of each one's `study/name` and own options."""
+
+    def read_again(study: str, name: str, content: bytes, stored_options: str) -> Source:
+        options = change(f"{study}/{name}", Options.from_json(stored_options))
         return replace(_read_content(study, name, content, options), stored_options=stored_options)
 
-    for batch in sources.with_columns(batch=sources["size"].cum_sum() // BATCH_BYTES).partition_by("batch"):
-        contents = reads.originals(database, batch["sha256"].to_list())
-        readers = (
-            (study, name, partial(read_again, study, name, contents[sha256], options))
-            for study, name, sha256, options in batch.select("study", "name", "sha256", "options").iter_rows()
-            if sha256 in contents  # unless someone has just removed it
-        )
-        yield from _in_batches(readers, partial(replace_sources, database))
+    for batch in _with_contents(database, sources):
+        readers = ((study, name, partial(read_again, study, name, *stored)) for study, name, *stored in batch)
+        yield from in_batches(readers, partial(replace_sources, database), lambda source: len(source.content))
+
+
+def layouts(database: Database, sources: pl.DataFrame) -> list[Layout | None]:
+    """The fields of each stored source, or None if its format is a known one."""
+    by_content = {}
+    for batch in _with_contents(database, sources.filter(pl.col("reader").str.contains(GENERIC_READER, literal=True))):
+        for study, name, content, options in batch:
+            with suppress(RefusedError):
+                source = _read_content(study, name, content, Options.from_json(options))
+                by_content[digest(source)] = source.reading.layout
+    return [by_content.get(sha256) for sha256 in sources["sha256"]]
 
 
 def replace_sources(database: Database, sources: Sequence[Source]) -> list[Outcome]:
@@ -128,6 +148,27 @@ def replace_sources(database: Database, sources: Sequence[Source]) -> list[Outco
         else Outcome(source.study, source.name, "read again", _summary(source), tuple(source.options.mapping))
         for source, refusal in zip(sources, writes.replace_readings(database, sources) if sources else [], strict=True)
     ]
+
+
+def in_batches(
+    readers: Iterable[tuple[str, str, Callable[[], Read]]],
+    write: Callable[[list[Read]], list[Outcome]],
+    size_of: Callable[[Read], int],
+) -> Iterator[Outcome]:
+    """Read each (study, name, reader), and write what was read a batch at a time."""
+    batch: list[Read] = []
+    size = 0
+    for study, name, reader in readers:
+        try:
+            batch.append(reader())
+        except RefusedError as error:
+            yield refusal_of(study, name, error)
+            continue
+        size += size_of(batch[-1])
+        if len(batch) >= BATCH_FILES or size >= BATCH_BYTES:
+            yield from write(batch)
+            batch, size = [], 0
+    yield from write(batch)
 
 
 def _read_content(
@@ -146,23 +187,15 @@ def _read_content(
     return Source(study, name, content, reading, options)
 
 
-def _in_batches(
-    readers: Iterable[tuple[str, str, Callable[[], Source]]], write: Callable[[list[Source]], list[Outcome]]
-) -> Iterator[Outcome]:
-    """Read each (study, name, reader), and write the sources a batch at a time."""
-    batch: list[Source] = []
-    size = 0
-    for study, name, reader in readers:
-        try:
-            batch.append(reader())
-        except RefusedError as error:
-            yield Outcome(study, name, "refused", str(error))
-            continue
-        size += len(batch[-1].content)
-        if len(batch) >= BATCH_FILES or size >= BATCH_BYTES:
-            yield from write(batch)
-            batch, size = [], 0
-    yield from write(batch)
+def _with_contents(database: Database, sources: pl.DataFrame) -> Iterator[list[tuple[str, str, bytes, str]]]:
+    """Batches of stored sources, as their study, name, bytes and options."""
+    for batch in sources.with_columns(batch=sources["size"].cum_sum() // BATCH_BYTES).partition_by("batch"):
+        contents = reads.originals(database, batch["sha256"].to_list())
+        yield [
+            (study, name, contents[sha256], options)
+            for study, name, sha256, options in batch.select("study", "name", "sha256", "options").iter_rows()
+            if sha256 in contents  # unless someone has just removed it
+        ]
 
 
 def _summary(source: Source) -> str:

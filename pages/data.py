@@ -12,9 +12,10 @@ from ..ingest.generic.reader import NAME as GENERIC_READER
 from ..schemas.records import Options
 from ..schemas.units import plural
 from .server import access
-from .widgets import edit_dialogs, links, sidebar, sql_console, text, url_state
+from .widgets import edit_dialogs, links, naming, sidebar, sql_console, text, url_state
 
 PAGE_SIZE = 25
+MAX_OPEN_SETTINGS = 4
 
 
 def show() -> None:
@@ -32,8 +33,11 @@ def show() -> None:
 
 def _files(catalog: Catalog, studies: pl.DataFrame) -> None:
     names = studies["study"].to_list()
-    examples = studies.filter("example")["study"].to_list()
-    last = st.session_state.get("study")
+    last, linked = st.session_state.get("study"), st.query_params.get("study")
+    if linked is not None and linked not in names:  # a button that was pressed meant that study, and no other
+        st.info(text.literal(f"There is no study named {linked}: it may have been renamed or removed."))
+        st.selectbox("Study", names, None, key="data:other_study", on_change=_open_other_study, width=380)
+        return
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
         with st.container(width=380):
@@ -42,22 +46,21 @@ def _files(catalog: Catalog, studies: pl.DataFrame) -> None:
         if not access.read_only():
             if st.button("Rename", icon=":material/edit:"):
                 edit_dialogs.rename_study(study)
-            if st.button("Set conditions", icon=":material/label:", help="For every file, typed or from its name."):
-                edit_dialogs.study_conditions(sources)
+            if st.button("Set conditions", icon=":material/label:", help="Typed, or from the files' names."):
+                edit_dialogs.study_conditions(study, sources)
             if st.button("Read again", icon=":material/refresh:", help="Apply today's readers to the stored files."):
                 edit_dialogs.save(lambda: catalog.reread(sources, Options()))
             if st.button("Remove study", icon=":material/delete:"):
                 edit_dialogs.remove(f"the study {study}", sources)
-            if examples and st.button("Remove all examples", icon=":material/delete_sweep:"):
-                edit_dialogs.remove("all examples", catalog.sources(examples))
+            if studies["has_examples"].any() and st.button("Remove all examples", icon=":material/delete_sweep:"):
+                edit_dialogs.remove("all examples", catalog.example_sources())
     links.to_best_page(studies.row(names.index(study), named=True))
     sidebar.remember_study(study)
-    outcomes = st.session_state.pop(edit_dialogs.OUTCOMES, [])
-    refused = [outcome for outcome in outcomes if outcome.status == "refused"]
-    if len(outcomes) > len(refused):
-        st.success(f"Read {plural(len(outcomes) - len(refused), 'file')} again.")
-    for outcome in refused[:PAGE_SIZE]:
-        st.warning(text.literal(f"{outcome.name} stays as it was. {outcome.detail}"))
+    with st.container():
+        _last_change()
+    _settings(catalog, study)
+    if not access.read_only():
+        _proposal(catalog, study, sources)
 
     start = 0
     if sources.height > PAGE_SIZE:
@@ -65,6 +68,47 @@ def _files(catalog: Catalog, studies: pl.DataFrame) -> None:
         start = int(url_state.select("Files from", "from", starts, label_of=lambda row: sources["name"][int(row)]))
     for row in sources.slice(start, PAGE_SIZE).iter_slices(1):
         _source_card(catalog, row, sources)
+
+
+def _open_other_study() -> None:
+    st.query_params.from_dict({"study": st.session_state["data:other_study"]})
+
+
+def _last_change() -> None:
+    outcomes = st.session_state.pop(edit_dialogs.OUTCOMES, [])
+    refused = [outcome for outcome in outcomes if outcome.status == "refused"]
+    for outcome in refused[:PAGE_SIZE]:
+        st.warning(text.literal(f"{outcome.name} stays as it was. {outcome.detail}"))
+    if len(outcomes) > len(refused):
+        st.success(f"Read {plural(len(outcomes) - len(refused), 'file')} again.")
+
+
+def _settings(catalog: Catalog, study: str) -> None:
+    """The conditions and name patterns that the user has set, each with a button that withdraws it."""
+    if not (settings := catalog.settings(study)):
+        return
+    with st.expander(f"Set by you ({len(settings):,})", expanded=len(settings) <= MAX_OPEN_SETTINGS):
+        for setting in settings[:PAGE_SIZE]:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.markdown(f"**{text.literal(setting.label)}** :gray[on {setting.reach}]")
+                key = f"withdraw:{setting.key}:{setting.value}"
+                if not access.read_only() and st.button("Withdraw", key=key, type="tertiary", icon=":material/undo:"):
+                    edit_dialogs.save(partial(catalog.withdraw, study, [setting]))
+        if len(settings) > PAGE_SIZE:
+            st.caption(f"The first {PAGE_SIZE} are shown. `inferdeck conditions` lists them all.")
+
+
+def _proposal(catalog: Catalog, study: str, sources: pl.DataFrame) -> None:
+    if not (pattern := catalog.propose_pattern(study)):
+        return
+    with naming.proposal(pattern, {name: f"{study}/{name}" for name in sources["name"]}):
+        if st.button(naming.ACCEPT, type="primary"):
+            edit_dialogs.save(lambda: catalog.set_on_study(study, Options(pattern=pattern)))
+        if st.button("Edit it first"):
+            st.session_state[edit_dialogs.PATTERN] = pattern
+            edit_dialogs.study_conditions(study, sources)
+        if st.button(f"All {sources.height:,} files are repeats", help=naming.REPEATS_HELP):
+            edit_dialogs.save(lambda: catalog.declare_repeats(sources))
 
 
 def _source_card(catalog: Catalog, row: pl.DataFrame, sources: pl.DataFrame) -> None:
@@ -75,7 +119,7 @@ def _source_card(catalog: Catalog, row: pl.DataFrame, sources: pl.DataFrame) -> 
             st.markdown(text.name_with_badge(source["name"], is_example=source["example"]), width="stretch")
             if not access.read_only():
                 if st.button("Conditions", icon=":material/label:", key=f"conditions:{key}"):
-                    edit_dialogs.trial_conditions(source)
+                    edit_dialogs.trial_conditions(source, edit_dialogs.GridEdits())
                 is_generic = source["reader"] == GENERIC_READER
                 if is_generic and st.button("Fields", icon=":material/tune:", key=f"fields:{key}"):
                     edit_dialogs.field_mapping(source, sources)

@@ -8,18 +8,24 @@ import polars as pl
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from ..api.studies import Catalog, Outcome, read_source
+from ..api.studies import Catalog, Intake, NewFile, Outcome
 from ..ingest.files import InputFile, expand_archives, is_hidden
 from ..ingest.generic.reader import UnmappedError
+from ..ingest.pipeline import refusal_of
+from ..ingest.proposal import propose_for_sources
+from ..ingest.screening import describe_skipped, is_never_a_result
+from ..ingest.study_options import as_repeats
 from ..schemas.errors import RefusedError
-from ..schemas.records import Layout, Options, Source
+from ..schemas.records import Layout
 from ..schemas.units import plural
 from .server import access
-from .widgets import file_preview, links, mapping_form, text
+from .widgets import file_preview, links, mapping_form, naming, text
 
 MAX_PREVIEWS = 20
+MAX_OPEN_REFUSALS = 5
+_STUDY, _EXISTING, _PATTERN = "upload:study", "upload:existing", "upload:pattern"
 
-ReadResult = Source | RefusedError
+ReadResult = NewFile | RefusedError
 
 
 def show() -> None:
@@ -38,58 +44,87 @@ def show() -> None:
         return
 
     existing = catalog.studies()["study"].to_list()
-    suggested = _suggested_study(uploads)
     left, middle, right = st.columns(3)
-    study = left.selectbox(
-        "Study",
-        existing,
-        index=None,
-        key="upload:study",
-        placeholder=f"{suggested} (or choose a study, or type a name)",
-        accept_new_options=True,
-    )
-    options = file_preview.condition_inputs(right, middle)
-    study = (study or "").strip() or suggested
-    # A file is named within its folder, as `ingest` names it.
-    files = [InputFile(study, upload.name.split("/", 1)[-1], upload.getvalue, upload.name) for upload in uploads]
-    files = list(expand_archives(files))
+    with left:
+        study = _choose_study(existing, _suggested_study(uploads))
+    options = naming.inputs(right, middle, _PATTERN)
+    inputs = _input_files(study, uploads)
+    if st.session_state.get(f"upload:repeats:{batch}"):
+        repeats = as_repeats([file.name for file in inputs if not is_never_a_result(file.name)] or [study])
+        options = replace(options, conditions=repeats | options.conditions)
+    intake = catalog.intake(inputs, options)
+    files = list(expand_archives(intake.files))
     top = st.container()
-    if options.pattern:
-        file_preview.pattern_matches(options.pattern, {file.name: file.path for file in files})
-    results = _read_with_mapping_forms(catalog, files, options, batch)
+    results = _read_with_mapping_forms(intake, files, batch)
 
-    sources = [result for result in results if isinstance(result, Source)]
-    refusals = [
-        Outcome(study, file.name, "refused", str(result))
+    readable = {file: result for file, result in zip(files, results, strict=True) if isinstance(result, NewFile)}
+    sources = [result.source for result in readable.values()]
+    left_out = [
+        refusal_of(study, file.name, result)
         for file, result in zip(files, results, strict=True)
-        if not isinstance(result, Source)
+        if isinstance(result, RefusedError)
     ]
     with top:
-        label = text.literal(f"Add {plural(len(sources), 'file')} to {study}")
-        if st.button(label, type="primary", disabled=not sources):
-            st.session_state["upload:outcomes"] = catalog.add(sources) + refusals
-            st.session_state["upload:batch"] += 1
-            st.rerun()
+        with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+            label = text.literal(f"Add {plural(len(sources), 'file')} to {study}")
+            # With a key, the click counts even if it is what commits a name that changes the label.
+            if st.button(label, type="primary", disabled=not sources, key="upload:add"):
+                st.session_state["upload:outcomes"] = intake.add(list(readable.values())) + left_out
+                st.session_state["upload:batch"] += 1
+                st.rerun()
+            if len(sources) > 1:
+                st.checkbox("These files are repeats", key=f"upload:repeats:{batch}", help=naming.REPEATS_HELP)
         if study in existing:
-            text.notes([f"{study} exists already; these files will join it."])
-    for refusal in refusals[:MAX_PREVIEWS]:
-        st.warning(text.literal(f"{refusal.name} will be left out. {refusal.detail}"))
+            text.notes(
+                filter(None, [f"{study} exists already; these files will join it.", intake.describe_remembered(study)])
+            )
+        _left_out(left_out, "will be left out")
+        paths = {file.name: file.path for file in readable}
+        if pattern := intake.pattern(study):
+            naming.matches(pattern, paths)
+        elif "variant" not in options.conditions and (proposed := propose_for_sources(sources)):
+            with naming.proposal(proposed, paths):
+                st.button(naming.ACCEPT, on_click=st.session_state.update, args=[{_PATTERN: proposed}])
     known_formats = [source for source in sources if not source.reading.layout]
     for source in known_formats[:MAX_PREVIEWS]:
         file_preview.show(source, expanded=source is sources[0] and len(known_formats) == len(sources))
-    if max(len(known_formats), len(refusals)) > MAX_PREVIEWS:
-        st.caption(f"{len(sources):,} files were understood and {len(refusals):,} refused. The first ones are shown.")
+    if len(known_formats) > MAX_PREVIEWS:
+        st.caption(f"{len(sources):,} files were understood. The first ones are shown.")
 
 
-def _read_with_mapping_forms(
-    catalog: Catalog, files: list[InputFile], options: Options, batch: int
-) -> list[ReadResult]:
+def _choose_study(existing: list[str], suggested: str) -> str:
+    """A text field, and not a selectbox, which would drop a name that is typed without Enter."""
+
+    def use_existing() -> None:
+        st.session_state[_STUDY], st.session_state[_EXISTING] = st.session_state[_EXISTING], None
+
+    with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
+        typed = st.text_input("Study", key=_STUDY, placeholder=suggested, live="600ms")
+        if existing:
+            st.selectbox(
+                "Or an existing one", existing, None, key=_EXISTING, on_change=use_existing, placeholder="Choose"
+            )
+    return typed.strip() or suggested
+
+
+def _input_files(study: str, uploads: list[UploadedFile]) -> list[InputFile]:
+    """A file is named within its folder, as `ingest` names it. Several folders keep their own names."""
+    folders = {upload.name.partition("/")[0] for upload in uploads if "/" in upload.name}
+    files = []
+    for upload in uploads:
+        in_folder = "/" in upload.name
+        folder = f"{min(folders)}/" if in_folder and len(folders) == 1 else None
+        name = upload.name.removeprefix(folder or "")
+        files.append(InputFile(study, name, upload.getvalue, upload.name, in_folder, folder=folder))
+    return files
+
+
+def _read_with_mapping_forms(intake: Intake, files: list[InputFile], batch: int) -> list[ReadResult]:
     """Read each file. Those of an unknown format get a mapping form, shared by all that have the same fields."""
-    lookup = catalog.remembered_mappings()
 
     def read(file: InputFile, mapping: dict[str, str]) -> ReadResult:
         try:
-            return read_source(file, replace(options, mapping=mapping), lookup)
+            return intake.read(file, mapping)
         except RefusedError as error:
             return error
 
@@ -106,14 +141,14 @@ def _read_with_mapping_forms(
             if mapping := mapping_form.edit(layout, f"upload:fields:{batch}:{layout.shape}"):
                 for index in indices:
                     results[index] = read(files[index], mapping)
-            if isinstance(first := results[indices[0]], Source):
-                file_preview.show(first, expanded=True)
+            if isinstance(first := results[indices[0]], NewFile):
+                file_preview.show(first.source, expanded=True)
     return results
 
 
 def _layout_of(result: ReadResult) -> Layout | None:
-    if isinstance(result, Source):
-        return result.reading.layout
+    if isinstance(result, NewFile):
+        return result.source.reading.layout
     return result.layout if isinstance(result, UnmappedError) else None
 
 
@@ -129,8 +164,26 @@ def _receipt(catalog: Catalog, outcomes: list[Outcome]) -> None:
         st.caption("Files are recognised by their content, whatever their names. Nothing is stored until you confirm.")
         return
     added = sum(outcome.status == "added" for outcome in outcomes)
-    st.success(text.literal(f"Added {plural(added, 'file')} to {outcomes[0].study}."))
+    refused = [outcome for outcome in outcomes if outcome.status == "refused"]
+    others = [outcome for outcome in outcomes if outcome.status not in ("refused", "skipped")]
+    summary = f"Added {plural(added, 'file')} to {outcomes[0].study}."
+    if len(others) > added:
+        summary += f" It had {plural(len(others) - added, 'other file')} already."
+    st.success(text.literal(summary))
+    _left_out(outcomes, "was refused")
     for study in catalog.studies().filter(study=outcomes[0].study).iter_rows(named=True):
         links.to_best_page(study)
-    rows = [{"File": outcome.name, "Outcome": outcome.status, "Detail": outcome.detail} for outcome in outcomes]
+    rows = [{"File": row.name, "Outcome": row.status, "Detail": row.detail} for row in refused + others]
     text.table(pl.DataFrame(rows))
+
+
+def _left_out(outcomes: list[Outcome], verb: str) -> None:
+    """The refused files in one warning, and the skipped ones in one line."""
+    lines = [f"{outcome.name} {verb}. {outcome.detail}" for outcome in outcomes if outcome.status == "refused"]
+    if lines:
+        st.warning("  \n".join(map(text.literal, lines[:MAX_OPEN_REFUSALS])))
+    if more := lines[MAX_OPEN_REFUSALS:]:
+        with st.expander(f"{len(more):,} more refused"):
+            text.notes(more[: text.MAX_ROWS])
+    if skipped := [outcome.name for outcome in outcomes if outcome.status == "skipped"]:
+        text.notes([f"Skipped {describe_skipped(skipped)}"])

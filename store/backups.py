@@ -12,6 +12,7 @@ from pathlib import Path
 import duckdb
 
 from ..schemas.errors import StoreError
+from ..schemas.records import Options
 from . import reads, writes
 from .database import Connection, Database, as_store_error, open_file
 from .migrations import migrate
@@ -53,6 +54,7 @@ def save(database: Database, file: Path, studies: Sequence[str] = ()) -> Copied:
                 raise StoreError("The store is empty, so there is nothing to back up.")
             backup.begin()
             _copy(store, backup, list(study_of), settings=not studies)
+            _copy_study_options(store, backup, overwrite=False)
             backup.execute("INSERT INTO core.meta VALUES ('backup', 'true'); COMMIT; CHECKPOINT")
         with unfinished.open("rb+") as written:
             os.fsync(written.fileno())
@@ -73,6 +75,7 @@ def restore(database: Database, file: Path, *, overwrite: bool = False) -> Copie
             writes.delete(store, [stored[key].number for key in in_both])
         new = [source.number for key, source in backed_up.items() if overwrite or key not in stored]
         _copy(backup, store, new, settings=True, overwrite=overwrite)
+        _copy_study_options(backup, store, overwrite=overwrite)
     differing = [
         f"{key[0]}/{key[1]}" for key in in_both if stored[key].options != backed_up[key].options and not overwrite
     ]
@@ -100,6 +103,15 @@ def _copy(
         for table, where in (("mappings", ""), ("meta", "WHERE key = 'examples_loaded'")):
             for row in origin.execute(f"FROM core.{table} {where}").fetchall():
                 target.execute(f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO core.{table} VALUES (?, ?)", row)
+
+
+def _copy_study_options(origin: Connection, target: Connection, *, overwrite: bool) -> None:
+    """Copy what each of the target's studies gives to later files, unless it has options of its own."""
+    sql = "SELECT study FROM core.sources EXCEPT SELECT study FROM core.studies WHERE NOT ?"
+    wanted = {study for (study,) in target.execute(sql, [overwrite]).fetchall()}
+    for study, options in origin.execute("SELECT study, options FROM core.studies").fetchall():
+        if study in wanted:
+            writes.set_study_options(target, study, Options.from_json(options))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The store's DuckDB file, and short connections to it that are safe beside other threads and processes."""
 
 import re
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -22,7 +23,8 @@ Connection = duckdb.DuckDBPyConnection
 
 FILE_NAME = "inferdeck.duckdb"
 OTHER_PROGRAM_WAIT_S = 5.0  # for a program that is not Inferdeck, which may never close the file
-_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+_Config = dict[str, str | bool | int | float | list[str]]
+_CONFIG: _Config = {
     "storage_compatibility_version": "v1.4.0",  # so that older DuckDB clients can open the file
     "autoinstall_known_extensions": False,
     "enable_external_access": False,
@@ -93,6 +95,32 @@ class Database:
                 yield db
                 db.commit()
 
+    def erase_deleted_rows(self) -> None:
+        """Replace the file with a copy of its live rows. DuckDB only marks a deleted row, and leaves its bytes."""
+        failure = f"The removal is done, but its bytes stay in {self.path} until the next removal"
+        with (
+            _thread_lock,
+            as_store_error(failure),
+            locks.writer_lock(self.path),
+            locks.folder_lock(self.path.parent, shared=False),
+        ):
+            file = self.path.resolve()  # a link to the store must still lead to it
+            copy, copy_log = Path(f"{file}.new"), Path(f"{file}.new.wal")
+            try:
+                for leftover in (copy, copy_log):
+                    leftover.unlink(missing_ok=True)
+                copy_path = _checked_path(copy).replace("'", "''")
+                with self._connect(read_only=False, config=_CONFIG | {"enable_external_access": True}) as db:
+                    db.execute("CHECKPOINT")  # empties the write-ahead log, which must not outlive its file
+                    catalog = db.execute("SELECT current_database()").fetchall()[0][0].replace('"', '""')
+                    db.execute(f"ATTACH '{copy_path}' AS live_rows")
+                    shutil.copymode(file, copy)
+                    db.execute(f'COPY FROM DATABASE "{catalog}" TO live_rows; CHECKPOINT live_rows')
+                copy.replace(file)
+            finally:
+                for leftover in (copy, copy_log):
+                    leftover.unlink(missing_ok=True)
+
     def with_suffix(self, suffix: str) -> Path:
         """A file beside the store's, such as its `.wal`."""
         return self.path.with_name(self.path.name + suffix)
@@ -132,11 +160,11 @@ class Database:
                     return duckdb.connect(_checked_path(self.path), read_only=True)
             raise
 
-    def _connect(self, *, read_only: bool) -> Connection:
+    def _connect(self, *, read_only: bool, config: _Config = _CONFIG) -> Connection:
         deadline = time.monotonic() + OTHER_PROGRAM_WAIT_S
         while True:
             try:
-                return duckdb.connect(_checked_path(self.path), read_only=read_only, config=_CONFIG)
+                return duckdb.connect(_checked_path(self.path), read_only=read_only, config=config)
             except duckdb.ConnectionException as error:
                 raise AlreadyOpenError(
                     f"This Python process has its own DuckDB connection to {self.path}. Close it and try again."

@@ -45,6 +45,11 @@ STEPS = [
     """,
     """
     CREATE TABLE core.caveats (trial BIGINT, kind VARCHAR, finding VARCHAR, remedy VARCHAR, metrics VARCHAR[]);
+    ALTER TABLE core.sources ADD folder VARCHAR;
+    CREATE TABLE core.studies (study VARCHAR, options VARCHAR);
+    INSERT INTO core.studies
+        SELECT study, json_object('pattern', min(options ->> 'pattern'), 'set', json_object()) FROM core.sources
+        GROUP BY study HAVING count(options ->> 'pattern') = count(*) AND count(DISTINCT options ->> 'pattern') = 1;
     """,
 ]
 

@@ -20,7 +20,7 @@ MAX_MEMORY = "2GB"
 _TIMED_OUT = 124  # the exit status of a child process
 # A script may set its time zone, threads or ordering, but no setting that touches files, extensions or the lock.
 _UNSAFE = "allow|lock|disabled|external|file|path|director|log|profil|extension|secret|http|output|temp|python"
-_PRIVATE = ("content_zlib", "options")  # the views show neither, and a read-only dashboard gives out no originals
+_PRIVATE = ("content_zlib", "options", "folder")  # no view shows them, and a read-only dashboard hides originals
 
 
 def run(database: Database, sql: str) -> pl.DataFrame:

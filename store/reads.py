@@ -1,20 +1,52 @@
 """Every read from the store, apart from a user's own SQL."""
 
 import json
+import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
 from ..schemas.errors import StoreError
-from ..schemas.records import Source
+from ..schemas.records import Options, Source
 from ..schemas.tables import Tables
 from . import frames
 from .database import Connection, Database, fetch_frame, in_memory
 from .writes import insert
 
+MAX_UNNAMED_FILES = 400  # enough to see how the names are built
 _TRIALS = "core.trials JOIN core.sources USING (source)"
 _IN_STUDIES = "study IN (SELECT unnest($studies::VARCHAR[]))"
+
+
+class StoredFile(NamedTuple):
+    name: str
+    sha256: str
+    options: str
+    folder: str | None  # the one that its name is relative to, if that is known
+
+
+class StoredStudy(NamedTuple):
+    options: Options  # the name pattern and conditions that it gives to later files
+    files: list[StoredFile]  # oldest first
+
+
+def stored_studies(database: Database, names: Collection[str]) -> dict[str, StoredStudy]:
+    """The files and options of these studies. One that does not exist has neither."""
+    by_name = {name: StoredStudy(Options(), []) for name in names}
+    if not os.path.exists(database.path):  # noqa: PTH110 (`Path.exists` raises if permission is denied)
+        return by_name
+    sql = f"SELECT study, name, sha256, options, folder FROM core.sources WHERE {_IN_STUDIES} ORDER BY source"
+    with database.reading() as db:
+        for study, *file in db.execute(sql, {"studies": list(names)}).fetchall():
+            by_name[study].files.append(StoredFile(*file))
+        remembered = db.execute(
+            f"SELECT study, options FROM core.studies WHERE {_IN_STUDIES}", {"studies": list(names)}
+        )
+        for study, options in remembered.fetchall():
+            by_name[study] = StoredStudy(Options.from_json(options), by_name[study].files)
+    return by_name
 
 
 def studies(database: Database) -> pl.DataFrame:
@@ -33,11 +65,12 @@ def studies(database: Database) -> pl.DataFrame:
             SELECT study, count(DISTINCT source) AS sources, count(*) AS trials, max(source) AS newest,
                    concat_ws(' ', count(*), max(trial), max(added_utc)) AS revision,
                    count(*) FILTER (status IN ('failed', 'oom')) AS failures, bool_and(example) AS example,
+                   bool_or(example) AS has_examples,
                    list(DISTINCT reader) AS readers, list(DISTINCT credit) FILTER (credit IS NOT NULL) AS credits
             FROM {_TRIALS} GROUP BY study
         )
-        SELECT study, sources, trials, failures, example, readers, revision, coalesce(credits, []) AS credits,
-               coalesce(metrics, []) AS metrics, coalesce(sampled, []) AS sampled
+        SELECT study, sources, trials, failures, example, has_examples, readers, revision,
+               coalesce(credits, []) AS credits, coalesce(metrics, []) AS metrics, coalesce(sampled, []) AS sampled
         FROM sizes LEFT JOIN measured USING (study) ORDER BY newest DESC
     """
     with database.reading() as db:
@@ -53,6 +86,19 @@ def sources(database: Database, names: Sequence[str]) -> pl.DataFrame:
     """
     with database.reading() as db:
         return fetch_frame(db, sql, studies=list(names))
+
+
+def unnamed_files(database: Database, study: str) -> list[tuple[str, str, list[dict[str, str]]]]:
+    """The name, reader and trials' conditions of a sample of the files that have no name pattern or variant."""
+    sql = f"""
+        SELECT name, reader, to_json(list(DISTINCT conditions)) FROM core.trials JOIN (
+            SELECT source, name, reader FROM core.sources
+            WHERE study = ? AND NOT example AND (options -> 'named') IS NULL AND (options -> '$.set.variant') IS NULL
+            ORDER BY sha256 LIMIT {MAX_UNNAMED_FILES}
+        ) USING (source) GROUP BY source, name, reader ORDER BY name
+    """
+    with database.reading() as db:
+        return [(name, reader, json.loads(text)) for name, reader, text in db.execute(sql, [study]).fetchall()]
 
 
 def notes(database: Database, names: Sequence[str]) -> pl.DataFrame:

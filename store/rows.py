@@ -16,7 +16,7 @@ from ..schemas.records import Series, Source
 from .database import Connection
 
 _COLUMNS = {  # a source's bytes are added once they are compressed
-    "sources": "source study name sha256 size reader reader_version options notes credit example added_utc",
+    "sources": "source study name sha256 size reader reader_version options notes credit example added_utc folder",
     "trials": "trial source conditions status",
     "measurements": "trial metric stat value unit origin pointer raw raw_unit basis",
     "series": "trial series metric kind pointer raw_unit basis length",
@@ -50,11 +50,11 @@ class Rows:
     contents: list[bytes] = field(default_factory=list)
     samples_by_labels: dict[tuple[str, ...], list[_SampleColumn]] = field(default_factory=dict)
 
-    def add(self, source: Source, number: int, sha256: str, added: datetime) -> None:
+    def add(self, source: Source, number: int, sha256: str, added: datetime, folder: str | None) -> None:
         reading = source.reading
         identity = (number, source.study, source.name, sha256, len(source.content))
         how_read = (reading.reader, reading.version, source.options.as_json(), reading.notes, reading.credit)
-        self.tables["sources"].append((*identity, *how_read, source.example, added.isoformat()))
+        self.tables["sources"].append((*identity, *how_read, source.example, added.isoformat(), folder))
         self.contents.append(source.content)
         for trial in reading.trials:
             self.last_trial += 1

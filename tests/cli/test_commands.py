@@ -15,10 +15,10 @@ def planner(cli, fixtures):
 
 
 def test_ingest_reports_each_file_and_fails_if_one_is_refused(cli, fixtures):
-    status, out, err = cli("ingest", fixtures)
+    status, out, err = cli("ingest", fixtures, fixtures / "absent.json")
     assert status == 1
     assert "added          planner.txt: 4 trials" in out
-    assert err.startswith("refused        README.md: It holds no measurements")
+    assert err.startswith("refused        absent.json: It cannot be opened")
     assert out.endswith("6 added, 0 already there, 1 refused. Study: fixtures\n")
     status, out, _ = cli("ingest", fixtures / "own.txt", "--study", "fixtures")
     assert (status, out.splitlines()[0]) == (0, "already there  own.txt")

@@ -15,9 +15,9 @@ def ingest(*paths, study=None, conditions=None):
 
 def test_a_folder_is_one_study_and_a_bad_file_stops_nothing(fixtures):
     outcomes = ingest(fixtures, fixtures / "absent.json")
-    assert {name for name, one in outcomes.items() if one.status == "refused"} == {"README.md", "absent.json"}
+    assert {name for name, one in outcomes.items() if one.status == "refused"} == {"absent.json"}
     assert Catalog().studies().select("study", "sources").rows() == [("fixtures", 6)]
-    assert {one.status for one in ingest(fixtures).values()} == {"already there", "refused"}
+    assert {one.status for one in ingest(fixtures).values()} == {"already there", "skipped"}
 
 
 def test_a_file_that_is_bad_half_way_leaves_nothing(fixtures, tmp_path):
@@ -48,7 +48,7 @@ def test_a_copy_and_a_second_file_of_one_name_are_kept_and_reported(fixtures, tm
     shutil.copy(fixtures / "own.txt", tmp_path / "copy.txt")
     shutil.copy(fixtures / "host.txt", tmp_path / "own.txt")
     ingest(fixtures / "own.txt", study="s")
-    assert "same bytes as own.txt" in ingest(tmp_path / "copy.txt", study="s")["copy.txt"].detail
+    assert "same bytes as own.txt, so the two count once" in ingest(tmp_path / "copy.txt", study="s")["copy.txt"].detail
     assert "both are kept" in ingest(tmp_path / "own.txt", study="s")["own.txt"].detail
     again = ingest(fixtures / "own.txt", study="s", conditions={"device": "x"})["own.txt"]
     assert (again.status, "`reread` changes" in again.detail) == ("already there", True)
