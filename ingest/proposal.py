@@ -40,8 +40,8 @@ def propose(files: Sequence[NamedFile]) -> str | None:
     groups = [files]
     if 0.75 * len(files) <= count < len(files):  # a stray `summary.csv` must not hide how the others are built
         groups.append([file for file, length in zip(files, lengths, strict=True) if length == usual_length])
-    patterns = [_pattern(group, files) for group in groups]
-    return max(filter(None, patterns), key=lambda pattern: (pattern.count("{"), len(pattern)), default=None)
+    patterns = [_pattern(group, files) for group in reversed(groups)]
+    return max(filter(None, patterns), key=lambda pattern: pattern.count("{"), default=None)
 
 
 def propose_for_sources(sources: Sequence[Source]) -> str | None:

@@ -28,7 +28,7 @@ class GridEdits:
     """The cells edited in one opening of the Conditions dialog. They outlive the grid, which new columns replace."""
 
     opening: str = field(default_factory=lambda: uuid4().hex)
-    grid_key: str = ""
+    grid_key: str = "edit:none"
     cells: dict[tuple[int, str], str] = field(default_factory=dict)  # by row and condition, from earlier grids
 
     def key_of_grid(self, typed: str) -> str:
