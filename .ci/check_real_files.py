@@ -1,4 +1,7 @@
-"""Check Inferdeck against published files that are not in this repository: python .ci/check_real_files.py CORPUS"""
+"""Check Inferdeck against published files that are not in this repository: python .ci/check_real_files.py CORPUS
+
+The result folders are checked too, if `folders` is beside the corpus.
+"""
 
 import json
 import sys
@@ -7,6 +10,7 @@ import warnings
 from pathlib import Path
 
 from inferdeck import Store
+from inferdeck.analysis.points.view import build_view
 from inferdeck.api.studies import Catalog
 from inferdeck.ingest import examples
 from inferdeck.schemas.records import Options
@@ -38,9 +42,46 @@ def check_quant_study(folder: Path, store: Store) -> None:
     assert (pick["winner"]["conditions"], len(pick["candidates"])) == ({"quant": "IQ4_XS"}, 16)
 
 
+def check_unflagged_quant_study(folder: Path, store: Store) -> None:
+    """The names alone join each quantization's speed to its own perplexity."""
+    with warnings.catch_warnings(action="ignore"):
+        store.ingest(folder, "unflagged")
+    qwen = {"model": "qwen2.5-3b-instruct"}
+    joined, expected = (
+        {point["conditions"]["quant"]: point["y"] for point in answer.to_dict()["points"]}
+        for answer in (store.frontier(study, "decode_throughput", "nll", where=qwen) for study in ("unflagged", "s"))
+    )
+    assert joined == expected
+
+
+def check_folders(folders: Path, store: Store) -> None:
+    """With no flags, each folder has as many points as it has configurations."""
+
+    def points(name: str, metric: str, by: list[str] | None = None) -> list[dict[str, str]]:
+        with warnings.catch_warnings(action="ignore"):
+            store.ingest(folders / name)
+        view = build_view(Catalog.in_folder(store.path).load([name]), [metric], by=by)
+        return [point.shared | {"value": str(point[view.axes[0]])} for point in view.points]
+
+    shapes = points("prefill-decode-ratio", "output_throughput")
+    assert len(shapes) == 27
+    assert {point["variant"] for point in shapes} == {"1p3d", "2p2d", "3p1d"}
+    assert len({(point["prompt_len"], point["output_len"]) for point in shapes}) == 3
+    assert len(points("gpu-servers", "output_throughput")) == 42
+    assert len(points("llama-backends", "decode_throughput")) == 269
+    history = points("llama-history", "prefill_throughput", ["variant", "date"])
+    assert len(history) == 33
+    amdvlk = {point["date"]: float(point["value"]) for point in history if point["variant"] == "vulkan_amdvlk"}
+    assert round(amdvlk["2026-02-05"] / amdvlk["2026-01-10"] - 1, 3) == -0.266
+
+
 if __name__ == "__main__":
     corpus = Path(sys.argv[1])
     with tempfile.TemporaryDirectory() as home:
         check_examples(corpus / "founding", Catalog.in_folder(home))
         check_quant_study(corpus / "quant-study", Store(home))
-    print("The examples and the quantization study agree with their published files.")
+        check_unflagged_quant_study(corpus / "quant-study", Store(home))
+        print("The examples and the quantization study agree with their published files.")
+        if (corpus.parent / "folders").is_dir():
+            check_folders(corpus.parent / "folders", Store(home))
+            print("Each result folder has a point for each of its configurations.")

@@ -128,13 +128,17 @@ class Store:
         tolerance: str | float = "5%",
         where: Filters | None = None,
         price: float | None = None,
+        strict: bool = False,
     ) -> ComparisonAnswer:
-        """Judge a candidate against a baseline. Each is chosen by conditions, such as `{"arm": "int8"}`."""
+        """Judge a candidate against a baseline. Each is chosen by conditions, such as `{"arm": "int8"}`.
+
+        With `strict`, the answer's `check` also fails on anything unmatched or without a verdict.
+        """
         sides = arguments.side(baseline, "baseline"), arguments.side(candidate, "candidate")
         filters, share = arguments.filters(where), parse_tolerance(str(tolerance))
         studies = [*arguments.texts(study, "study"), *(side["study"] for side in sides if "study" in side)]
         tables = self._catalog.load(arguments.studies(studies), arguments.price(price))
-        return compare(tables, *sides, arguments.texts(metric, "metric"), filters, share)
+        return compare(tables, *sides, arguments.texts(metric, "metric"), filters, share, strict=strict)
 
     def query(self, sql: str) -> pl.DataFrame:
         """Run read-only SQL on the views `results` and `samples`."""

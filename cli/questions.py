@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from ..schemas.errors import InferdeckError, UsageError
-from ..schemas.units import plural
 from .terminal import JsonFlag, echo, echo_answer, echo_json, echo_table
 
 if TYPE_CHECKING:
@@ -102,23 +101,31 @@ def compare(
     where: Filters = None,
     price: Price = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit with 3 if any pair is worse, and with 1 if none could be judged.")
+        bool,
+        typer.Option(
+            "--check", help="Exit with 3 if the candidate is worse, and with 1 if it may be, or nothing was judged."
+        ),
+    ] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Check, and also exit with 1 on anything unmatched or without a verdict.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a candidate against a baseline."""
     answer = _store().compare(
-        study, baseline=baseline, candidate=candidate, metric=metric, tolerance=tolerance, where=where, price=price
+        study,
+        baseline=baseline,
+        candidate=candidate,
+        metric=metric,
+        tolerance=tolerance,
+        where=where,
+        price=price,
+        strict=strict,
     )
     echo_answer(answer, as_json=as_json)
-    if not check:
-        return
-    if worse := answer.result.verdict_counts["worse"]:
-        echo(f"Check failed: the candidate is worse in {plural(worse, 'pair')}.", error=True)
-        raise typer.Exit(3)
-    if not answer.result.is_conclusive:  # a gate never passes by judging nothing
-        cause = "Run each side more times." if answer.result.pairs else "No trial has a match on the other side."
-        raise InferdeckError(f"The check judged nothing: no pair is better, worse or equivalent. {cause}")
+    if (check or strict) and answer.check.status:
+        echo(f"Check failed. {' '.join(answer.check.reasons)}", error=True)
+        raise typer.Exit(int(answer.check.status))
 
 
 @app.command()

@@ -33,6 +33,8 @@ class Condition:
     role: Role = "setting"
     is_load: bool = False  # a load sweep raises it step by step
     describes_traffic: bool = False  # a setting of the load generator, so compared sides should agree on it
+    is_hardware: bool = False  # it says which or how many devices ran, and so what an hour costs
+    defines_quality: bool = False  # a quality value that does not state it is never shown for one of its values
     slows: str | None = None  # the metric that shows the cost of changing it, where TTFT would not
     grouped_by: str | None = None  # a sample label that groups its values. Distributions split by that instead.
     separates_modes: bool = False  # as a sample label, it often explains a bimodal distribution
@@ -40,6 +42,8 @@ class Condition:
 
 
 PHASE = "phase"  # a sample label. Its values, prefill and decode, never share a statistic.
+VARIANT = "variant"  # what else differs in the files' paths
+MEASURED_LENGTHS = {"input_tokens": "measured_prompt_len", "output_tokens": "measured_output_len"}  # by metric
 TEXT_LABELS = ("prompt_text", "generated_text")  # sample labels to read, never to filter or split by
 
 _REGISTRY = (
@@ -54,17 +58,21 @@ _REGISTRY = (
     Condition("shared_len", "Shared prefix length", "workload"),
     Condition("pass", "Pass", "workload", grouped_by="visit"),
     Condition("dataset", "Dataset", "workload"),
+    Condition("measured_prompt_len", "Measured prompt length", "workload"),
+    Condition("measured_output_len", "Measured output length", "workload"),
     Condition(PHASE, "Phase", "workload"),
     Condition("model", "Model", "system"),
-    Condition("quant", "Quantization", "system"),
+    Condition("quant", "Quantization", "system", defines_quality=True),
     Condition("engine", "Engine", "system"),
-    Condition("device", "Device", "system"),
+    Condition("device", "Device", "system", is_hardware=True),
     Condition("arm", "Arm", "system"),
+    Condition(VARIANT, "Variant"),
     Condition("dtype", "Precision"),
     Condition("tokenizer", "Tokenizer"),
     Condition("cuda_graph", "CUDA graph", slows="decode_throughput"),
-    Condition("gpus", "GPUs"),
-    Condition("tp", "Tensor parallelism"),
+    Condition("gpus", "GPUs", is_hardware=True),
+    Condition("tp", "Tensor parallelism", is_hardware=True),
+    Condition("host", "Host", is_hardware=True),
     Condition("commit", "Commit"),
     Condition("cache_slots", "Cache slots", slows="decode_throughput"),
     Condition("kv_cache", "KV cache type", slows="e2e"),
@@ -140,8 +148,11 @@ def phase_basis(phase: str, kind: str, basis: str | None = None) -> str:
 
 
 def sort_keys(keys: Iterable[str]) -> list[str]:
-    """Workload conditions, system conditions, other settings alphabetically, then replicates and locations."""
-    return sorted(set(keys), key=lambda key: (not splits_points(key), _ORDER.get(key, len(_ORDER)), key.lower(), key))
+    """Workload conditions, system conditions, other settings alphabetically, the variant, then the rest."""
+    return sorted(
+        set(keys),
+        key=lambda key: (not splits_points(key), key == VARIANT, _ORDER.get(key, len(_ORDER)), key.lower(), key),
+    )
 
 
 def format_value(value: str | float | bool) -> str:

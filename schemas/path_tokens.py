@@ -27,6 +27,14 @@ class Token(NamedTuple):
     def end(self) -> int:
         return self.start + len(self.text)
 
+    @property
+    def is_kv_cache(self) -> bool:
+        """Whether it is the KV cache's format, such as `kv_fp8`, and so says nothing of the weights."""
+        return bool(_KV_CACHE.fullmatch(self.text))
+
+    def moved(self, offset: int) -> "Token":
+        return Token(self.text, self.start + offset, self.kind, self.key, self.value) if offset else self
+
 
 # What a name calls each condition, in front of its number.
 _PREFIXES = {
@@ -45,6 +53,7 @@ _END = r"(?![^\W_]|(?<=\d)\.\d)"
 _NUMBER = r"\d{1,7}(?:\.\d+)?"
 _FORMAT = r"(?:nv|mx)?fp(?:4|6|8|16|32)|b?f16|f32|int[2348]|nf4|w\d{1,2}a\d{1,2}|[2-8]bit|awq|gptq|bnb|exl[23]|hqq"
 _QUANT = rf"(?:ud-)?[it]?q[1-8](?:_(?:[01k]|x{{0,2}}[sml]|nl){_END}){{1,2}}|(?:{_FORMAT})(?:[-_](?:{_FORMAT}){_END})*"
+_KV_CACHE = re.compile(rf"(?:kv|cache|ct[kv])[-_]?(?:{_QUANT})", re.IGNORECASE)
 _DAY = r"20\d\d(?:[-_.]\d\d[-_.]\d\d|\d{4})"
 _TIME = r"(?:[01]\d|2[0-3])(?:[-_:.h]?[0-5]\d[-_:.m]?[0-5]\ds?(?:[.,]\d+)?|[-:h][0-5]\d)(?:z|\+\d\d:?\d\d)?"
 _DATE = rf"(?P<day>{_DAY})(?:[-_t ]?(?P<time>{_TIME}))?"
@@ -70,7 +79,7 @@ _TOKEN = re.compile(
             rf"(?P<qps>{_NUMBER}|inf)(?:qps|rps)",
             r"(?P<gpu_count>\d{1,3})gpus?",
             r"(?:commit|sha|git)[-_]?(?P<commit>[0-9a-f]{7,40})",
-            rf"(?P<kv>(?:kv|cache|ct[kv])[-_]?(?:{_QUANT}))",  # of the KV cache, and not of the weights
+            _KV_CACHE.pattern,
             f"(?P<quant>{_QUANT})",
             r"(?P<counter>(?<!deepseek[-_])(?-i:r)\d{1,3}|iter(?:ation)?[-_]?\d+)",
             r"(?P<hex>[0-9a-f]{7,})",
@@ -94,7 +103,7 @@ def tokenize(path: str) -> list[Token]:
     tokens: list[Token] = []
     offset = 0
     for component in path.split("/"):
-        tokens += [token._replace(start=token.start + offset) for token in _tokenize_component(component)]
+        tokens += [token.moved(offset) for token in _tokenize_component(component)]
         offset += len(component) + 1
     if not {"prompt_len", "output_len"} <= {token.key for token in tokens}:  # alone, out_2 is the second output
         return [Token(token.text, token.start) if _BARE_LENGTH.fullmatch(token.text) else token for token in tokens]
@@ -111,6 +120,11 @@ def words(text: str) -> list[str]:
     return re.findall(_WORD, text.lower())
 
 
+def terms(name: str) -> list[str]:
+    """The words of a name in lower case, each with the numbers that follow it: `gpu_2` is not `ctx_2`."""
+    return [re.sub("[- ]", "_", term) for term in re.findall(rf"{_WORD}(?:[-_ ]\d+{_END})*", name.lower())]
+
+
 @lru_cache(maxsize=4096)  # files share their folders
 def _tokenize_component(component: str) -> tuple[Token, ...]:
     return tuple(token for match in _TOKEN.finditer(without_extension(component)) for token in _tokens_of(match))
@@ -118,7 +132,7 @@ def _tokenize_component(component: str) -> tuple[Token, ...]:
 
 def _tokens_of(match: re.Match[str]) -> Iterator[Token]:
     text, start, group = match[0], match.start(), match.lastgroup
-    if group is None or group == "kv":
+    if group is None:
         yield Token(text, start)
     elif group == "value":
         yield from _key_and_value(match)
@@ -145,7 +159,7 @@ def _key_and_value(match: re.Match[str]) -> Iterator[Token]:
         if ending := pattern.search(match["key"]):
             key, value, skipped = known, _number(value), ending.start(1)
     for token in _tokenize_component(match[0][:skipped]):
-        yield token._replace(start=match.start() + token.start)
+        yield token.moved(match.start())
     text, start, key = match[0][skipped:], match.start() + skipped, key.lower()
     if key == "date" and re.fullmatch(_DAY, value):
         value = _iso_date(value, None) or value

@@ -15,6 +15,11 @@ Column = TypeVar("Column")
 # Column prefixes, so that a user's key can never collide with one of our column names.
 CONDITION, LABEL = "condition:", "label:"
 STUDY, SOURCE = CONDITION + "study", CONDITION + "source"
+# For each condition that a path mentions: true if the value came from the path, and false if the file states it too.
+FROM_PATH = "from path:"
+PATH_VARIANT = "path variant"  # of the trials whose files state a `variant` of their own
+# Only if there are copies: a number that the trials of one run share, and their order, with the fullest first.
+RUN, COPY_RANK = "run", "copy rank"
 # A sample's place in its file: its line, or its series' pointer with the sample's position in place of the *.
 POINTER = pl.coalesce(
     pl.format("line {}", "line"),

@@ -11,6 +11,7 @@ from ..schemas.errors import StoreError
 from ..schemas.records import KINDS
 from ..schemas.tables import CONDITION, LABEL, SOURCE, STUDY, Tables, ordered_enum
 from .database import Connection, Database, fetch_frame
+from .repeats import tell_apart
 
 SMALL_TRIALS, SMALL_SAMPLES = 2000, 100_000  # up to both, everything is fetched at once
 
@@ -35,6 +36,7 @@ def load(db: Connection, studies: Sequence[str], database: Database | None = Non
     )
     trials_by_metric = {name: ids.unique() for name, ids in zip(metrics["metric"], metrics["trials"], strict=True)}
     sampled = set(metrics.filter("sampled")["metric"])
+    trials = tell_apart(db, trials, trials_by_metric).drop("source")
     caveats = fetch_frame(db, f"FROM core.caveats WHERE {_IS_LOADED} ORDER BY trial")
     if database and (trials.height > SMALL_TRIALS or _count(db, "samples") > SMALL_SAMPLES):
         later = partial(_fetch_later, database, trial_ids)
@@ -64,7 +66,7 @@ def _by_metric(rows: pl.DataFrame) -> Callable[[str], pl.DataFrame]:
 
 def _trials(db: Connection, studies: Sequence[str]) -> pl.DataFrame:
     sql = f"""
-        SELECT trial, credit, status, study AS "{STUDY}", name AS "{SOURCE}", conditions
+        SELECT trial, source, credit, status, study AS "{STUDY}", name AS "{SOURCE}", conditions
         FROM core.trials JOIN core.sources USING (source) WHERE study IN (SELECT unnest($studies::VARCHAR[]))
         ORDER BY trial
     """

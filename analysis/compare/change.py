@@ -12,8 +12,7 @@ from ...schemas.tables import SOURCE, STUDY, Tables, condition_column
 from ..points.aggregation import Axis
 from ..points.point_frame import Points
 from .significance import Difference, Interval, Samples, t_tests
-
-MAX_EXACT_SPREAD = 0.01  # an exact metric whose repeats differ by more is tested like a timing: sampled text, say
+from .variants import MAX_EXACT_SPREAD
 
 
 @dataclass(frozen=True)

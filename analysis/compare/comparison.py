@@ -7,17 +7,19 @@ from functools import cached_property
 
 import polars as pl
 
-from ...schemas.conditions import describe, splits_points
+from ...schemas.conditions import VARIANT, describe, splits_points
 from ...schemas.errors import ViewError
 from ...schemas.metrics import metric, sort_metrics
-from ...schemas.tables import CONDITION, Tables, condition_column, condition_keys, conditions_of, is_in
+from ...schemas.tables import CONDITION, Tables, concat_frames, condition_column, condition_keys, conditions_of, is_in
 from ..points.aggregation import Axis, make_axis
 from ..points.point_frame import Point, Points, join_names
 from ..points.selection import Where, basis_key, failed_trials, select
-from ..points.view import FAILURE_REASON, View, check_keys, parse_metric
+from ..points.view import FAILURE_REASON, View, check_keys, copy_notes, parse_metric
 from .change import Change, measure_changes, runs_by_point
+from .failures import ERROR_RATE, fails_more, new_failures
 from .matching import Differences, Match, Side, Sides, differences, match_sides
 from .significance import CONCLUSIVE, Verdict, holm, verdict
+from .variants import side_variants
 
 DEFAULT_TOLERANCE = 0.05
 
@@ -49,6 +51,7 @@ class Unmatched:
     axis: Axis | None  # None for a trial that did not finish
     reason: str
     point: Point | None = None
+    is_worse: bool = False  # the candidate failed here, and the baseline ran
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ class Comparison:
     tolerance: float
     pairs: list[Pair]
     unmatched: list[Unmatched]
+    named_metrics: list[str]  # none, if the defaults were compared
+
+    @property
+    def new_failures(self) -> list[Unmatched]:
+        return [entry for entry in self.unmatched if entry.is_worse]
 
     @property
     def title(self) -> str:
@@ -96,11 +104,17 @@ def compare(
     compared = tables.filter(is_in(pl.concat(trials.values())))
     requested = [parse_metric(tables, text) for text in metrics or _default_metrics(compared)]
     axes = list(dict.fromkeys(axis for name, stat in requested for axis in _axes_by_basis(compared, name, stat, where)))
-    matching = match_sides(axes, sides, trials[Side.CANDIDATE])
+    # Failed requests count whichever metrics were named, but they are listed only where the candidate has more.
+    with_errors = compared.measurements(ERROR_RATE).filter(pl.col("value") > 0)["trial"]
+    is_asked = any(name == ERROR_RATE for name, _ in requested)
+    unasked = list(_axes_by_basis(compared, ERROR_RATE, None, where)) if len(with_errors) and not is_asked else []
+    chosen = {*baseline, *candidate}
+    sided = _with_sides(compared.trials, trials[Side.CANDIDATE], chosen)
+    matching = match_sides([*axes, *unasked], sides, sided)
 
     pairs: list[Pair] = []
     unmatched: list[Unmatched] = []
-    for index, axis in enumerate(axes):
+    for index, axis in enumerate([*axes, *unasked]):
         points = matching.points.where(pl.col("axis") == index)
         testable = _testable_points(points, axis)
         complete = []
@@ -109,17 +123,42 @@ def compare(
                 complete.append(match)
             else:
                 unmatched += _unmatched(match, testable, axis)
-        pairs += _pairs(compared, points, axis, complete, {*baseline, *candidate})
+        pairs += _pairs(compared, points, axis, complete, chosen, tolerance)
     paired = matching.points.at(point.index for pair in pairs for point in (pair.baseline, pair.candidate))
     # A repeat may have joined several matches. It is unmatched only if it is in no pair at all.
     in_no_pair = set(matching.points.all_members.join(paired.members(), on=["axis", "repeat"], how="anti")["point"])
     unmatched = [entry for entry in unmatched if entry.point and entry.point.index in in_no_pair]
-    unmatched += _unfinished(tables, where, trials, matching.keys)
+    unmatched = _with_new_errors(unmatched, matching.points, new_failures(sided, chosen, with_errors))
+    unmatched = [entry for entry in unmatched if entry.is_worse or entry.axis not in unasked]
+    unmatched += _unfinished(compared, where, sided, matching.keys, chosen)
+    pairs = [pair for pair in pairs if pair.verdict == "worse" or pair.axis not in unasked]
 
+    paired = paired.at(point.index for pair in pairs for point in (pair.baseline, pair.candidate))
     paired_axes = list(dict.fromkeys(pair.axis for pair in pairs))
     notes = [note for axis in paired_axes for note in axis.selection.filter_notes()]
+    if paired_axes:
+        notes += copy_notes(concat_frames(axis.selection.repeats for axis in axes), matching.points.all_members)
     view = View(compared, where, paired_axes, paired, pl.DataFrame(), notes)
-    return Comparison(view, sides, tolerance, _with_verdicts(pairs, tolerance), unmatched)
+    named = [name for name, _ in requested] if metrics else []
+    return Comparison(view, sides, tolerance, _with_verdicts(pairs, tolerance), unmatched, named)
+
+
+def _with_sides(trials: pl.DataFrame, candidate_trials: pl.Series, chosen: set[str]) -> pl.DataFrame:
+    side = pl.when(is_in(candidate_trials)).then(pl.lit(Side.CANDIDATE.value)).otherwise(pl.lit(Side.BASELINE.value))
+    trials = trials.with_columns(side=side)
+    has_variants = CONDITION + VARIANT in trials and VARIANT not in chosen
+    return trials.with_columns(variant=side_variants(trials) if has_variants else pl.lit(""))
+
+
+def _with_new_errors(unmatched: list[Unmatched], points: Points, failing: set[int]) -> list[Unmatched]:
+    """Mark unmatched error rates that come from `failing` trials. Many tools report none if no request failed."""
+    if not failing:
+        return unmatched
+    worse = set(points.all_members.filter(pl.col("trial").is_in(failing), metric=ERROR_RATE)["point"])
+    return [
+        replace(entry, reason="requests failed", is_worse=True) if entry.point and entry.point.index in worse else entry
+        for entry in unmatched
+    ]
 
 
 def _side_name(conditions: Mapping[str, str]) -> str:
@@ -166,12 +205,19 @@ def _testable_points(points: Points, axis: Axis) -> set[int]:
     return set(runs["point"]) - set(runs["point"].filter(lacks_value))
 
 
-def _pairs(tables: Tables, points: Points, axis: Axis, matches: list[Match], chosen_keys: set[str]) -> Iterator[Pair]:
+def _pairs(
+    tables: Tables, points: Points, axis: Axis, matches: list[Match], chosen_keys: set[str], tolerance: float
+) -> Iterator[Pair]:
     runs = runs_by_point(tables, points, axis)
     sides = [(match.points[Side.BASELINE], match.points[Side.CANDIDATE]) for match in matches]
     changes = measure_changes(axis.metric, [(runs[before.index], runs[after.index]) for before, after in sides])
     for match, (before, after), change in zip(matches, sides, changes, strict=True):
-        yield Pair(match.conditions, axis, before, after, differences([before], [after], chosen_keys), change)
+        pair = Pair(match.conditions, axis, before, after, differences([before], [after], chosen_keys), change)
+        if axis.metric.name == ERROR_RATE and fails_more(
+            runs[before.index].values, runs[after.index].values, tolerance
+        ):
+            pair = replace(pair, verdict="worse", reason="more requests failed")
+        yield pair
 
 
 def _unmatched(match: Match, testable: set[int], axis: Axis) -> Iterator[Unmatched]:
@@ -183,22 +229,29 @@ def _unmatched(match: Match, testable: set[int], axis: Axis) -> Iterator[Unmatch
             yield Unmatched(side, match.conditions, axis, f"its trials cannot give the {axis.stat}", point)
 
 
-def _unfinished(tables: Tables, where: Where, trials: dict[Side, pl.Series], keys: list[str]) -> Iterator[Unmatched]:
+def _unfinished(
+    tables: Tables, where: Where, trials: pl.DataFrame, keys: list[str], chosen: set[str]
+) -> Iterator[Unmatched]:
     """Each side's failed trials, named by the `keys` that tell matches apart and by what varies on that side."""
-    for side, trial_ids in trials.items():
-        side_trials = tables.trials.filter(is_in(trial_ids))
+    failed = trials.filter(is_in(failed_trials(tables, where)["trial"]))
+    worse = new_failures(trials, chosen, tables.failed["trial"])
+    for side in Side:
+        side_trials = trials.filter(side=side.value)
         columns = [
             CONDITION + key
             for key in condition_keys(side_trials)
             if splits_points(key) and (key in keys or side_trials[CONDITION + key].n_unique() > 1)
         ]
-        failed = failed_trials(tables, where).filter(is_in(trial_ids))
-        for row in failed.select(*columns, reason=FAILURE_REASON).iter_rows(named=True):
-            yield Unmatched(side, conditions_of(row), None, row["reason"])
+        for row in (
+            failed.filter(side=side.value).select("trial", *columns, reason=FAILURE_REASON).iter_rows(named=True)
+        ):
+            yield Unmatched(side, conditions_of(row), None, row["reason"], is_worse=row["trial"] in worse)
 
 
 def _with_verdicts(pairs: list[Pair], tolerance: float) -> list[Pair]:
-    p_values = {i: pair.change.p for i, pair in enumerate(pairs) if pair.change.p is not None and not pair.change.exact}
+    """Judge the pairs that have no verdict yet."""
+    tested = ((index, pair.change) for index, pair in enumerate(pairs) if pair.verdict != "worse")
+    p_values = {index: change.p for index, change in tested if change.p is not None and not change.exact}
     adjusted = dict(zip(p_values, holm(list(p_values.values())), strict=True))
     judged = []
     for index, pair in enumerate(pairs):

@@ -6,11 +6,12 @@ from enum import StrEnum
 
 import polars as pl
 
-from ...schemas.conditions import is_system, is_workload, sort_keys, splits_points, value_order
-from ...schemas.tables import CONDITION, concat_frames, condition_keys, is_in
+from ...schemas.conditions import VARIANT, is_system, is_workload, sort_keys, splits_points, value_order
+from ...schemas.tables import CONDITION, concat_frames, condition_keys, is_in, ordered_enum
 from ..points.aggregation import Axis
 from ..points.point_frame import Point, Points, describe_rows, group_members
-from ..points.split import SPLIT, drop_workload_keys, naming_keys, split_by_keys
+from ..points.split import SPLIT, drop_workload_keys, naming_keys, split_by_keys, without_copies
+from .variants import are_repeats
 
 
 class Side(StrEnum):
@@ -48,22 +49,28 @@ class Matching:
             yield Match({key: side[key] for key in self.keys for side in stated if key in side}, by_side)
 
 
-def match_sides(axes: Sequence[Axis], sides: Sides, candidate_trials: pl.Series) -> Matching:
-    """Split both sides together as if they were two metrics, ignoring the conditions that choose the sides."""
+def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame) -> Matching:
+    """Split both sides together as if they were two metrics, ignoring the conditions that choose the sides.
+
+    `trials` has each trial's `side`, and its `variant` as the other side would name it.
+    """
     if not axes:
         empty = pl.DataFrame(schema={"point": pl.UInt32, "axis": pl.Int32, "repeat": pl.UInt32, "name": pl.String})
         return Matching(Points(empty, empty, {}), [])
     chosen = list(dict.fromkeys(key for conditions in sides.values() for key in conditions))
-    side = pl.when(is_in(candidate_trials)).then(pl.lit(Side.CANDIDATE.value)).otherwise(pl.lit(Side.BASELINE.value))
     frames, match_count = [], 0
     for index, axis in enumerate(axes):
-        repeats = drop_workload_keys(axis.selection.repeats).with_columns(side=side, axis=index)
+        repeats = drop_workload_keys(axis.selection.repeats).with_columns(axis=index)
+        repeats = repeats.join(trials.select("trial", "side", "variant"), on="trial", maintain_order="left")
         keys = [key for key in condition_keys(repeats) if splits_points(key) and key not in chosen]
-        members = split_by_keys(repeats, keys, "side", may_differ=is_system)
+        members = _split_by_variant(split_by_keys(repeats, keys, "side", may_differ=is_system), axis)
         frames.append(members.with_columns(match=pl.col("point").rank("dense") + match_count))
         match_count += members["point"].n_unique()
     members = concat_frames(frames).sort("match", "side", "row")
     members = members.with_columns(point=pl.struct("match", "side").rle_id().cast(pl.UInt32))
+
+    if CONDITION + VARIANT in members and VARIANT not in chosen:
+        members = members.with_columns(ordered_enum(_variant_of_match(members)).alias(CONDITION + VARIANT))
 
     keys = [key for key in sorted(naming_keys(members), key=is_workload) if key not in chosen]
     in_name = {key: (pl.col(CONDITION + key).min() == pl.col(CONDITION + key).max()).over("match") for key in keys}
@@ -79,6 +86,29 @@ def match_sides(axes: Sequence[Axis], sides: Sides, candidate_trials: pl.Series)
     for index, axis in enumerate(axes):
         points = points.with_axis(axis, members.filter(axis=index))
     return Matching(points, keys)
+
+
+def _split_by_variant(members: pl.DataFrame, axis: Axis) -> pl.DataFrame:
+    """Split each group by variant, unless its variants only name repeats. `pooled_variants` says where they do."""
+    if members["variant"].n_unique() < 2:
+        return without_copies(members, "point", "side").with_columns(pooled_variants=False)
+    runs = without_copies(members, "point", "side")
+    values = runs.select("point", "side", "variant", value=axis.selection.values(axis.stat).gather(runs["repeat"]))
+    is_pooled = is_in(runs["point"].filter(are_repeats(values, axis.metric)), "point")
+    members = members.with_columns(
+        (~is_pooled).alias(SPLIT + VARIANT),
+        point=pl.struct("point", pl.when(~is_pooled).then("variant")).rank("dense"),
+    )
+    members = without_copies(members, "point", "side")
+    return members.with_columns(pooled_variants=pl.col("variant").n_unique().over("point", "side") > 1)
+
+
+def _variant_of_match(members: pl.DataFrame) -> pl.Series:
+    """The variant that both sides of each member's match share: as they spell it, or else its words."""
+    spelled, words = pl.col(CONDITION + VARIANT).cast(pl.String), pl.col("variant")
+    is_whole = spelled.str.replace_all(r"[\W_]", "").str.to_lowercase() == words.str.replace_all(r"[\W_]", "")
+    name = pl.when(is_whole.all().over("match")).then(spelled.first().over("match")).otherwise(words.replace("", None))
+    return members.select(pl.when(words.n_unique().over("match") == 1).then(name)).to_series()
 
 
 def differences(baseline: Iterable[Point], candidate: Iterable[Point], chosen: Collection[str]) -> Differences:

@@ -79,7 +79,7 @@ def verdict(
         return "equivalent", ""
     if better is None:
         return "inconclusive", "neither higher nor lower is better"
-    if abs(change) <= bound:
+    if not is_beyond_tolerance(change, tolerance):
         return "inconclusive", "interval too wide"
     if p >= ALPHA:
         excludes_zero = interval and (interval[0] > 0 or interval[1] < 0)
@@ -88,6 +88,10 @@ def verdict(
             "not significant after correcting for multiple comparisons" if excludes_zero else "may be noise",
         )
     return "better" if (change > 0) == (better == "higher") else "worse", ""
+
+
+def is_beyond_tolerance(change: float, tolerance: float) -> bool:
+    return abs(change) > tolerance + _ROUNDING
 
 
 def _test_batch(tests: Sequence[Samples]) -> list[Difference]:

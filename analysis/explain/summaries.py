@@ -122,11 +122,13 @@ def of_highest_loads(pick: Pick) -> Iterator[str]:
 
 
 def of_comparison(comparison: Comparison) -> list[str]:
+    reasons = join_names(entry.reason for entry in comparison.new_failures)
+    failures = [f"The candidate is worse: it did not succeed where the baseline ran ({reasons})."] if reasons else []
     if not comparison.pairs:
-        return ["No trial of the baseline matches one of the candidate, so nothing was compared."]
+        return [*failures, "No trial of the baseline matches one of the candidate, so nothing was compared."]
     counts = comparison.verdict_counts
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict])
-    sentences = [f"{comparison.title}, at a tolerance of {comparison.tolerance * 100:g}%: {tally}."]
+    sentences = [f"{comparison.title}, at a tolerance of {comparison.tolerance * 100:g}%: {tally}.", *failures]
     for verdict, noun in (("worse", "regression"), ("better", "gain")):
         if pairs := [pair for pair in comparison.pairs if pair.verdict == verdict]:
             sentences.append(f"The largest {noun} is {_largest_change(pairs)}.")

@@ -8,8 +8,18 @@ from typing import Any
 import polars as pl
 
 from ...schemas import units
-from ...schemas.conditions import LOCATIONS, format_value
-from ...schemas.tables import CONDITION, POINTER, SOURCE, Tables, avoid_title_clashes, condition_keys, distinct, is_in
+from ...schemas.conditions import LOCATIONS, MEASURED_LENGTHS, format_value
+from ...schemas.tables import (
+    CONDITION,
+    FROM_PATH,
+    POINTER,
+    SOURCE,
+    Tables,
+    avoid_title_clashes,
+    condition_keys,
+    distinct,
+    is_in,
+)
 from ..points.aggregation import Aggregate, Axis
 from ..points.point_frame import Points
 
@@ -27,6 +37,7 @@ class Trace:
 def trace_point(tables: Tables, point: Points) -> Trace:
     """The trace of a selection of one point."""
     methods = [_method(axis, aggregate) for axis, aggregate in point[0].aggregates.items()]
+    methods += _origins(point.members())
     rows = [row for axis in point.all_runs for row in islice(_numbers(point, axis), MAX_NUMBERS)]
     return Trace(methods, pl.DataFrame(rows, infer_schema_length=None), _trials(tables, point), credits(tables, point))
 
@@ -51,6 +62,16 @@ def _method(axis: Axis, aggregate: Aggregate) -> str:
     if max(aggregate.samples, aggregate.repeats) > MAX_NUMBERS:
         sentences.append(f"The first {MAX_NUMBERS:,} are listed.")
     return " ".join(sentences)
+
+
+def _origins(members: pl.DataFrame) -> Iterator[str]:
+    """Say which of the conditions no file states."""
+    keys = condition_keys(members)
+    if from_path := [key for key in keys if FROM_PATH + key in members and members[FROM_PATH + key].any()]:
+        yield f"From the file's path: {', '.join(from_path)}."
+    for name, key in MEASURED_LENGTHS.items():
+        if key in keys:
+            yield f"{key} is the median {name} of the runs with about this length."
 
 
 def _trials(tables: Tables, points: Points) -> pl.DataFrame:

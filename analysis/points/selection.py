@@ -7,7 +7,7 @@ from functools import lru_cache
 import polars as pl
 
 from ...schemas import stats
-from ...schemas.conditions import PHASE, sort_keys, value_order
+from ...schemas.conditions import PHASE, VARIANT, sort_keys, value_order
 from ...schemas.metrics import METRICS, Metric, metric
 from ...schemas.tables import (
     CONDITION,
@@ -125,6 +125,8 @@ def _select(
 
     trials = tables.trials.filter(tables.has_metric(name))
     known_keys = [*condition_keys(trials), *label_keys(samples)]
+    if VARIANT in known_keys and (wanted := dict(filters).get(VARIANT)) and _is_of_another_tool(tables, trials, wanted):
+        known_keys.remove(VARIANT)
     unused_filters = [key for key, _ in filters if key not in known_keys and not is_basis_key(key)]
     for key, allowed in filters:
         if key in known_keys:
@@ -137,6 +139,15 @@ def _select(
     entry = metric(name) if name in METRICS else metric(name, min(_units(measurements, samples), default=""))
     repeats, measurements, samples = _repeats(trials, measurements, samples, divide_by)
     return Selection(entry, repeats.with_columns(metric=pl.lit(name)), measurements, samples, bases, unused_filters)
+
+
+def _is_of_another_tool(tables: Tables, trials: pl.DataFrame, variants: Collection[str]) -> bool:
+    """Whether these are variants of other metrics' files only. The split then decides which of the `trials` join."""
+    is_wanted = condition_column(trials, VARIANT).is_in(variants)
+    if trials.select(is_wanted.any()).item():
+        return False
+    own_metrics = [name for name, ids in tables.trials_by_metric.items() if ids.is_in(trials["trial"].implode()).any()]
+    return tables.trials.filter(is_wanted, ~tables.has_metric(*own_metrics), ~is_in(tables.failed["trial"])).height > 0
 
 
 def _one_basis(

@@ -9,32 +9,63 @@ from functools import cache
 
 import polars as pl
 
-from ...schemas.conditions import SYSTEM, is_system, is_workload, splits_points
+from ...schemas.conditions import SYSTEM, VARIANT, condition, is_system, is_workload, splits_points
 from ...schemas.errors import ViewError
 from ...schemas.metrics import METRICS
-from ...schemas.tables import CONDITION, SOURCE, STUDY, condition_keys
+from ...schemas.tables import CONDITION, COPY_RANK, FROM_PATH, RUN, SOURCE, STUDY, condition_keys
+from .variants import with_point_variants
 
 SPLIT = "split:"
 MAX_JOINED = 2_000_000
+MAX_CROSSED = 3  # systems of one metric that may each be shown with more than as many systems of another
 
 _POINT, _VALUE = pl.col("point"), pl.col("value")
 _NO_VALUE = 2**32 - 1  # the part for repeats that do not state the key
 
 
-def split(repeats: pl.DataFrame, keys: Sequence[str], separate_studies: Sequence[str] = ()) -> pl.DataFrame:
+def split(
+    repeats: pl.DataFrame, keys: Sequence[str], separate_studies: Sequence[str] = (), variants: Sequence[pl.Series] = ()
+) -> pl.DataFrame:
     """Go through the keys, splitting a group wherever its trials state different values.
 
-    The `separate_studies` start as a group of their own.
+    The `separate_studies` start as a group of their own. The `variants` are those of `variant_parts`.
     """
     repeats = drop_workload_keys(repeats)
-    members = _separate_unrelated_metrics(split_by_keys(repeats, keys, "metric", separate_studies))
-    if members.height > repeats.height:
+    members = split_by_keys(repeats, keys, "metric", separate_studies, variants=variants)
+    members = without_copies(_separate_unrelated_metrics(members), "point", "metric")
+    if members["row"].is_duplicated().any():
         members = _drop_contained_points(members)
     members = members.with_columns(point=_POINT.rank("dense") - 1)
+    if variants:
+        members = with_point_variants(members)
     # Two workloads with a model each are not split by model, but their points' names must still say which.
-    return members.with_columns(
+    members = members.with_columns(
         pl.lit(True).alias(SPLIT + key) for key in naming_keys(members) if key in SYSTEM and key in keys
     )
+    if variants and _needs_variant(members):
+        members = members.with_columns(pl.lit(True).alias(SPLIT + VARIANT))
+    return members
+
+
+def without_copies(members: pl.DataFrame, *group: str) -> pl.DataFrame:
+    """Keep the fullest trial of each run in each group."""
+    if RUN not in members:
+        return members
+    return members.filter(pl.col(COPY_RANK) == pl.col(COPY_RANK).min().over(*group, RUN))
+
+
+def _needs_variant(members: pl.DataFrame) -> bool:
+    """Whether the points' names must have the variant: it split some, or says what ran where nothing else does."""
+    keys = naming_keys(members)
+    if VARIANT in keys:
+        return True
+    variant = CONDITION + VARIANT
+    systems = [CONDITION + key for key in keys if is_system(key)]
+    workloads = [CONDITION + key for key in keys if is_workload(key)]
+    named = members.drop_nulls(variant)
+    follows_system = named.n_unique([*systems, variant]) <= (named.n_unique(systems) if systems else 1)
+    names_a_workload = named.n_unique([*systems, variant, *workloads]) == named.n_unique([*systems, variant])
+    return not (follows_system or names_a_workload)
 
 
 def naming_keys(members: pl.DataFrame) -> list[str]:
@@ -62,44 +93,55 @@ def split_by_keys(
     join_across: str,
     separate_studies: Sequence[str] = (),
     may_differ: Callable[[str], bool] = lambda _: False,
+    variants: Sequence[pl.Series] = (),
 ) -> pl.DataFrame:
     """Split repeats into groups. The column `join_across` says what kind each is: its metric, or its compared side.
 
     A repeat that lacks a key joins every part, unless others of its kind state the key. A key that `may_differ`
-    does not split a group in which each kind has one value of it.
+    does not split a group in which each kind has one value of it. The `variants` are split by in place of that key.
     """
     members = repeats.select(
         kind=pl.col(join_across).rank("dense"),
         file=pl.col(STUDY).to_physical().cast(pl.UInt64) * 2**32 + pl.col(SOURCE).to_physical(),
         row=pl.int_range(pl.len(), dtype=pl.UInt32),
         point=pl.col(STUDY).cast(pl.String).is_in(list(separate_studies)).cast(pl.UInt32),
+        is_quality=pl.col(join_across).is_in([name for name, entry in METRICS.items() if entry.family == "quality"]),
+        systems=pl.lit(1, pl.UInt32),  # how many systems of another kind the repeat has joined
     )
-    for key in keys:
-        if CONDITION + key in repeats and (codes := repeats[CONDITION + key].to_physical()).n_unique() > 1:
-            members = members.with_columns(value=codes.cast(pl.UInt32).gather(members["row"]))
+    columns = [(key, repeats[CONDITION + key]) for key in keys if CONDITION + key in repeats and key != VARIANT]
+    lacked: list[str] = []
+    for key, column in (*columns, *((VARIANT, part) for part in variants)):
+        if (codes := column.to_physical()).n_unique() > 1:
+            rows, has_paths = members["row"], key != VARIANT and FROM_PATH + key in repeats
+            in_path = repeats[FROM_PATH + key].is_not_null().gather(rows) if has_paths else False
+            members = members.with_columns(value=codes.cast(pl.UInt32).gather(rows), in_path=in_path)
             if may_differ(key):
                 one_for_each_kind = (_VALUE.min() == _VALUE.max()).over("point", "kind").all().over("point")
                 members = members.with_columns(value=pl.when(one_for_each_kind).then(_VALUE * 0).otherwise(_VALUE))
-            members = _split_by_value(members, key).drop("value")
+            members = _split_by_value(members, key, lacked).drop("value", "in_path")
     members = members.sort("point", "row")
-    return repeats[members["row"]].hstack(members.drop("kind", "file"))
+    return repeats[members["row"]].hstack(members.drop("kind", "file", "is_quality", "systems"))
 
 
-def _split_by_value(members: pl.DataFrame, key: str) -> pl.DataFrame:
+def _split_by_value(members: pl.DataFrame, key: str, lacked: list[str]) -> pl.DataFrame:
+    """Split by the column `value`. `lacked` gathers the system keys that a join has crossed."""
     has_value = _VALUE.is_not_null()
     splits = (_VALUE.min() != _VALUE.max()).over("point")
     some_missing = members["value"].has_nulls()
+    may_join = ~pl.col("is_quality") if condition(key).defines_quality else pl.lit(True)
     if some_missing:
         # A missing key forms its own group within a file: a baseline beside its variant. Across files, it may only
         # mean that one tool reports less.
         mixed_file = (has_value.any() & ~has_value.all()).over("point", "kind", "file")
-        splits = splits.fill_null(False) | mixed_file.any().over("point")
+        mixed_paths = (pl.col("in_path").any() & ~has_value.all()).over("point", "kind")  # run_fp8 beside run
+        stays_apart = (~may_join & ~has_value.any().over("point", "kind")) & has_value.any().over("point")
+        splits = splits.fill_null(False) | (mixed_file | mixed_paths | stays_apart).any().over("point")
     members = members.with_columns(splits=splits)
     if not members["splits"].any():
         return members.drop("splits")
     members = members.with_columns(part=pl.when("splits").then(_VALUE.fill_null(_NO_VALUE)).otherwise(_NO_VALUE))
     if some_missing:  # this is how one tool's perplexity joins another's speed at each concurrency
-        members = members.with_columns(joins=pl.col("splits") & ~has_value.any().over("point", "kind"))
+        members = members.with_columns(joins=pl.col("splits") & may_join & ~has_value.any().over("point", "kind"))
         joining, staying = members.filter("joins"), members.filter(~pl.col("joins"))
         parts = staying.select("point", "part").unique()
         if joining.join(parts.group_by("point").len(), on="point")["len"].cast(pl.Int64).sum() > MAX_JOINED:
@@ -107,16 +149,38 @@ def _split_by_value(members: pl.DataFrame, key: str) -> pl.DataFrame:
                 f"Some trials do not state {key}, and joining them to each of its values would make over "
                 f"{MAX_JOINED:,} pairs. Filter, or name the conditions to split by."
             )
+        if is_system(key) and joining.height:
+            lacked.append(key)
+            joining = joining.join(parts.group_by("point").len("parts"), on="point", maintain_order="left")
+            joining = joining.with_columns(systems=pl.col("systems") * pl.col("parts")).drop("parts")
+            _refuse_crossing(joining, staying, lacked)
         members = pl.concat([staying, joining.drop("part").join(parts, on="point")], how="diagonal").drop("joins")
+    in_name = pl.col("part") != _NO_VALUE
     return members.with_columns(
-        (pl.col("part") != _NO_VALUE).alias(SPLIT + key),
+        (in_name | pl.col(SPLIT + key) if SPLIT + key in members else in_name).alias(SPLIT + key),
         point=(_POINT.cast(pl.UInt64) * 2**32 + pl.col("part")).rank("dense"),
     ).drop("splits", "part")
 
 
+def _refuse_crossing(joining: pl.DataFrame, staying: pl.DataFrame, lacked: Sequence[str]) -> None:
+    """Refuse to pair each of many systems of one kind with each of many of another: most pairs never ran."""
+    is_spread = pl.col("systems") > MAX_CROSSED
+    if (
+        joining.filter(is_spread)["point"]
+        .is_in(staying.filter(is_spread, _VALUE.is_not_null())["point"].implode())
+        .any()
+    ):
+        first, last = lacked[0], lacked[-1]
+        raise ViewError(
+            f"Only one metric's trials state {first}, and only another's state {last}, so every {first} would be "
+            f"joined with every {last}. The files should share one of these conditions: give it to both with --set "
+            f"or a name pattern. Or filter on one {last}, or name the conditions to split by."
+        )
+
+
 def _separate_unrelated_metrics(members: pl.DataFrame) -> pl.DataFrame:
     """Do not merge metrics whose trials each say what ran, but that share no condition key."""
-    keys = list(filter(splits_points, condition_keys(members)))
+    keys = [key for key in condition_keys(members) if splits_points(key) and key != VARIANT]
     if not keys or members["metric"].n_unique() < 2 or not all(members[CONDITION + key].has_nulls() for key in keys):
         return members
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ...schemas.conditions import PHASE, is_system, is_workload, sort_keys, splits_points
+from ...schemas.conditions import PHASE, VARIANT, condition, is_system, is_workload, sort_keys, splits_points
 from ...schemas.errors import ViewError
 from ...schemas.stats import is_stat
 from ...schemas.tables import (
     CONDITION,
+    RUN,
     SOURCE,
     STUDY,
     Tables,
@@ -24,7 +25,9 @@ from .aggregation import Axis, make_axis
 from .point_frame import WORKLOAD, Points, describe_rows, group_members, join_names
 from .selection import Selection, Where, basis_key, failed_trials, is_basis_key, select
 from .split import SPLIT, naming_keys, split
+from .variants import variant_parts
 
+_MAIN_KEYS = ("model", "quant", "arm")  # they say best what ran
 FAILURE_REASON = pl.when(pl.col("status") == "oom").then(pl.lit("out of memory")).otherwise(pl.lit("failed"))
 
 
@@ -84,7 +87,8 @@ def build_view(
     axes = [make_axis(selections[name], stat) for name, stat in requested]
     repeats = concat_frames(selection.repeats for selection in selections.values())
     separate_studies = _unrelated_studies(tables) if len(selections) > 1 else []
-    members = split(repeats, _keys_to_split_on(repeats, by, also_by), separate_studies)
+    keys = _keys_to_split_on(repeats, by, also_by)
+    members = split(repeats, keys, separate_studies, variant_parts(tables, repeats) if VARIANT in keys else ())
 
     frame = group_members(members)
     frame = frame.with_columns(name=_point_names(frame, members))
@@ -96,7 +100,7 @@ def build_view(
     failed = _named_failures(tables, where, repeats)
     notes = [note for selection in selections.values() for note in _selection_notes(selection)]
     notes += [note for axis in dict.fromkeys(axes) for note in _axis_notes(axis, points)]
-    notes += [*_pooling_notes(points), *_failure_notes(failed, repeats)]
+    notes += [*_pooling_notes(points), *copy_notes(repeats, members), *_failure_notes(failed, repeats)]
     points = points.where(pl.any_horizontal(axis.col().is_not_null() for axis in axes))
     return View(tables, where, axes, points, failed, notes)
 
@@ -104,7 +108,7 @@ def build_view(
 def splitting_keys(tables: Tables, name: str, where: Where) -> list[str]:
     """The conditions that tell a metric's points apart."""
     repeats = select(tables, name, where).repeats
-    return naming_keys(split(repeats, _keys_to_split_on(repeats)))
+    return naming_keys(split(repeats, _keys_to_split_on(repeats), variants=variant_parts(tables, repeats)))
 
 
 def parse_metric(tables: Tables, text: str) -> tuple[str, str | None]:
@@ -142,6 +146,19 @@ def _keys_to_split_on(repeats: pl.DataFrame, by: Sequence[str] | None = None, al
     return sort_keys([*(filter(splits_points, condition_keys(repeats)) if by is None else by), *also_by, PHASE])
 
 
+def copy_notes(repeats: pl.DataFrame, members: pl.DataFrame) -> Iterator[str]:
+    """Name the files whose trials were left out of the `members` as copies."""
+    if RUN in repeats:
+        copies = repeats.filter(is_in(members[RUN], RUN), ~is_in(members["trial"])).unique("trial", maintain_order=True)
+        if copies.height:
+            files = join_names(copies[SOURCE].unique(maintain_order=True))
+            yield f"Counted once: {plural(copies.height, 'trial')} that another file reports too ({files})."
+        twins = members.filter(pl.col("trial").n_unique().over(RUN) > 1, pl.col("point").n_unique().over(RUN) > 1)
+        if twins.height:
+            files = join_names(twins.sort(RUN)[SOURCE].unique(maintain_order=True))
+            yield f"Some files report the same run under different names, and each is shown: {files}."
+
+
 def _unrelated_studies(tables: Tables) -> list[str]:
     """Studies that name no model, beside one that does and that measured some of the same metrics.
 
@@ -172,11 +189,16 @@ def _workloads(members: pl.DataFrame) -> pl.DataFrame:
 def _point_names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
     """What ran, then its workload. Where that would give two points one name, the keys and the file are added."""
     keys = condition_keys(frame, SPLIT)
-    short_names = describe_rows(frame, sorted(keys, key=is_workload), SPLIT)
-    if (short_names == "").any():
-        fallback_keys = [key for key in condition_keys(frame) if key in ("model", "quant", "arm")]
+    implied = _implied_by_variant(frame, keys)
+    short_names = describe_rows(frame, sorted((key for key in keys if key not in implied), key=is_workload), SPLIT)
+    has_no_name = short_names == ""
+    if has_no_name.any():
+        fallback_keys = [key for key in condition_keys(frame) if key in _MAIN_KEYS]
         fallback = describe_rows(frame, fallback_keys, CONDITION)
-        short_names = short_names.zip_with(short_names != "", fallback).replace("", "all trials")
+        short_names = short_names.zip_with(~has_no_name, fallback).replace("", "all trials")
+        if VARIANT in keys:  # beside results_tuned.json, results.json has no variant
+            files = members.filter(pl.col("point").is_first_distinct())[SOURCE].cast(pl.String)
+            short_names = files.zip_with(has_no_name, short_names)
     names = short_names
     if names.is_unique().all():
         return names
@@ -188,6 +210,15 @@ def _point_names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
         longer = pl.format("{} ({}; {})", short_names, detail.fill_null(first["metric"]), first[SOURCE].cast(pl.String))
         names = frame.select(pl.when(names.is_duplicated()).then(longer).otherwise(names)).to_series()
     return names
+
+
+def _implied_by_variant(frame: pl.DataFrame, keys: Sequence[str]) -> list[str]:
+    """The details that add nothing to a name with the variant, such as the device string of each back end."""
+    if VARIANT not in keys or frame[SPLIT + VARIANT].has_nulls():
+        return []
+    details = (key for key in keys if is_system(key) and key not in (*_MAIN_KEYS, VARIANT))
+    variants = frame[SPLIT + VARIANT].n_unique()
+    return [key for key in details if frame.n_unique([SPLIT + VARIANT, CONDITION + key]) == variants]
 
 
 def _named_failures(tables: Tables, where: Where, finished: pl.DataFrame) -> pl.DataFrame:
@@ -239,6 +270,9 @@ def _axis_notes(axis: Axis, points: Points) -> Iterator[str]:
 
     if keys := ", ".join(key for key in points.keys if is_system(key) and joined_across(key)):
         yield f"Trials of {label} do not state {keys}, so the same {label} is shown for every {keys}."
+    for key in condition_keys(points.frame) if axis.metric.family == "quality" else ():
+        if condition(key).defines_quality and members.height and not members[CONDITION + key].count():
+            yield f"Trials of {label} do not state {key}, so their {label} is shown for none. Give them one with --set."
 
 
 def _pooling_notes(points: Points) -> Iterator[str]:

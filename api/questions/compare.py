@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ...analysis.compare import comparison as analysis
+from ...analysis.compare import gate
 from ...analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison, Pair
+from ...analysis.compare.gate import Check
 from ...analysis.compare.significance import VERDICTS
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
@@ -38,16 +40,24 @@ def compare(
     metrics: Sequence[str],
     where: Where,
     tolerance: float = DEFAULT_TOLERANCE,
+    *,
+    strict: bool = False,
 ) -> ComparisonAnswer:
     """Judge the candidate against the baseline. With no `metrics`, compare all where higher or lower is better."""
     check_derivable(tables, metrics)
     check_filters(tables, where)
-    return ComparisonAnswer(analysis.compare(tables, baseline, candidate, metrics, where, tolerance))
+    return ComparisonAnswer(analysis.compare(tables, baseline, candidate, metrics, where, tolerance), strict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ComparisonAnswer(Answer):
     result: Comparison
+    _strict: bool
+
+    @cached_property
+    def check(self) -> Check:
+        """The comparison as a gate: the exit status of `compare --check`, and the reasons for it."""
+        return gate.check(self.result, strict=self._strict)
 
     @property
     def title(self) -> str:
@@ -106,6 +116,7 @@ class ComparisonAnswer(Answer):
                 "Metric": entry.axis.label if entry.axis else "",
                 "Conditions": describe(entry.conditions),
                 "Basis": _basis_if_ambiguous(entry.axis),
+                "Verdict": "worse" if entry.is_worse else "",
                 "Why": entry.reason,
             }
             for entry in self.result.unmatched
@@ -120,11 +131,13 @@ class ComparisonAnswer(Answer):
                 "metric": entry.axis and entry.axis.metric.name,
                 "basis": entry.axis and entry.axis.basis,
                 "reason": entry.reason,
+                "verdict": "worse" if entry.is_worse else None,
             }
             for entry in self.result.unmatched
         ]
         pairs = list(map(_json_pair, self.result.pairs))
-        return {"pairs": pairs, "unmatched": unmatched, "tolerance": self.result.tolerance}
+        check = {"status": int(self.check.status), "reasons": self.check.reasons}
+        return {"pairs": pairs, "unmatched": unmatched, "tolerance": self.result.tolerance, "check": check}
 
 
 def _json_pair(pair: Pair) -> dict[str, Any]:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 
-from ....schemas.conditions import LOADS, condition, is_workload
+from ....schemas.conditions import LOADS, VARIANT, condition, is_workload
 from ....schemas.metrics import metric
+from ....schemas.tables import SOURCE
 from ....schemas.units import plural
 from ...compare.comparison import Comparison, Pair
 from ...compare.matching import Side, differences
@@ -40,6 +41,7 @@ def of_comparison(comparison: Comparison) -> list[Caveat]:
 
     return [
         *_confounders(comparison),
+        *_pooled_variants(comparison),
         *_different_bases(comparison),
         *first_caveat(_tokenizers_differ, values.mixed_tokenizers),
         *_unfinished_runs(comparison),
@@ -89,6 +91,14 @@ def _confounders(comparison: Comparison) -> Iterator[Caveat]:
         yield Caveat("sides differ", finding, "A change may come from that, so run both sides alike.")
 
 
+def _pooled_variants(comparison: Comparison) -> Iterator[Caveat]:
+    members = comparison.view.points.members()
+    if comparison.pairs and (pooled := members.filter("pooled_variants")).height:
+        files = join_names(pooled[SOURCE].unique(maintain_order=True))
+        finding = f"Files with different names were taken as repeats, since their values agree: {files}."
+        yield Caveat(VARIANT, finding, "If they are different systems, give each a condition with --set.")
+
+
 def _different_bases(comparison: Comparison) -> Iterator[Caveat]:
     bases: dict[str, dict[Side, set[str]]] = {}
     for entry in comparison.unmatched:
@@ -105,4 +115,4 @@ def _unfinished_runs(comparison: Comparison) -> Iterator[Caveat]:
     for side in Side:
         if reasons := [entry.reason for entry in comparison.unmatched if entry.axis is None and entry.side is side]:
             finding = f"{plural(len(reasons), 'run')} of the {side} did not finish ({join_names(reasons)})."
-            yield Caveat("failed runs", finding, "No verdict counts that, so find the cause first.")
+            yield Caveat("failed runs", finding, "No value includes that, so find the cause first.")

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ....schemas.conditions import CONDITIONS, REPLICATE
+from ....schemas.conditions import CONDITIONS, REPLICATE, VARIANT, condition
 from ....schemas.metrics import TIME_FAMILIES, metric
 from ....schemas.stats import percentile_level
-from ....schemas.tables import CONDITION, LABEL, Tables, condition_column, distinct, is_in, label_keys
+from ....schemas.tables import CONDITION, LABEL, Tables, condition_column, condition_keys, distinct, is_in, label_keys
 from ....schemas.units import plural
 from ...compare.change import is_exact
 from ...compare.significance import ALPHA
-from ...optimize.derived_metrics import trial_rates
+from ...optimize.derived_metrics import COST, PRICE, trial_rates
 from ...optimize.frontier import main_workload
 from ...points import distribution
 from ...points.aggregation import Axis, make_axis
@@ -53,6 +53,7 @@ def of_values(tables: Tables, points: Points, axes: Sequence[Axis], *, per_run: 
     return [
         *_recorded_with_trials(tables, shown),
         *_failed_requests(tables, shown),
+        *_one_price(shown),
         *_bimodal(shown),
         *_repeats_disagree(shown),
         *_suspect_samples(shown),
@@ -168,6 +169,23 @@ def _failed_requests(tables: Tables, shown: PointsByAxis) -> Iterator[Caveat]:
             "Latencies leave them out, so a failing server can look fast."
         )
         yield Caveat("failed requests", finding, "Fix the errors and run again, or put a limit on error_rate.")
+
+
+def _one_price(shown: PointsByAxis) -> Iterator[Caveat]:
+    """One hourly price gave the cost of runs on different hardware, or of variants, which often are."""
+    for axis, points in shown.items():
+        if axis.metric.name != COST:
+            continue
+        runs = points.runs(axis).filter(is_in(axis.selection.measurements.filter(origin="derived")["trial"]))
+        runs = runs.with_columns(price=condition_column(runs, PRICE))
+        for key in condition_keys(runs):
+            if condition(key).is_hardware or key == VARIANT:
+                column = pl.col(CONDITION + key)
+                if values := distinct(runs.filter(column.n_unique().over("price") > 1)[CONDITION + key]):
+                    hardware = "what may be different hardware" if key == VARIANT else "different hardware"
+                    finding = f"One hourly price is used for {hardware} ({key}: {join_names(values, 3)})."
+                    yield Caveat("price", finding, f"Give each machine's files their own, with --set {PRICE}=….")
+                    return
 
 
 def _bimodal(shown: PointsByAxis) -> Iterator[Caveat]:

@@ -52,7 +52,8 @@ def only_pair(tables, *metrics, **options):
         ("nll", [3.0], [1e24], "worse"),
         ("nll", [3.0, 3.4], [3.5, 3.1], "inconclusive"),  # sampled text: its NLL is not exact
         ("error_rate", [0, 0, 0], [0.2, 0.22, 0.21], "worse"),
-        ("error_rate", [0, 0, 0], [0, 0, 0.01], "inconclusive"),
+        ("error_rate", [0, 0, 0], [0, 0, 0.01], "worse"),
+        ("error_rate", [0.01, 0.03, 0.02], [0.02, 0.04, 0.02], "inconclusive"),  # within the baseline's own spread
         ("error_rate", [0, 0], [0, 0], "equivalent"),
         ("output_tokens", [10, 10], [20, 20], "inconclusive"),
     ],

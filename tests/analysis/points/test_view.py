@@ -42,7 +42,7 @@ def test_a_baseline_that_does_not_state_a_setting_is_not_pooled_with_its_variant
 
 
 def test_pooling_with_another_file_that_does_not_state_a_setting_is_noted(fixtures):
-    for name, added in (("a", {}), ("b", {"threads": "8"})):
+    for name, added in (("run1", {}), ("run2", {"threads": "8"})):
         list(Catalog().ingest([InputFile("s", name, (fixtures / "own.txt").read_bytes)], Options(added)))
     view = build_view(Catalog().load(["s"]), ["nll"])
     assert len(view.points) == 2
