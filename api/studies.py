@@ -16,7 +16,7 @@ from ..ingest import examples, files, pipeline, proposal, study_options
 from ..ingest.files import InputFile
 from ..ingest.intake import Intake
 from ..ingest.parsing.document import normalise_key
-from ..ingest.pipeline import Outcome, read_source
+from ..ingest.pipeline import Outcome, read_source, refusal_of
 from ..ingest.study_options import Setting
 from ..schemas.errors import InferdeckError, RefusedError
 from ..schemas.records import Options, Source
@@ -32,7 +32,7 @@ if TYPE_CHECKING:  # slow to import
 
 QUERY_LIMITS = f"{query.MAX_SECONDS:g} seconds and {query.MAX_ROWS:,} rows"
 
-__all__ = ["QUERY_LIMITS", "Catalog", "Intake", "NewFile", "Outcome", "preview_job"]
+__all__ = ["QUERY_LIMITS", "Catalog", "Intake", "NewFile", "Outcome", "preview_job", "refusal_of"]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..store.rows import digest
 from ..store.writes import NewFile
 from . import overrides, pipeline, screening
 from .files import InputFile, expand_archives
-from .naming import name_files
+from .naming import contradicts, digest_of, name_files
 from .pipeline import Outcome, read_source
 
 
@@ -87,10 +87,17 @@ class Intake:
         return Options(conditions, "" if typed.pattern else remembered.pattern)
 
     def _earlier_version(self, file: InputFile) -> StoredFile | None:
-        """The newest stored file of this name that came from the same place."""
+        """The stored version of this file. Where that is in doubt there is none, so that nothing is replaced."""
+        if not (versions := self._versions.get((file.study, file.name))):
+            return None
+        sha256 = digest_of(file)
+        same_bytes = [version for version in versions if version.sha256 == sha256]
+        same_folder = [version for version in versions if file.folder and version.folder == file.folder]
+        if same_bytes or same_folder:
+            return (same_bytes or same_folder)[-1]
         has_moved = file.folder in self._moved_folders[file.study]
-        versions = reversed(self._versions.get((file.study, file.name), []))
-        return next((version for version in versions if has_moved or version.folder in (None, file.folder)), None)
+        possible = [version for version in versions if has_moved or not version.folder]
+        return possible[0] if len(possible) == 1 and not contradicts(possible[0], self._options.conditions) else None
 
     def _read_new_version(self, file: InputFile, earlier: StoredFile, mapping: dict[str, str]) -> Source:
         own = overrides.with_conditions(Options.from_json(earlier.options), self._options.conditions)

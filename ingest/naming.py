@@ -31,7 +31,7 @@ def name_files(
             moved.add(folder)
             continue
         # Conditions that the user types tell two folders apart as well as their names would.
-        others = {file.folder for file in clashes if not _differs(file, conditions)}
+        others = {file.folder for file in clashes if not contradicts(file, conditions)}
         if depth := max((_depth_of_difference(folder, other) for other in others if other), default=0):
             prefix = "".join(f"{part}/" for part in PurePosixPath(folder).parts[-depth:] if part != "/")
             named = [_with_prefix(file, prefix) if file.folder == folder else file for file in named]
@@ -49,12 +49,12 @@ def _as_stored(file: InputFile, names: set[str], stored: set[tuple[str, str]]) -
     parts = file.name.split("/")
     for start in range(1, len(parts) if file.folder else 0):
         name = "/".join(parts[start:])
-        if name in names and (name, _digest(file)) in stored:
+        if name in names and (name, digest_of(file)) in stored:
             return replace(file, name=name, folder=f"{file.folder}{file.name.removesuffix(name)}")
     return file
 
 
-def _digest(file: InputFile) -> str | None:
+def digest_of(file: InputFile) -> str | None:
     try:
         return hashlib.sha256(file.load()).hexdigest()
     except RefusedError:  # it will be reported when it is read
@@ -74,7 +74,7 @@ def _compare(files: Iterable[InputFile], stored: Sequence[StoredFile]) -> tuple[
     matches = 0
     clashes: Counter[StoredFile] = Counter()
     for new in expand_archives(file for file in files if file.name in names_and_archives):
-        sha256, namesakes = _digest(new), by_name.get(new.name, [])
+        sha256, namesakes = digest_of(new), by_name.get(new.name, [])
         if any(file.sha256 == sha256 for file in namesakes):
             matches += 1
         else:
@@ -82,7 +82,8 @@ def _compare(files: Iterable[InputFile], stored: Sequence[StoredFile]) -> tuple[
     return matches, clashes
 
 
-def _differs(file: StoredFile, conditions: Mapping[str, str]) -> bool:
+def contradicts(file: StoredFile, conditions: Mapping[str, str]) -> bool:
+    """Whether the user gave a stored file another value of one of these conditions."""
     own = Options.from_json(file.options).conditions
     return any(own.get(key, value) != value for key, value in conditions.items())
 

@@ -125,7 +125,7 @@ def reread_with(
         return replace(_read_content(study, name, content, options), stored_options=stored_options)
 
     for batch in _with_contents(database, sources):
-        readers = ((study, name, partial(read_again, study, name, *stored)) for study, name, *stored in batch)
+        readers = ((*stored[:2], partial(read_again, *stored)) for stored in batch)
         yield from in_batches(readers, partial(replace_sources, database), lambda source: len(source.content))
 
 

@@ -145,7 +145,7 @@ def _field(column: Column, before: str, files: Sequence[NamedFile]) -> tuple[str
     if all(len(own) == 1 and own[0].key and own[0].key == tokens[0][0].key for own in tokens):
         key = tokens[0][0].key
         prefixes = {text.removesuffix(own[0].value) for text, own in zip(column, tokens, strict=True)}
-        return (prefixes.pop(), key, True) if len(prefixes) == 1 and key not in stated else ("", "_", True)
+        return (prefixes.pop(), "_" if key in stated else key, True) if len(prefixes) == 1 else ("", "_", True)
     numbered = [match for text in column if (match := _NUMBERED.fullmatch(text))]
     prefixes = {match[1] for match in numbered}
     prefix = prefixes.pop() if len(prefixes) == 1 and len(numbered) == len(column) else None

@@ -8,10 +8,9 @@ import polars as pl
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from ..api.studies import Catalog, Intake, NewFile, Outcome
+from ..api.studies import Catalog, Intake, NewFile, Outcome, refusal_of
 from ..ingest.files import InputFile, expand_archives, is_hidden
 from ..ingest.generic.reader import UnmappedError
-from ..ingest.pipeline import refusal_of
 from ..ingest.proposal import propose_for_sources
 from ..ingest.screening import describe_skipped, is_never_a_result
 from ..ingest.study_options import as_repeats
@@ -111,7 +110,7 @@ def _input_files(study: str, uploads: list[UploadedFile]) -> list[InputFile]:
     """A file is named within its folder, as `ingest` names it. Several folders keep their own names."""
     folders = {upload.name.partition("/")[0] for upload in uploads if "/" in upload.name}
     files = []
-    for upload in uploads:
+    for upload in sorted(uploads, key=lambda upload: upload.name):
         in_folder = "/" in upload.name
         folder = f"{min(folders)}/" if in_folder and len(folders) == 1 else None
         name = upload.name.removeprefix(folder or "")

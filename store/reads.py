@@ -89,11 +89,11 @@ def sources(database: Database, names: Sequence[str]) -> pl.DataFrame:
 
 
 def unnamed_files(database: Database, study: str) -> list[tuple[str, str, list[dict[str, str]]]]:
-    """The name, reader and trials' conditions of a sample of the files that have no name pattern or variant."""
+    """The name, reader and trials' conditions of a sample of files, or none if a pattern or a variant is set."""
     sql = f"""
         SELECT name, reader, to_json(list(DISTINCT conditions)) FROM core.trials JOIN (
-            SELECT source, name, reader FROM core.sources
-            WHERE study = ? AND NOT example AND (options -> 'named') IS NULL AND (options -> '$.set.variant') IS NULL
+            SELECT source, name, reader FROM core.sources WHERE study = ?
+            QUALIFY NOT bool_or(example OR true IN json_exists(options, ['$.named', '$.set.variant'])) OVER ()
             ORDER BY sha256 LIMIT {MAX_UNNAMED_FILES}
         ) USING (source) GROUP BY source, name, reader ORDER BY name
     """

@@ -2,6 +2,7 @@
 
 import shutil
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -118,6 +119,8 @@ def test_files_stored_without_their_folders_are_recognised(cli, write, tmp_path)
         write(f"{device}/run.csv", fp16=value)
         list(Catalog().ingest([files.InputFile("s", "run.csv", (tmp_path / device / "run.csv").read_bytes)], Options()))
     assert "0 added, 2 already there" in cli("ingest", "h100", "a100", "--study", "s")[1]
+    write("h100/run.csv", fp16=3)  # either stored file could be its earlier version
+    assert "1 added, 0 replaced" in cli("ingest", "h100", "--study", "s", "--sync")[1]
 
 
 def test_sync_replaces_a_changed_file_and_keeps_one_that_left_or_broke(cli, write, tmp_path):
@@ -238,3 +241,11 @@ def test_a_correction_touches_only_files_of_its_shape(cli, write):
     assert stored() == [("kernel.csv", 35), ("server.csv", 1200), ("server2.csv", 2500)]
     assert cli("reread", "--source", "kernel.csv", "--map", "latency=e2e:us")[0] == 0
     assert stored() == [("kernel.csv", 0.035), ("server.csv", 1200), ("server2.csv", 2500)]
+
+
+def test_a_live_result_does_not_take_a_studys_pattern(cli, write, tmp_path):
+    write("runs/m-fp16.csv", fp16=1)
+    cli("ingest", "runs", "--name-pattern", "{model}-{_}")
+    write("result", int8=2)
+    Catalog().add_job(SimpleNamespace(name="quick-0412", result_file=tmp_path / "result"), "runs")
+    assert stored("model") == [("m-fp16.csv", 1, "m"), ("quick-0412.json", 2, None)]

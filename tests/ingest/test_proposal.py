@@ -35,7 +35,7 @@ def test_a_pattern_is_proposed_for_the_parts_that_differ(names, pattern):
 
 def test_a_proposal_overrides_a_files_own_condition_only_to_refine_it():
     assert proposed("qwen__vulkan_a.log llama__vulkan_b.log", model="m", backend="Vulkan") == "{_}__vulkan_{part1}"
-    assert proposed("cuda12_bs1.log cuda13_bs2.log", backend="CUDA", batch_size="4") == "{backend}_{_}"
+    assert proposed("cuda12_bs1.log cuda13_bs2.log", backend="CUDA", batch_size="4") == "{backend}_bs{_}"
 
 
 def test_the_name_of_a_tool_is_not_proposed_as_a_condition():
