@@ -85,6 +85,7 @@ def ingest(
     """Read files into the store."""
     from ..api.arguments import reading_options, study_name
     from ..ingest.files import find
+    from ..ingest.proposal import have_words_to_name
     from ..ingest.screening import Globs
 
     study = None if study is None else study_name(study)
@@ -96,8 +97,9 @@ def ingest(
         _watch(catalog, find_files, options)
         return
     receipt = _ingest(catalog, find_files(), options, sync=sync)
-    for name in receipt.studies_added_to:
-        _echo_proposal(catalog, name)
+    for name, added in receipt.added.items():
+        if have_words_to_name(added[:: 1 + len(added) // 100]):  # a sample, which spares most ingests a query
+            _echo_proposal(catalog, name)
     if receipt.counts["refused"]:
         raise typer.Exit(1)
     if not receipt.studies:
@@ -205,7 +207,7 @@ def _ingest(catalog: "Catalog", files: Iterable["InputFile"], options: Options, 
     successes = ("added", "replaced", "already there") if sync else ("added", "already there")
     with progress_bar(intake.files, "Reading") as tracked:
         receipt = echo_outcomes(intake.run(tracked), successes, options)
-    for study in receipt.studies_added_to:
+    for study in receipt.added:
         if remembered := intake.describe_remembered(study):
             echo(f"{remembered} `inferdeck conditions` withdraws what a study remembers.")
     return receipt

@@ -19,7 +19,7 @@ PREVIEW_ROWS = 3
 class Receipt:
     counts: Counter[str] = field(default_factory=Counter)  # of files, by status
     studies: dict[str, None] = field(default_factory=dict)  # that hold some of the files, in order
-    studies_added_to: dict[str, None] = field(default_factory=dict)
+    added: dict[str, list[str]] = field(default_factory=dict)  # the new files' names, by study
 
 
 def echo_outcomes(outcomes: Iterable["Outcome"], successes: tuple[str, ...], options: Options) -> Receipt:
@@ -39,7 +39,7 @@ def echo_outcomes(outcomes: Iterable["Outcome"], successes: tuple[str, ...], opt
         if outcome.status != "refused":
             receipt.studies[outcome.study] = None
         if outcome.status == "added":
-            receipt.studies_added_to[outcome.study] = None
+            receipt.added.setdefault(outcome.study, []).append(outcome.name)
     if skipped:
         echo(f"{'skipped':<13}  {describe_skipped(skipped)}")
     totals = ", ".join(f"{receipt.counts[status]:,} {status}" for status in (*successes, "refused"))

@@ -33,7 +33,8 @@ class InputFile:
     def from_path(
         cls, study: str, name: str, path: Path, *, in_folder: bool = False, globs: Globs = ALL_FILES
     ) -> "InputFile":
-        name, absolute = _printable(name), _printable(_absolute(path).as_posix())
+        name = _printable(name)
+        absolute = _printable(os.path.abspath(path).replace(os.sep, "/"))  # noqa: PTH100
         is_file = in_folder or os.path.isfile(path)  # noqa: PTH113 (a pipe has no folder, and can be read only once)
         folder = absolute.removesuffix(name) if is_file and absolute.endswith(f"/{name}") else None
         return cls(_printable(study), name, partial(load, path), absolute, in_folder, globs, folder)

@@ -26,11 +26,12 @@ class Intake:
         by_study: dict[str, list[InputFile]] = {}
         for file in files:
             by_study.setdefault(file.study, []).append(file)
-        self._stored = reads.stored_studies(database, by_study)
+        studies = reads.stored_studies(database, by_study)
+        self._remembered = {study: _without_own(stored.options, options) for study, stored in studies.items()}
         self._moved_folders: dict[str, set[str | None]] = {}
         self._versions: dict[tuple[str, str], list[StoredFile]] = {}  # by study and name, oldest first
         self.files: list[InputFile] = []
-        for study, stored in self._stored.items():
+        for study, stored in studies.items():
             named, self._moved_folders[study] = name_files(by_study[study], stored.files, options.conditions)
             self.files += named
             for version in stored.files if sync else ():
@@ -46,7 +47,7 @@ class Intake:
         mapping = self._options.mapping | dict(mapping or {})
         if earlier := self._earlier_version(file):
             return NewFile(self._read_new_version(file, earlier, mapping), file.folder, earlier.sha256)
-        remembered = self._remembered(file.study)
+        remembered = self._remembered[file.study]
         conditions, pattern = remembered.conditions | self._options.conditions, self.pattern(file.study)
         try:
             return NewFile(read_source(file, Options(conditions, pattern, mapping=mapping), self._lookup), file.folder)
@@ -69,22 +70,15 @@ class Intake:
 
     def pattern(self, study: str) -> str:
         """The name pattern that the study's new files are read with."""
-        return self._options.pattern or self._remembered(study).pattern
+        return self._options.pattern or self._remembered[study].pattern
 
     def describe_remembered(self, study: str) -> str | None:
         """A sentence on what new files get from the study, beyond the options that came with them."""
-        remembered = self._remembered(study)
+        remembered = self._remembered[study]
         parts = [f"{key}={value}" for key, value in remembered.conditions.items()]
         if remembered.pattern:
             parts.insert(0, f"the name pattern {remembered.pattern}")
         return f"New files in {study} get what was set on it: {'; '.join(parts)}." if parts else None
-
-    def _remembered(self, study: str) -> Options:
-        """The study's options, less those for which the new files have their own."""
-        remembered, typed = self._stored[study].options, self._options
-        own_keys = {*typed.conditions, *overrides.keys_of_pattern(typed.pattern)}
-        conditions = {key: value for key, value in remembered.conditions.items() if key not in own_keys}
-        return Options(conditions, "" if typed.pattern else remembered.pattern)
 
     def _earlier_version(self, file: InputFile) -> StoredFile | None:
         """The stored version of this file. Where that is in doubt there is none, so that nothing is replaced."""
@@ -108,3 +102,10 @@ class Intake:
             new = read_source(file, plain, self._lookup).reading
             options = replace(options, edits=overrides.move_edits(own.edits, old.trials, new.trials))
         return replace(read_source(file, options, self._lookup), stored_options=earlier.options)
+
+
+def _without_own(remembered: Options, typed: Options) -> Options:
+    """A study's options, less those for which the new files have their own."""
+    own_keys = {*typed.conditions, *overrides.keys_of_pattern(typed.pattern)}
+    conditions = {key: value for key, value in remembered.conditions.items() if key not in own_keys}
+    return Options(conditions, "" if typed.pattern else remembered.pattern)

@@ -20,12 +20,14 @@ def name_files(
     A file under a folder that the study has read is named from there. Another folder's files keep their names,
     unless the study has other files of those names: then the folder's own name is put in front.
     """
+    if not stored:
+        return list(files), set()
     known = sorted({file.folder for file in stored if file.folder}, key=len, reverse=True)
     without_folder = {(file.name, file.sha256) for file in stored if not file.folder}
     short_names = {name for name, _ in without_folder}
     named = [_as_stored(_from_known_folder(file, known), short_names, without_folder) for file in files]
     moved: set[str | None] = set()
-    for folder in {file.folder for file in named if stored and file.folder and file.folder not in known}:
+    for folder in {file.folder for file in named if file.folder and file.folder not in known}:
         matches, clashes = _compare([file for file in named if file.folder == folder], stored)
         if matches >= clashes.total() and matches:
             moved.add(folder)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
@@ -31,9 +31,14 @@ class NamedFile(NamedTuple):
     conditions: Sequence[Mapping[str, str]]  # of its trials
 
 
+def have_words_to_name(names: Iterable[str]) -> bool:
+    """Whether the names differ in more than conditions and marks of a repeat. If not, no pattern is needed."""
+    return len({tuple(token.text for token in tokenize(name) if token.kind == "word") for name in names}) > 1
+
+
 def propose(files: Sequence[NamedFile]) -> str | None:
     """A pattern that names what differs in the files' names, or None if that would tell nothing new."""
-    if len(files) < 2:
+    if not have_words_to_name(file.name for file in files):
         return None
     lengths = [len(tokenize(file.name)) for file in files]
     usual_length, count = Counter(lengths).most_common(1)[0]
