@@ -68,7 +68,8 @@ _MARKS = (
     r"\d{10}\.\d+",  # seconds since 1970
 )
 _TOKEN = re.compile(
-    "|".join(
+    r"(?=[^\W_])(?:"  # separators are passed over at once
+    + "|".join(
         f"(?:{pattern}){_END}"
         for pattern in (
             rf"(?P<key>[a-z][a-z0-9_]*)=(?P<value>{_QUANT}|{_DAY}|-?{_NUMBER}|{_WORD}"
@@ -85,7 +86,8 @@ _TOKEN = re.compile(
             r"(?P<hex>[0-9a-f]{7,})",
             _WORD,
         )
-    ),
+    )
+    + ")",
     re.IGNORECASE,
 )
 _ENDS_IN_PREFIX = {key: re.compile(rf"(?:^|_)({prefix})$", re.IGNORECASE) for key, prefix in _PREFIXES.items()}
@@ -93,6 +95,7 @@ _ENDS_IN_REPEAT = re.compile(rf"(?:^|_)({_REPEAT})$", re.IGNORECASE)
 # Hexadecimal by chance: a GPU's name, a batch size with a concurrency, or a word.
 _NOT_A_HASH = re.compile(r"a?\d000ada|([ab][1-8]00)+|b\d{1,3}c\d{1,3}|c\d{1,3}b\d{1,3}|[a-f]{7}", re.IGNORECASE)
 _BARE_LENGTH = re.compile(r"(in|out)(put)?([-_]\d+|\d|[0-2]\d)", re.IGNORECASE)
+_TWO_DIGITS = re.compile(r"\d\d")
 _EXTENSION = re.compile(
     r"(\.(jsonl?|ndjson|[ct]sv|te?xt|log|md|(std)?(out|err)|ya?ml|toml|sse|parquet|t?gz|tar|zip))+$", re.IGNORECASE
 )
@@ -103,9 +106,10 @@ def tokenize(path: str) -> list[Token]:
     tokens: list[Token] = []
     offset = 0
     for component in path.split("/"):
-        tokens += [token.moved(offset) for token in _tokenize_component(component)]
+        tokens += _tokenize_component(component, offset)
         offset += len(component) + 1
-    if not {"prompt_len", "output_len"} <= {token.key for token in tokens}:  # alone, out_2 is the second output
+    keys = {token.key for token in tokens}
+    if ("prompt_len" in keys) != ("output_len" in keys):  # alone, out_2 is the second output
         return [Token(token.text, token.start) if _BARE_LENGTH.fullmatch(token.text) else token for token in tokens]
     return tokens
 
@@ -126,31 +130,32 @@ def terms(name: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)  # files share their folders
-def _tokenize_component(component: str) -> tuple[Token, ...]:
-    return tuple(token for match in _TOKEN.finditer(without_extension(component)) for token in _tokens_of(match))
+def _tokenize_component(component: str, offset: int) -> tuple[Token, ...]:
+    tokens: list[Token] = []
+    for match in _TOKEN.finditer(without_extension(component)):
+        if match.lastgroup == "value":
+            tokens += _key_and_value(match, offset + match.start())
+        else:
+            tokens.append(_token(match, offset + match.start()))
+    return tuple(tokens)
 
 
-def _tokens_of(match: re.Match[str]) -> Iterator[Token]:
-    text, start, group = match[0], match.start(), match.lastgroup
+def _token(match: re.Match[str], start: int) -> Token:
+    text, group = match[0], match.lastgroup
     if group is None:
-        yield Token(text, start)
-    elif group == "value":
-        yield from _key_and_value(match)
-    elif group in ("day", "time"):
+        return Token(text, start)
+    if group in ("day", "time"):
         iso = _iso_date(match["day"], match["time"])
-        yield Token(text, start, "condition", "date", iso) if iso else Token(text, start, _hex_kind(text))
-    elif group == "hex":
-        yield Token(text, start, _hex_kind(text))
-    elif group in ("mark", "counter"):
-        yield Token(text, start, "mark" if group == "mark" else "counter")
-    else:
-        key = {"qps": "request_rate", "gpu_count": "gpus"}.get(group, group)
-        yield Token(
-            text, start, "condition", key, match[group] if key in ("quant", "commit") else _number(match[group])
-        )
+        return Token(text, start, "condition", "date", iso) if iso else Token(text, start, _hex_kind(text))
+    if group == "hex":
+        return Token(text, start, _hex_kind(text))
+    if group in ("mark", "counter"):
+        return Token(text, start, "mark" if group == "mark" else "counter")
+    key = {"qps": "request_rate", "gpu_count": "gpus"}.get(group, group)
+    return Token(text, start, "condition", key, match[group] if key in ("quant", "commit") else _number(match[group]))
 
 
-def _key_and_value(match: re.Match[str]) -> Iterator[Token]:
+def _key_and_value(match: re.Match[str], start: int) -> Iterator[Token]:
     """The token of `key=value`. In `bench_conc=8` the key is the known ending, and `bench` is a word."""
     key, value, skipped = match["key"], match["value"], 0
     if ending := _ENDS_IN_REPEAT.search(key):
@@ -158,9 +163,8 @@ def _key_and_value(match: re.Match[str]) -> Iterator[Token]:
     for known, pattern in _ENDS_IN_PREFIX.items():
         if ending := pattern.search(match["key"]):
             key, value, skipped = known, _number(value), ending.start(1)
-    for token in _tokenize_component(match[0][:skipped]):
-        yield token.moved(match.start())
-    text, start, key = match[0][skipped:], match.start() + skipped, key.lower()
+    yield from _tokenize_component(match[0][:skipped], start)
+    text, start, key = match[0][skipped:], start + skipped, key.lower()
     if key == "date" and re.fullmatch(_DAY, value):
         value = _iso_date(value, None) or value
     if key in LOCATIONS or is_secret(key):
@@ -177,6 +181,7 @@ def _hex_kind(text: str) -> Kind:
     return "word" if is_round or _NOT_A_HASH.fullmatch(text) else "mark"
 
 
+@lru_cache(maxsize=1024)
 def _number(text: str) -> str:
     """A number as readers write it: `4.0` is `4`, `008` is `8`, and `inf` is `unlimited`."""
     return "unlimited" if text.lower() == "inf" else re.sub(r"^0+(?=\d)|\.0+$", "", text)
@@ -184,7 +189,7 @@ def _number(text: str) -> str:
 
 def _iso_date(day: str, time: str | None) -> str | None:
     try:
-        iso = date.fromisoformat(re.sub(r"\D", "", day)).isoformat()
+        iso = date.fromisoformat("".join(_TWO_DIGITS.findall(day))).isoformat()
     except ValueError:
         return None
-    return f"{iso}T{':'.join(re.findall(r'[0-9]{2}', re.sub(r'[+].*', '', time))[:3])}" if time else iso
+    return f"{iso}T{':'.join(_TWO_DIGITS.findall(time.partition('+')[0])[:3])}" if time else iso

@@ -75,9 +75,9 @@ def _worse_under_other_names(comparison: Comparison) -> Iterator[str]:
             others = describe({key: value for key, value in entry.conditions.items() if key != VARIANT})
             groups.setdefault((entry.axis, others), {}).setdefault(entry.side, []).append(entry.point[entry.axis])
     for (axis, others), values in groups.items():
-        if len(values) == 2 and (before := fmean(values[Side.BASELINE])):
-            if _is_bad(axis, (fmean(values[Side.CANDIDATE]) - before) / abs(before), comparison.tolerance):
-                yield " · ".join(filter(None, [axis.label, others]))
+        before = fmean(values[Side.BASELINE]) if len(values) == 2 else 0
+        if before and _is_bad(axis, (fmean(values[Side.CANDIDATE]) - before) / abs(before), comparison.tolerance):
+            yield " · ".join(filter(None, [axis.label, others]))
 
 
 def _incomplete(comparison: Comparison) -> Iterator[str]:

@@ -12,7 +12,7 @@ import polars as pl
 from ...schemas.conditions import SYSTEM, VARIANT, condition, is_system, is_workload, splits_points
 from ...schemas.errors import ViewError
 from ...schemas.metrics import METRICS
-from ...schemas.tables import CONDITION, COPY_RANK, FROM_PATH, RUN, SOURCE, STUDY, condition_keys
+from ...schemas.tables import CONDITION, COPY_RANK, FROM_PATH, RUN, SOURCE, STUDY, condition_keys, is_in
 from .variants import with_point_variants
 
 SPLIT = "split:"
@@ -107,9 +107,9 @@ def split_by_keys(
         point=pl.col(STUDY).cast(pl.String).is_in(list(separate_studies)).cast(pl.UInt32),
         is_quality=pl.col(join_across).is_in([name for name, entry in METRICS.items() if entry.family == "quality"]),
         systems=pl.lit(1, pl.UInt32),  # how many systems of another kind the repeat has joined
+        lacked=pl.lit(None, pl.String),  # the key that made them many
     )
     columns = [(key, repeats[CONDITION + key]) for key in keys if CONDITION + key in repeats and key != VARIANT]
-    lacked: list[str] = []
     for key, column in (*columns, *((VARIANT, part) for part in variants)):
         if (codes := column.to_physical()).n_unique() > 1:
             rows, has_paths = members["row"], key != VARIANT and FROM_PATH + key in repeats
@@ -118,13 +118,12 @@ def split_by_keys(
             if may_differ(key):
                 one_for_each_kind = (_VALUE.min() == _VALUE.max()).over("point", "kind").all().over("point")
                 members = members.with_columns(value=pl.when(one_for_each_kind).then(_VALUE * 0).otherwise(_VALUE))
-            members = _split_by_value(members, key, lacked).drop("value", "in_path")
+            members = _split_by_value(members, key).drop("value", "in_path")
     members = members.sort("point", "row")
-    return repeats[members["row"]].hstack(members.drop("kind", "file", "is_quality", "systems"))
+    return repeats[members["row"]].hstack(members.drop("kind", "file", "is_quality", "systems", "lacked"))
 
 
-def _split_by_value(members: pl.DataFrame, key: str, lacked: list[str]) -> pl.DataFrame:
-    """Split by the column `value`. `lacked` gathers the system keys that a join has crossed."""
+def _split_by_value(members: pl.DataFrame, key: str) -> pl.DataFrame:
     has_value = _VALUE.is_not_null()
     splits = (_VALUE.min() != _VALUE.max()).over("point")
     some_missing = members["value"].has_nulls()
@@ -144,17 +143,21 @@ def _split_by_value(members: pl.DataFrame, key: str, lacked: list[str]) -> pl.Da
         members = members.with_columns(joins=pl.col("splits") & may_join & ~has_value.any().over("point", "kind"))
         joining, staying = members.filter("joins"), members.filter(~pl.col("joins"))
         parts = staying.select("point", "part").unique()
-        if joining.join(parts.group_by("point").len(), on="point")["len"].cast(pl.Int64).sum() > MAX_JOINED:
+        joining = joining.join(parts.group_by("point").len("parts"), on="point")
+        if joining["parts"].cast(pl.Int64).sum() > MAX_JOINED:
             raise ViewError(
                 f"Some trials do not state {key}, and joining them to each of its values would make over "
                 f"{MAX_JOINED:,} pairs. Filter, or name the conditions to split by."
             )
-        if is_system(key) and joining.height:
-            lacked.append(key)
-            joining = joining.join(parts.group_by("point").len("parts"), on="point", maintain_order="left")
-            joining = joining.with_columns(systems=pl.col("systems") * pl.col("parts")).drop("parts")
-            _refuse_crossing(joining, staying, lacked)
-        members = pl.concat([staying, joining.drop("part").join(parts, on="point")], how="diagonal").drop("joins")
+        if is_system(key):
+            _refuse_crossing(joining, staying, key)
+            joining = joining.with_columns(
+                systems=pl.col("systems") * pl.col("parts"),
+                lacked=pl.when(pl.col("systems") <= MAX_CROSSED).then(pl.lit(key)).otherwise("lacked"),
+            )
+        members = pl.concat([staying, joining.drop("part", "parts").join(parts, on="point")], how="diagonal").drop(
+            "joins"
+        )
     in_name = pl.col("part") != _NO_VALUE
     return members.with_columns(
         (in_name | pl.col(SPLIT + key) if SPLIT + key in members else in_name).alias(SPLIT + key),
@@ -162,19 +165,17 @@ def _split_by_value(members: pl.DataFrame, key: str, lacked: list[str]) -> pl.Da
     ).drop("splits", "part")
 
 
-def _refuse_crossing(joining: pl.DataFrame, staying: pl.DataFrame, lacked: Sequence[str]) -> None:
-    """Refuse to pair each of many systems of one kind with each of many of another: most pairs never ran."""
-    is_spread = pl.col("systems") > MAX_CROSSED
-    if (
-        joining.filter(is_spread)["point"]
-        .is_in(staying.filter(is_spread, _VALUE.is_not_null())["point"].implode())
-        .any()
-    ):
-        first, last = lacked[0], lacked[-1]
+def _refuse_crossing(joining: pl.DataFrame, staying: pl.DataFrame, key: str) -> None:
+    """Refuse to pair each of many systems of one kind with each of many of another: most such pairs never ran."""
+    systems = pl.col("systems")
+    spreading = joining.filter(systems <= MAX_CROSSED, systems * pl.col("parts") > MAX_CROSSED)["point"]
+    crossed = staying.filter(systems > MAX_CROSSED, _VALUE.is_not_null(), is_in(spreading, "point"))
+    if crossed.height:
+        other = crossed["lacked"][0]
         raise ViewError(
-            f"Only one metric's trials state {first}, and only another's state {last}, so every {first} would be "
-            f"joined with every {last}. The files should share one of these conditions: give it to both with --set "
-            f"or a name pattern. Or filter on one {last}, or name the conditions to split by."
+            f"Every {other} of one metric's files would be joined with every {key} of another's, since they do not "
+            f"share {' or '.join(dict.fromkeys([other, key]))}. Give both the same values of it, with --set or a name "
+            f"pattern. Or filter on one {key}, or name the conditions to split by."
         )
 
 

@@ -21,7 +21,7 @@ def variant_names(rows: pl.DataFrame) -> pl.Series:
 def variant_parts(tables: Tables, repeats: pl.DataFrame) -> list[pl.Series]:
     """The columns to split the repeats by, one after the other. A repeat with a null joins every part.
 
-    So `llama_a100` and `llama_h100` of a load generator both join `llama_wiki` of a perplexity tool, and not `qwen_wiki`.
+    So the speeds of `llama_a100` and `llama_h100` both join the perplexity of `llama_wiki`, and not `qwen_wiki`.
     """
     if COLUMN not in repeats:
         return []

@@ -71,7 +71,8 @@ def _agree(first: _Trial, second: _Trial, timings: Sequence[str]) -> bool:
 
 def _stated_values(db: Connection, rows: pl.DataFrame) -> dict[int, Values]:
     db.register("forms", rows.select("trial"))
-    sql = "SELECT trial, metric, stat, value, raw FROM core.measurements SEMI JOIN forms USING (trial) WHERE origin != 'derived'"
+    sql = """SELECT trial, metric, stat, value, raw FROM core.measurements SEMI JOIN forms USING (trial)
+             WHERE origin != 'derived'"""
     values: dict[int, Values] = defaultdict(dict)
     for trial, name, stat, value, raw in fetch_frame(db, sql).iter_rows():
         values[trial][name, "mean" if stat == "value" else stat] = value, _rounding_error(value, raw)

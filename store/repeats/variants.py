@@ -45,8 +45,7 @@ def with_variants(
     terms: list[Terms] = []
     explained_by: dict[str, dict[int, bool]] = defaultdict(dict)
     for family, _ in families:
-        family_paths = without_counters({source: paths[source] for source in family})
-        terms.append({source: _terms(path) for source, path in family_paths.items()})
+        terms.append(_terms_by_file(without_counters({source: paths[source] for source in family})))
         if len(set(map(_identities, terms[-1].values()))) > 1:
             terms[-1] = _unexplained(terms[-1], originals.filter(pl.col("source").is_in(family)), explained_by)
 
@@ -112,14 +111,25 @@ def _families(
     return [family for family in families if family[0]]
 
 
+def _terms_by_file(paths: Mapping[int, Path]) -> Terms:
+    """The repeats of one configuration have the same terms, so those are worked out once."""
+    known: dict[tuple[tuple[int, str], ...], list[Term]] = {}
+    terms = {}
+    for source, path in paths.items():
+        tokens = [token for token in path.tokens if token.kind != "mark" and token.key != "date"]
+        key = (path.text.rfind("/"), ""), *((token.start, token.text) for token in tokens)
+        if key not in known:
+            known[key] = _terms(Path(path.text, tokens))
+        terms[source] = known[key]
+    return terms
+
+
 def _terms(path: Path) -> list[Term]:
     """A number stays with the word before it. In a name with `__` between its fields, so do a field's words."""
     spans: list[Token] = []
     name_start = path.text.rfind("/") + 1
     has_fields = "__" in path.text
     for token in path.tokens:
-        if token.kind == "mark" or token.key == "date":
-            continue
         if spans and not token.key and not spans[-1].key and (has_fields or token.text[0].isdecimal()):
             start, gap = spans[-1].start, path.text[spans[-1].end : token.start]
             if len(gap) == 1 and gap != "/" and (has_fields or token.text.replace(".", "").isdecimal()):
@@ -136,7 +146,7 @@ def _terms(path: Path) -> list[Term]:
 
 
 def _identities(terms: Iterable[Term]) -> tuple[tuple[bool, str], ...]:
-    return tuple(term.identity for term in terms)
+    return tuple([term.identity for term in terms])
 
 
 def _unexplained(terms: Terms, trials: pl.DataFrame, explained_by: dict[str, dict[int, bool]]) -> Terms:

@@ -22,9 +22,11 @@ def divide(group, key):
     values = sorted({repeat.conditions[key] for repeat in stating})
     files_stating = {(repeat.metric, repeat.study, repeat.file) for repeat in stating}
     mixed_file = any((repeat.metric, repeat.study, repeat.file) in files_stating for repeat in lacking)
-    if len(values) < 2 and not mixed_file:
-        return [group]
     joining = [repeat for repeat in lacking if repeat.metric not in {other.metric for other in stating}]
+    never_lent = [repeat for repeat in joining if values and (repeat.metric, key) == ("nll", "quant")]
+    if len(values) < 2 and not mixed_file and not never_lent:
+        return [group]
+    joining = [repeat for repeat in joining if repeat not in never_lent]
     parts = [
         Group([repeat for repeat in stating if repeat.conditions[key] == value] + joining, group.split_keys | {key})
         for value in values
