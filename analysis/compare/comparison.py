@@ -10,7 +10,16 @@ import polars as pl
 from ...schemas.conditions import VARIANT, describe, splits_points
 from ...schemas.errors import ViewError
 from ...schemas.metrics import metric, sort_metrics
-from ...schemas.tables import CONDITION, Tables, concat_frames, condition_column, condition_keys, conditions_of, is_in
+from ...schemas.tables import (
+    CONDITION,
+    RUN,
+    Tables,
+    concat_frames,
+    condition_column,
+    condition_keys,
+    conditions_of,
+    is_in,
+)
 from ..points.aggregation import Axis, make_axis
 from ..points.point_frame import Point, Points, join_names
 from ..points.selection import Where, basis_key, failed_trials, select
@@ -136,7 +145,7 @@ def compare(
     paired = paired.at(point.index for pair in pairs for point in (pair.baseline, pair.candidate))
     paired_axes = list(dict.fromkeys(pair.axis for pair in pairs))
     notes = [note for axis in paired_axes for note in axis.selection.filter_notes()]
-    if paired_axes:
+    if paired_axes and RUN in compared.trials:
         notes += copy_notes(concat_frames(axis.selection.repeats for axis in axes), matching.points.all_members)
     view = View(compared, where, paired_axes, paired, pl.DataFrame(), notes)
     named = [name for name, _ in requested] if metrics else []

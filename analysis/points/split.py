@@ -17,6 +17,7 @@ from .variants import with_point_variants
 
 SPLIT = "split:"
 MAX_JOINED = 2_000_000
+MAX_STRAY = 20_000  # pairs that such a join may make in a small part of a study
 MAX_CROSSED = 3  # systems of one metric that may each be shown with more than as many systems of another
 
 _POINT, _VALUE = pl.col("point"), pl.col("value")
@@ -166,11 +167,21 @@ def _split_by_value(members: pl.DataFrame, key: str) -> pl.DataFrame:
 
 
 def _refuse_crossing(joining: pl.DataFrame, staying: pl.DataFrame, key: str) -> None:
-    """Refuse to pair each of many systems of one kind with each of many of another: most such pairs never ran."""
+    """Refuse to pair each of many systems of one kind with each of many of another: most such pairs never ran.
+
+    A few stray files do not cost a mixed folder its whole answer. Their joins have a note.
+    """
     systems = pl.col("systems")
-    spreading = joining.filter(systems <= MAX_CROSSED, systems * pl.col("parts") > MAX_CROSSED)["point"]
-    crossed = staying.filter(systems > MAX_CROSSED, _VALUE.is_not_null(), is_in(spreading, "point"))
-    if crossed.height:
+    spreading = joining.filter(systems <= MAX_CROSSED, systems * pl.col("parts") > MAX_CROSSED)
+    crossed = staying.filter(systems > MAX_CROSSED, _VALUE.is_not_null(), is_in(spreading["point"], "point"))
+    if crossed.is_empty():
+        return
+    everything = pl.concat([joining.select("kind", "row"), staying.select("kind", "row")])
+    is_most = all(
+        2 * rows["row"].n_unique() > everything.filter(is_in(rows["kind"].unique(), "kind"))["row"].n_unique()
+        for rows in (spreading, crossed)
+    )
+    if is_most or crossed.height > MAX_STRAY:
         other = crossed["lacked"][0]
         raise ViewError(
             f"Every {other} of one metric's files would be joined with every {key} of another's, since they do not "

@@ -172,11 +172,14 @@ def _failed_requests(tables: Tables, shown: PointsByAxis) -> Iterator[Caveat]:
 
 
 def _one_price(shown: PointsByAxis) -> Iterator[Caveat]:
-    """One hourly price gave the cost of runs on different hardware, or of variants, which often are."""
-    for axis, points in shown.items():
+    """One hourly price gave the cost of runs on different hardware, or of variants, which often are.
+
+    Every run within the filters counts, since the price also decided which of them lost a pick.
+    """
+    for axis in shown:
         if axis.metric.name != COST:
             continue
-        runs = points.runs(axis).filter(is_in(axis.selection.measurements.filter(origin="derived")["trial"]))
+        runs = axis.selection.repeats.filter(is_in(axis.selection.measurements.filter(origin="derived")["trial"]))
         runs = runs.with_columns(price=condition_column(runs, PRICE))
         for key in condition_keys(runs):
             if condition(key).is_hardware or key == VARIANT:
