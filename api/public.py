@@ -8,6 +8,7 @@ import polars as pl
 
 from ..analysis.optimize.constraints import parse_limit, parse_limits, parse_tolerance
 from ..ingest import files
+from ..ingest.screening import Globs
 from ..schemas.errors import InferdeckError, UsageError
 from . import arguments
 from .arguments import AnyPath, Filters, Pairs, Texts
@@ -46,19 +47,26 @@ class Store:
         set: Pairs | None = None,
         name_pattern: str = "",
         map: Pairs | None = None,
+        include: Texts | None = None,
+        exclude: Texts | None = None,
+        sync: bool = False,
     ) -> pl.DataFrame:
         """Read files, folders and archives into the store. Returns a row for each file, saying what became of it.
 
         A refused file does not stop the others: it gives a warning, or an error if every file was refused.
         """
         options = arguments.reading_options(set, name_pattern, map)
-        inputs = files.find(arguments.paths(paths, "paths"), None if study is None else arguments.study_name(study))
-        outcomes = list(self._catalog.ingest(inputs, options))
+        globs = Globs(arguments.texts(include, "include"), arguments.texts(exclude, "exclude"))
+        study = None if study is None else arguments.study_name(study)
+        inputs = files.find(arguments.paths(paths, "paths"), study, globs)
+        outcomes = list(self._catalog.ingest(inputs, options, sync=sync))
+        if not (results := [outcome for outcome in outcomes if outcome.status != "skipped"]):
+            raise InferdeckError(f"No result file was found in {paths}.")
         if refused := [outcome for outcome in outcomes if outcome.status == "refused"]:
             message = f"{refused[0].name} was refused. {refused[0].detail}"
-            if len(outcomes) > 1:
-                message = f"{len(refused):,} of {len(outcomes):,} files were not stored. {message}"
-            if len(refused) == len(outcomes):
+            if len(results) > 1:
+                message = f"{len(refused):,} of {len(results):,} files were not stored. {message}"
+            if len(refused) == len(results):
                 raise InferdeckError(message)
             warnings.warn(message, stacklevel=2)
         mapped_fields = (field for outcome in outcomes for field in outcome.mapped_fields)
