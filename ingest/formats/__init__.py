@@ -7,6 +7,7 @@ from ..parsing.document import Document
 from . import (
     aiperf,
     atlas_steps,
+    crash_log,
     diffusion,
     guidellm,
     host_cache,
@@ -57,7 +58,9 @@ def read_tools(document: Document) -> Reading | None:
 
 def read_crash(document: Document) -> Reading | None:
     """Read the log of a run that crashed before it printed a result, or return None."""
-    return None
+    if not crash_log.recognises(document):
+        return None
+    return Reading(crash_log.NAME, crash_log.VERSION, crash_log.read(document), [])
 
 
 def _detect(document: Document) -> list[Reader]:

@@ -11,7 +11,7 @@ from ..parsing.fields import Field
 from ..parsing.records import find_objects, find_tables, table_rows
 from ..parsing.tables import Table, is_number
 
-NAME, VERSION = "lm-eval", 1
+NAME, VERSION = "lm-eval", 2
 
 # None of them is a token's perplexity or NLL. LAMBADA's `perplexity` covers only each passage's last word.
 SCORES = {
@@ -118,8 +118,7 @@ def _conditions(arguments: Field, backend: str | None, model: str | None) -> dic
         arguments = arguments.with_value(parse_arguments(text))
     model_name = condition_value(arguments.at("pretrained", "model")) or model
     settings = {key: value.removeprefix("torch.") for key, value in settings_of(arguments, NOT_SETTINGS).items()}
-    # State `none` explicitly, or a baseline would be pooled with the same weights loaded in fewer bits.
-    loader = next((key for key in LOADERS if settings.get(key, "false") != "false"), "none" if model_name else None)
+    loader = next((key for key in LOADERS if settings.get(key, "false") != "false"), None)
     settings = {key: value for key, value in settings.items() if key not in LOADERS}
     quantization = condition_value(arguments["quantization"]) or loader
     return settings | as_conditions(model=model_name, quantization=quantization, harness_backend=backend)

@@ -9,7 +9,7 @@ from ..extract.measurements import drop_missing
 from ..parsing.document import Document
 from ..parsing.fields import Field, at_line
 
-NAME, VERSION = "mlperf", 1
+NAME, VERSION = "mlperf", 2
 
 TITLE = "mlperf results summary"
 LATENCIES = {
@@ -65,13 +65,17 @@ def _trial(block: Field) -> Trial:
     kind = scenario.lower().replace(" ", "")
     if kind == "offline":
         document.note("Offline sends every request at once, so its latency includes the whole queue.")
+    request_rate, concurrency = {  # as each scenario is defined
+        "server": (condition_value(block["target_qps"]), "unlimited"),
+        "offline": ("unlimited", "unlimited"),
+        "singlestream": ("unlimited", "1"),
+        "multistream": ("unlimited", condition_value(block["samples_per_query"])),
+    }.get(kind, (None, None))
     conditions = as_conditions(
         cohort=scenario or None,
         mode=block["mode"],
-        request_rate=condition_value(block["target_qps"]) if kind == "server" else "unlimited",
-        concurrency={"singlestream": "1", "multistream": condition_value(block["samples_per_query"])}.get(
-            kind, "unlimited"
-        ),
+        request_rate=request_rate,
+        concurrency=concurrency,
         valid=None if valid else "false",
     )
     return Trial(conditions, "ok" if valid else "partial", drop_missing(*measurements))

@@ -9,7 +9,7 @@ from ..parsing.document import Document
 from ..parsing.fields import Field
 from ..parsing.records import find_records
 
-NAME, VERSION = "optimum-benchmark", 1
+NAME, VERSION = "optimum-benchmark", 2
 
 MARKER_KEYS = (
     *("report", "prefill", "forward", "forward.latency(s)"),
@@ -56,8 +56,8 @@ CONDITIONS = {
     ),
     "num_beams": ("scenario.generate_kwargs.num_beams",),
 }
-# Without these, a baseline would be pooled with another file's variant.
-DEFAULTS = {"quant": "none", "dtype": "default", "attn_implementation": "default", "cache_implementation": "default"}
+# What a null means in these settings. It tells a baseline from another file's variant.
+NULLS = {"quant": "none", "dtype": "default", "attn_implementation": "default", "cache_implementation": "default"}
 STATS = ("mean", "p50", "p90", "p95", "p99", "stdev")
 
 
@@ -96,12 +96,20 @@ def _config(record: Field, *paths: str) -> Field:
     return record.at(*(f"{prefix}{path}" for path in paths for prefix in ("config.", "")))
 
 
+def _has_setting(record: Field, *paths: str) -> bool:
+    """Whether the configuration has one of these settings, even as a null or an empty cell."""
+    return any(
+        record.has(path) or record.has(f"config.{path}") or _config(record, section).has(key)
+        for path in paths
+        for section, key in [path.split(".")]
+    )
+
+
 def _trial(record: Field) -> Trial:
     conditions = as_conditions(
         device=_device(record), **{key: condition_value(_config(record, *paths)) for key, paths in CONDITIONS.items()}
     )
-    if "engine" in conditions:
-        conditions = DEFAULTS | conditions
+    conditions = {key: value for key, value in NULLS.items() if _has_setting(record, *CONDITIONS[key])} | conditions
     if traceback := _report(record, "traceback").text():
         return Trial(conditions, crash_status(traceback))
     generates = any(record.at(key).value for key in CSV_2023 if not key.startswith("forward"))
@@ -148,6 +156,8 @@ def _device(record: Field) -> str | None:
     names = _config(record, "environment.gpu", "environment.gpus").value
     if not isinstance(names, list):
         names = [name.strip("[]'\" ") for name in str(names or "").split(",")]
-    device_ids = condition_value(_config(record, "backend.device_ids")) or "0"
+    device_ids = condition_value(_config(record, "backend.device_ids")) or (
+        "0" if len(set(map(str, names))) == 1 else ""
+    )
     indices = [int(text) for text in device_ids.split(",") if text.strip().isdecimal()]
     return ", ".join(str(names[index]) for index in indices if index < len(names)) or kind

@@ -1,8 +1,11 @@
 """llama-batched-bench, and ik_llama.cpp's sweep-bench, whose table looks alike: a trial for each row."""
 
+from dataclasses import replace
+
 from ....schemas.records import Trial
+from ...extract.added_fields import added_fields
 from ...extract.conditions import as_conditions, condition_value, settings_of
-from ...extract.failures import crash_status
+from ...extract.logs import crashed_trial
 from ...extract.measurements import drop_missing
 from ...parsing.arguments import parse_arguments
 from ...parsing.document import Document
@@ -10,7 +13,7 @@ from ...parsing.fields import Field
 from ...parsing.records import find_records, find_tables, has_records, table_rows
 from . import llama_log
 
-NAME, VERSION = "llama-batched-bench", 1
+NAME, VERSION = "llama-batched-bench", 2
 
 COLUMNS = ("PP", "TG", "S_PP t/s", "S_TG t/s")
 KEYS = ("pp", "tg", "speed_pp", "speed_tg")
@@ -22,6 +25,7 @@ METRIC_FIELDS = {  # (Markdown, JSON lines): (metric, unit)
     ("S t/s", "speed"): ("total_throughput", "tokens/s"),
 }
 NOT_SETTINGS = r"pp|tg|pl|b|n_kv|t|speed|(t|s|speed)_.*"
+SETTINGS = r"n_\w+|flash_attn|is_\w+"
 
 
 def recognises(document: Document) -> bool:
@@ -38,16 +42,16 @@ def read(document: Document) -> list[Trial]:
         settings = _settings(Field(parse_arguments(heading.replace(" = ", "=")), "", document))
         trials += [_trial(row, run, settings) for row in table_rows(document, table)]
         if not table.rows:
-            document.note(f"The table at line {table.line} has no rows: the run did not finish.")
-            status = crash_status(run.text)
-            trials.append(Trial(run.conditions() | settings, status, run.measurements()))
+            trials.append(
+                replace(crashed_trial(run.conditions() | settings, run.lines), measurements=run.measurements())
+            )
     if any(trial.conditions.get("batch_size", "1") != "1" for trial in trials):
         document.note("Speeds are summed over a batch's sequences, and times cover the whole batch.")
     return trials
 
 
 def _settings(record: Field) -> dict[str, str]:
-    settings = settings_of(record, NOT_SETTINGS)
+    settings = settings_of(record, f"{NOT_SETTINGS}|(?!(?:{SETTINGS})$).*")
     return settings | {
         key: llama_log.normalise_switch(settings[key]) or ""
         for key in settings
@@ -57,15 +61,15 @@ def _settings(record: Field) -> dict[str, str]:
 
 def _trial(row: Field, run: llama_log.Run, settings: dict[str, str]) -> Trial:
     batch = condition_value(row.at("B", "pl"))
-    depth = "0" if batch else condition_value(row["N_KV"])  # with a batch, N_KV is only the cache that the row needs
+    depth = None if batch else condition_value(row["N_KV"])  # with a batch, N_KV is only the cache that the row needs
     workload = as_conditions(
         prompt_len=condition_value(row["PP"]),
         output_len=condition_value(row["TG"]),
-        batch_size=batch or "1",
+        batch_size=batch,
         depth=depth,
     )
     measurements = drop_missing(*(row.at(*keys).measure(name, unit) for keys, (name, unit) in METRIC_FIELDS.items()))
-    conditions = run.conditions("type_k", "type_v") | workload | settings
-    return Trial(
-        conditions, "ok", [measurement for measurement in measurements if measurement.value] + run.measurements()
-    )
+    measurements = [measurement for measurement in measurements if measurement.value]
+    added = added_fields(row, f"{NOT_SETTINGS}|{SETTINGS}")
+    conditions = run.conditions("type_k", "type_v") | workload | settings | added.conditions
+    return Trial(conditions, "ok", measurements + run.measurements() + added.measurements)

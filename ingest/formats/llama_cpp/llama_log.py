@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from ....schemas.records import Measurement
+from ...extract.commands import find_commands
 from ...extract.conditions import as_conditions
 from ...extract.measurements import derived, drop_missing
 from ...parsing.document import Document
@@ -18,7 +19,8 @@ _RUN_START = re.compile(
     r"build ?[:=] \d+ \(|(?:cuda_init|vulkan): found|loaded meta data|loading model '|tokenizing", re.I
 )
 _RESULT_LINE = re.compile(r"final estimate|eval time =|same top p:|\| *t/s *\||S_TG t/s|generation: .{1,30} t/s", re.I)
-_FILE = re.compile(r"(?:tensors from|loading model) '?(.{1,1000}?\.gguf)", re.I)
+_PROGRAM = re.compile(r"\bllama-(?:bench|batched-bench|sweep-bench|perplexity|cli|completion|server)(?:\.exe)? ")
+_FILE = re.compile(r"(?:tensors from|load(?:ing)? model) '?(.{1,1000}?\.gguf)", re.I)
 _TYPE = re.compile(r"(?:file type|model ftype) += (.+)", re.I)
 _SIZE = re.compile(rf"(?:file|model) size += +({NUMBER}) ([GM]iB)", re.I)
 _KV = re.compile(rf"(?:KV self size|llama_kv_cache\w*: size) += +({NUMBER}) Mi?B", re.I)
@@ -66,13 +68,17 @@ def split_runs(document: Document) -> list[Run]:
     """Split a log into runs. A start-up line begins a new run once the present one has printed a result."""
     runs = [Run()]
     has_result = in_draft_model = has_loaded = False
+    commands = {command.line: command for command in find_commands(document, _PROGRAM)}
     for number, text in enumerate(document.lines, 1):
-        if has_result and _RUN_START.search(text):
+        if has_result and (number in commands or _RUN_START.search(text)):
             runs.append(Run())
             has_result = in_draft_model = has_loaded = False
         run = runs[-1]
         line = at_line(document, number, text)
         run.lines.append(line)
+        if number in commands and not has_loaded:
+            path = commands[number].at("m", "model").text() or ""
+            run.model = {"file": path} if path.count(".gguf") == 1 and path.endswith(".gguf") else {}
         in_draft_model = in_draft_model or "loading draft model" in text
         if "loaded meta data" in text and not in_draft_model:
             if has_loaded:  # the previous load gave no result, so forget it

@@ -7,14 +7,14 @@ from ....schemas import stats
 from ....schemas.notes import MissingModelNote
 from ....schemas.records import Measurement, Trial
 from ...extract.conditions import as_conditions
-from ...extract.failures import crash_status
+from ...extract.logs import crashed_trial
 from ...extract.measurements import derived, drop_missing
 from ...parsing.document import Document
 from ...parsing.fields import Field
 from ...parsing.numbers import NUMBER
 from . import llama_log
 
-NAME, VERSION = "llama-perplexity", 1
+NAME, VERSION = "llama-perplexity", 2
 
 PHRASES = ("calculating perplexity over", "final estimate: ppl", "kl divergence statistics", "kl_divergence: ")
 
@@ -66,7 +66,7 @@ def _trial(run: llama_log.Run) -> Trial:
             )
     if not quality:
         document.note(f"The run at line {run.lines[0].line} has no final estimate. Running estimates are not read.")
-        return Trial(conditions, crash_status(text))
+        return crashed_trial(conditions, run.lines)
     return Trial(conditions, "ok", quality + run.measurements())
 
 

@@ -11,7 +11,7 @@ from ...parsing.numbers import NUMBER
 from ...parsing.records import find_objects
 from . import llama_log, llama_perplexity
 
-NAME, VERSION = "llama-timings", 1
+NAME, VERSION = "llama-timings", 2
 
 REQUEST = {  # under the names of the server's `timings` object
     "prompt_ms": ("prefill_time", "ms"),

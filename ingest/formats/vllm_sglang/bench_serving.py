@@ -5,15 +5,16 @@ import re
 import statistics
 from dataclasses import replace
 
+from ....schemas.conditions import as_number
 from ....schemas.records import Measurement, Series, Trial
 from ... import limits
-from ...extract.conditions import as_conditions, condition_value, load_limit, settings_of
+from ...extract.conditions import as_conditions, condition_value, settings_of
 from ...extract.failures import mark_failed_requests, with_error_rate
 from ...extract.measurements import derived, drop_missing, measure_all, measure_prefixed
-from ...parsing.arguments import parse_arguments
 from ...parsing.document import Document, normalise_key
-from ...parsing.fields import Field, at_line
+from ...parsing.fields import Field, Row, at_line
 from ...parsing.records import find_records
+from . import arguments
 
 TOTALS = {
     "request_throughput": ("request_throughput", "requests/s"),
@@ -43,7 +44,6 @@ LABELS = {  # the console's label: the JSON's key
     "maximum_request_concurrency": "max_concurrency",
     "max_request_concurrency": "max_concurrency",
 }
-ARGUMENTS = re.compile(r"model|backend|num_prompts|request_rate|max_concurrency|burstiness|dataset_name|random_\w+")
 SERVER_SETTINGS = (
     "tp_size",
     "dp_size",
@@ -59,6 +59,8 @@ NOT_SETTINGS = (
     r"|max_concurren.*|completed|failed|duration|concurrency|accept_length|rtfx|request_rate|dataset_name|run_number"
     r"|model(_id)?|tokenizer_id|endpoint_type|.*_(hash|sha|commit|file)"
 )
+# A tool that states one of its two limits is silent about the other only if it was not set.
+NO_LIMITS = {"request_rate": "unlimited", "concurrency": "unlimited"}
 
 _LABELLED = re.compile(r"([A-Za-z][\w .-]*?)( \([\w/]+\))?: +(\S+|not set)\s*$")
 _PREFIX = re.compile(r"^.*(?:\] |\dZ |\| )")
@@ -107,29 +109,26 @@ def _conditions(record: Field, succeeded: float | None, failed: float | None) ->
     }
     if is_sglang(record) and "backend" in settings:  # vLLM's `backend` names only the client's protocol
         settings["engine"] = settings.pop("backend")
-    if succeeded is not None:
-        settings.setdefault("num_prompts", f"{succeeded + (failed or 0):.0f}")
-    random = (record["dataset_name"].text() or "").lower().startswith("random")
-    ratio = condition_value(record["random_range_ratio"]) if random else None
-    if is_sglang(record) and ratio not in (None, "1"):
+    if succeeded is not None and failed is not None:
+        settings.setdefault("num_prompts", f"{succeeded + failed:.0f}")
+    elif succeeded is not None:  # how many were sent is unknown, but runs of different sizes are not repeats
+        settings["completed_requests"] = f"{succeeded:.0f}"
+    stated = arguments.conditions(record)
+    if is_sglang(record) and (ratio := stated.get("random_range_ratio", "1")) != "1":
         record.document.note(f"With random_range_ratio={ratio}, prompt_len and output_len are only upper limits.")
-    lacks_load = record.has("printed") and not record.has("max_concurrency") and not record.has("request_rate")
+    if not stated.keys().isdisjoint(NO_LIMITS) and not isinstance(record, Row):
+        stated = NO_LIMITS | stated
+    elif record.has("printed"):
+        record.document.note("Printed blocks state no load. Those with the same conditions count as repeats.")
     settings.pop("printed", None)
-    if lacks_load:
-        record.document.note("Printed blocks state no model or load. Those with the same conditions count as repeats.")
-    return settings | as_conditions(
-        model=condition_value(record.at("model_id", "model")) or condition_value(server.at("model_path")),
-        dataset=record["dataset_name"],
-        prompt_len=(random and condition_value(record["random_input_len"]))
-        or _fixed_length(record["total_input_tokens"], succeeded, 1),
-        output_len=(random and condition_value(record["random_output_len"]))
-        or _fixed_length(record["total_output_tokens"], succeeded, 8),
-        random_range_ratio=ratio,
-        request_rate=None if lacks_load else load_limit(record["request_rate"]),
-        concurrency=None if lacks_load else load_limit(record["max_concurrency"]),
+    measured = as_conditions(
+        model=condition_value(server.at("model_path")),
+        prompt_len=_fixed_length(record["total_input_tokens"], succeeded, 1),
+        output_len=_fixed_length(record["total_output_tokens"], succeeded, 8),
         repetition=condition_value(record["run_number"]),
         **{key: condition_value(server[key]) or "none" for key in SERVER_SETTINGS if server.has(key)},
     )
+    return settings | measured | stated
 
 
 def _fixed_length(total: Field, requests: float | None, min_requests: int) -> str | None:
@@ -186,15 +185,13 @@ def _requests(record: Field, summary: list[Measurement]) -> list[Series]:
 
 def _printed_blocks(document: Document) -> list[Field]:
     blocks: list[Field] = []
-    arguments: dict[str, Field] = {}
+    load: dict[str, Field] = {}  # printed before the run starts
     block: dict[str, Field] | None = None
     for number, line in enumerate(document.lines, 1):
-        if "namespace(" in line.lower():
-            pairs = parse_arguments(line).items()
-            arguments = {key: at_line(document, number, value) for key, value in pairs if ARGUMENTS.fullmatch(key)}
-        elif "serving benchmark result" in line.lower():
+        if "serving benchmark result" in line.lower():
             _note_unclosed(document, blocks, block)
-            block, arguments = arguments | {"printed": at_line(document, number, True)}, {}
+            block = load | {"printed": at_line(document, number, True)}
+            load = {}
             blocks.append(at_line(document, number, block))
         elif block is not None and "=" * 20 in line:
             block = None
@@ -206,11 +203,26 @@ def _printed_blocks(document: Document) -> list[Field]:
             value = at_line(document, number, match[3])
             complete = number < len(document.lines) or line != line.rstrip()  # else its value may have lost digits
             if block is None and key in ("request_rate", "max_concurrency"):
-                arguments[key] = value
+                load[key] = value
             elif block is not None and complete and (re.fullmatch(NOT_SETTINGS, key) or key == "backend"):
                 block[key] = value
     _note_unclosed(document, blocks, block)
-    return [block for block in blocks if "completed" in block.value]
+    options = arguments.of_results(document, [block.line for block in blocks])
+    return [_with_arguments(*pair) for pair in zip(blocks, options, strict=True) if "completed" in pair[0].value]
+
+
+def _with_arguments(block: Field, options: Field) -> Field:
+    """Add the run's arguments to its block, unless the block shows that they are another run's."""
+    stated, asked = (
+        [as_number(record[key].text() or "") for key in ("max_concurrency", "request_rate")]
+        for record in (block, options)
+    )
+    completed, sent = (as_number(field.text() or "") for field in (block["completed"], options["num_prompts"]))
+    differs = any(a and b and not math.isclose(a, b, abs_tol=0.01) for a, b in zip(stated, asked, strict=True))
+    if differs or (completed and sent and completed > sent):
+        block.document.note(f"The command near {block.pointer} disagrees with that result, so it was not used.")
+        return block
+    return block.with_value(options.value | block.value)
 
 
 def _note_unclosed(document: Document, blocks: list[Field], block: dict[str, Field] | None) -> None:

@@ -4,7 +4,7 @@ from ....schemas.records import Trial
 from ...parsing.document import Document
 from . import bench_serving
 
-NAME, VERSION = "sglang", 1
+NAME, VERSION = "sglang", 2
 
 
 def recognises(document: Document) -> bool:

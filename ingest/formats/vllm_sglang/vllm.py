@@ -6,14 +6,13 @@ from ....schemas import stats
 from ....schemas.records import Series, Trial
 from ...extract.conditions import as_conditions, condition_value
 from ...extract.measurements import drop_missing, measure_all
-from ...parsing.arguments import parse_arguments
 from ...parsing.document import Document
 from ...parsing.fields import Field, at_line
 from ...parsing.numbers import NUMBER
 from ...parsing.records import find_objects
-from . import bench_serving
+from . import arguments, bench_serving
 
-NAME, VERSION = "vllm", 1
+NAME, VERSION = "vllm", 2
 
 LATENCY_KEYS = ("avg_latency", "percentiles")
 THROUGHPUT_KEYS = ("elapsed_time", "requests_per_second", "num_requests")
@@ -45,21 +44,22 @@ def _serving_records(document: Document) -> list[Field]:
 
 
 def _offline_records(document: Document) -> list[Field]:
-    records = find_objects(document, *LATENCY_KEYS) + find_objects(document, *THROUGHPUT_KEYS)
-    arguments: dict[str, str] = {}
-    for number, text in enumerate(document.lines if document.mentions("requests/s, ", "avg latency: ") else (), 1):
+    saved = find_objects(document, *LATENCY_KEYS) + find_objects(document, *THROUGHPUT_KEYS)
+    if not document.mentions("requests/s, ", "avg latency: "):
+        return saved
+    printed: list[Field] = []
+    for number, text in enumerate(document.lines, 1):
         line = at_line(document, number, text)
-        if "namespace(" in text.lower():
-            arguments = parse_arguments(text)
-        elif match := _THROUGHPUT.search(text):
-            records.append(
-                line.with_value(arguments | {key: line.with_value(value) for key, value in match.groupdict().items()})
-            )
+        if match := _THROUGHPUT.search(text):
+            printed.append(line.with_value({key: line.with_value(value) for key, value in match.groupdict().items()}))
         elif (match := _LATENCY.search(text)) and not match[1]:
-            records.append(line.with_value(arguments | {"avg_latency": line.with_value(match[2]), "percentiles": {}}))
-        elif match and records and "percentiles" in records[-1].value:
-            records[-1].value["percentiles"][match[1]] = line.with_value(match[2])
-    return records
+            printed.append(line.with_value({"avg_latency": line.with_value(match[2]), "percentiles": {}}))
+        elif match and printed and "percentiles" in printed[-1].value:
+            printed[-1].value["percentiles"][match[1]] = line.with_value(match[2])
+    options = arguments.of_results(document, [record.line for record in printed])
+    return saved + [
+        record.with_value(asked.value | record.value) for record, asked in zip(printed, options, strict=True)
+    ]
 
 
 def _offline_trial(record: Field) -> Trial:

@@ -34,7 +34,7 @@ EXPECTED = {
             {"quant": "IQ3_M", "output_len": "128", "depth": "0"},
             {"decode_throughput:std": 0.5, "model_bytes": 1536 * MIB},
         ),
-        ({"quant": "Q4_0", "depth": "4096", "type_k": "f16"}, {"prefill_throughput:mean": 1200}),
+        ({"quant": "Q4_0", "depth": "4096", "type_k": None, "use_mmap": None}, {"prefill_throughput:mean": 1200}),
     ],
     "llama-perplexity.log": [
         (
@@ -50,8 +50,8 @@ EXPECTED = {
         ),
     ],
     "llama-batched-bench.md": [
-        ({"batch_size": "2", "depth": "0", "flash_attn": "true"}, {"e2e": 2500, "total_throughput": 128}),
-        ({"batch_size": "1", "depth": "1024"}, {"prefill_time": 250, "decode_throughput": 32}),
+        ({"batch_size": "2", "depth": None, "flash_attn": "true"}, {"e2e": 2500, "total_throughput": 128}),
+        ({"batch_size": None, "depth": "1024"}, {"prefill_time": 250, "decode_throughput": 32}),
     ],
     "vllm.json": [
         (
@@ -73,7 +73,7 @@ EXPECTED = {
     ],
     "optimum-benchmark.json": [
         (
-            {"device": "Large", "quant": "none"},
+            {"device": "Large", "quant": None},
             {"ttft:median": 50, "vram_peak_allocated": 7e8, "ram_peak": 4.5e8, "prefill_throughput": None},
         ),
     ],

@@ -1,0 +1,48 @@
+"""The log of a benchmark that crashed before its first result: one failed trial, with the cause."""
+
+import re
+
+from ...schemas.records import Trial
+from ..extract.logs import crash_cause, crashed_trial, holds_results
+from ..generic import field_names
+from ..parsing.document import Document
+from ..parsing.fields import at_line
+from .llama_cpp import llama_log
+from .vllm_sglang import arguments
+
+NAME, VERSION = "crash-log", 1
+
+PHRASES = ("ggml_", "llama_", "traceback (most recent", "outofmemoryerror")
+
+_LLAMA_CPP = re.compile(r"^(?:[\d.]+ [A-Z] )?(?:ggml_(?:cuda_init|vulkan|metal\w*|sycl\w*)|llama_model_load\w*):", re.M)
+_DEVICE_LIST = re.compile(r"ggml_\w+:|load_backend:| +Device \d")
+# A traceback through a benchmark, an engine or a model, which that of a failed installation or import is not.
+_INFERENCE = re.compile(
+    r'File "[^"\n]{0,300}(?:bench[^"\n]{0,100}|(?:vllm|sglang|tensorrt_llm|mlx_lm|transformers)/[^"\n]{0,100})", '
+    r"line \d+, in (?!<module>)|OutOfMemoryError: "
+)
+_INSTALLATION = re.compile(r"^(?:Collecting |Building wheel|Successfully installed |-- Configuring |\[ ?\d+%\] )", re.M)
+_PROSE_OR_SCRIPT = re.compile(r"\A#!|^ *```|^#{1,3} \w.*\n\n|^(?:def|import|from) \w", re.M)
+
+
+def recognises(document: Document) -> bool:
+    if document.scan.starts_as_json or not document.mentions(*PHRASES):
+        return False
+    if all(_DEVICE_LIST.match(line) for line in document.lines if line.strip()):
+        return bool(_LLAMA_CPP.search(document.text))  # it was killed while it loaded the model
+    text = document.text
+    return (
+        bool(_LLAMA_CPP.search(text) or _INFERENCE.search(text))
+        and not (_PROSE_OR_SCRIPT.search(text) or _INSTALLATION.search(text))
+        and crash_cause([at_line(document, number, line) for number, line in enumerate(document.lines, 1)]) is not None
+        and not holds_results(document.lines)
+        and not any(field_names.is_result(name) for table in document.tables for name in table.header)
+    )
+
+
+def read(document: Document) -> list[Trial]:
+    if _LLAMA_CPP.search(document.text):
+        run = llama_log.split_runs(document)[-1]
+        return [crashed_trial(run.conditions(), run.lines)]
+    lines = [at_line(document, number, line) for number, line in enumerate(document.lines, 1)]
+    return [crashed_trial(arguments.conditions(arguments.of_results(document, [len(lines) + 1])[0]), lines)]

@@ -1,0 +1,48 @@
+"""The arguments of vLLM's and SGLang's benchmarks, from the command line or the `Namespace(…)` in a log."""
+
+import re
+from collections.abc import Sequence
+
+from ...extract.commands import find_commands, match_commands
+from ...extract.conditions import as_conditions, condition_value, load_limit
+from ...parsing.arguments import parse_arguments
+from ...parsing.document import Document
+from ...parsing.fields import Field, at_line
+
+_PROGRAM = re.compile(
+    r"vllm bench (?:serve|latency|throughput)\b|bench(?:mark)?[_.](?:serving|latency|throughput|one_batch)\w*(?:\.py)?"
+)
+_KEPT = re.compile(
+    r"model(_path)?|backend|num_prompts|request_rate|max_concurrency|burstiness|dataset_name|random_\w+"
+    r"|(in|out)put_len|batch_size|quantization"
+)
+_SHORT_NAMES = {"random_input": "random_input_len", "random_output": "random_output_len", "num_prompt": "num_prompts"}
+
+
+def of_results(document: Document, lines: Sequence[int]) -> list[Field]:
+    """Return the arguments of the result at each line. The printed `Namespace` overrides the command line."""
+    namespaces = [
+        at_line(document, number, {key: at_line(document, number, value) for key, value in pairs.items()})
+        for number, line in enumerate(document.lines, 1)
+        if "namespace(" in line.lower() and (pairs := parse_arguments(line))
+    ]
+    commands = match_commands(document, find_commands(document, _PROGRAM), lines)
+    results = []
+    for command, namespace in zip(commands, match_commands(document, namespaces, lines), strict=True):
+        options = {_SHORT_NAMES.get(key, key): value for key, value in (command.value | namespace.value).items()}
+        results.append(command.with_value({key: value for key, value in options.items() if _KEPT.fullmatch(key)}))
+    return results
+
+
+def conditions(record: Field) -> dict[str, str]:
+    """Return the model, the lengths and the load that a serving benchmark's arguments or result state."""
+    is_random = (record["dataset_name"].text() or "").lower().startswith("random")
+    limits = {"request_rate": "request_rate", "concurrency": "max_concurrency"}
+    return as_conditions(
+        model=condition_value(record.at("model_id", "model", "model_path")),
+        dataset=record["dataset_name"],
+        prompt_len=condition_value(record["random_input_len"]) if is_random else None,
+        output_len=condition_value(record["random_output_len"]) if is_random else None,
+        random_range_ratio=condition_value(record["random_range_ratio"]) if is_random else None,
+        **{name: load_limit(record[key]) for name, key in limits.items() if record.has(key)},
+    )
