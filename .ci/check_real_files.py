@@ -18,7 +18,7 @@ from inferdeck.schemas.records import Options
 
 def check_examples(originals: Path, catalog: Catalog) -> None:
     """Each converted example has its original's values, and none of its prose."""
-    converted = [path for path in examples.FOLDER.glob("*/*.json") if path.parent.name != "quantization"]
+    converted = [path for path in examples.FOLDER.glob("*/*.json") if path.parent.name not in ("quantization", "h100")]
     assert len(converted) == 5
     for path in converted:
         [original] = originals.glob(f"{path.stem}.*")

@@ -96,7 +96,7 @@ def default_axes(tables: Tables) -> tuple[str, str] | None:
         and not _is_constant(tables, "model_bytes")
         and not any(metric(name).counts_work for name in names)
     ):
-        costs = [name for name in names if metric(name).increment] + costs  # peaks, which include the weights
+        costs = [name for name in names if metric(name).includes_weights] + costs
     for x_candidates in (costs, names):
         for y in (*likelihoods, *_times_by_relevance(tables), *names):
             if related := related_metrics(tables, y, x_candidates):

@@ -34,6 +34,7 @@ class Metric:
     log_of: str | None = None  # the metric that it is the logarithm of. A tolerance applies to that one.
     part_of: str | None = None  # the total that it is a part of
     increment: str | None = None  # for a peak, the metric of what the measured work added to the baseline
+    includes_weights: bool = False  # a peak of the device's memory, so it shows what a smaller model saves
     understates: str | None = None  # the larger measure that decides whether a run fits
 
     @property
@@ -56,12 +57,12 @@ _REGISTRY = (
     # Memory
     Metric("vram_process", "Process VRAM", "bytes", "memory", "lower",
            "Most GPU memory that the driver counted for the process and its children: what must fit on the card.",
-           exact="always"),
+           exact="always", includes_weights=True),
     Metric("vram_increment", "VRAM increment", "bytes", "memory", "lower",
            "Peak allocated GPU memory less the baseline.", exact="if counted by torch", lowest=-math.inf),
     Metric("vram_peak_allocated", "Peak VRAM allocated", "bytes", "memory", "lower",
            "Most GPU memory held by tensors at once.",
-           exact="always", increment="vram_increment", understates="vram_process"),
+           exact="always", increment="vram_increment", understates="vram_process", includes_weights=True),
     Metric("vram_peak_reserved", "Peak VRAM reserved", "bytes", "memory", "lower",
            "Most GPU memory held by the allocator.", exact="always", understates="vram_process"),
     Metric("vram_used", "VRAM used", "bytes", "memory", "lower",
@@ -69,7 +70,8 @@ _REGISTRY = (
     Metric("tensor_increment", "Tensor increment", "bytes", "memory", "lower",
            "Peak tensor memory on a CPU less the baseline.", exact="always", lowest=-math.inf),
     Metric("tensor_peak", "Peak tensor memory", "bytes", "memory", "lower",
-           "Most memory held by tensors on a CPU at once.", exact="always", increment="tensor_increment"),
+           "Most memory held by tensors on a CPU at once.",
+           exact="always", increment="tensor_increment", understates="ram_peak", includes_weights=True),
     Metric("ram_peak", "Peak RAM", "bytes", "memory", "lower",
            "Most host memory that the process held, loading included."),
     Metric("ram_load_peak", "Peak RAM while loading", "bytes", "memory", "lower",

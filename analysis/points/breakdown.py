@@ -39,8 +39,9 @@ def memory(tables: Tables, where: Where, shown: str) -> Breakdown | None:
         return None
     peak, increment = min(peaks, key=lambda names: shown not in names)
     gpu_metrics = ("vram_baseline", "vram_capacity") if peak == "vram_peak_allocated" else ()
-    names = [name for name in (peak, increment, "kv_cache_bytes", *gpu_metrics) if name in tables.metrics]
-    view = build_view(tables, names, where)
+    whole = shown if gpu_metrics and shown == metric(peak).understates else peak
+    wanted = dict.fromkeys((whole, peak, increment, "kv_cache_bytes", *gpu_metrics))
+    view = build_view(tables, [name for name in wanted if name in tables.metrics], where)
     total = view.axes[0]
 
     points, null = view.having(total), pl.lit(None, pl.Float64)
@@ -48,10 +49,14 @@ def memory(tables: Tables, where: Where, shown: str) -> Breakdown | None:
     baseline = pl.coalesce(columns.get("vram_baseline", null), columns[peak] - columns.get(increment, null))
     cache = columns.get("kv_cache_bytes", null)
     overlaps = pl.sum_horizontal(baseline, cache) > columns[peak]  # a preallocated cache is inside the baseline
-    stacks = _stacks(points, total, {"Baseline": baseline, "KV cache": pl.when(~overlaps).then(cache)})
+    outside = columns[whole] - columns[peak] if whole != peak else null
+    parts = {"Baseline": baseline, "KV cache": pl.when(~overlaps).then(cache), "Outside tensors": outside}
+    stacks = _stacks(points, total, parts)
     if stacks.width < 2:
         return None
     notes = [f"{REMAINDER} is the peak less the baseline and the KV cache."]
+    if whole != peak:
+        notes.append("Outside tensors is the CUDA context, and memory that the allocator kept or that loading needed.")
     if overlapping := points.where(overlaps):
         notes.append(
             "The KV cache is not shown separately where it and the baseline exceed the peak: "

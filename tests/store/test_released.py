@@ -36,11 +36,13 @@ def test_a_released_store_opens_with_all_its_rows(cli, released, rows, restored,
 
 
 def assert_contains(actual, recorded, place):
-    """Later versions may add fields and reword sentences. Everything else must be as recorded."""
+    """Later versions may add fields and caveats, and reword sentences. Everything else must be as recorded."""
     if isinstance(recorded, dict):
         for key, value in recorded.items():
             if key in WORDING:
                 assert type(actual[key]) is type(value), f"{place}/{key}"
+            elif key == "caveats":
+                assert {caveat["kind"] for caveat in value} <= {caveat["kind"] for caveat in actual[key]}, place
             else:
                 assert_contains(actual[key], value, f"{place}/{key}")
     elif isinstance(recorded, list):

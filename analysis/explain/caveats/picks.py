@@ -8,6 +8,7 @@ from ....schemas.units import plural
 from ...optimize.pick import Pick
 from ...points.point_frame import join_names
 from . import values
+from .memory_limits import understated_memory
 from .values import FEW_REQUESTS, Caveat
 
 
@@ -23,6 +24,7 @@ def of_pick(pick: Pick) -> list[Caveat]:
         *values.mixed_tokenizers(pick.passing, [pick.goal]),
         *(values.less_diverse(view, leaders, [pick.goal]) if pick.direction == "minimize" else ()),
         *_unreliable_winner(pick),
+        *understated_memory(pick),
         *unproven,
         *(caveat for caveat in of_values if not (unproven and caveat.kind == FEW_REQUESTS)),
     ]
