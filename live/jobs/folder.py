@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -32,6 +32,7 @@ class Event:
     failures: int = 0
     study: str | None = None  # set once the result is stored
     time: float = 0.0
+    partial: int = 0  # how many trials lack a metric, or had requests that failed
 
     @property
     def active(self) -> bool:
@@ -88,7 +89,7 @@ class Job:
             return last
         last = self._last_event() or Event("waiting", "")  # the job may have finished since the first read
         text = "The job exited without recording a status. The machine may have restarted."
-        return Event("interrupted", text, last.done, last.cells, last.failures) if last.active else last
+        return replace(last, state="interrupted", text=text) if last.active else last
 
     def log(self) -> str:
         """Return the end of the log, without terminal escape codes or overwritten progress lines."""

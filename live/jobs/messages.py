@@ -1,6 +1,6 @@
 """The messages between the runner and a worker. Each is one line of JSON, so any byte stream can carry them.
 
-The runner sends one `Request`. The worker answers a `CheckSpec` task with `SpecChecked`. It answers a `RunArm` task
+The runner sends a `Request`. The worker answers a `CheckSpec` task with `SpecChecked`. It answers a `RunArm` task
 with `ArmLoaded` and then, for each workload, its trials and notes followed by `WorkloadFinished`. `Failed` ends either,
 and `SettingFailed` ends a `RunArm` that should be sent again with that setting off.
 """
@@ -45,6 +45,7 @@ class Request(Message):
     spec_file: str
     trust_remote_code: bool
     task: Task
+    fork: bool = False  # run the task in a fork, then send `Exited` and wait for another request
 
 
 class SpecChecked(Message):

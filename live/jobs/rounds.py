@@ -28,6 +28,7 @@ class WorkloadResult:
     """The trials and notes of one arm on one workload in one round."""
 
     conditions: Conditions  # those that name the round, the arm and the workload
+    workload: int  # its index in the spec
     trials: list[Trial]
     notes: list[str]
 
@@ -53,7 +54,7 @@ def run(
             conditions = {"round": str(number), "arm": arm.name} | spec.workloads[index].conditions()
             shared = conditions | {"seed": str(spec.seed)} | arm_conditions[arm.name]
             trials = [replace(trial, conditions=shared | trial.conditions) for trial in trials]
-            yield WorkloadResult(conditions, trials, notes)
+            yield WorkloadResult(conditions, index, trials, notes)
 
 
 def _run_arm(

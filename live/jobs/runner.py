@@ -1,26 +1,23 @@
 """Runs a job: waits for older jobs, checks the spec, runs the rounds, and saves every trial that finishes."""
 
 import importlib.util
-import json
 import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import filelock
 
-from ...schemas.conditions import describe
 from ...schemas.errors import InferdeckError
-from ...schemas.records import FAILURES, Reading, Trial
-from ...schemas.result_file import as_document
 from ...schemas.specs.base import Spec, SpecError
 from ...schemas.units import plural
 from . import folder, rounds
-from .folder import Event, Job
+from .folder import Job
 from .local_executor import CancelledError, LocalExecutor
+from .progress import Progress
 
 INSTALL_HINT = 'In a clone of Inferdeck, run `make install`, or `pip install ".[live]"`.'
 
@@ -42,12 +39,13 @@ def run(
     `echo` is called with each progress message. `store` adds the result to a study and returns the study's name.
     """
     spec = job.spec()
-    progress = _Progress(job, Event("waiting", "", cells=spec.workload_runs), echo)
+    progress = Progress(job, spec, echo)
     with job.lock(), _cancel_on_signals(job):
         try:
             _check_requirements(spec, output)
-            with _wait_for_turn(job, progress):
-                _run_rounds(spec, LocalExecutor(job, trust_remote_code), progress)
+            executor = LocalExecutor(job, trust_remote_code=trust_remote_code, fork=spec.needs_torch)
+            with _wait_for_turn(job, progress), closing(executor):
+                _run_rounds(spec, executor, progress)
             final = replace(progress.last, state="done", text="Finished.")
         except CancelledError:
             final = replace(progress.last, state="cancelled", text="Cancelled.")
@@ -56,7 +54,7 @@ def run(
         except OSError as error:
             final = replace(progress.last, state="interrupted", text=f"Stopped: {error}.")
         if progress.trials:
-            final = replace(final, text=f"{final.text} {_summarize(progress.trials)}")
+            final = replace(final, text=f"{final.text} {progress.summary()}")
         try:
             try:
                 if progress.trials and output:
@@ -75,39 +73,6 @@ def run(
     echo(text)
 
 
-class _Progress:
-    """Records the job's events, and rewrites its result file atomically after each workload."""
-
-    def __init__(self, job: Job, initial: Event, echo: Callable[[str], None]) -> None:
-        self.job = job
-        self.last = initial
-        self.echo = echo
-        self.trials: list[Trial] = []
-        self.notes: dict[str, None] = {}  # an ordered set
-
-    def update(self, state: folder.State, text: str) -> None:
-        self.last = replace(self.last, state=state, text=text)
-        self.job.record(self.last)
-        self.echo(text)
-
-    def add(self, result: rounds.WorkloadResult) -> None:
-        self.trials += [replace(trial, conditions=trial.conditions | {"run": self.job.name}) for trial in result.trials]
-        new_notes = [note for note in result.notes if note not in self.notes]
-        self.notes |= dict.fromkeys(new_notes)
-        partial_file = self.job.result_file.with_suffix(".part")
-        document = as_document(Reading("inferdeck", 1, self.trials, list(self.notes)))
-        partial_file.write_text(
-            json.dumps(document | {"spec": self.job.spec_file.read_text("utf-8")}), encoding="utf-8"
-        )
-        partial_file.replace(self.job.result_file)
-        failures = sum(trial.status in FAILURES for trial in self.trials)
-        self.last = replace(self.last, done=self.last.done + 1, failures=failures)
-        statuses = ", ".join(dict.fromkeys(trial.status for trial in result.trials))
-        self.update("running", f"[{self.last.done}/{self.last.cells}] {describe(result.conditions)}: {statuses}")
-        for note in new_notes:
-            self.echo(f"Note: {note}")
-
-
 def _check_requirements(spec: Spec, output: Path | None) -> None:
     if spec.needs_torch and not has_live_extra():
         raise SpecError(f"This experiment needs torch and transformers. {INSTALL_HINT}")
@@ -115,7 +80,7 @@ def _check_requirements(spec: Spec, output: Path | None) -> None:
         raise SpecError(f"Cannot write {output}: {'it is a folder' if output.is_dir() else 'there is no such folder'}.")
 
 
-def _run_rounds(spec: Spec, executor: LocalExecutor, progress: _Progress) -> None:
+def _run_rounds(spec: Spec, executor: LocalExecutor, progress: Progress) -> None:
     progress.update("running", "Checking the spec and downloading what it needs.")
     arm_conditions = rounds.check_spec(executor)
     progress.update("running", f"Running {plural(spec.rounds, 'round')} of {plural(len(spec.arms), 'arm')}.")
@@ -124,14 +89,8 @@ def _run_rounds(spec: Spec, executor: LocalExecutor, progress: _Progress) -> Non
             progress.add(result)
 
 
-def _summarize(trials: list[Trial]) -> str:
-    failed = sum(trial.status in FAILURES for trial in trials)
-    kept = f"Kept {plural(len(trials), 'trial')}"
-    return f"{kept}, of which {failed:,} did not finish." if failed else f"{kept}."
-
-
 @contextmanager
-def _wait_for_turn(job: Job, progress: _Progress) -> Iterator[None]:
+def _wait_for_turn(job: Job, progress: Progress) -> Iterator[None]:
     """Wait for older jobs, then hold the lock that lets one job run at a time, so that timings are undisturbed."""
     job.record(progress.last)
     older_jobs = [other for other in folder.list_jobs() if (other.created, other.name) < (job.created, job.name)]

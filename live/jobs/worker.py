@@ -1,4 +1,7 @@
-"""The worker process: it checks a spec or measures one arm, and writes its replies to stdout."""
+"""The worker process: it reads a request from stdin, checks a spec or measures one arm, and replies on stdout.
+
+Asked to fork, it runs the task in a fork of itself and then takes the next request, so that it imports only once.
+"""
 
 import gc
 import os
@@ -8,16 +11,21 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
+from typing import NoReturn, TextIO
 
 from ...schemas.specs.base import Spec
 from ...schemas.specs.parser import parse
 from .. import experiments
 from ..engines import failures
 from ..engines.transformers import remote_code
+from . import forking
 from .messages import (
     ArmLoaded,
     CheckSpec,
+    Exited,
     Failed,
     Note,
     Reply,
@@ -62,26 +70,51 @@ def _run_arm(experiment: experiments.Experiment, spec: Spec, task: RunArm) -> It
 
 
 def main() -> None:
-    request = decode_request(sys.argv[1])
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    forker = forking.Forker()
+    threading.Thread(target=_read_requests, args=(os.dup(0), requests, forker), daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no library can consume a request
     channel = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # whatever a library prints goes to the log
-    threading.Thread(target=_exit_when_runner_dies, daemon=True).start()
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # otherwise torch's profiler logs each start and stop
+    request = decode_request(requests.get())
     remote_code.allow(request.trust_remote_code)
     spec = parse(Path(request.spec_file).read_text(encoding="utf-8"))
+    import_libraries(spec)
+    while request.fork:
+        returncode = forker.run(partial(_reply_and_exit, spec, request.task, channel))
+        if returncode is None:  # this process is still fresh, so it can be the worker
+            print("A forked worker did not start, so each worker now imports its own libraries.", flush=True)
+            break
+        # The newline comes first, in case the fork was killed halfway through a reply.
+        print(f"\n{Exited(returncode=returncode).encode()}", file=channel, flush=True)
+        request = decode_request(requests.get())
+    _reply_and_exit(spec, request.task, channel)
+
+
+def import_libraries(spec: Spec) -> None:
+    """Import what the experiment needs. This must not start CUDA, or no fork could use it."""
     gc.disable()  # importing torch and transformers makes many objects, and little garbage
     with suppress(Exception):  # `run_task` reports a failed import
         experiments.import_experiment(spec.experiment)
+        if spec.needs_torch:
+            forking.preload()
     gc.freeze()  # otherwise a collection during a timed pass would scan all of those objects
     gc.enable()
-    for reply in run_task(spec, request.task):
+
+
+def _reply_and_exit(spec: Spec, task: Task, channel: TextIO) -> NoReturn:
+    for reply in run_task(spec, task):
         print(reply.encode(), file=channel, flush=True)
     sys.stdout.flush()
     os._exit(0)  # a normal exit spends a second unloading torch
 
 
-def _exit_when_runner_dies() -> None:
-    os.read(0, 1)  # returns when the runner's end of the pipe closes, even by `kill -9`
+def _read_requests(descriptor: int, requests: SimpleQueue[bytes], forker: forking.Forker) -> None:
+    """Queue the runner's requests. When its end of the pipe closes, even by `kill -9`, kill every process."""
+    for line in os.fdopen(descriptor, "rb"):
+        requests.put(line)
+    forker.kill()
     if hasattr(os, "killpg"):
         os.killpg(os.getpid(), signal.SIGKILL)
     os._exit(1)

@@ -10,9 +10,11 @@ from types import SimpleNamespace
 
 from inferdeck.live import experiments
 from inferdeck.live.engines.failures import SettingFailedError
-from inferdeck.live.jobs import worker
+from inferdeck.live.jobs import forking, worker
 from inferdeck.live.meters.records import measured
 from inferdeck.schemas.records import Trial
+
+IMPORTER = os.getpid()
 
 
 def load(spec, arm):
@@ -29,16 +31,33 @@ def measure(spec, arm, loaded, workload):
         raise SettingFailedError("compile", "Its tokens differ.")
     if workload.prompt_len == 2 and arm.name == "killed":
         os.kill(os.getpid(), signal.SIGKILL)
-    if workload.prompt_len == 2 and arm.name == "hangs":
-        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
-        Path(os.environ["INFERDECK_HOME"], "pids").write_text(f"{os.getpid()} {child.pid}\n")
+    if workload.prompt_len == 2 and arm.name == "kills its parent":
+        os.kill(os.getppid(), signal.SIGKILL)
         time.sleep(120)
-    yield Trial({"pid": str(os.getpid())}, "ok", measured(ttft=1.0, nll=2.0))
+    if workload.prompt_len == 2 and arm.name in ("hangs", "leaves a child"):
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
+        Path(os.environ["INFERDECK_HOME"], "pids").write_text(f"{os.getpid()} {child.pid} {IMPORTER}\n")
+        time.sleep(120 if arm.name == "hangs" else 0)
+    yield Trial({"pid": str(os.getpid()), "importer": str(IMPORTER)}, "ok", measured(ttft=1.0, nll=2.0))
 
 
 def check(spec, arm):
     return {"model": "m", "compile": str(arm.compile).lower()}
 
 
+def require_cuda_usable():
+    match os.environ.get("FORKS"):
+        case "raise":
+            raise RuntimeError("Cannot re-initialize CUDA in forked subprocess.")
+        case "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "hang":
+            time.sleep(120)
+
+
+if os.environ.get("FORKS") == "hang":
+    forking.READY_TIMEOUT_S = 0.1
+forking.require_cuda_usable = require_cuda_usable
 experiments.import_experiment = lambda _: SimpleNamespace(check=check, load=load, measure=measure)
+forking.PRELOADED_MODULES = ()
 worker.main()

@@ -57,7 +57,7 @@ def until(condition):
 
 
 def hanging_pids(home):
-    """The pids of the worker that hangs and of its child."""
+    """The pids of the worker that hangs, of its child, and of the process that it was forked from."""
     until(lambda: (home / "pids").exists() and (home / "pids").read_text().endswith("\n"))
     return [int(pid) for pid in (home / "pids").read_text().split()]
 
@@ -79,6 +79,7 @@ def test_each_arm_has_a_new_process_in_each_round_and_the_order_alternates(cli, 
     conditions = [trial.conditions for trial in read((tmp_path / "out.json").read_bytes()).trials]
     assert [row["round"] + row["arm"] for row in conditions[::3]] == ["1a", "1b", "2b", "2a", "3a", "3b"]
     assert len({row["pid"] for row in conditions}) == 6
+    assert len({row["importer"] for row in conditions}) == (1 if local_executor.CAN_FORK else 6)
     assert inferdeck.query("SELECT count(DISTINCT trial) FROM results WHERE study = 's'").item() == 18
     assert "noise on stdout" in folder.list_jobs()[0].log()
     assert "rounds = 3" in json.loads((tmp_path / "out.json").read_text())["spec"]
@@ -92,6 +93,25 @@ def test_failures_are_recorded_and_the_other_trials_still_run(cli, spec):
     assert "killed by SIGKILL" in out
     assert (status, job.status().state, job.status().study) == (1, "done", job.name)
     assert "Kept 9 trials, of which 4 did not finish" in error
+
+
+@pytest.mark.parametrize("forks", ["raise", "crash", "hang", "unsupported"])
+def test_a_job_uses_fresh_workers_where_forks_do_not_work(spec, monkeypatch, forks):
+    monkeypatch.setenv("FORKS", forks)
+    monkeypatch.setattr(local_executor, "CAN_FORK", forks != "unsupported")
+    job = folder.create_job(presets.load(str(spec("a"))))
+    runner.run(job, print)
+    assert [trial.conditions["pid"] == trial.conditions["importer"] for trial in trials(job)] == [True] * 3
+    assert job.log().count("A forked worker did not start") == (0 if forks == "unsupported" else 1)
+
+
+@pytest.mark.skipif(not local_executor.CAN_FORK, reason="the worker's parent would be this test")
+def test_a_job_goes_on_if_the_forks_parent_dies_and_leaves_no_process(cli, spec, home):
+    cli("run", spec("leaves a child", "kills its parent"))
+    results = trials(folder.list_jobs()[0])
+    assert [trial.status for trial in results] == ["ok"] * 4 + ["failed", "ok"]
+    pids = hanging_pids(home) + [int(trial.conditions["pid"]) for trial in results if trial.status == "ok"]
+    until(lambda: not any(map(alive, pids)))
 
 
 def test_an_arm_runs_again_without_a_setting_that_fails(cli, spec):
