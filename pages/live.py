@@ -10,7 +10,10 @@ from ..live.jobs import dashboard_launch, folder, runner
 from ..schemas.specs.base import Spec, SpecError
 from ..schemas.units import plural
 from .server import access
-from .widgets import job_view, spec_form, text, url_state
+from .widgets import text, url_state
+from .widgets.live import draft as drafts
+from .widgets.live import job_view, spec_form
+from .widgets.live.draft import Draft
 
 MAX_JOBS = 20
 
@@ -23,6 +26,7 @@ def show() -> None:
         _job_list(list(jobs.values()), selected)
     if selected in jobs:
         job_view.show(jobs[selected])
+        _catch_second_click(selected)
         return
     if selected is not None:
         st.warning(text.literal(f"There is no job named {selected}."))
@@ -33,29 +37,70 @@ def show() -> None:
 
 
 def _new_run(header: DeltaGenerator) -> None:
+    drafts.restore_to_url()
+    with header:
+        devices = _devices() if runner.has_live_extra() else {}
     preset_column, *form_columns = st.columns([3, 5, 2, 2])
     with preset_column:
-        name = url_state.select("Preset", "preset", presets.names(), resets=lambda _: True)
-    text.notes([presets.description(name)])
+        draft = drafts.for_url(_choose_preset(has_cuda="cuda:0" in devices))
+    spec_form.main_settings(draft, form_columns)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        text.notes([presets.description(draft.preset_name)])
+        st.button(
+            "Discard edits",
+            on_click=drafts.discard,
+            args=(draft.preset_name,),
+            type="tertiary",
+            icon=":material/undo:",
+            disabled=not draft.url_edits,
+        )
+    if draft.ignored_url:
+        st.warning("The edits in the URL do not fit this preset, so they were ignored.")
+    spec_form.tables(draft)
+    spec_form.more_settings(draft)
+
+    spec = None
     try:
-        spec = spec_form.edit(presets.load(name), form_columns)
+        spec = draft.spec()
+        status = f":material/memory: {text.literal(_where_it_runs(spec, devices))}"
+        problem = None
     except SpecError as error:
-        header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=True)
-        st.error(text.literal(str(error)))
-        return
-    ready = runner.has_live_extra() or not spec.needs_torch
-    if not ready:
-        st.info(f"This run needs torch and transformers, which are the `live` extra. {runner.INSTALL_HINT}")
-    device_slot = header.container(width="content")
-    if header.button("Launch", type="primary", icon=":material/play_arrow:", disabled=not ready):
-        st.query_params.from_dict({"job": dashboard_launch.start(spec).name})
-        st.rerun()
-    sizes = ((spec.rounds, "round"), (len(spec.arms), "arm"), (len(spec.workloads), "workload"))
-    st.markdown(f"**Spec:** {' × '.join(plural(*size) for size in sizes)}")
-    job_view.spec_file(spec.name, spec.toml())
-    if ready and spec.needs_torch:
-        with device_slot:  # drawn last, since listing the devices takes seconds the first time
-            _show_device(spec)
+        problem = str(error)
+    if reason := problem or draft.launch_error:
+        status = f":red[:material/error: {text.literal(reason)}]"
+    header.container(width=720).markdown(status, text_alignment="right")
+    with header:
+        _launch_button(draft, disabled=problem is not None)
+    if spec:
+        sizes = ((spec.rounds, "round"), (len(spec.arms), "arm"), (len(spec.workloads), "workload"))
+        st.markdown(f"**Spec:** {' × '.join(plural(*size) for size in sizes)}")
+        job_view.spec_file(spec.name, spec.toml())
+
+
+def _choose_preset(*, has_cuda: bool) -> str:
+    """Offer the presets that need CUDA first if the machine has it, and otherwise last."""
+    needs_cuda = {name: presets.load(name).device.startswith("cuda") for name in presets.names()}
+    names = sorted(needs_cuda, key=lambda name: needs_cuda[name] != has_cuda)
+    default = "quick" if "edits" in st.query_params else None  # a link with edits must not depend on the machine
+
+    def label(name: str) -> str:
+        return f"{name} (needs CUDA)" if needs_cuda[name] and not has_cuda else name
+
+    return url_state.select("Preset", "preset", names, default, label, resets=lambda _: True)
+
+
+def _launch_button(draft: Draft, *, disabled: bool = False) -> None:
+    key = f"{draft.key}:launch"
+    st.button("Launch", key, on_click=draft.launch, type="primary", icon=":material/play_arrow:", disabled=disabled)
+
+
+def _catch_second_click(job_name: str) -> None:
+    """Keep a hidden Launch. The late half of a double click carries the form's URL, and would lead back to the form."""
+    draft = drafts.latest()
+    if draft and draft.job_name == job_name:
+        st.html("<style>.st-key-launched { display: none; }</style>")
+        with st.container(key="launched"):
+            _launch_button(draft)
 
 
 @st.cache_resource(show_spinner="Looking for devices")
@@ -63,14 +108,18 @@ def _devices() -> dict[str, str]:
     return dashboard_launch.list_devices()
 
 
-def _show_device(spec: Spec) -> None:
-    device_names = _devices()
-    resolved = {"auto": next(iter(device_names), ""), "cuda": "cuda:0"}.get(spec.device, spec.device)
-    if resolved in device_names:
-        st.markdown(f":material/memory: Runs on **{text.literal(device_names[resolved])}**")
-    else:
-        detail = f"It has {', '.join(device_names)}." if device_names else "torch is installed, but fails to start."
-        st.warning(text.literal(f"This machine has no device named {spec.device}. {detail}"))
+def _where_it_runs(spec: Spec, devices: dict[str, str]) -> str:
+    """Name the spec's device, or raise a SpecError if this machine cannot run it."""
+    if not spec.needs_torch:
+        return "Runs on your server"
+    if not runner.has_live_extra():
+        raise SpecError(f"This run needs torch and transformers. {runner.INSTALL_HINT}")
+    if not devices:
+        return "torch is installed, but fails to start. A job's log will say why."
+    resolved = {"auto": next(iter(devices)), "cuda": "cuda:0"}.get(spec.device, spec.device)
+    if resolved not in devices:
+        raise SpecError(f"This machine has no device named {spec.device}. It has {', '.join(devices)}.")
+    return f"Runs on {devices[resolved]}"
 
 
 def _job_list(jobs: list[folder.Job], selected: str | None) -> None:

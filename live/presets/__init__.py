@@ -8,7 +8,7 @@ from ...schemas.specs.base import Spec, SpecError
 from ...schemas.specs.parser import parse
 
 FOLDER = Path(__file__).parent
-LISTED_FIRST = ("quick", "quantization", "kv-cache")
+LISTED_FIRST = ("quick", "quantization", "kv-cache", "gpu-weights", "gpu-kv-cache")
 # Maps an example study, or a format that only one experiment writes, to the preset that repeats the experiment.
 PRESET_FOR_EXAMPLE = {
     "planner-cache": "planner-cache",
@@ -21,7 +21,8 @@ PRESET_FOR_EXAMPLE = {
 
 
 def names() -> list[str]:
-    return list(dict.fromkeys([*LISTED_FIRST, *sorted(path.stem for path in FOLDER.glob("*.toml"))]))
+    stems = sorted(path.stem for path in FOLDER.glob("*.toml"))
+    return sorted(stems, key=lambda name: LISTED_FIRST.index(name) if name in LISTED_FIRST else len(LISTED_FIRST))
 
 
 def description(name: str) -> str:

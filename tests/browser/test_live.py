@@ -1,30 +1,126 @@
-"""A real run, launched from the Live page."""
+"""The Live page, used without ever pressing Enter, and a real run launched from it."""
 
+from contextlib import contextmanager
+
+import pytest
 from playwright.sync_api import expect
 
 from inferdeck.live.jobs import folder
 
 NO_TORCH = "import sys; sys.addaudithook(lambda event, args: event == 'import' and args[0] == 'torch' and 1 / 0); "
+NO_WORKERS = (
+    "from inferdeck.live.jobs import dashboard_launch, folder; dashboard_launch.start = folder.create_job; "
+    "dashboard_launch.list_devices = lambda: {'cpu': 'Some CPU'}; "
+)
 
 
-def test_a_run_on_a_tiny_model_continues_after_a_reload_and_is_charted(page, server, tiny):
+@pytest.fixture
+def slow_server(page):
+    """Within `with slow_server():`, the server gets the browser's messages, but its answers are held back."""
+    held = None
+
+    def connect(browser_side):
+        def on_message(message):
+            browser_side.send(message) if held is None else held.append((browser_side, message))
+
+        browser_side.connect_to_server().on_message(on_message)
+
+    @contextmanager
+    def holding():
+        nonlocal held
+        held = []
+        yield
+        while held:
+            browser_side, message = held.pop(0)
+            browser_side.send(message)
+        held = None
+
+    page.route_web_socket("**/_stcore/stream", connect)
+    return holding
+
+
+def field(page, label):
+    return page.get_by_role("textbox", name=label, exact=True)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+def test_what_is_on_screen_runs_once_and_can_be_edited_again(page, server, slow_server):
+    with server(before=NO_WORKERS) as url:
+        page.goto(f"{url}/live?preset=endpoint")
+        field(page, "Workload 1: Prompt length").fill("1k")
+        reason = page.get_by_text("Workload 1: Prompt length should be a whole number, not “1k”.")
+        expect(reason).to_be_in_viewport()
+        expect(button(page, "Launch")).to_be_disabled()
+        expect(field(page, "Workload 1: Prompt length")).to_have_value("1k")
+        field(page, "Workload 1: Prompt length").fill("1000")
+        expect(button(page, "Launch")).to_be_enabled()
+        button(page, "Add arm").click()
+        field(page, "Arm 2: Name").fill("second")
+        expect(page.get_by_text('name = "second"')).to_be_attached()
+
+        page.get_by_role("link", name="Upload").click()
+        expect(page.get_by_test_id("stFileUploader").first).to_be_visible()
+        page.idle()
+        page.get_by_role("link", name="Live").click()
+        expect(field(page, "Arm 2: Name")).to_have_value("second")
+        page.idle()
+
+        with slow_server():  # so that every click carries a URL that lacks the latest edits
+            field(page, "Rounds").fill("7")
+            field(page, "Arm 2: URL").click()
+            page.wait_for_timeout(300)
+            field(page, "Arm 2: URL").fill("http://127.0.0.1:9/v1")
+            button(page, "Launch").dblclick()
+            page.wait_for_timeout(700)
+            button(page, "Launch").click()
+            page.wait_for_timeout(500)
+        expect(button(page, "Cancel")).to_be_visible()
+        [job] = folder.list_jobs()
+        spec = job.spec()
+        assert (spec.rounds, spec.arms[1].url, spec.workloads[0].prompt_len) == (7, "http://127.0.0.1:9/v1", 1000)
+
+        job.record(folder.Event("refused", "second did not list its models."))
+        expect(page.get_by_text("second did not list its models.")).to_be_visible()
+        page.idle()
+        button(page, "Edit and run again").click()
+        expect(field(page, "Arm 2: URL")).to_have_value("http://127.0.0.1:9/v1")
+        page.idle()
+        field(page, "Rounds").fill("2")
+        expect(page.get_by_text("2 rounds × 2 arms")).to_be_attached()
+        page.go_back()
+        expect(field(page, "Rounds")).to_have_value("7")
+        page.idle()
+        button(page, "Launch").click()
+        expect(button(page, "Cancel")).to_be_visible()
+        again, _ = folder.list_jobs()
+        assert again.spec() == spec
+
+        again.record(folder.Event("done", "Up to 90% of a trial's requests failed.", partial=3))
+        expect(page.get_by_text("Done, 3 partial")).to_be_visible()
+        expect(page.get_by_test_id("stAlertContentWarning")).to_contain_text("90%")
+
+
+def test_a_run_on_a_tiny_model_continues_after_a_reload_and_charts_memory_ttft_and_nll(page, server, tiny):
+    points = page.locator(".mark-symbol.role-mark path[aria-label*='memory'][aria-label*='TTFT'][aria-label*='NLL']")
     with server(before=NO_TORCH) as url:
-        page.goto(f"{url}/live")
+        page.goto(f"{url}/live?preset=quick")
         expect(page.get_by_text("Runs on")).to_be_visible()
-        for label, value, printed in (("Model", tiny(), "tiny-llama"), ("Rounds", "1", "1 round × 2 arms")):
-            page.idle()
-            page.get_by_label(label, exact=True).fill(value)
-            page.keyboard.press("Enter")
-            expect(page.get_by_text(printed)).to_be_visible()
-        page.get_by_role("button", name="Launch").click()
+        page.idle()
+        field(page, "Model").fill(tiny())
+        field(page, "Device").fill("cpu")
+        field(page, "Rounds").fill("1")
+        button(page, "Launch").click()
         try:
-            expect(page.get_by_role("button", name="Cancel")).to_be_visible()
+            expect(button(page, "Cancel")).to_be_visible()
             page.reload()
-            expect(page.get_by_text("Finished. Kept 6 trials.", exact=True)).to_be_visible(timeout=300_000)
+            expect(page.get_by_text("Finished. Kept 9 trials.", exact=True)).to_be_visible(timeout=300_000)
         finally:
             for job in folder.list_jobs():
                 job.cancel()
-        expect(page.locator(".mark-symbol.role-mark path[aria-label*='recompute']")).to_have_count(3)
+        expect(points).to_have_count(9)
         page.get_by_role("link", name="Open in Trade-offs").click()
         expect(page.get_by_text("Trace a point")).to_be_visible()
-        expect(page.locator(".mark-symbol.role-mark path[aria-label*='retained']")).to_have_count(3)
+        expect(points).to_have_count(9)

@@ -8,8 +8,11 @@ from visiting import chart_count, page_text, press, rerun, visit
 from inferdeck.api.studies import Catalog
 from inferdeck.live import presets
 from inferdeck.live.jobs import dashboard_launch, folder, runner
+from inferdeck.pages import live
 from inferdeck.pages.server import access
+from inferdeck.schemas.specs.parser import validate
 
+WITH_CUDA = {"cuda:0": "Some GPU", "cpu": "Some CPU"}
 RESULT = {
     "format": "inferdeck.result/1",
     "trials": [
@@ -23,12 +26,18 @@ RESULT = {
 def launched(monkeypatch):
     specs = []
     monkeypatch.setattr(dashboard_launch, "list_devices", lambda: {"cpu": "Some CPU"})
+    live._devices.clear()
     monkeypatch.setattr(dashboard_launch, "start", lambda spec: specs.append(spec) or folder.create_job(spec))
     return specs
 
 
+def field(page, label):
+    return next(widget for widget in (*page.text_input, *page.selectbox, *page.checkbox) if widget.label == label)
+
+
 @pytest.mark.parametrize("name", presets.names())
-def test_an_unedited_form_launches_its_preset(launched, name):
+def test_an_unedited_form_launches_its_preset(launched, name, monkeypatch):
+    monkeypatch.setattr(dashboard_launch, "list_devices", lambda: WITH_CUDA)
     page = visit("live", preset=name)
     assert page.code[0].value.strip() == presets.load(name).toml().strip()
     assert "edits" not in page.query_params
@@ -38,12 +47,63 @@ def test_an_unedited_form_launches_its_preset(launched, name):
 
 def test_edits_survive_a_reload():
     page = visit("live")
-    assert "Runs on **Some CPU**" in page_text(page)
-    page.text_input[0].set_value("my/model")
-    rerun(page).number_input[0].set_value(7)
+    assert "Runs on Some CPU" in page_text(page)
+    field(page, "Model").set_value("my/model")
+    field(rerun(page), "Rounds").set_value("7")
     reloaded = visit("live", **rerun(page).query_params)
     assert 'model = "my/model"' in reloaded.code[0].value
     assert reloaded.code[0].value == page.code[0].value != visit("live").code[0].value
+
+
+def test_launch_takes_every_kind_of_edit_that_arrives_with_the_click(launched):
+    page = press(visit("live"), "Add workload")
+    next(button for button in page.button if button.help == "Remove arm 1").click()
+    rerun(page)
+    edits = {"Arm 1: KV cache type": "static", "Arm 1: Compile": True, "Workload 4: Prompt length": " 9 ", "Seed": "5"}
+    for label, value in (edits | {"Workload 4: Output length": ""}).items():
+        field(page, label).set_value(value)
+    press(page, "Launch")
+    [spec] = launched
+    assert [(arm.name, arm.kv_cache, arm.compile) for arm in spec.arms[:1]] == [("recompute", "static", True)]
+    assert (spec.seed, spec.workloads[3].prompt_len, spec.workloads[3].output_len) == (5, 9, 16)
+
+
+def test_a_wrong_edit_that_arrives_with_the_click_launches_nothing(launched):
+    page = visit("live")
+    field(page, "Rounds").set_value("2.5")
+    assert "Rounds should be a whole number, not “2.5”." in page_text(press(page, "Launch"))
+    assert (launched, field(press(page, "Discard edits"), "Rounds").value) == ([], "3")
+
+
+@pytest.mark.parametrize("has_cuda", [True, False])
+def test_presets_that_need_cuda_come_first_only_where_there_is_cuda(monkeypatch, tmp_path, has_cuda):
+    quick = presets.load("quick")
+    (tmp_path / "quick.toml").write_text(quick.toml())
+    (tmp_path / "large.toml").write_text(quick.model_copy(update={"device": "cuda"}).toml())
+    monkeypatch.setattr(presets, "FOLDER", tmp_path)
+    if has_cuda:
+        monkeypatch.setattr(dashboard_launch, "list_devices", lambda: WITH_CUDA)
+    preset = field(visit("live"), "Preset")
+    assert preset.options == (["large", "quick"] if has_cuda else ["quick", "large (needs CUDA)"])
+    assert preset.value == preset.options[0]
+    assert ("has no device named cuda" in page_text(visit("live", preset="large"))) != has_cuda
+    assert field(visit("live", edits='{"rounds": 1}'), "Preset").value == "quick"
+
+
+def test_a_job_from_a_shell_can_be_edited_and_run_again(launched):
+    rows = {"arms": [{"name": "x", "temperature": 0.25, "K": 3}], "workloads": [{"output_len": 5}]}
+    job = folder.create_job(validate({"experiment": "diffusion", "name": "mine", "text": "a.txt"} | rows))
+    press(press(visit("live", job=job.name), "Edit and run again"), "Launch")
+    assert launched == [job.spec()]
+
+
+def test_editing_a_job_never_carries_its_api_key_into_the_form(launched):
+    arms = [{"name": "x", "url": "http://127.0.0.1:9/v1", "api_key_env": "KEY"}]
+    job = folder.create_job(presets.load("endpoint", {"arms": arms}))
+    page = visit("live", job=job.name)
+    assert "The form drops api_key_env" in page_text(page)
+    press(press(page, "Edit and run again"), "Launch")
+    assert launched[0].arms[0].api_key_env is None
 
 
 def test_a_wrong_edit_names_its_cause_and_cannot_be_launched():
@@ -52,7 +112,7 @@ def test_a_wrong_edit_names_its_cause_and_cannot_be_launched():
     assert next(button for button in page.button if button.label == "Launch").disabled
 
 
-@pytest.mark.parametrize("edits", ["[", "[]", '{"rounds": "x"}', '{"experiment": "chat"}', '{"arms": [{"z": 1}]}'])
+@pytest.mark.parametrize("edits", ["[", "[]", '{"rounds": []}', '{"experiment": "chat"}', '{"arms": [{"z": 1}]}'])
 def test_a_url_with_unusable_edits_shows_a_warning(edits):
     assert "do not fit this preset" in page_text(visit("live", edits=edits))
 

@@ -21,13 +21,16 @@ import torch
 
 calls = []
 
-def record(*_, **__):
-    calls.append("".join(traceback.format_stack(limit=4)))
+def record():
+    calls.append("".join(traceback.format_stack(limit=5)))
     return 1
 
-for name in ("is_available", "device_count", "init", "_lazy_init"):
-    setattr(torch.cuda, name, record)
-torch.accelerator.is_available = torch.accelerator.device_count = torch._C._cuda_getDeviceCount = record
+for module, names in (
+    (torch.cuda, ("is_available", "device_count", "init", "_lazy_init")),
+    (torch.accelerator, ("is_available", "device_count")),
+):
+    for name in names:
+        setattr(module, name, lambda: record())  # torch._dynamo needs them to be distinct functions
 sys.addaudithook(lambda event, args: event == "ctypes.dlopen" and "libcuda.so" in str(args[0]) and record())
 
 from inferdeck.live import presets

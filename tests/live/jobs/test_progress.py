@@ -11,7 +11,8 @@ from inferdeck.schemas.records import Trial
 
 
 def test_the_estimate_uses_the_closest_thing_that_has_been_timed():
-    estimate = TimeEstimate(presets.load("quick", {"rounds": 2}))  # two arms and three workloads
+    arms = [{"name": "retained"}, {"name": "recompute"}]
+    estimate = TimeEstimate(presets.load("quick", {"rounds": 2, "arms": arms}))  # on three workloads
     estimate.add("retained", 0, 10)
     assert estimate.seconds_left() == 11 * 10
     estimate.add("retained", 1, 1)
@@ -33,7 +34,7 @@ def test_the_summary_counts_failed_and_partial_trials():
     progress = Progress(folder.create_job(spec), spec, lines.append)
     trials = [Trial({}), Trial({}, "partial", measured(error_rate=0.875)), Trial({}, "oom")]
     progress.add(WorkloadResult({"arm": "retained"}, 0, trials, []))
-    assert lines[0].startswith("[1/18] retained: ok, partial, oom. About ")
+    assert lines[0].startswith(f"[1/{spec.workload_runs}] retained: ok, partial, oom. About ")
     assert progress.summary() == (
         "Kept 3 trials, of which 1 did not finish and 1 is partial. Up to 87.5% of a trial's requests failed."
     )

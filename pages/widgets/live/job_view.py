@@ -4,12 +4,14 @@ import tomllib
 
 import streamlit as st
 
-from ...api.studies import Catalog, preview_job
-from ...charts.export import file_name
-from ...live.jobs.folder import Event, Job
-from ...schemas.errors import RefusedError
-from ..server import access
-from . import answers, links, text
+from ....api.studies import Catalog, preview_job
+from ....charts.export import file_name
+from ....live.jobs.folder import Event, Job
+from ....schemas.errors import RefusedError
+from ....schemas.specs.base import SpecError
+from ...server import access
+from .. import answers, links, text
+from . import edits
 
 POLL_S = 1.5
 _BADGES = {
@@ -24,8 +26,10 @@ _BADGES = {
 
 def badge(status: Event) -> tuple[str, str, str]:
     """A label, its colour and its icon."""
-    if status.state == "done" and status.failures:
-        return f"Done, {status.failures:,} failed", "orange", "warning"
+    counts = {"failed": status.failures, "partial": status.partial}
+    problems = [f"{count:,} {outcome}" for outcome, count in counts.items() if count]
+    if status.state == "done" and problems:
+        return ", ".join(["Done", *problems]), "orange", "warning"
     return _BADGES[status.state]
 
 
@@ -35,14 +39,17 @@ def show(job: Job) -> None:
     study = None if status.active else Catalog().study_of_job(job)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"#### {text.literal(job.name)} :{colour}-badge[{label}]", width="stretch", anchors=False)
-        if not status.active:
-            _study_links(job, status, study)
-        elif not access.read_only():
-            st.button("Cancel", icon=":material/stop:", on_click=job.cancel, disabled=job.cancelled)
+        if not access.read_only():
+            _edit_button(job)
+            if status.active:
+                st.button("Cancel", icon=":material/stop:", on_click=job.cancel, disabled=job.cancelled)
     if status.active:
         _progress(job, status)
     else:
-        (st.error if status.state == "refused" else st.caption)(text.literal(status.text))
+        show_outcome = {"red": st.error, "orange": st.warning}.get(colour, st.caption)
+        with st.container(horizontal=True, vertical_alignment="center"):
+            show_outcome(text.literal(status.text))
+            _study_links(job, status, study)
 
     result, log, spec = st.tabs(["Result", "Log", "Spec"])
     with result:
@@ -68,6 +75,18 @@ def _progress(job: Job, drawn: Event) -> None:
     if (status.state, status.done) != (drawn.state, drawn.done):
         st.rerun()
     st.progress(status.done / max(status.cells, 1), text.literal("Cancelling." if job.cancelled else status.text))
+
+
+def _edit_button(job: Job) -> None:
+    try:
+        spec = job.spec()
+    except SpecError as error:  # its file was changed by hand
+        st.button("Edit and run again", help=text.literal(str(error)), disabled=True)
+        return
+    if hidden := edits.hidden_settings(spec):
+        st.caption(text.literal(f"The form drops {', '.join(hidden)}. To keep it, run the spec from a shell."))
+    parameters = edits.url_parameters_for(spec)
+    st.button("Edit and run again", icon=":material/edit:", on_click=st.query_params.from_dict, args=(parameters,))
 
 
 def _study_links(job: Job, status: Event, study: str | None) -> None:

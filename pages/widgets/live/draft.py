@@ -1,0 +1,193 @@
+"""The run that the form shows. Its widgets hold the values, and the URL follows them.
+
+The browser sends its URL with every click, and that URL may be one edit behind. So the URL fills the form only when
+something other than the form has changed it, such as a link or Back.
+"""
+
+import threading
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+from ....live import presets
+from ....live.jobs import dashboard_launch
+from ....schemas.conditions import CONDITIONS
+from ....schemas.errors import InferdeckError
+from ....schemas.specs.base import Spec, SpecError
+from ....schemas.specs.parser import validate
+from . import edits
+from .edits import TABLES, Schema, Values
+
+_STATE_KEY = "live:draft"
+_NUMBER_TYPES = {"integer": (int, "a whole number"), "number": (float, "a number")}
+
+
+@dataclass(frozen=True)
+class Input:
+    """One widget. Numbers are typed as text, since a number widget discards what it cannot read."""
+
+    key: str
+    label: str
+    field: Schema
+    initial: Any
+
+    @property
+    def is_text(self) -> bool:
+        return "enum" not in self.field and self.field["type"] != "boolean"
+
+    def value(self) -> Any:
+        """Return what the widget holds: None if it is empty, and the text itself if that should be a number."""
+        value = st.session_state.get(self.key, self.initial)
+        if not self.is_text:
+            return self.field.get("default") if value is None else value
+        text = "" if value is None else str(value).strip()
+        if self.field["type"] in _NUMBER_TYPES:
+            with suppress(ValueError):
+                return _NUMBER_TYPES[self.field["type"]][0](text)
+        return text or None
+
+    def problem(self) -> str | None:
+        value = self.value()
+        if self.field["type"] in _NUMBER_TYPES and isinstance(value, str):
+            return f"{self.label} should be {_NUMBER_TYPES[self.field['type']][1]}, not “{value}”."
+        return None
+
+
+Row = dict[str, Input]
+
+
+class Draft:
+    """A preset with the user's edits. It can be launched once."""
+
+    def __init__(self, preset_name: str, url_edits: str | None) -> None:
+        self.key = f"live:{uuid.uuid4().hex}"
+        self.preset_name = preset_name
+        self.preset = presets.load(preset_name)
+        self.url_edits = url_edits
+        changed = edits.decode(type(self.preset), url_edits) if url_edits else {}
+        self.ignored_url = changed is None
+        values = edits.values_of(self.preset) | (changed or {})
+        self.settings = {
+            name: Input(f"{self.key}:{name}", field["title"], field, values[name])
+            for name, field in edits.settings(type(self.preset)).items()
+        }
+        self.tables = {table: [self._row(table, row) for row in values[table] or [{}]] for table in TABLES}
+        self.job_name: str | None = None
+        self.launch_error: str | None = None
+        self._just_edited = False
+        self._launching = threading.Lock()  # Streamlit starts a second click's run before the first's has stopped
+
+    @property
+    def is_on_screen(self) -> bool:
+        """Streamlit forgets a widget's value once a page has been drawn without it."""
+        return self.settings["name"].key in st.session_state
+
+    def values(self) -> Values:
+        values = {name: setting.value() for name, setting in self.settings.items()}
+        return values | {table: [_row_values(row) for row in rows] for table, rows in self.tables.items()}
+
+    def spec(self) -> Spec:
+        """Return the spec that is on screen, or raise a SpecError that says what is wrong with it."""
+        problems = [problem for setting in self.settings.values() if (problem := setting.problem())]
+        for table, rows in self.tables.items():
+            for number, row in enumerate(rows, 1):
+                problems += [f"{row_name(table, number)}: {problem}" for problem in row_problems(row)]
+        if problems:
+            raise SpecError(" ".join(problems))
+        stated = {name: value for name, value in self.values().items() if value is not None}
+        return validate({"experiment": self.preset.experiment} | stated)
+
+    def on_edit(self) -> None:
+        self._just_edited = True
+        self.launch_error = None
+        self.url_edits = edits.encode(self.preset, self.values())
+
+    def add_row(self, table: str) -> None:
+        """Add a copy of the last row, since rows tend to differ in one setting."""
+        values = _row_values(self.tables[table][-1])
+        if "name" in values:
+            values["name"] += " copy"
+        self.tables[table].append(self._row(table, values))
+        self.on_edit()
+
+    def remove_row(self, table: str, row: Row) -> None:
+        self.tables[table] = [other for other in self.tables[table] if other is not row] or [row]
+        self.on_edit()
+
+    def launch(self) -> None:
+        """Start the job, unless an earlier click has, and go to it."""
+        if not self.job_name:
+            self.on_edit()
+            try:
+                spec = self.spec()
+                with self._launching:
+                    self.job_name = self.job_name or dashboard_launch.start(spec).name
+            except InferdeckError as error:
+                self.launch_error = str(error)
+                return
+        st.query_params.from_dict({"job": self.job_name})
+
+    def follows(self, preset_name: str, url_edits: str | None) -> bool:
+        """Return whether this is still the draft to show. If it has just been edited, update the URL."""
+        if self.job_name or preset_name != self.preset_name or not self.is_on_screen:
+            return False
+        if self._just_edited and url_edits != self.url_edits:
+            st.query_params.from_dict(edits.url_parameters(self.preset_name, self.url_edits))
+        elif url_edits != self.url_edits:
+            return False
+        self._just_edited = False
+        return True
+
+    def _row(self, table: str, values: Values) -> Row:
+        key = f"{self.key}:{uuid.uuid4().hex}"
+        return {
+            name: Input(f"{key}:{name}", _column_label(name), field, values.get(name))
+            for name, field in edits.columns(type(self.preset), table).items()
+        }
+
+
+def latest() -> Draft | None:
+    draft: Draft | None = st.session_state.get(_STATE_KEY)
+    return draft
+
+
+def restore_to_url() -> None:
+    """On coming back to the form with an empty URL, bring back edits that were never launched."""
+    draft = latest()
+    if draft and draft.url_edits and not (st.query_params or draft.is_on_screen or draft.job_name):
+        st.query_params.from_dict(edits.url_parameters(draft.preset_name, draft.url_edits))
+
+
+def for_url(preset_name: str) -> Draft:
+    """Return the draft on screen, or a new one if the URL asks for something else."""
+    url_edits = st.query_params.get("edits")
+    draft = latest()
+    if not (draft and draft.follows(preset_name, url_edits)):
+        draft = st.session_state[_STATE_KEY] = Draft(preset_name, url_edits)
+    return draft
+
+
+def discard(preset_name: str) -> None:
+    st.session_state.pop(_STATE_KEY, None)
+    st.query_params.from_dict(edits.url_parameters(preset_name, None))
+
+
+def row_name(table: str, number: int) -> str:
+    return f"{table.removesuffix('s').capitalize()} {number}"
+
+
+def row_problems(row: Row) -> list[str]:
+    return [problem for cell in row.values() if (problem := cell.problem())]
+
+
+def _row_values(row: Row) -> Values:
+    return {name: value for name, cell in row.items() if (value := cell.value()) is not None}
+
+
+def _column_label(name: str) -> str:
+    return (
+        CONDITIONS[name].label if name in CONDITIONS else {"url": "URL"}.get(name, name.replace("_", " ").capitalize())
+    )
