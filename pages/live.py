@@ -13,12 +13,12 @@ from .server import access
 from .widgets import text, url_state
 from .widgets.live import draft as drafts
 from .widgets.live import job_view, spec_form
-from .widgets.live.draft import Draft
 
 MAX_JOBS = 20
 
 
 def show() -> None:
+    drafts.open_launched_job()
     header = text.title_row("Live")
     jobs = {job.name: job for job in folder.list_jobs()}
     selected = st.query_params.get("job")
@@ -26,7 +26,6 @@ def show() -> None:
         _job_list(list(jobs.values()), selected)
     if selected in jobs:
         job_view.show(jobs[selected])
-        _catch_second_click(selected)
         return
     if selected is not None:
         st.warning(text.literal(f"There is no job named {selected}."))
@@ -69,11 +68,18 @@ def _new_run(header: DeltaGenerator) -> None:
     if reason := problem or draft.launch_error:
         status = f":red[:material/error: {text.literal(reason)}]"
     header.container(width=720).markdown(status, text_alignment="right")
-    with header:
-        _launch_button(draft, disabled=problem is not None)
+    header.button(
+        "Launch",
+        f"{draft.key}:launch",
+        on_click=draft.launch,
+        type="primary",
+        icon=":material/play_arrow:",
+        disabled=problem is not None,
+    )
     if spec:
         sizes = ((spec.rounds, "round"), (len(spec.arms), "arm"), (len(spec.workloads), "workload"))
         st.markdown(f"**Spec:** {' × '.join(plural(*size) for size in sizes)}")
+        st.caption("Only rounds are repeats: each starts new processes. Passes and iterations share one process.")
         job_view.spec_file(spec.name, spec.toml())
 
 
@@ -86,21 +92,12 @@ def _choose_preset(*, has_cuda: bool) -> str:
     def label(name: str) -> str:
         return f"{name} (needs CUDA)" if needs_cuda[name] and not has_cuda else name
 
-    return url_state.select("Preset", "preset", names, default, label, resets=lambda _: True)
+    def resets(_: str) -> bool:
+        """Streamlit also reports a change when a click arrives after the form has gone."""
+        draft = drafts.latest()
+        return draft is None or draft.preset_name != url_state.widget_value("preset")
 
-
-def _launch_button(draft: Draft, *, disabled: bool = False) -> None:
-    key = f"{draft.key}:launch"
-    st.button("Launch", key, on_click=draft.launch, type="primary", icon=":material/play_arrow:", disabled=disabled)
-
-
-def _catch_second_click(job_name: str) -> None:
-    """Keep a hidden Launch. The late half of a double click carries the form's URL, and would lead back to the form."""
-    draft = drafts.latest()
-    if draft and draft.job_name == job_name:
-        st.html("<style>.st-key-launched { display: none; }</style>")
-        with st.container(key="launched"):
-            _launch_button(draft)
+    return url_state.select("Preset", "preset", names, default, label, resets=resets)
 
 
 @st.cache_resource(show_spinner="Looking for devices")

@@ -91,7 +91,7 @@ def test_what_is_on_screen_runs_once_and_can_be_edited_again(page, server, slow_
         field(page, "Rounds").fill("2")
         expect(page.get_by_text("2 rounds × 2 arms")).to_be_attached()
         page.go_back()
-        expect(field(page, "Rounds")).to_have_value("7")
+        expect(page.get_by_text("7 rounds × 2 arms")).to_be_attached()
         page.idle()
         button(page, "Launch").click()
         expect(button(page, "Cancel")).to_be_visible()

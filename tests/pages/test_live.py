@@ -57,6 +57,7 @@ def test_edits_survive_a_reload():
 
 def test_launch_takes_every_kind_of_edit_that_arrives_with_the_click(launched):
     page = press(visit("live"), "Add workload")
+    field(page, "Workload 4: Prompt length").set_value("8")
     next(button for button in page.button if button.help == "Remove arm 1").click()
     rerun(page)
     edits = {"Arm 1: KV cache type": "static", "Arm 1: Compile": True, "Workload 4: Prompt length": " 9 ", "Seed": "5"}

@@ -77,7 +77,7 @@ class Draft:
         self.tables = {table: [self._row(table, row) for row in values[table] or [{}]] for table in TABLES}
         self.job_name: str | None = None
         self.launch_error: str | None = None
-        self._just_edited = False
+        self.just_used = False  # whether a widget of the form caused this run of the page
         self._launching = threading.Lock()  # Streamlit starts a second click's run before the first's has stopped
 
     @property
@@ -101,7 +101,7 @@ class Draft:
         return validate({"experiment": self.preset.experiment} | stated)
 
     def on_edit(self) -> None:
-        self._just_edited = True
+        self.just_used = True
         self.launch_error = None
         self.url_edits = edits.encode(self.preset, self.values())
 
@@ -118,27 +118,24 @@ class Draft:
         self.on_edit()
 
     def launch(self) -> None:
-        """Start the job, unless an earlier click has, and go to it."""
-        if not self.job_name:
-            self.on_edit()
-            try:
-                spec = self.spec()
-                with self._launching:
-                    self.job_name = self.job_name or dashboard_launch.start(spec).name
-            except InferdeckError as error:
-                self.launch_error = str(error)
-                return
-        st.query_params.from_dict({"job": self.job_name})
+        """Start the job, unless an earlier click has."""
+        self.on_edit()
+        try:
+            spec = self.spec()
+            with self._launching:
+                self.job_name = self.job_name or dashboard_launch.start(spec).name
+        except InferdeckError as error:
+            self.launch_error = str(error)
 
     def follows(self, preset_name: str, url_edits: str | None) -> bool:
         """Return whether this is still the draft to show. If it has just been edited, update the URL."""
         if self.job_name or preset_name != self.preset_name or not self.is_on_screen:
             return False
-        if self._just_edited and url_edits != self.url_edits:
+        if self.just_used and url_edits != self.url_edits:
             st.query_params.from_dict(edits.url_parameters(self.preset_name, self.url_edits))
         elif url_edits != self.url_edits:
             return False
-        self._just_edited = False
+        self.just_used = False
         return True
 
     def _row(self, table: str, values: Values) -> Row:
@@ -152,6 +149,15 @@ class Draft:
 def latest() -> Draft | None:
     draft: Draft | None = st.session_state.get(_STATE_KEY)
     return draft
+
+
+def open_launched_job() -> None:
+    """Go to the job after Launch, and again after a second click, which still carries the form's URL."""
+    draft = latest()
+    if draft and draft.job_name and draft.just_used:
+        if st.query_params.to_dict() != {"job": draft.job_name}:
+            st.query_params.from_dict({"job": draft.job_name})
+        draft.just_used = False
 
 
 def restore_to_url() -> None:
