@@ -21,6 +21,7 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.dashboard
 	$(BIN)/python -m benchmarks.decode
+	$(BIN)/python -m benchmarks.workers
 
 install: .venv/.dev
 
