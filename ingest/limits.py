@@ -31,13 +31,19 @@ MAX_ARCHIVE_DEPTH = 3  # layers of compression or archiving
 MAX_LINE = 1_000_000  # characters, unless it is JSON
 ARCHIVE_FILES = Limit(10_000, "files", "Unpack it and add the folder.")
 LINES = Limit(5_000_000, "lines")
-NESTING = Limit(100, "levels of JSON, so it is nested too deeply", "Flatten it.")
+NESTING = Limit(100, "levels of JSON, YAML or TOML, so it is nested too deeply", "Flatten it.")
 CONTAINERS = Limit(5_000_000, "JSON objects and arrays")
 VALUES = Limit(30_000_000, "values")
 CELLS = Limit(10_000_000, "cells", "Save fewer rows or columns.")
+MARKUP = Limit(10_000_000, "characters of YAML, TOML or Prometheus text, aliases included", "Save it as JSON.")
 TRIALS = Limit(200_000, "trials")
 LABEL_SETS = Limit(100, "different sets of labels", "Give its series the same labels.")
 NAMES = Limit(2000, "names of fields, conditions, labels or metrics", "Leave out those that are not results.")
+
+
+def check_unpacked(size: float) -> None:
+    if size > MAX_BYTES:
+        raise RefusedError(f"Unpacked, it is larger than the limit of {MAX_BYTES // 2**20} MiB.")
 
 
 def check_trials(trials: list[Trial]) -> None:

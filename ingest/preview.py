@@ -1,4 +1,4 @@
-"""Summarises a reading in two short tables, so that a person can check it before storing the file."""
+"""Summarises a reading in three short tables, so that a person can check it before storing the file."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,20 +6,43 @@ from dataclasses import dataclass
 from ..schemas import units
 from ..schemas.conditions import sort_keys, value_order
 from ..schemas.metrics import metric
-from ..schemas.records import Reading
+from ..schemas.records import Reading, Unused
 
 MAX_LISTED = 8  # values of one condition
+MAX_UNUSED = 20  # rows
 
 
 @dataclass(frozen=True)
 class Outline:
     conditions: list[dict[str, str]]
     metrics: list[dict[str, str]]
+    unused: list[dict[str, str]]
+    notes: list[str]  # the file's notes, then the caveats of its trials
 
 
 def outline(reading: Reading) -> Outline:
-    """Return a table of the reading's conditions and a table of its metrics."""
-    return Outline(_condition_rows(reading), _metric_rows(reading))
+    """Return tables of the reading's conditions, its metrics, and the numbers of its file that it does not use."""
+    caveats = {caveat.kind: caveat for trial in reading.trials for caveat in trial.caveats}
+    counts = Counter(kind for trial in reading.trials for kind in {caveat.kind for caveat in trial.caveats})
+    notes = [f"Caveat on {units.plural(counts[kind], 'trial')}: {caveat.finding}" for kind, caveat in caveats.items()]
+    unused = _unused_rows(reading.find_unused())
+    return Outline(_condition_rows(reading), _metric_rows(reading), unused, [*reading.notes, *notes])
+
+
+def _unused_rows(unused: list[Unused]) -> list[dict[str, str]]:
+    rows = [
+        {
+            "Not used": entry.name,
+            "Count": f"{entry.count:,}",
+            "Values": ", ".join(entry.values) + (", …" if entry.count > len(entry.values) else ""),
+            "From": entry.pointer,
+        }
+        for entry in unused[:MAX_UNUSED]
+    ]
+    if rest := unused[MAX_UNUSED:]:
+        name = f"and {len(rest):,} more, which inspect --json lists"
+        rows.append({"Not used": name, "Count": f"{sum(entry.count for entry in rest):,}", "Values": "", "From": ""})
+    return rows
 
 
 def _condition_rows(reading: Reading) -> list[dict[str, str]]:

@@ -4,19 +4,23 @@ from dataclasses import replace
 
 from ..schemas.conditions import LOCATIONS, is_secret
 from ..schemas.records import Measurement, Series, Trial
+from . import plausibility
 from .parsing.document import Document
 from .sample_stats import summarise
+from .scrub import scrub_trial
 
 
 def finish_trial(trial: Trial, document: Document) -> Trial:
-    """Drop secrets, empty columns and duplicate measurements, and add the summaries that the file does not state."""
+    """Drop secrets and empty, duplicate or impossible values, and add the summaries that the file does not state."""
+    trial = plausibility.drop_zeros(trial, document.note)
     series = _drop_empty_columns(trial.series)
     # The first of each is kept. Some tools state a value twice, as `median` and `p50`.
     measurements: dict[tuple[str, str, str | None], Measurement] = {}
     for measurement in (*trial.measurements, *summarise(series)):
         measurements.setdefault((measurement.metric, measurement.stat, measurement.basis), measurement)
     conditions = _allowed_conditions(trial, document)
-    return replace(trial, conditions=conditions, measurements=list(measurements.values()), series=series)
+    trial = replace(trial, conditions=conditions, measurements=list(measurements.values()), series=series)
+    return scrub_trial(plausibility.check_first_token(trial, document.note))
 
 
 def _allowed_conditions(trial: Trial, document: Document) -> dict[str, str]:

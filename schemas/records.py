@@ -1,6 +1,7 @@
 """The records that a reader makes of a file: trials with their measurements and samples."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 STATUSES = ("ok", "partial", "failed", "oom")
@@ -67,6 +68,7 @@ class FieldMapping:
     unit: str = ""
     remark: str = ""  # what was assumed, for the user to check
     example: str = ""
+    caveat: TrialCaveat | None = None  # an assumption that could change a decision, so it stays with the values
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,16 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Unused:
+    """Numbers of a file that no trial holds: those of one field, or of lines that look alike."""
+
+    name: str  # the field, or the first line's text
+    count: int
+    values: list[str]  # the first few
+    pointer: str  # of the first
+
+
+@dataclass(frozen=True)
 class Reading:
     """Everything that a reader found in one file."""
 
@@ -88,6 +100,8 @@ class Reading:
     notes: list[str]
     credit: str | None = None
     layout: Layout | None = None
+    # It goes through the file again, so only a preview calls it.
+    find_unused: Callable[[], list[Unused]] = field(default=list, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -24,4 +24,5 @@ def as_document(reading: Reading) -> dict[str, Any]:
         "credit": reading.credit,
         "notes": reading.notes,
         "trials": trials,
+        "unused": [dict(vars(entry)) for entry in reading.find_unused()],
     }

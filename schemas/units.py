@@ -30,17 +30,19 @@ _UNITS: dict[str, tuple[str, float]] = {
 _SPELLINGS = {
     written: unit
     for unit, others in {
-        **dict.fromkeys(("kB", "MB", "GB", "TB", "KiB", "MiB", "GiB", "TiB", "GB/s", "MB/s", "W", "J"), ""),
+        **dict.fromkeys(("kB", "MB", "GB", "TB", "KiB", "MiB", "GiB", "TiB", "GB/s", "MB/s", "J"), ""),
+        "W": "watts",
         "ns": "nsec nanos nanoseconds",
         "us": "µs μs usec micros microseconds",
-        "ms": "msec msecs millis millisecond milliseconds",
-        "s": "sec secs second seconds",
+        "ms": "msec msecs millis millisecond milliseconds ms/token ms/tok",
+        "s": "sec secs second seconds s/token s/tok sec/token",
         "min": "mins minutes",
         "bytes": "byte",
         "tokens": "tok toks token",
-        "tokens/s": "tok/s toks/s t/s tk/s token/s tok/sec tokens/sec tokens/second tokens/sec/user tps",
-        "requests/s": "req/s reqs/s req/sec requests/sec rps qps",
-        "req/min": "rpm",
+        "tokens/s": "tok/s toks/s t/s tk/s token/s tok/sec tokens/sec tokens/second tokens/sec/user tps "
+        "tokens-per-sec tokens-per-second toks/sec token/sec tok/second t/sec",
+        "requests/s": "req/s reqs/s req/sec requests/sec requests/second request/s queries/s queries/second rps qps",
+        "req/min": "rpm requests/min requests/minute",
         "%": "pct percent percentage",
     }.items()
     for written in (unit.lower(), *others.split())

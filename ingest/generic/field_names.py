@@ -10,32 +10,48 @@ from ...schemas.metrics import METRICS
 
 _GPU = r"(?:vram|(?:gpu|cuda|device) (?:mem|memory|vram))"
 _MEM = rf"(?:{_GPU}|mem|memory)"
+PER_TOKEN = "the time of a token after the first, though it may be the whole time over the tokens"
 _SPEED = r"(?: (?:throughput|speed|rate|tput))?"
 # (pattern for the name without its statistic and unit, metric, assumption to note). The unit must suit the metric too.
 _METRICS = [
-    (r"ttfts?( latency| time)?|(time to )?(first|1st) token( latency| time)?", "ttft", ""),
-    (r"tpot( latency)?|time per output token", "tpot", ""),
-    (r"itl( latency)?|tbt|inter ?token( latency)?", "itl", "the gap between chunks, though some tools mean TPOT by it"),
+    (
+        r"(e2e )?ttfts?( latency| time)?|(ttft )?(time to )?(first|1st) tok(en)?( latency| time| ttft)?",
+        "ttft",
+        "",
+    ),
+    (r"tpot( latency)?|(tpot )?time per output token( tpot)?", "tpot", ""),
+    (r"(decode|decoding) (latency|time) per token|per token (decode|decoding) (latency|time)", "tpot", ""),
+    (r"((latency|time) )?per token|per token (latency|time)", "tpot", PER_TOKEN),
+    (
+        r"itl( latency)?|tbt|(itl )?inter ?token( latency)?( itl)?",
+        "itl",
+        "the gap between chunks, though some tools mean TPOT by it",
+    ),
     (r"(e2e|e2el|end to end|request)( latency| time)|e2el?|end to end|ttlt|response time", "e2e", ""),
-    (r"latency|latencies|total (latency|time)|wall( time| clock)?", "e2e", "the time from a request to its last token"),
+    (
+        r"(overall )?latency|latencies|total (latency|time)|wall( time| clock)?",
+        "e2e",
+        "the time from a request to its last token",
+    ),
     (r"(prefill|prompt eval|prompt processing)( time| latency| duration)?", "prefill_time", ""),
     (r"(model )?(load|loading)( time| duration)?", "load_time", ""),
-    (rf"(decode|decoding|tg|eval){_SPEED}", "decode_throughput", ""),
-    (rf"(gen|generation){_SPEED}", "decode_throughput", "the speed after the first token"),
-    (rf"(prefill|prompt|pp|prompt eval|prompt processing){_SPEED}", "prefill_throughput", ""),
+    (rf"(decode|decoding|tg\d*|eval){_SPEED}", "decode_throughput", ""),
+    (rf"(gen|(token |text )?generation){_SPEED}", "decode_throughput", "the speed after the first token"),
+    (rf"(prefill|prompt|pp\d*|prompt eval|prompt processing){_SPEED}", "prefill_throughput", ""),
+    (rf"(total|system|aggregated?|agg|overall) (output|out)( tokens?)?{_SPEED}", "output_throughput", ""),
     (
         rf"(output|out)( tokens?)?{_SPEED}",
         "output_throughput",
         "the throughput of the whole system, not of one request",
     ),
     (rf"total( tokens?)?{_SPEED}", "total_throughput", ""),
-    (r"(request )?(throughput|tput)|", "request_throughput", ""),
+    (r"(request |req |achieved )?(throughput|tput)|achieved|", "request_throughput", ""),
     (rf"(peak )?({_GPU} (increment|delta)|(incremental|delta) {_GPU})", "vram_increment", ""),
     (rf"{_GPU} baseline|baseline {_GPU}", "vram_baseline", ""),
     (rf"(peak )?({_MEM} (peak )?reserved|reserved( {_MEM})?)( peak)?", "vram_peak_reserved", ""),
     (rf"(peak )?({_MEM} (peak )?alloc(ated)?|alloc(ated)?( {_MEM})?)( peak)?", "vram_peak_allocated", ""),
     (rf"peak {_GPU}( usage)?|{_GPU} peak|gpu peak( mem| memory)?", "vram_peak_allocated", "allocated, not reserved"),
-    (rf"{_GPU}( used| usage)?", "vram_used", "the memory in use on the whole GPU"),
+    (rf"{_GPU}( used| usage)?|peak {_GPU} used|used {_GPU}", "vram_used", "the memory in use on the whole GPU"),
     (r"peak (ram|rss|cpu mem(ory)?)|(ram|rss) peak", "ram_peak", ""),
     (r"(model|weights?|file|disk) size|model|weights", "model_bytes", ""),
     (r"kv( cache)?( size)?", "kv_cache_bytes", ""),
@@ -47,7 +63,8 @@ _METRICS = [
     (r"acc|accuracy|exact match", "accuracy", ""),
     (r"(error|failure) rate", "error_rate", ""),
     (r"(num |n )?(in|input|prompt)( len| length| count)?", "input_tokens", ""),
-    (r"(num |n )?(out|output|completion|generated|gen|new)( len| length| count)?", "output_tokens", ""),
+    (r"(num |n )?(out|output|completion|generated|generation|gen|new)( len| length| count)?", "output_tokens", ""),
+    (r"(gpu )?power( draw| usage)?", "power", ""),
     (r"cached|cache read", "cached_tokens", ""),
     *((name.removesuffix("_bytes").replace("_", " "), name, "") for name in METRICS if name != "duration"),
 ]
@@ -60,8 +77,10 @@ _CONDITIONS = {
     "prompt_len": "(prompt|input|in) (len|length|size)|isl",
     "output_len": "(output|out|gen|generation) (len|length)|osl|max (new|output) tokens|max tokens",
     "batch_size": "batch|bs|bsz|batchsize",
-    "concurrency": "conc|max concurrency|(num )?(concurrent )?(users|clients)|concurrent requests",
-    "request_rate": "(target|offered) (qps|rps|rate)",
+    "concurrency": "conc|(max|num|number of) concurrency|concurrency level|(num )?(concurrent )?(users|clients)"
+    "|concurrent requests",
+    "request_rate": "(target|offered) (qps|rps|rate)|(req|arrival) rate|offered( load)?",
+    "commit": "(git )?commit( (id|hash|sha))?|git (sha|hash|rev|revision)|(build|short) (commit|sha)",
     "dataset": "dataset name",
     "repetition": "rep|repeat|trial|iteration|iter",
     "run": "run (id|number|idx|index)",
@@ -79,6 +98,9 @@ _FILLER = {
     "values",
     "of",
     "quantiles",
+    "percentiles",
+    "breakdown",
+    "distribution",
 }
 # Words that may only name the JSON object around a field, as in `latency.ttft_ms`.
 _GROUPS = {
@@ -89,17 +111,23 @@ _GROUPS = {
     "throughput",
     "memory",
     "quality",
-    "percentiles",
     "perf",
     "usage",
 }
 
-SETTING = re.compile(
-    r"(^|\.)(config\w*|settings|param(eter)?s|args|arguments|env\w*|meta(data)?|options|hardware|system)\."
-    r"|(^|[\W_])(timeout|limit|threshold|budget|target|slo|sla|version|interval|temperature|top.[pk]|port|lr|warmup"
-    r"|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|gpu.memory.utilization)($|[\W_])",
+_SETTING = re.compile(
+    r"(^|\.)(config\w*|settings|(\w+_)?(param(eter)?s|args|info|config)|arguments|env\w*|meta(data)?|options|hardware"
+    r"|system)\."
+    r"|(^|[\W_])(timeout|limit|threshold|budget|target|slo|sla|version|interval|temperature(?!.{0,3}(°|\bc\b|_c$))|top.[pk]|port|lr"
+    r"|warmup|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|requested"
+    r"|gpu.memory.utilization|sparsity|(keep|prun\w+|compression|range).(ratio|rate)|alpha|dropout|penalty|fraction|stride|window"
+    r"|(group|block|chunk|page).size|kv.(cache|memory).percentage)($|[\W_])"
+    r"|(^|\.)max(imum)?[ _](\w+[ _]){0,2}(len|length|size|tokens|seqs|requests)$",
     re.I,
 )
+TARGET = re.compile(r"(^|[\W_])(target|slo|sla|threshold|budget|goal)($|[\W_])", re.I)
+QUANT = re.compile(r"(?<![a-z0-9])(i?q\d(_[a-z0-9]{1,3})+|b?fp?(4|8|16|32)|int[48]|nf4|awq|gptq)(?![a-z0-9])", re.I)
+UNIT_COLUMN = re.compile(r"(.*[\W_])?units?", re.I)
 METRIC_HINT = re.compile(
     r"ttft|tpot|itl\b|latenc|throughput|speed|tok\w*.(per.)?s(ec|\b)|tps\b|ppl|perplex|loss|score|acc(ur|\b)|mem(ory|\b|_)|vram|"
     r"time\b|elapsed|duration|energy|power(?![a-z])|cost|bleu|rouge|\bf1",
@@ -118,7 +146,33 @@ STATUS = re.compile(r"(http.)?status(.code)?|(error|err|exception)(.(code|msg|me
 
 MAX_NAME = 300  # only this many characters, from the end of a name, are examined
 _RESULT = re.compile(r"ttft|tpot|latenc|throughput|perplexity|ppl\b|vram|(peak|delta|baseline).(mem|[mg]i?b)", re.I)
+_DIFFERENCE = (
+    r"[δΔ∆]|(?<![a-z])(delta|diff(erence)?|change|speed.?up|slowdown|improvement|gain|reduction|savings?|regression"
+    r"|relative|ratio|winner|vs\.?|versus)(?![a-z])"
+)
+# A value under one of these is not the run's own result, or is only that of a part of it.
+_OTHER_SECTION = re.compile(
+    r"base|ref|warm|cold|calib|target|slo|sla|expect|estimat|predict|theor|previous|old|best|worst|draft|embed|load"
+    rf"|prefill|decode|cache|fail|error|std|var|{_DIFFERENCE}",
+    re.I,
+)
+_PLAIN_SECTION = re.compile(
+    r"((perf(ormance)?|streaming|aggregated?|overall|benchmarks?|inference|metrics?|results?|summary|stats|statistics"
+    r"|measurements?|data|report|serving)[ _]?)+",
+    re.I,
+)
+_PART = re.compile(
+    r"prefill|decode|load\w*|warm.?up|generat\w+|prompt|input|output|total|gpu|cpu|latenc\w+|memory", re.I
+)
+_REQUEST_COUNTS = {
+    "failed": r"(num |n |total )?(failed|errored|error) (requests|reqs|count)|(num|n|total) (failed|errors|failures)"
+    r"|requests failed|errors|failures|(fail|failure) count",
+    "succeeded": r"(num |n |total )?(successful|succeed(ed)?|success|completed|ok) (requests|reqs|count)"
+    r"|(num|n|total) (success(ful|es)?|completed|ok)|requests (completed|succeeded|ok)|successes|completed|successful",
+    "sent": r"(total|num|n|number of) (requests|prompts|reqs)|requests( sent| total)?|sent",
+}
 _WORD = re.compile(r"p\d+(?:\.\d+)?(?![a-z])|%|/|[^\W_]+")
+_TIME_WORDS = frozenset(("time", "latency", "first", "last", "inter", "per", "duration", "ttft"))
 _METRIC_PATTERNS = [(re.compile(pattern), name, assumed) for pattern, name, assumed in _METRICS]
 
 
@@ -132,6 +186,8 @@ class ParsedName(NamedTuple):
 def parse(field: str) -> ParsedName:
     """Split a name into a statistic, a unit and a phrase: `avg_ttft_ms` into `mean`, `ms` and `ttft`."""
     unit, words = _take_unit(_split_words(field))
+    if unit in ("ms", "s") and re.search(r"(?i)\b(ms|s|sec)/tok", field) and not {"tpot", "itl", "tbt"} & set(words):
+        words += [] if "token" in words else ["per", "token"]
     stat_words = [word for word in words if stats.canonical(word)]
     if len(stat_words) == 1 or (stat_words and stat_words[0] != "max"):
         words.remove(stat_words[0])
@@ -148,11 +204,16 @@ def parse(field: str) -> ParsedName:
 
 def _take_unit(words: list[str]) -> tuple[str | None, list[str]]:
     """Return the last unit among the words, and the other words."""
-    for size in (3, 1):  # `tokens / s` first, then `ms`
+    # `tok_s` is a rate, but `first_tok_s` is a time.
+    is_time = not _TIME_WORDS.isdisjoint(words)
+    for size in (3, 1) if is_time else (3, 2, 1):  # `tokens / s` first, then `ms`
         for start in range(len(words) - size, -1, -1):
-            text = "".join("/" if word == "per" else word for word in words[start : start + size])
+            parts = ["/" if word == "per" else word for word in words[start : start + size]]
+            text = ("/" if size == 2 else "").join(parts)
             neighbours = words[max(0, start - 1) : start] + words[start + size : start + size + 1]
+            is_power = text == "w" and "power" in words
             ordinary_word = text in ("w", "j", "min", "token", "byte") or (text in ("s", "us") and start == 0)
+            ordinary_word = (ordinary_word and not is_power) or (size == 2 and parts[1] not in ("s", "sec"))
             part_of_rate = "/" in neighbours or "per" in neighbours[:1]
             if not ordinary_word and not part_of_rate and (unit := units.canonical(text)):
                 return unit, words[:start] + words[start + size :]
@@ -162,8 +223,19 @@ def _take_unit(words: list[str]) -> tuple[str | None, list[str]]:
 @lru_cache(maxsize=4096)
 def metric_of(field: str, unit: str | None) -> tuple[str, str] | None:
     """Return the metric that a name means, and the assumption made. With no unit, only unitless metrics match."""
-    name = parse(field)
-    for phrase in name.phrases:
+    *sections, _ = re.split(r"\.(?=[^\d\s])", field[-MAX_NAME:], maxsplit=8)
+    for count in range(len(sections) + 1):  # `performance.avg_ttft_ms` means what `avg_ttft_ms` does
+        dropped = sections[:count]
+        if dropped and _OTHER_SECTION.search(dropped[-1]):
+            return None
+        match = _match_metric(field[-MAX_NAME:][sum(len(section) + 1 for section in dropped) :], unit)
+        if match and (not match[1] or all(map(is_section, dropped))):
+            return match
+    return None
+
+
+def _match_metric(field: str, unit: str | None) -> tuple[str, str] | None:
+    for phrase in parse(field).phrases:
         for pattern, metric, assumption in _METRIC_PATTERNS:
             metric_unit = METRICS[metric].unit
             unitless = metric_unit in ("", "ratio", "nats", "nats/token", "bits/byte")
@@ -172,12 +244,57 @@ def metric_of(field: str, unit: str | None) -> tuple[str, str] | None:
     return None
 
 
+@lru_cache(maxsize=4096)
+def is_metric(field: str) -> bool:
+    """Whether a name may be that of a measurement."""
+    return bool(parse(field).unit or METRIC_HINT.search(field) or metric_of(field, None))
+
+
+@lru_cache(maxsize=4096)
+def is_setting(field: str) -> bool:
+    """Whether a name is that of a setting that is not a registered condition."""
+    return bool(_SETTING.search(field[-MAX_NAME:]))
+
+
+def is_statistic(name: str) -> bool:
+    """Whether a name is only a statistic, perhaps with a unit, as `Mean (ms)` is."""
+    parsed = parse(name)
+    return parsed.stat != "value" and not any(parsed.phrases)
+
+
+def is_section(key: str) -> bool:
+    """Whether a JSON key names a part of one run's results, such as `performance` or `decode`, and not an arm."""
+    return bool(_PLAIN_SECTION.fullmatch(key[:MAX_NAME]) or _PART.fullmatch(key))
+
+
+def is_difference(name: str, *, whole: bool = False) -> bool:
+    """Whether a name is that of a comparison, such as `Δ` or `TTFT vs fp16`. If `whole`, it must begin as one."""
+    if whole:
+        return bool(re.match(rf"[% ]*({_DIFFERENCE})($|[ (%])", name, re.I))
+    return bool(re.search(_DIFFERENCE, name, re.I)) and not is_setting(name)
+
+
+@lru_cache(maxsize=4096)
+def request_count(field: str) -> str | None:
+    """Return `failed`, `succeeded` or `sent` if the name is that of such a count of requests."""
+    words = " ".join(_split_words(field.rpartition(".")[2]))
+    return next((kind for kind, pattern in _REQUEST_COUNTS.items() if re.fullmatch(pattern, words)), None)
+
+
+def stated_length(field: str) -> str | None:
+    """Return the number of tokens in a name such as `pp512 t/s` or `Prompt (512) tok/s`."""
+    match = re.search(r"(?i)\b(?:pp|tg)(\d+)|\((\d+)\)", field)
+    return match and (match[1] or match[2])
+
+
+@lru_cache(maxsize=4096)
 def is_result(field: str) -> bool:
     """Whether a name certainly belongs to a benchmark result. This stricter test is for fields among other text."""
     name = parse(field)
     return bool(metric_of(field, name.unit) or name.unit == "tokens/s" or _RESULT.search(field))
 
 
+@lru_cache(maxsize=4096)
 def likely_metric(field: str) -> str | None:
     """Return the metric that a name would mean if it had a unit."""
     phrase = parse(field).phrases[0]
@@ -199,7 +316,10 @@ def _split_words(field: str) -> list[str]:
     text = re.sub(
         r"(?<=[a-z])(?<![KMGT]i)(?=[A-Z])(?!B\b)|(?<=\d)(?=[A-Z][a-z])|(?<=[A-Z]{3})(?=[A-Z][a-z])",
         " ",
-        field[-MAX_NAME:],
+        QUANT.sub(lambda match: match[0].lower().replace("_", ""), field[-MAX_NAME:]),  # the S of Q4_K_S is no unit
     ).lower()
+    text = re.sub(
+        r"(?<![a-z])lat(?![a-z])", "latency", re.sub(r"(?<=prompt|ration) \(\d+\)| \(column \d+\)$", "", text)
+    )
     text = re.sub(r"(\d+(?:\.\d+)?)(?:th|st)?[ _]percentile", r"p\1", text)
     return _WORD.findall(re.sub(r"std[ _]dev", "std", re.sub(r"p99_(9+)", r"p99.\1", text)))

@@ -1,7 +1,6 @@
 """Decides what each field of an unknown format is read as: guessed from its name and values, or set by the user."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,10 +9,11 @@ from ...schemas import stats, units
 from ...schemas.conditions import is_secret
 from ...schemas.errors import InferdeckError, RefusedError
 from ...schemas.metrics import METRICS
-from ...schemas.records import FieldMapping
+from ...schemas.records import FieldMapping, TrialCaveat
+from ...schemas.safe_text import safe
 from ..parsing import numbers
 from ..parsing.document import normalise_key
-from ..parsing.tables import FAILURE, is_number
+from ..parsing.tables import FAILURE, holds_number
 from . import field_names
 
 ROLES = ("measurement", "condition", "status", "ignore")
@@ -22,8 +22,19 @@ UNITLESS = " (no unit)"  # tells a `ttft` of unknown unit from the registry's, w
 
 _LENGTHS = {"input_tokens": "prompt_len", "output_tokens": "output_len"}
 _DECIMAL_BYTES = {"kB": "1,000", "MB": "1,000,000", "GB": "1,000,000,000"}
-_REQUESTS = re.compile(r"(requests|num.prompts)$", re.I)
-_TOTAL = re.compile("total|wall", re.I)
+_ASSUMED_PER_TOKEN = TrialCaveat(
+    "assumed metric",
+    "Its TPOT is a field of time per token, which may include the wait for the first token.",
+    "If it does not, map the field to tpot.",
+    ["tpot"],
+)
+# These identify a configuration, where other ids identify a request.
+_CONFIGURATION_ID = re.compile(
+    r"(config\w*|exp\w*|scenario|variant|build|case|arm|setup|system|quant\w*)[\W_]?id", re.I
+)
+_GENERATED_ID = re.compile(r"[\w-]{0,20}?[\da-f]{8}[\da-f-]*|((req(uest)?|r|q|p|id|sample|prompt|run)[ _-]?)?\d+", re.I)
+_OUTCOME_RATE = re.compile(r"(success|hit|accept\w*|pass|fail\w*).(rate|ratio)|util", re.I)
+_VERDICTS = ("pass", "fail", "passed", "failed", "✅", "❌", "✓", "✗")
 _DATE_OR_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b|\d\d?:\d\d")
 
 
@@ -92,52 +103,15 @@ def guess(field: str, values: Sequence[Any]) -> FieldMapping:
     flat = [
         item for value in values[:SAMPLE_SIZE] for item in (value[:SAMPLE_SIZE] if isinstance(value, list) else [value])
     ]
-    present = [value for value in flat if not _is_missing(value)]
+    present = [value for value in flat if not is_missing(value)]
     # The first value decides the field's unit. If the name has a unit, put a value without one first.
     name_has_unit = bool(field_names.parse(field).unit)
     if any(map(unit_of, present)):
         present.sort(key=lambda value: not _is_numeric(value) or bool(unit_of(value)) == name_has_unit)
+    if not present and "none" in map(str.lower, map(str, flat)) and field_names.condition_of(field):
+        present = ["none"]
     mapping = _guess_role(field, present, has_lists=any(isinstance(value, list) for value in values))
-    return replace(mapping, example="" if is_secret(field) else str(next(iter(present), ""))[:40])
-
-
-def mark_run_duration(mappings: dict[str, FieldMapping]) -> dict[str, FieldMapping]:
-    """Read a total time as the run's duration, not a request's latency, if the file also counts requests."""
-    if not any(
-        mapping.name == "request_throughput" or _REQUESTS.search(mapping.field) for mapping in mappings.values()
-    ):
-        return mappings
-    remark = "Taken as duration: the time of the whole run, since the file also counts requests."
-    totals = (
-        mapping
-        for mapping in mappings.values()
-        if mapping.name == "e2e" and mapping.stat == "value" and _TOTAL.search(mapping.field)
-    )
-    return mappings | {mapping.field: replace(mapping, name="duration", remark=remark) for mapping in totals}
-
-
-def resolve_duplicates(mappings: list[FieldMapping], user_fields: set[str]) -> list[FieldMapping]:
-    """Give fields that would be the same metric or condition their own names, except those that the user mapped."""
-    first_field: dict[tuple[str, str, str], str] = {}
-    for mapping in mappings:
-        if mapping.field in user_fields and mapping.name:
-            other = first_field.setdefault((mapping.role, mapping.name, mapping.stat), mapping.field)
-            if other != mapping.field:
-                raise RefusedError(
-                    f"{other} and {mapping.field} are both mapped to {mapping.name}. Change one of them."
-                )
-    counts = Counter((mapping.role, mapping.name, mapping.stat) for mapping in mappings)
-    resolved = []
-    for mapping in mappings:
-        unique = counts[mapping.role, mapping.name, mapping.stat] == 1
-        if unique or mapping.field in user_fields or mapping.role in ("status", "ignore"):
-            resolved.append(mapping)
-        elif mapping.role == "condition":
-            resolved.append(replace(mapping, name=normalise_key(mapping.field)))
-        else:
-            reason = f"another field may be {mapping.name} too"
-            resolved.append(_unregistered_metric(mapping.field, mapping.unit, reason, mapping.example))
-    return resolved
+    return replace(mapping, example="" if is_secret(field) else safe(str(next(iter(present), ""))[:400])[:40])
 
 
 def unregistered_name(field: str, unit: str = "") -> str:
@@ -150,7 +124,7 @@ def unregistered_name(field: str, unit: str = "") -> str:
 
 def unit_of(value: Any) -> str | None:
     """Return the unit written after a value, as in `13.9 GB`."""
-    quantity = numbers.quantity(value) if isinstance(value, str) else None
+    quantity = numbers.quantity(numbers.without_remark(value.strip())) if isinstance(value, str) else None
     return units.canonical(quantity.unit) if quantity and quantity.unit else None
 
 
@@ -158,55 +132,111 @@ def _guess_role(field: str, values: list[Any], *, has_lists: bool) -> FieldMappi
     leaf = field.rpartition(".")[2]
     condition = field_names.condition_of(field)
     numeric = [value for value in values if _is_numeric(value)]
-    if field_names.STATUS.fullmatch(leaf):
-        is_count = leaf.lower() in ("success", "ok", "failed", "oom") and any(_as_float(value) > 1 for value in numeric)
-        if is_count or any(_as_float(value) % 1 or unit_of(value) for value in numeric):
-            return _unregistered_metric(field, unit_of(numeric[0]) or "", "it is a count or a rate, not a yes or a no")
-        return FieldMapping(field, "status")
+    if outcome := _guess_outcome(field, values, numeric):
+        return outcome
     if is_secret(leaf):
         return FieldMapping(
             field, "ignore", remark="It looks like a secret, so it is not read. The stored original has it."
         )
-    if (
-        not values
-        or (not condition and field_names.IDENTIFIER.fullmatch(leaf))
-        or (has_lists and len(numeric) < len(values))
-    ):
+    if condition in ("commit", "date") and values and not has_lists:
+        return FieldMapping(field, "condition", condition)
+    if not values or (has_lists and len(numeric) < len(values)) or (not condition and _is_bookkeeping(leaf, values)):
         return FieldMapping(field, "ignore")
-    if field_names.TIMESTAMP.fullmatch(leaf) or all(_DATE_OR_TIME.match(str(value)) for value in values):
-        return FieldMapping(field, "ignore")
-    if len(numeric) * 2 < len(values) or not numeric:
-        if not condition and (field_names.FREE_TEXT.fullmatch(leaf) or any(len(str(value)) > 120 for value in values)):
-            return FieldMapping(field, "ignore")
-        if not condition and field_names.metric_of(field, field_names.parse(field).unit):
-            return FieldMapping(
-                field, "ignore", remark=f"Its values, such as {values[0]!r}, are not numbers, so it is not read."
-            )
-        return FieldMapping(field, "condition", condition or normalise_key(field))
+    is_text = len(numeric) * 2 < len(values) or not numeric
+    has_unit = (field_names.parse(field).unit or unit_of(next(iter(numeric), None))) not in (None, "%")
+    if not condition and field_names.is_difference(leaf) and (is_text or not has_unit):
+        return FieldMapping(field, "ignore", remark="It compares other values, so it is not read.")
+    if is_text:
+        return _guess_text(field, values)
+    return _guess_numeric(field, numeric, has_lists)
 
+
+def _guess_outcome(field: str, values: list[Any], numeric: list[Any]) -> FieldMapping | None:
+    """Recognise a field that says whether a run failed, or counts the requests that did or did not."""
+    leaf = field.rpartition(".")[2]
+    are_whole = not any(as_float(value) % 1 or unit_of(value) for value in numeric)
+    count = field_names.request_count(field)
+    if count in ("succeeded", "failed") and numeric and are_whole:
+        return FieldMapping(field, "status", count)
+    if not field_names.STATUS.fullmatch(leaf):
+        is_verdict = values and all(str(value).lower() in _VERDICTS for value in values)
+        is_outcome = leaf.lower() in ("result", "verdict", "outcome")
+        return FieldMapping(field, "status") if is_verdict and is_outcome else None
+    if not are_whole:
+        return unregistered_metric(field, unit_of(numeric[0]) or "", "it is a count or a rate, not a yes or a no")
+    if leaf.lower() in ("success", "ok", "failed", "oom") and any(as_float(value) > 1 for value in numeric):
+        return FieldMapping(field, "status", "succeeded" if leaf.lower() in ("success", "ok") else "failed")
+    return FieldMapping(field, "status")
+
+
+def _is_bookkeeping(leaf: str, values: list[Any]) -> bool:
+    """Whether a field is an id, a time of day, a unit or a position in a ranking."""
+    texts = list(map(str, values))
+    if field_names.IDENTIFIER.fullmatch(leaf):
+        is_name = bool(re.fullmatch(r"(test.|run.)?id", leaf, re.I)) and _are_names(texts)
+        return not (is_name or _CONFIGURATION_ID.fullmatch(leaf))
+    if leaf.lower() == "rank" and len(texts) > 2:
+        return all(text.lstrip("#") == str(place) for place, text in enumerate(texts, 1))
+    if field_names.UNIT_COLUMN.fullmatch(leaf):
+        return any(map(units.canonical, texts))
+    return bool(field_names.TIMESTAMP.fullmatch(leaf)) or all(map(_DATE_OR_TIME.match, texts))
+
+
+def _are_names(texts: list[str]) -> bool:
+    """Whether these are a few names that someone chose, such as `short` and `long`, and not ids or sentences."""
+    return len(set(texts)) <= 50 and not any(
+        len(text) > 30 or " " in text or _GENERATED_ID.fullmatch(text) for text in texts
+    )
+
+
+def _guess_text(field: str, values: list[Any]) -> FieldMapping:
+    if condition := field_names.condition_of(field):
+        return FieldMapping(field, "condition", condition)
+    texts = list(map(str, values))
+    is_link = all(re.match(r"!?\[[^\]]*\]\(", text) for text in texts)
+    leaf = field.rpartition(".")[2]
+    is_free_text = field_names.FREE_TEXT.fullmatch(leaf) and not (leaf.lower() == "prompt" and _are_names(texts))
+    if is_link or is_free_text or any(len(text) > 120 for text in texts):
+        return FieldMapping(field, "ignore")
+    looks_measured = all(re.match(r"[<>≤≥~]? ?\d+(\.\d| ?[-–/→])", text) for text in texts)
+    if field_names.metric_of(field, field_names.parse(field).unit) or (
+        looks_measured and not field_names.is_setting(field) and (field_names.is_metric(field) or "°" in field)
+    ):
+        return FieldMapping(
+            field, "ignore", remark=f"Its values, such as {safe(texts[0])!r}, are not numbers, so it is not read."
+        )
+    return FieldMapping(field, "condition", normalise_key(field))
+
+
+def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapping:
+    condition = field_names.condition_of(field)
     name = field_names.parse(field)
     unit = unit_of(numeric[0]) or name.unit
     match = field_names.metric_of(field, unit)
-    if not has_lists and (condition or (field_names.SETTING.search(field) and not match)):
+    in_settings = field_names.is_setting(f"{field.rpartition('.')[0]}.")
+    is_limit = match and match[0] in _LENGTHS and name.stat == "max" and _are_round(numeric)
+    is_setting = in_settings or (field_names.is_setting(field) and (not match or is_limit))
+    if not has_lists and (condition or is_setting or field_names.request_count(field)):
         lengths = {length: metric for metric, length in _LENGTHS.items()}
         if condition in lengths and len(set(map(str, numeric))) > 12 and not _are_round(numeric):
             return FieldMapping(field, "measurement", lengths[condition], unit="tokens")
         return FieldMapping(field, "condition", condition or normalise_key(field))
-    if match and not field_names.SETTING.search(f"{field.rpartition('.')[0]}."):
+    if match and not in_settings:
         metric, assumption = match
         mapping = FieldMapping(field, "measurement", metric, name.stat, unit or METRICS[metric].unit)
         return _with_assumptions(mapping, assumption, numeric, has_lists)
-    if unit or name.stat != "value" or field_names.METRIC_HINT.search(field) or field_names.likely_metric(field):
-        return _unregistered_metric(
+    is_named_result = field_names.METRIC_HINT.search(field) or _OUTCOME_RATE.search(field) or "°" in field
+    if unit or name.stat != "value" or is_named_result or field_names.likely_metric(field):
+        return unregistered_metric(
             field, unit or "", "its meaning is unknown" if unit else "its unit or meaning is unknown"
         )
     if has_lists:
         return FieldMapping(field, "ignore")
-    if all(_as_float(value) % 1 == 0 for value in numeric) and len(set(map(str, numeric))) <= 12:
+    if all(as_float(value) % 1 == 0 for value in numeric) and len(set(map(str, numeric))) <= 12:
         return FieldMapping(
             field, "condition", normalise_key(field), remark="Taken as a condition, since its values are whole numbers."
         )
-    return _unregistered_metric(field, "", "its unit or meaning is unknown")
+    return unregistered_metric(field, "", "its unit or meaning is unknown")
 
 
 def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any], has_lists: bool) -> FieldMapping:
@@ -215,7 +245,16 @@ def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any]
         remark = f"Taken as the condition {_LENGTHS[mapping.name]}, since its values are round."
         return FieldMapping(mapping.field, "condition", _LENGTHS[mapping.name], remark=remark)
     remarks = [f"Taken as {mapping.name}: {assumption}."] if assumption else []
-    if mapping.unit == "ratio" and any(_as_float(value) > 1 for value in numeric):
+    if assumption == field_names.PER_TOKEN:
+        mapping = replace(mapping, caveat=_ASSUMED_PER_TOKEN)
+    if mapping.unit in ("MB", "GB") and mapping.name != "model_bytes":
+        finding = f"Its memory is written in {mapping.unit}, which was taken as a power of 1,000."
+        finding += f" If a power of 1,024 was meant, it is {'5' if mapping.unit == 'MB' else '7'}% larger."
+        remedy = (
+            f"Map the field to confirm its unit. If cells say {mapping.unit} for {mapping.unit[0]}iB, correct them."
+        )
+        mapping = replace(mapping, caveat=TrialCaveat("assumed unit", finding, remedy, [mapping.name]))
+    if mapping.unit == "ratio" and any(as_float(value) > 1 for value in numeric):
         mapping = replace(mapping, unit="%")
         remarks.append("Taken as percent, since it has values above 1.")
     if mapping.unit in _DECIMAL_BYTES:
@@ -225,7 +264,7 @@ def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any]
     return replace(mapping, remark=" ".join(remarks))
 
 
-def _unregistered_metric(field: str, unit: str, reason: str, example: str = "") -> FieldMapping:
+def unregistered_metric(field: str, unit: str, reason: str, example: str = "") -> FieldMapping:
     return FieldMapping(
         field,
         "measurement",
@@ -237,20 +276,20 @@ def _unregistered_metric(field: str, unit: str, reason: str, example: str = "") 
     )
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     text = str(value).strip()
     return text.lower() in numbers.BLANK or bool(numbers.NOT_FINITE.fullmatch(text) or FAILURE.fullmatch(text))
 
 
 def _is_numeric(value: Any) -> bool:
-    return type(value) in (int, float) or (isinstance(value, str) and is_number(value.strip()))
+    return type(value) in (int, float) or (isinstance(value, str) and holds_number(value.strip()))
 
 
-def _as_float(value: Any) -> float:
-    quantity = numbers.quantity(str(value).strip())
+def as_float(value: Any) -> float:
+    quantity = numbers.quantity(numbers.without_remark(str(value).strip()))
     return float(numbers.normalise(quantity.number) or 0) if quantity else 0
 
 
 def _are_round(numeric: list[Any]) -> bool:
     """Whether token counts look configured, like 128 or 500, rather than measured."""
-    return all(size == 1 or size % 16 == 0 or size % 50 == 0 for size in map(_as_float, numeric))
+    return all(size > 0 and (size == 1 or size % 16 == 0 or size % 50 == 0) for size in map(as_float, numeric))

@@ -1,7 +1,7 @@
 """Reads a file of unknown format: finds its records, maps their fields, and builds the trials."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ...schemas.errors import RefusedError
 from ...schemas.metrics import METRICS
@@ -9,11 +9,12 @@ from ...schemas.records import Layout, Trial
 from .. import limits
 from ..parsing.document import Document, normalise_key
 from ..parsing.tables import is_number
-from . import field_names, shapes
-from .mapping import guess, mark_run_duration, override, resolve_duplicates
+from . import field_names, related_fields, shapes
+from .mapping import guess, override
+from .record import Record
 from .trials import build_trials
 
-NAME, VERSION = "inferred", 1
+NAME, VERSION = "inferred", 2
 
 
 MappingLookup = Callable[[str], Mapping[str, str]]  # takes a `Layout.shape`, and returns the mapping remembered for it
@@ -34,13 +35,20 @@ def read(
 
     `targets` is the user's `--map`, which overrides both a remembered mapping and our guesses.
     """
-    groups = shapes.find(document)
+
+    def is_mapped(names: Sequence[str]) -> bool:
+        has_target = not set(map(normalise_key, targets)).isdisjoint(map(normalise_key, names[1:]))
+        return has_target or bool(lookup and lookup(_shape(filter(None, names))))
+
+    groups = shapes.find(document, is_mapped)
+    own_names = {name for records in groups.values() for record in records for name in record.cells}
+    limits.NAMES.check(len(own_names))
+    shape = _shape(own_names)
+    groups = {group: list(map(_with_context, records)) for group, records in groups.items()}
     columns: dict[str, list[object]] = {}
     for record in (record for records in groups.values() for record in records):
         for name, cell in record.cells.items():
             columns.setdefault(name, []).append(cell.value)
-    limits.NAMES.check(len(columns))
-    shape = hashlib.sha256("\n".join(sorted(map(normalise_key, columns))).encode()).hexdigest()[:16]
     remembered = lookup(shape) if lookup and columns else {}
     by_folded_name = {normalise_key(field): target for field, target in (*remembered.items(), *targets.items())}
     user_targets = {
@@ -53,14 +61,14 @@ def read(
     ]:
         document.note(f"Used the mapping remembered for files with these fields: {', '.join(reused)}.")
 
-    mappings = mark_run_duration({name: guess(name, values) for name, values in columns.items()})
+    mappings = related_fields.refine({name: guess(name, values) for name, values in columns.items()}, groups.values())
     guessed = Layout(shape, list(mappings.values()), {})
     try:
         mappings |= {name: override(mappings[name], target) for name, target in user_targets.items()}
         for records in groups.values():
             names = dict.fromkeys(name for record in records for name in record.cells)
-            resolved = resolve_duplicates([mappings[name] for name in names], set(user_targets))
-            mappings |= {mapping.field: mapping for mapping in resolved}
+            fields = [mappings[name] for name in names]
+            mappings |= related_fields.resolve_duplicates(fields, records, set(user_targets))
     except RefusedError as error:
         raise UnmappedError(str(error), guessed) from error
     layout = Layout(shape, list(mappings.values()), user_targets)
@@ -72,6 +80,18 @@ def read(
     _note_remarks(document, layout)
     trials = build_trials(groups, mappings)
     return [trial for trial in trials if trial.measurements or trial.series or trial.status != "ok"], layout
+
+
+def _shape(names: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(map(normalise_key, names))).encode()).hexdigest()[:16]
+
+
+def _with_context(record: Record) -> Record:
+    """Add the conditions from around a record to its cells, except those that it states itself."""
+    if not record.context:
+        return record
+    own = {field_names.condition_of(name) or name for name in record.cells}
+    return record._replace(cells={key: cell for key, cell in record.context.items() if key not in own} | record.cells)
 
 
 def _holds_results(layout: Layout, top_level_records: int) -> bool:

@@ -2,33 +2,63 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
-from ...schemas.records import FieldMapping
+from ...schemas.records import FieldMapping, Trial
 from ..extract.conditions import condition_value
+from ..extract.failures import with_error_rate
 from ..parsing.document import normalise_key
 from ..parsing.fields import Field
 from ..parsing.tables import FAILURE
-from .shapes import Record
+from . import field_names
+from .mapping import as_float, is_missing
+from .record import Record
 
 _NO = ("false", "0", "no", "n")
 _SUCCESS_STATUS = re.compile(
-    r"|none|nan|ok|success\w*|succeeded|complete\w*|done|finished|pass\w*|true|y(es)?|[01]|2\d\d\b.*"
+    r"|none|nan|ok|success\w*|succeeded|complete\w*|done|finished|pass\w*|true|y(es)?|[01✅✓]|2\d\d\b.*"
 )
 _FAILURE_STATUS = re.compile(
-    r"^[45]\d\d\b|^false$|error|exception|fail|kill|limit|refus|reject|cancel|abort|crash|time[d_ -]*out"
+    r"^[45]\d\d\b|^false$|[❌✗]|error|exception|fail|kill|limit|refus|reject|cancel|abort|crash|time[d_ -]*out"
 )
 
 
 def failure(record: Record, mappings: Mapping[str, FieldMapping]) -> str | None:
     """Return `oom` or `failed` if a status field says so, or if a measurement holds text such as `OOM`."""
     for name, cell in record.cells.items():
-        role = mappings[name].role
+        role = "count" if is_count(mappings[name]) else mappings[name].role
         match = None
         if role in ("status", "measurement") and isinstance(cell.value, str):
             match = FAILURE.fullmatch(cell.value)
         if match or (role == "status" and means_failure(name, cell)):
             return "oom" if (match and match["oom"]) or name.lower() == "oom" else "failed"
     return None
+
+
+def is_count(mapping: FieldMapping) -> bool:
+    """Whether a status field counts the requests that succeeded or failed, which its name then says."""
+    return mapping.role == "status" and bool(mapping.name)
+
+
+def with_request_counts(trial: Trial, record: Record, mappings: Mapping[str, FieldMapping]) -> Trial:
+    """Add the error rate and the status that follow from the record's counts of requests."""
+    cells = {
+        kind: cell
+        for name, cell in record.cells.items()
+        if (kind := mappings[name].name if is_count(mappings[name]) else field_names.request_count(name))
+        and (kind == "sent" or is_count(mappings[name]))
+        and not is_missing(cell.value)
+    }
+    counts = {kind: as_float(cell.value) for kind, cell in cells.items()}
+    stated = [entry.value for entry in trial.measurements if entry.metric == "error_rate"]
+    if len(counts) < 2 or stated:
+        return replace(trial, status="partial") if counts.get("failed") or any(stated) else trial
+    failed = counts["failed"] if "failed" in counts else counts["sent"] - counts["succeeded"]
+    succeeded = counts["succeeded"] if "succeeded" in counts else counts["sent"] - failed
+    formula = f"{failed:g} failed / {failed + succeeded:g} requests, from "
+    return with_error_rate(
+        trial, succeeded, failed, formula + " and ".join(f"({cell.pointer})" for cell in cells.values())
+    )
 
 
 def means_failure(name: str, cell: Field) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...schemas import units
 from ...schemas.metrics import METRICS, TIME_FAMILIES, metric
-from ...schemas.records import FieldMapping, Measurement, Series, Trial
+from ...schemas.records import FieldMapping, Measurement, Series, Trial, TrialCaveat
 from .. import limits
 from ..extract.conditions import as_conditions, condition_value
 from ..extract.failures import mark_failed_requests, with_counted_error_rate
@@ -17,8 +17,12 @@ from ..parsing.fields import Field
 from ..parsing.tables import FAILURE, is_number
 from . import field_names, statuses
 from .mapping import UNITLESS, unit_of
-from .shapes import Record
+from .record import Record
 
+_WINDOW = re.compile(r"(n.|max.|eval.)?(seq(uence)?.?len\w*|ctx|context|window)(.(size|len|length|tokens))?|stride")
+_STAGE_TIMES = {"prefill": "prefill_time", "decode": "decode latency"}
+_LENGTH_OF = {"prefill_throughput": "prompt_len", "decode_throughput": "output_len"}
+_ESTIMATE = re.compile(r"[~≈]|\b(?:est|approx|project|extrapolat|predict)", re.I)
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 
 
@@ -46,21 +50,83 @@ def build_trials(groups: dict[str, list[Record]], mappings: dict[str, FieldMappi
                 _trial_from_record(record_conditions, record, mappings)
                 for record, record_conditions in zip(records, conditions, strict=True)
             ]
-    if (
-        len(from_requests) == 1
-        and len(from_records) == 1
-        and from_records[0].conditions.items() <= from_requests[0].conditions.items()
-    ):
-        summary, requests = from_records[0], from_requests[0]  # a run's summary, beside its requests
-        return [replace(requests, measurements=summary.measurements + requests.measurements)]
-    return from_records + from_requests
+    return _with_summaries(from_records, from_requests)
+
+
+def _with_summaries(from_records: list[Trial], from_requests: list[Trial]) -> list[Trial]:
+    """Join each run's summary to its requests, so that the run counts once."""
+    if len(from_records) != len(from_requests) or len(from_records) > 1000:
+        return from_records + from_requests
+    pairs = list(zip(from_records, from_requests, strict=True))
+    if not all(summary.conditions.items() <= requests.conditions.items() for summary, requests in pairs):
+        return from_records + from_requests
+    return [
+        replace(
+            requests,
+            status=summary.status if summary.status == "partial" else requests.status,
+            measurements=summary.measurements + requests.measurements,
+            series=requests.series + [series for series in summary.series if not _is_sampled(series, requests)],
+            caveats=summary.caveats + [caveat for caveat in requests.caveats if caveat not in summary.caveats],
+        )
+        for summary, requests in pairs
+    ]
+
+
+def _is_sampled(series: Series, trial: Trial) -> bool:
+    return any(not other.values.keys().isdisjoint(series.values) for other in trial.series)
 
 
 def _conditions(record: Record, mappings: dict[str, FieldMapping]) -> dict[str, str]:
     cells = ((mappings[name], cell) for name, cell in record.cells.items() if mappings[name].role == "condition")
     # For a setting such as quantisation, `None` is a real value: the baseline.
     values = {mapping.name: "none" if cell.value == "None" else condition_value(cell) for mapping, cell in cells}
+    for key in ("prompt_len", "output_len"):
+        values[key] = (length := values.get(key)) and re.sub(r" ?tok(en)?s?$", "", length)
     return as_conditions(**values)
+
+
+def _for_stage(mappings: dict[str, FieldMapping], conditions: dict[str, str]) -> dict[str, FieldMapping]:
+    """In the record of one stage, a latency that we took as the whole request's is only that stage's."""
+    stage = (conditions.get("stage") or conditions.get("phase") or "").lower()
+    if not (name := _STAGE_TIMES.get(stage)):
+        return mappings
+    assumed = (mapping for mapping in mappings.values() if mapping.name == "e2e" and mapping.remark)
+    return mappings | {mapping.field: replace(mapping, name=name) for mapping in assumed}
+
+
+def _stated_lengths(record: Record, mappings: dict[str, FieldMapping]) -> dict[str, str]:
+    """Return the lengths that names such as `pp512 t/s` state."""
+    return {
+        _LENGTH_OF[mappings[name].name]: length
+        for name in record.cells
+        if mappings[name].name in _LENGTH_OF and (length := field_names.stated_length(name))
+    }
+
+
+def _with_window(measurements: list[Measurement], conditions: dict[str, str]) -> list[Measurement]:
+    """Make the window the basis of a likelihood, since a longer one alone lowers perplexity."""
+    if not any(metric(entry.metric).is_likelihood for entry in measurements):
+        return measurements
+    windows = {key: value for key, value in conditions.items() if _WINDOW.fullmatch(key.rpartition(".")[2])}
+    parts = sorted({f"{'stride' if key.endswith('stride') else 'n_ctx'}={value}" for key, value in windows.items()})
+    basis = ", ".join(parts) or None
+    return [replace(entry, basis=basis) if metric(entry.metric).is_likelihood else entry for entry in measurements]
+
+
+def _caveats(record: Record, mappings: dict[str, FieldMapping]) -> list[TrialCaveat]:
+    caveats = list(record.caveats)
+    for name, cell in record.cells.items():
+        mapping = mappings[name]
+        if mapping.caveat:
+            caveats.append(mapping.caveat)
+        if mapping.role == "measurement" and isinstance(cell.value, str) and _ESTIMATE.search(cell.value):
+            finding = f"Its {metric(mapping.name).label} is written as an estimate: {cell.value[:40]}."
+            caveats.append(TrialCaveat("estimate", finding, "Measure it.", [mapping.name]))
+    by_finding: dict[str, TrialCaveat] = {}
+    for caveat in caveats:
+        metrics = [*by_finding.get(caveat.finding, caveat).metrics, *caveat.metrics]
+        by_finding[caveat.finding] = replace(caveat, metrics=list(dict.fromkeys(metrics)))
+    return list(by_finding.values())
 
 
 def _are_requests(records: list[Record], mappings: dict[str, FieldMapping], configurations: int) -> bool:
@@ -71,10 +137,14 @@ def _are_requests(records: list[Record], mappings: dict[str, FieldMapping], conf
     has_id = any(field_names.IDENTIFIER.fullmatch(mapping.field) for mapping in fields)
     has_lists = any(isinstance(cell.value, list) for record in records for cell in record.cells.values())
     single_values = not has_lists and all(mapping.stat == "value" for mapping in metrics)
-    return timed and single_values and len(records) >= (2 if has_id else 3) * configurations
+    covers_many = any(
+        mapping.name in ("request_throughput", "duration") or statuses.is_count(mapping) for mapping in fields
+    )
+    return timed and single_values and not covers_many and len(records) >= (2 if has_id else 3) * configurations
 
 
 def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dict[str, FieldMapping]) -> Trial:
+    mappings = _for_stage(mappings, conditions)
     measurements, series = [], []
     for name, cell in record.cells.items():
         mapping = mappings[name]
@@ -89,13 +159,17 @@ def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dic
         series.append(
             Series("request", {mapping.name: values}, {}, cell.pointer, pointers=pointers, raw_units=raw_units)
         )
+    conditions = _stated_lengths(record, mappings) | conditions
+    measurements = _with_window(measurements + _nll_from_perplexity(measurements), conditions)
+    trial = Trial(conditions, "ok", measurements, series, _caveats(record, mappings))
     failure = statuses.failure(record, mappings)
     if not failure:
-        return Trial(conditions, "ok", measurements + _nll_from_perplexity(measurements), series)
+        return statuses.with_request_counts(trial, record, mappings)
     if measurements and not any(
-        mappings[name].role == "status" and statuses.means_failure(name, cell) for name, cell in record.cells.items()
+        mappings[name].role == "status" and not mappings[name].name and statuses.means_failure(name, cell)
+        for name, cell in record.cells.items()
     ):
-        return Trial(conditions, "partial", measurements, series)  # one cell says OOM, and the others have values
+        return replace(trial, status="partial")  # one cell says OOM, and the others have values
     if measurements or series:
         record.location.document.note(
             f"The run at {record.location.pointer or 'the top level'} is marked as failed, so its values are not read."
@@ -104,6 +178,7 @@ def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dic
 
 
 def _trial_from_requests(conditions: dict[str, str], rows: list[Record], mappings: dict[str, FieldMapping]) -> Trial:
+    mappings = _for_stage(mappings, conditions)
     fields = [mappings[name] for name in dict.fromkeys(name for row in rows for name in row.cells)]
     metrics = [mapping for mapping in fields if mapping.role == "measurement"]
     failed = [bool(statuses.failure(row, mappings)) for row in rows]
@@ -113,13 +188,17 @@ def _trial_from_requests(conditions: dict[str, str], rows: list[Record], mapping
             rows[0].location.document.note(f"Requests whose {mapping.field} is 0 were taken as failed.")
             failed = [zero or is_failed for zero, is_failed in zip(zeros, failed, strict=True)]
     cells = [{} if is_failed else row.cells for row, is_failed in zip(rows, failed, strict=True)]
-    values = {mapping.name: [_sample_value(row.get(mapping.field), mapping) for row in cells] for mapping in metrics}
+    values: dict[str, list[float | None]] = {}
+    for mapping in metrics:  # two fields are one metric only if no row has both
+        column = [_sample_value(row.get(mapping.field), mapping) for row in cells]
+        earlier = values.get(mapping.name, column)
+        values[mapping.name] = [other if value is None else value for value, other in zip(column, earlier, strict=True)]
     series = Series("request", values, raw_units={mapping.name: mapping.unit for mapping in metrics})
     has_status = any(failed) or any(mapping.role == "status" for mapping in fields)
     if has_status:
         series = mark_failed_requests(series, failed)
     series = _with_row_pointers([row.location for row in rows], series, metrics)
-    trial = Trial(conditions, "ok", [], [series])
+    trial = Trial(conditions, "ok", [], [series], _caveats(rows[0], mappings))
     return with_counted_error_rate(trial, failed, series.pointer) if has_status else trial
 
 
@@ -163,13 +242,15 @@ def _measure(cell: Field, mapping: FieldMapping) -> list[Measurement]:
     if isinstance(cell.value, bool | list) or (isinstance(cell.value, str) and FAILURE.fullmatch(cell.value)):
         return []
     if isinstance(cell.value, str) and not numbers.NOT_FINITE.fullmatch(text := cell.value.strip()):
-        if not is_number(text) or not (parts := numbers.quantity(text)):
+        value = numbers.without_remark(text)
+        if not is_number(value) or not (parts := numbers.quantity(value)):
             if text.lower() not in numbers.BLANK:
                 cell.document.note(f"{cell.pointer} is {text[:40]!r}, which is not a number, so it counts as missing.")
             return []
-        # The user may have corrected the first cell's unit, so the mapping wins there. A different unit is used as is.
-        if (cell_unit := unit_of(text)) not in (None, unit_of(mapping.example)):
-            unit = cell_unit or unit
+        if value.startswith("+") and mapping.name in METRICS and METRICS[mapping.name].valid_range[0] >= 0:
+            cell.document.note(f"{cell.pointer} is {text[:40]!r}, which is a difference, so it counts as missing.")
+            return []
+        unit = unit_of(value) or unit  # whatever the name or the user's mapping says
         cell, spread = cell.with_value(parts.number), cell.with_value(parts.spread)
     if lacks_unit and cell.number() and (usual_unit := unit_of(mapping.example)):
         cell.document.note(
@@ -180,14 +261,8 @@ def _measure(cell: Field, mapping: FieldMapping) -> list[Measurement]:
         cell.document.note(f"{cell.pointer} is in {unit}, unlike the rest of {mapping.field}, so it counts as missing.")
         return []
     measurements = drop_missing(cell.measure(mapping.name, unit, mapping.stat))
-    if (
-        measurements
-        and measurements[0].value == 0
-        and mapping.name in ("ttft", "e2e", "tpot")
-        and mapping.stat != "std"
-    ):
-        cell.document.note(f"{mapping.field} is 0 in some records. That time is impossible, so they count as missing.")
-        return []
+    if cell.pointer.startswith("("):  # a formula of several lines
+        measurements = [replace(entry, origin="derived", raw=None, raw_unit=None) for entry in measurements]
     if spread and spread.value and mapping.stat in ("value", "mean"):
         cell.document.note(
             f"{mapping.field}: what follows ± is not read, as it may be a deviation, an error or an interval."
@@ -195,8 +270,8 @@ def _measure(cell: Field, mapping: FieldMapping) -> list[Measurement]:
     if measurements and unit != mapping.unit and mapping.name not in METRICS:  # convert it to the field's unit
         base_unit = units.base_unit(unit)
         scale = (units.factor(unit, base_unit) or 1) / (units.factor(mapping.unit, base_unit) or 1)
-        value = measurements[0].value * scale
-        return [replace(measurements[0], value=value, unit=mapping.unit)] if math.isfinite(value) else []
+        scaled = measurements[0].value * scale
+        return [replace(measurements[0], value=scaled, unit=mapping.unit)] if math.isfinite(scaled) else []
     return measurements
 
 

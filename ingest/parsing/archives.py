@@ -11,7 +11,7 @@ from functools import partial
 from typing import NoReturn
 
 from ...schemas.errors import RefusedError
-from ..limits import ARCHIVE_FILES, MAX_ARCHIVE_DEPTH, MAX_BYTES
+from ..limits import ARCHIVE_FILES, MAX_ARCHIVE_DEPTH, check_unpacked
 
 Member = tuple[str, Callable[[], bytes]]  # a file's name, and a function that loads it
 
@@ -35,11 +35,11 @@ def members(content: bytes) -> list[Member] | None:
     with _refuse_if_damaged():
         if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             archive = zipfile.ZipFile(io.BytesIO(content))
+            if is_workbook(content):
+                return None
             if {"[Content_Types].xml", "META-INF/manifest.xml"} & set(archive.namelist()):
-                raise RefusedError("It is a spreadsheet or another office document. Save the table as CSV.")
-            entries = [entry for entry in archive.infolist() if not entry.is_dir()]
-            _check_limits(len(entries), sum(entry.file_size for entry in entries))
-            files: list[Member] = [(entry.filename, partial(_unzip, archive, entry)) for entry in entries]
+                raise RefusedError("It is an office document other than .xlsx. Save the table as .xlsx or CSV.")
+            files = zip_members(archive)
         elif _is_tar(content):
             files = list(_untar(_gunzip(content, _refuse) if content.startswith(b"\x1f\x8b") else content))
         else:
@@ -49,6 +49,21 @@ def members(content: bytes) -> list[Member] | None:
     if not visible:
         raise RefusedError("The archive holds no files.")
     return sorted(visible, key=lambda member: member[0])
+
+
+def is_workbook(content: bytes) -> bool:
+    """Whether it is an Excel file, which is a zip archive too."""
+    with _refuse_if_damaged():
+        return (
+            content.startswith(b"PK\x03\x04") and "xl/workbook.xml" in zipfile.ZipFile(io.BytesIO(content)).namelist()
+        )
+
+
+def zip_members(archive: zipfile.ZipFile) -> list[Member]:
+    """Return every file of a zip archive that is within the limits."""
+    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    _check_limits(len(entries), sum(entry.file_size for entry in entries))
+    return [(entry.filename, partial(_unzip, archive, entry)) for entry in entries]
 
 
 def _is_hidden(name: str) -> bool:
@@ -94,8 +109,7 @@ def _untar(content: bytes) -> Iterator[Member]:
 
 
 def _check_limits(files: int, size: int) -> None:
-    if size > MAX_BYTES:
-        raise RefusedError(f"Unpacked, it is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+    check_unpacked(size)
     ARCHIVE_FILES.check(files)
 
 

@@ -1,7 +1,6 @@
 """Turns a file into clean text, handling compression, encodings, line ends and terminal colours for every reader."""
 
 import codecs
-import io
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from ...schemas.errors import NoResultsError, RefusedError
 from ...schemas.notes import SkippedLineNote
 from ...schemas.units import plural
 from .. import limits
-from . import archives, json_scan, numbers, tables
+from . import archives, conversions, json_scan, numbers, tables
 
 _BYTE_ORDER_MARKS = (  # UTF-32's mark begins with UTF-16's, so it goes first
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -20,6 +19,7 @@ _BYTE_ORDER_MARKS = (  # UTF-32's mark begins with UTF-16's, so it goes first
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_CONVERSIONS = {"yaml": conversions.yaml_as_json, "yml": conversions.yaml_as_json, "toml": conversions.toml_as_json}
 _ANSI = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([AB0])")
 _TIMESTAMP = re.compile(r"^(?:\d{4}-\d\d-\d\dT[\d:.]+Z|\[\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\])(?: |$)", re.MULTILINE)
 _FULL_WIDTH = re.compile("[\\u00a0\\uff0e\\uff10-\\uff19\\uff21-\\uff3a\\uff41-\\uff5a]")  # spaces, digits and letters
@@ -41,10 +41,13 @@ class JsonObject(NamedTuple):
 class Document:
     """The text of a file, the JSON and the tables in it, and the notes that readers make about it."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, name: str = "") -> None:
+        self.suffix = name.lower().removesuffix(".gz").rpartition(".")[2]  # it chooses the parser of YAML and TOML
         self.notes: list[str] = []
         self.credit: str | None = None
         self.text = _clean(self._decode(archives.unpack(content, self.note)))
+        if convert := _CONVERSIONS.get(self.suffix):
+            self.text = convert(self.text)
 
     def note(self, text: str) -> None:
         self.notes.append(text)
@@ -125,7 +128,11 @@ class Document:
 
     def _decode(self, content: bytes) -> str:
         if content.startswith(b"PAR1"):
-            return _parquet_as_json(content)
+            return conversions.parquet_as_json(content)
+        if content.startswith(b"PK") and archives.is_workbook(content):
+            return conversions.workbook_as_tables(content, self.note)
+        if self.suffix == "xls" and content.startswith(b"\xd0\xcf\x11\xe0"):
+            raise RefusedError("It is an Excel 97 file. Save it as .xlsx or CSV.")
         encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), None)
         if encoding is None and content[:2].count(0) == 1:  # UTF-16 with no byte order mark
             encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
@@ -159,26 +166,3 @@ def _clean(text: str) -> str:
     if len(_TIMESTAMP.findall(head)) > 0.8 * head.count("\n"):  # CI and Docker put one on every line
         text = _TIMESTAMP.sub("", text)
     return text
-
-
-def _parquet_as_json(content: bytes) -> str:
-    import polars as pl
-    import pyarrow.parquet as pq
-
-    try:
-        file = pl.scan_parquet(io.BytesIO(content)).select(pl.exclude(pl.Binary))
-        # Check the sizes before loading: a Parquet file may be thousands of times smaller than its contents.
-        limits.CELLS.check(file.select(pl.len()).collect().item() * len(file.collect_schema()))
-        footer = pq.ParquetFile(io.BytesIO(content)).metadata
-        groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
-        limits.VALUES.check(
-            sum(group.column(index).num_values for group in groups for index in range(group.num_columns))
-        )
-        if (
-            sum(group.total_byte_size for group in groups) > limits.MAX_BYTES
-            or (frame := file.collect()).estimated_size() > limits.MAX_BYTES
-        ):
-            raise RefusedError(f"Unpacked, it is larger than the limit of {limits.MAX_BYTES // 2**20} MiB.")
-        return frame.write_json()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
-        raise RefusedError(f"The Parquet file is damaged or cut off: {error}") from error

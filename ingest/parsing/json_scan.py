@@ -28,6 +28,7 @@ class Scan:
     """The JSON that was found in a text."""
 
     values: list[tuple[int, Any]] = field(default_factory=list)  # each with the line where it starts
+    spans: list[tuple[int, int]] = field(default_factory=list)  # where each value starts and ends in the text
     errors: list[JsonError] = field(default_factory=list)  # only for values that start a line
     recovered_rows: int = 0  # complete rows that were kept from broken values
     starts_as_json: bool = False
@@ -64,6 +65,7 @@ def scan(text: str) -> Scan:
                 # Half a surrogate pair is legal JSON but cannot be stored.
                 value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
             result.values.append((line, value))
+            result.spans.append((start, position))
     if failures == MAX_ERRORS:
         result.errors.append(JsonError(line, f"Too much of its JSON is broken, so none after line {line} was read."))
     result.only_json = result.only_json and _SEPARATORS.fullmatch(text, position) is not None

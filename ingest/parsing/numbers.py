@@ -5,14 +5,22 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-BLANK = frozenset(("", "n/a", "na", "n.a.", "[n/a]", "#n/a", "null", "none", "-", "--", "–", "—", "[not supported]"))
+BLANK = frozenset(
+    ("", "n/a", "na", "n.a.", "[n/a]", "#n/a", "null", "none", "~", "-", "--", "–", "—", "[not supported]")
+)
 NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity|∞)", re.IGNORECASE)
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)*|\.\d+|(?i:inf|nan)\b)(?:[eE][-+]?\d+)?"  # to embed in a log's patterns
 
 _GROUP_SEPARATORS = " '’_\u00a0\u202f\u2009"  # noqa: RUF001
 _DIGITS = rf"[-+−]?(?:\d{{1,3}}(?:[{_GROUP_SEPARATORS}]\d{{3}})+|\d+|(?=[.,]\d))(?:[.,]\d+)*\.?(?:[eE][-+]?\d+)?"
 _QUANTITY = re.compile(
-    rf"(?P<number>{_DIGITS})(?:\s*(?:±|\+/-|\+-)\s*(?P<spread>{_DIGITS}))?\s*(?P<unit>%|[A-Za-zµμ][A-Za-z/]{{0,14}})?"
+    rf"(?P<number>{_DIGITS})(?:\s*(?:±|\+/-|\+-)\s*(?P<spread>{_DIGITS}))?\s*(?P<unit>%|[A-Za-zµμ][A-Za-z/-]{{0,17}})?"
+)
+_MARKUP = re.compile(r"\*\*|__|`|</?(?:b|i|u|em|strong|mark|code)>|<sup>[^<]*</sup>")
+_SYMBOLS = "*†‡§¹²³⁴⁵\u2190-\u21ff\u2300-\u2bff\ufe0f\U0001f300-\U0001faff"  # footnote marks, arrows and emoji
+_REMARKED = re.compile(
+    rf"[\s_~≈{_SYMBOLS}]*+(?P<value>[-+−.\d][^(\[{_SYMBOLS}]*+)"
+    rf"(?:\s|\([^()]*\)|\[[^\[\]]*\]|[↑↓▲▼] ?[-+−]?[\d.]+ ?[%x×]|[{_SYMBOLS}])*+"
 )
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?:,\d\d)*(?:,\d{3})+(?:\.\d*)?|(?:\.\d{3})+(?:,\d*)?)")
@@ -29,6 +37,14 @@ def quantity(text: str) -> Quantity | None:
     """Split `13.9 GB` or `589.25 ± 0.34` into its parts. Return None for any other text."""
     match = _QUANTITY.fullmatch(text) if len(text) < 80 else None
     return Quantity(*match.groups()) if match else None
+
+
+def without_remark(text: str) -> str:
+    """Return the value in `**80** (-20%)`, `~80 ms†` or `80 ✅`. Text that is not of this form is returned as it is."""
+    if text[-1:].isdigit() and text[0].isdigit() and text.isascii():
+        return text
+    match = _REMARKED.fullmatch(_MARKUP.sub("", text)) if len(text) < 120 else None
+    return match["value"].strip(" _") if match else text
 
 
 def is_ambiguous(number: str) -> bool:

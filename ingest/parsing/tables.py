@@ -43,16 +43,19 @@ class Table:
 
 def find(lines: Sequence[str]) -> list[Table]:
     """Return every table in order, with its numbers rewritten to have a decimal point and no separators."""
+    _check_size(lines, "|")
     tables = _scan(lines, "|")
     taken = {number for table in tables for number in (table.line, *(line for line, _ in table.rows))}
     rest = ["" if number in taken else line for number, line in enumerate(lines, 1)] if taken else lines
     scores = {delimiter: _count_cells(rest, delimiter) for delimiter in "\t;,"}
     best = max(scores, key=scores.__getitem__)
+    if scores[best]:
+        _check_size(rest, best)
     tables += _scan(rest, best) if scores[best] else _single_column(lines)
     for table in tables:
         if lines[-1].strip() and table.rows and table.rows[-1][0] == len(lines) - 1 and not table.skipped:
             table.skipped.append(len(lines))
-        _normalise_numbers(table)
+        normalise_numbers(table)
     return sorted(tables, key=lambda table: table.line)
 
 
@@ -60,7 +63,7 @@ def lacks_header(lines: Sequence[str]) -> bool:
     """Whether the text is rows of numbers with no column names above them."""
     first = list(islice(filter(str.strip, lines), 20))
     for delimiter in "\t;,|":
-        rows = [_cells(line, delimiter) for line in first]
+        rows = [split_cells(line, delimiter) for line in first]
         if len({len(row) for row in rows}) == 1 and all(any(map(is_number, row)) for row in rows):
             return True
     return False
@@ -74,9 +77,28 @@ def is_number(cell: str) -> bool:
     )
 
 
+def holds_number(cell: str) -> bool:
+    """Whether a cell is a number, perhaps with a remark beside it."""
+    return is_number(numbers.without_remark(cell))
+
+
+def is_only_header(lines: Sequence[str]) -> bool:
+    """Whether the text is a line of column names with no row under it."""
+    first = list(islice((line for line in lines if line.strip("|:-+,; \t")), 2))
+    rows = [split_cells(first[0].strip(), delimiter) for delimiter in "\t;,|"] if len(first) == 1 else []
+    return any(_is_header(cells) and _has_field_names(cells) and not any(map(is_number, cells)) for cells in rows)
+
+
+def _check_size(lines: Sequence[str], delimiter: str) -> None:
+    """Refuse too many cells before any line is split."""
+    if sum(map(len, lines)) > limits.CELLS.maximum:
+        rows = [line for line in lines if delimiter in line]
+        limits.CELLS.check_characters("\n".join(rows) + "\n", delimiter + "\n")
+
+
 def _count_cells(lines: Sequence[str], delimiter: str) -> int:
     """Count the cells that this delimiter finds in a sample of the lines. The right one finds the most."""
-    sample = [*islice((line for line in lines if delimiter in line), SAMPLE_LINES), ""]
+    sample = [*islice((line for line in lines if delimiter in line or line.startswith('"')), SAMPLE_LINES), ""]
     return sum(len(table.header) * len(table.rows) for table in _scan(sample, delimiter))
 
 
@@ -85,19 +107,29 @@ def _scan(lines: Sequence[str], delimiter: str) -> list[Table]:
     pending: Table | None = None  # a header, which becomes a table once a row follows it
     previous: tuple[int, list[str]] = (0, [])
     cell_count = 0
+    ruled_until = 0  # the last line so far of a Markdown table, in which a row needs no number
     for number, cells, complete in _split(lines, delimiter):
         last = tables[-1] if tables else None
         if all(cell in ("", "-") for cell in cells) and (delimiter != "|" or (last and last.rows and not pending)):
             continue
         if delimiter == "|" and _MARKDOWN_RULE.fullmatch("".join(cells)):
-            if previous[0] == number - 1 and len(previous[1]) == len(cells):
+            if last and ruled_until == number - 1 and last.rows and any(map(holds_number, previous[1])):
+                ruled_until = number  # a line between the rows of a grid
+            elif previous[0] == number - 1 and len(previous[1]) == len(cells):
                 if last and last.rows and last.rows[-1][0] == previous[0]:
                     last.rows.pop()
                 tables.append(Table(*previous, delimiter))
                 pending = None
-        elif not any(map(is_number, cells)):
+                ruled_until = number
+        elif last and ruled_until == number - 1 and complete and _continues_markdown(cells, last):
+            if not last.rows and _is_units_row(cells, last):
+                last.units = _as_units(cells)
+            elif any(cells[1:]):
+                last.rows.append((number, cells))
+            ruled_until = number
+        elif not any(map(holds_number, cells)):
             if pending and not pending.rows and _is_units_row(cells, pending):
-                pending.units = [units.canonical(cell.strip("()[]")) or "" for cell in cells]
+                pending.units = _as_units(cells)
             elif last and not pending and [cell.lower() for cell in cells] == [cell.lower() for cell in last.header]:
                 pass  # a repeated header
             elif (
@@ -136,21 +168,21 @@ def _split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str
         if delimiter == "|":
             line = line.strip().lstrip("> ")
             line = line if line.isascii() else line.translate(_BOX_DRAWING_BARS)
-            if "|" in line and any(cells := _cells(line, "|")):
+            if "|" in line and any(cells := split_cells(line, "|")):
                 yield number, cells, line.endswith("|") or not line.startswith("|")
-        elif delimiter in line:
+        elif delimiter in line or (line.startswith('"') and line.count('"') % 2):
             if line.count('"') % 2 and (line.startswith('"') or f'{delimiter}"' in line):  # a cell with line breaks
                 ahead = range(index, min(index + MAX_CELL_LINES, len(lines)))
                 if end := next((i + 1 for i in ahead if lines[i].count('"') % 2), None):
                     line, index = "\n".join(lines[number - 1 : end]), end
-            if any(cells := _cells(line, delimiter)):
+            if delimiter in line and any(cells := split_cells(line, delimiter)):
                 cut_off = index == len(lines) and (
-                    line.count('"') % 2 or len(cells) < len(_cells(lines[-2], delimiter))
+                    line.count('"') % 2 or len(cells) < len(split_cells(lines[-2], delimiter))
                 )
                 yield number, cells, not cut_off
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def split_cells(line: str, delimiter: str) -> list[str]:
     if delimiter == "|":
         return [cell.strip().strip("*`").strip() for cell in re.split(r"(?<!\\)\|", line.removeprefix("|").rstrip("|"))]
     try:
@@ -211,6 +243,16 @@ def _is_units_row(cells: list[str], table: Table) -> bool:
     return len(cells) == len(table.header) and 2 * sum(map(bool, map(units.canonical, filled))) > len(filled)
 
 
+def _as_units(cells: list[str]) -> list[str]:
+    return [units.canonical(cell.strip("()[]")) or "" for cell in cells]
+
+
+def _continues_markdown(cells: list[str], table: Table) -> bool:
+    """Whether the line after a Markdown table's row is another row, and not the header of a table that follows."""
+    is_header = not any(map(holds_number, cells)) and _has_field_names(cells[1:]) and not _is_units_row(cells, table)
+    return len(cells) == len(table.header) and not is_header
+
+
 def _single_column(lines: Sequence[str]) -> list[Table]:
     """Return the text as a table if it is one name above a column of numbers."""
     cells = ((number, line.strip().strip('"')) for number, line in enumerate(lines, 1) if line.strip())
@@ -224,11 +266,13 @@ def _single_column(lines: Sequence[str]) -> list[Table]:
     return [table] if table.rows and len(name) < 60 and not is_number(name) and not re.search("[\t,;]", name) else []
 
 
-def _normalise_numbers(table: Table) -> None:
+def normalise_numbers(table: Table) -> None:
     """Rewrite the table's numbers in place. The decimal mark is the column's, or else the table's."""
     if table.delimiter != ";" and not any("," in cell or " " in cell for _, row in table.rows for cell in row):
         return
-    columns = [[numbers.quantity(row[i]) for _, row in table.rows] for i in range(len(table.header))]
+    columns = [
+        [numbers.quantity(numbers.without_remark(row[i])) for _, row in table.rows] for i in range(len(table.header))
+    ]
     marks = [numbers.decimal_mark(quantity.number for quantity in column if quantity) for column in columns]
     table_mark = max(".,", key=marks.count) if any(marks) else None
     for index, (column, column_mark) in enumerate(zip(columns, marks, strict=True)):

@@ -44,4 +44,6 @@ def show(source: Source, *, expanded: bool) -> None:
             if rows:
                 with column:
                     text.table(pl.DataFrame(rows))
-        text.notes(reading.notes)
+        if preview.unused:
+            text.table(pl.DataFrame(preview.unused))
+        text.notes(preview.notes)

@@ -37,7 +37,7 @@ def test_the_users_mapping_overrides_the_guess():
     text = "gpu,t,ppl,n\nx,2,5,0.5\n"
     mapping = ("T=ttft:p99:s", "ppl=ignore", "n=condition:dropout", "gpu=condition")
     assert read_trials(text, *mapping) == [({"gpu": "x", "dropout": "0.5"}, {"ttft:p99": 2000})]
-    assert read_trials("size=2 MB", "size=model_bytes:MiB") == [({}, {"model_bytes": 2**21})]
+    assert read_trials("size=2 MB", "size=model_bytes:MiB") == [({}, {"model_bytes": 2e6})]
     with pytest.raises(RefusedError, match="t needs a unit"):
         read_trials(text, "t=ttft")
     with pytest.raises(RefusedError, match="t and n are both mapped to ttft"):

@@ -28,7 +28,7 @@ from inferdeck.schemas.errors import RefusedError
             "model,ttft_ms,tpot_ms\na,10,5\nb,skipped,skipped\nc,30,6\n",
             [{"ttft": 10, "tpot": 5}, {"ttft": 30, "tpot": 6}],
         ),
-        ("success,failed,ttft_ms\n998,2,5\n", [{"success": 998, "failed": 2, "ttft": 5}]),
+        ("success,failed,ttft_ms\n998,2,5\n", [{"error_rate": 0.002, "ttft": 5}]),
         ("oom,error,ttft_ms\nN,OK,5\n", [{"ttft": 5}]),
         (
             "id,status,ttft_ms\n1,ok,10\n2,ConnectionError,30000\n3,ok,12\n4,rate_limited,1\n",
@@ -36,7 +36,7 @@ from inferdeck.schemas.errors import RefusedError
         ),
         (
             "Prefill. latency: 2 ms, bs: 1\nDecode. latency: 1 ms, bs: 1\nTotal. latency: 3 ms, bs: 1",
-            [{"e2e": n} for n in (2, 1, 3)],
+            [{"prefill_time": 2}, {"decode latency": 1}, {"e2e": 3}],
         ),
         ("model,ppl\na,0\nb,0.5\nc,1\n", [{"perplexity": 1, "nll": 0}]),
         ("m,foo_ms\na,1 ms\nb,1e308 s\n", [{"foo_ms": 1}]),

@@ -17,6 +17,7 @@ from ingest_samples import (
 )
 
 from inferdeck.api.studies import Catalog
+from inferdeck.ingest import limits
 from inferdeck.ingest.parsing import archives
 from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.records import Options
@@ -39,7 +40,7 @@ def test_an_archive_is_like_a_folder(cli, tmp_path, name):
 
 
 def test_unpacking_is_bounded(monkeypatch):
-    monkeypatch.setattr(archives, "MAX_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a", bytes(600))
