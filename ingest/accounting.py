@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 from ..schemas import units
 from ..schemas.conditions import is_secret
 from ..schemas.metrics import metric
-from ..schemas.records import Reading, Series, Unused
+from ..schemas.records import Layout, Series, Trial, Unused
 from ..schemas.safe_text import mask_secrets, safe
-from .formats import result_file
 from .generic import field_names
 from .parsing import numbers
 from .parsing.document import Document, normalise_key
@@ -64,17 +63,15 @@ class _Stored:
     sample_lines: list[int] = field(default_factory=list)
 
 
-def find_unused(document: Document, reading: Reading) -> list[Unused]:
+def find_unused(document: Document, trials: list[Trial], layout: Layout | None) -> list[Unused]:
     """Return the unused numbers by field, starting with those that look like results."""
-    if reading.reader == result_file.NAME:  # its reader notes every field that it does not know
-        return []
-    stored = _index(reading)
+    stored = _index(trials)
     groups: dict[str, list[_Number]] = {}
     for number in _numbers(document):
         if not _is_stored(number, stored):
             key = re.sub(r"[\d\s.]+", " ", number.name) if number.in_text else number.name
             groups.setdefault(key, []).append(number)
-    fields = reading.layout.fields if reading.layout else []
+    fields = layout.fields if layout else []
     statuses = {mapping.field for mapping in fields if mapping.role == "status" and not mapping.name}
     unused = [
         Unused(
@@ -101,8 +98,7 @@ def _numbers(document: Document) -> Iterator[_Number]:
             if lines[line - 1].strip():
                 lines[line - 1] = ""
                 for column, cell in zip(table.header, cells, strict=True):
-                    starts_with_number = holds_number(cell) or re.match(r"[<>≤≥]? ?[-+−]?\d[\d.,]*(?![\w:-])", cell)
-                    if starts_with_number and not is_secret(column):
+                    if _starts_with_number(cell) and not is_secret(column):
                         label = cells[0] if table.header[0].lower() == "metric" else column
                         yield _Number(label or "(unnamed column)", f"line {line}, {column}", line, cell)
         lines[table.line - 1] = ""
@@ -113,6 +109,11 @@ def _numbers(document: Document) -> Iterator[_Number]:
             for part in match[0].split(",") if _value_of(match[0]) is None else [match[0]]:
                 if _value_of(part) is not None:
                     yield _Number(name, f"line {line}", line, part, in_text=True)
+
+
+def _starts_with_number(text: str) -> bool:
+    """Whether it is a number, or short text such as `<40` or `12 to 14`, but not a date or a name."""
+    return holds_number(text) or (len(text) < 60 and bool(re.match(r"[<>≤≥]? ?[-+−]?\d[\d.,]*+(?![\w:/-])", text)))
 
 
 def _lines_outside_json(document: Document) -> list[str]:
@@ -135,17 +136,17 @@ def _json_numbers(node: Field, name: str) -> Iterator[_Number]:
     elif isinstance(value, list):
         for row in node.rows():
             yield from _json_numbers(row, name)
-    elif type(value) in (int, float) or (isinstance(value, str) and holds_number(value)):
+    elif type(value) in (int, float) or (isinstance(value, str) and _starts_with_number(value)):
         yield _Number(name, node.pointer, node.line, str(value))
 
 
-def _index(reading: Reading) -> _Stored:
+def _index(trials: list[Trial]) -> _Stored:
     stored = _Stored()
-    for key, text in {condition for trial in reading.trials for condition in trial.conditions.items()}:
+    for key, text in {condition for trial in trials for condition in trial.conditions.items()}:
         stored.unclaimed.setdefault(key, set()).add(_value_of(text))
         for part in {_SWITCHES.get(text, text), *_NUMBER_IN_TEXT.findall(text)}:
             stored.condition_keys.setdefault(_value_of(part) or part, set()).add(key)
-    for trial in reading.trials:
+    for trial in trials:
         for entry in trial.measurements:
             if entry.origin == "derived":
                 stored.pointers.update(_pointers_in(entry.pointer))
@@ -209,7 +210,8 @@ def _is_stored(number: _Number, stored: _Stored) -> bool:
 def _is_renamed_condition(group: list[_Number], stored: _Stored) -> bool:
     """Whether a field has just the values of a condition that came from no other, as `ngl` has of `n_gpu_layers`."""
     values = {_value_of(number.text) for number in group}
-    return not group[0].in_text and values not in ({"0"}, {"1"}) and values in stored.unclaimed.values()
+    is_distinctive = None not in values and values not in ({"0"}, {"1"})
+    return not group[0].in_text and is_distinctive and values in stored.unclaimed.values()
 
 
 def _with_wildcard(pointer: str) -> Iterator[str]:
@@ -234,6 +236,8 @@ def _digits(value: float) -> str:
 
 def _value_of(text: Any) -> str | None:
     """Return one spelling for each value, so that `1,200.0 ms` equals `1200`."""
+    if isinstance(text, str) and text.isascii() and text.replace(".", "", 1).isdigit():
+        return f"{float(text):.9g}"
     quantity = numbers.quantity(numbers.without_remark(str(text).strip()))
     number = quantity and numbers.normalise(quantity.number)
     return f"{float(number):.9g}" if number else None

@@ -6,12 +6,11 @@ from functools import partial
 
 from ..schemas.errors import NoResultsError, RefusedError
 from ..schemas.notes import SkippedLineNote
-from ..schemas.records import FAILURES, Options, Reading, Unused
+from ..schemas.records import FAILURES, Layout, Options, Reading, Trial, Unused
 from ..schemas.safe_text import safe
 from . import limits, overrides
-from .formats import read_crash, read_tools
+from .formats import read_crash, read_tools, result_file
 from .generic import reader as generic
-from .generic.shapes import is_code
 from .parsing import tables
 from .parsing.document import Document
 from .scrub import scrub_note, scrub_trial
@@ -28,40 +27,49 @@ def read(
 
     The file's `name` only chooses the parser of YAML, TOML and Prometheus text.
     """
+    options = options or Options()
     try:
-        reading = _read(Document(content, name), options or Options(), lookup)
+        document = Document(content, name)
+        reading = _run_readers(document, options, lookup)
+        trials = _finish_trials(document, reading)
     except RefusedError as error:
         error.args = (safe(str(error)),)  # it may quote the file
         raise
-    corrected = overrides.apply(reading, options or Options())
-    trials = corrected.trials if corrected.trials == reading.trials else list(map(scrub_trial, corrected.trials))
-    return replace(corrected, trials=trials, find_unused=partial(_find_unused, content, name, reading))
+    notes = list(dict.fromkeys(document.notes))
+    if len(notes) > MAX_NOTES:
+        notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES:,} more notes are left out."]
+    reading = replace(
+        reading,
+        trials=trials,
+        notes=list(map(scrub_note, notes)),
+        credit=document.credit and safe(document.credit),
+        find_unused=partial(_find_unused, content, name, reading.reader, trials, reading.layout),
+    )
+    reading = overrides.apply(reading, options)
+    return reading if reading.trials == trials else replace(reading, trials=list(map(scrub_trial, reading.trials)))
 
 
-def _find_unused(content: bytes, name: str, reading: Reading) -> list[Unused]:
+def _find_unused(content: bytes, name: str, reader: str, trials: list[Trial], layout: Layout | None) -> list[Unused]:
     from .accounting import find_unused
 
-    return find_unused(Document(content, name), reading)
+    # The reader of our own format notes every field that it does not know.
+    return [] if reader == result_file.NAME else find_unused(Document(content, name), trials, layout)
 
 
-def _read(document: Document, options: Options, lookup: generic.MappingLookup | None) -> Reading:
-    reading = _run_readers(document, options, lookup)
+def _finish_trials(document: Document, reading: Reading) -> list[Trial]:
+    """Apply the rules for every trial, and refuse the file if nothing is left."""
     if document.scan.starts_as_json or document.scan.values:
         document.note_broken_json()
     limits.check_trials(reading.trials)
     trials = [finish_trial(trial, document) for trial in reading.trials]
-    notes = list(dict.fromkeys(document.notes))
-    if not any(trial.measurements or trial.series or trial.status in FAILURES for trial in trials):
-        if not document.scan.only_json and tables.is_only_header(document.lines):
-            raise _refusal(document)
-        last_note = f" {notes[-1]}" if notes else ""
-        if reading.layout:
-            raise generic.UnmappedError(f"It holds no measurements.{last_note}", reading.layout)
-        raise RefusedError(f"It is in the {reading.reader} format, but holds no measurements.{last_note}")
-    if len(notes) > MAX_NOTES:
-        notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES:,} more notes are left out."]
-    credit = document.credit and safe(document.credit)
-    return replace(reading, trials=trials, notes=list(map(scrub_note, notes)), credit=credit)
+    if any(trial.measurements or trial.series or trial.status in FAILURES for trial in trials):
+        return trials
+    if not document.scan.only_json and tables.is_only_header(document.lines):
+        raise _refusal(document)
+    last_note = f" {document.notes[-1]}" if document.notes else ""
+    if reading.layout:
+        raise generic.UnmappedError(f"It holds no measurements.{last_note}", reading.layout)
+    raise RefusedError(f"It is in the {reading.reader} format, but holds no measurements.{last_note}")
 
 
 def _run_readers(document: Document, options: Options, lookup: generic.MappingLookup | None) -> Reading:
@@ -76,6 +84,8 @@ def _run_readers(document: Document, options: Options, lookup: generic.MappingLo
 
 def _refusal(document: Document) -> RefusedError:
     """Return an error that gives the most likely reason why no reader found anything in the file."""
+    from .generic.shapes import is_code
+
     scan = document.scan
     if not document.text.strip():
         return RefusedError("It is empty, so it holds no measurements.")

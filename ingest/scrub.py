@@ -14,7 +14,9 @@ _Value = TypeVar("_Value")
 def scrub_trial(trial: Trial) -> Trial:
     """Return the trial with safe conditions, names, pointers, labels and caveats."""
     texts = [*trial.conditions, *trial.conditions.values()]
-    texts += [f"{entry.metric} , {entry.unit} , {entry.pointer} , {entry.basis}" for entry in trial.measurements]
+    texts += {
+        text for entry in trial.measurements for text in (entry.metric, entry.unit, entry.pointer, entry.basis or "")
+    }
     if not trial.series and not trial.caveats and is_safe(" , ".join(texts)):  # one test, as nearly all are safe
         return trial
     return replace(

@@ -16,10 +16,10 @@ def finish_trial(trial: Trial, document: Document) -> Trial:
     series = _drop_empty_columns(trial.series)
     # The first of each is kept. Some tools state a value twice, as `median` and `p50`.
     measurements: dict[tuple[str, str, str | None], Measurement] = {}
-    for measurement in (*trial.measurements, *summarise(series)):
+    for measurement in (*trial.measurements, *(summarise(series) if series else ())):
         measurements.setdefault((measurement.metric, measurement.stat, measurement.basis), measurement)
     conditions = _allowed_conditions(trial, document)
-    trial = replace(trial, conditions=conditions, measurements=list(measurements.values()), series=series)
+    trial = Trial(conditions, trial.status, list(measurements.values()), series, trial.caveats)
     return scrub_trial(plausibility.check_first_token(trial, document.note))
 
 

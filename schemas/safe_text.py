@@ -9,14 +9,18 @@ MASK = "***"
 TERMINAL_CODES = r"\x1b\[[0-9;:?]*[A-Za-z]"
 CONTROL_CHARACTERS = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]"
 
-_MAY_HOLD_SECRET = re.compile(r"[=:]|--|[Bb]earer |BEARER |hf_|sk-|gh[opsu]_|AKIA")
+_SIGNS_OF_CREDENTIAL = ("@", "earer ", "EARER ", "hf_", "sk-", "ghp_", "gho_", "ghs_", "ghu_", "AKIA")
+_SIGNS_OF_SECRET = ("=", ":", "--", *_SIGNS_OF_CREDENTIAL)
 _CREDENTIAL = (
     r"(?<=://)[^\s/@]{1,300}(?=@)"
     r"|(?<=\b(?i:bearer) )[\w.~+/=-]+"
     r"|\b(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}|gh[opsu]_[A-Za-z0-9]{20,}|AKIA[A-Z0-9]{16})"
 )
-_NAME = r"(?<![\w-])(?P<name>[\w-]{1,60}+)(?P<separator>[\"']? ?[=:] ?| )(?:(?i:basic|bearer|token) )?"
-_VALUE = r"\"[^\"\n]*\"|'[^'\n]*'|[^\s&,;\"']+"
+_NAME = (
+    r"(?<![\w-])(?=[\w-]{0,60}?(?i:key|token|secret|passw|credential|auth|sig))(?P<name>[\w-]{1,60}+)"
+    r"(?P<separator>[\"']? ?[=:] ?| )(?:(?i:basic|bearer|token) )?"
+)
+_VALUE = r"\"[^\"\n]*\"|'[^'\n]*'|[^\s&,;\"'}]+"
 _QUERY_KEYS = r"(?i).*(key|token|sig|signature|auth)"
 
 
@@ -30,7 +34,7 @@ def printable(text: str, *, multiline: bool = False) -> str:
 
 def mask_secrets(text: str) -> str:
     """Replace credentials, as in `user:pw@host`, `?key=X`, `Bearer X`, `--api-key X` and `HF_TOKEN=X`."""
-    if not _MAY_HOLD_SECRET.search(text):
+    if not any(map(text.__contains__, _SIGNS_OF_SECRET)):
         return text
     parts, position = [], 0
     for name in re.finditer(_NAME, text):
@@ -40,7 +44,8 @@ def mask_secrets(text: str) -> str:
         if value and not _is_ordinary(name, value[0]):
             parts += [text[position : name.end()], MASK]
             position = value.end()
-    return re.sub(_CREDENTIAL, MASK, "".join(parts) + text[position:])
+    text = "".join(parts) + text[position:]
+    return re.sub(_CREDENTIAL, MASK, text) if any(map(text.__contains__, _SIGNS_OF_CREDENTIAL)) else text
 
 
 def safe(text: str, *, multiline: bool = False) -> str:

@@ -115,15 +115,15 @@ _GROUPS = {
     "usage",
 }
 
-_SETTING = re.compile(
-    r"(^|\.)(config\w*|settings|(\w+_)?(param(eter)?s|args|info|config)|arguments|env\w*|meta(data)?|options|hardware"
+# Patterns that are plain strings are compiled on first use, since every ingest imports this module.
+_SETTING = (
+    r"(?i)(^|\.)(config\w*|settings|(\w+_)?(param(eter)?s|args|info|config)|arguments|env\w*|meta(data)?|options|hardware"
     r"|system)\."
     r"|(^|[\W_])(timeout|limit|threshold|budget|target|slo|sla|version|interval|temperature(?!.{0,3}(°|\bc\b|_c$))|top.[pk]|port|lr"
     r"|warmup|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|requested"
     r"|gpu.memory.utilization|sparsity|(keep|prun\w+|compression|range).(ratio|rate)|alpha|dropout|penalty|fraction|stride|window"
     r"|(group|block|chunk|page).size|kv.(cache|memory).percentage)($|[\W_])"
-    r"|(^|\.)max(imum)?[ _](\w+[ _]){0,2}(len|length|size|tokens|seqs|requests)$",
-    re.I,
+    r"|(^|\.)max(imum)?[ _](\w+[ _]){0,2}(len|length|size|tokens|seqs|requests)$"
 )
 TARGET = re.compile(r"(^|[\W_])(target|slo|sla|threshold|budget|goal)($|[\W_])", re.I)
 QUANT = re.compile(r"(?<![a-z0-9])(i?q\d(_[a-z0-9]{1,3})+|b?fp?(4|8|16|32)|int[48]|nf4|awq|gptq)(?![a-z0-9])", re.I)
@@ -151,19 +151,15 @@ _DIFFERENCE = (
     r"|relative|ratio|winner|vs\.?|versus)(?![a-z])"
 )
 # A value under one of these is not the run's own result, or is only that of a part of it.
-_OTHER_SECTION = re.compile(
-    r"base|ref|warm|cold|calib|target|slo|sla|expect|estimat|predict|theor|previous|old|best|worst|draft|embed|load"
-    rf"|prefill|decode|cache|fail|error|std|var|{_DIFFERENCE}",
-    re.I,
+_OTHER_SECTION = (
+    r"(?i)base|ref|warm|cold|calib|target|slo|sla|expect|estimat|predict|theor|previous|old|best|worst|draft|embed|load"
+    rf"|prefill|decode|cache|fail|error|std|var|{_DIFFERENCE}"
 )
-_PLAIN_SECTION = re.compile(
-    r"((perf(ormance)?|streaming|aggregated?|overall|benchmarks?|inference|metrics?|results?|summary|stats|statistics"
-    r"|measurements?|data|report|serving)[ _]?)+",
-    re.I,
+_PLAIN_SECTION = (
+    r"(?i)((perf(ormance)?|streaming|aggregated?|overall|benchmarks?|inference|metrics?|results?|summary|stats|statistics"
+    r"|measurements?|data|report|serving)[ _]?)+"
 )
-_PART = re.compile(
-    r"prefill|decode|load\w*|warm.?up|generat\w+|prompt|input|output|total|gpu|cpu|latenc\w+|memory", re.I
-)
+_PART = r"(?i)prefill|decode|load\w*|warm.?up|generat\w+|prompt|input|output|total|gpu|cpu|latenc\w+|memory"
 _REQUEST_COUNTS = {
     "failed": r"(num |n |total )?(failed|errored|error) (requests|reqs|count)|(num|n|total) (failed|errors|failures)"
     r"|requests failed|errors|failures|(fail|failure) count",
@@ -173,7 +169,6 @@ _REQUEST_COUNTS = {
 }
 _WORD = re.compile(r"p\d+(?:\.\d+)?(?![a-z])|%|/|[^\W_]+")
 _TIME_WORDS = frozenset(("time", "latency", "first", "last", "inter", "per", "duration", "ttft"))
-_METRIC_PATTERNS = [(re.compile(pattern), name, assumed) for pattern, name, assumed in _METRICS]
 
 
 class ParsedName(NamedTuple):
@@ -226,7 +221,7 @@ def metric_of(field: str, unit: str | None) -> tuple[str, str] | None:
     *sections, _ = re.split(r"\.(?=[^\d\s])", field[-MAX_NAME:], maxsplit=8)
     for count in range(len(sections) + 1):  # `performance.avg_ttft_ms` means what `avg_ttft_ms` does
         dropped = sections[:count]
-        if dropped and _OTHER_SECTION.search(dropped[-1]):
+        if dropped and re.search(_OTHER_SECTION, dropped[-1]):
             return None
         match = _match_metric(field[-MAX_NAME:][sum(len(section) + 1 for section in dropped) :], unit)
         if match and (not match[1] or all(map(is_section, dropped))):
@@ -236,10 +231,10 @@ def metric_of(field: str, unit: str | None) -> tuple[str, str] | None:
 
 def _match_metric(field: str, unit: str | None) -> tuple[str, str] | None:
     for phrase in parse(field).phrases:
-        for pattern, metric, assumption in _METRIC_PATTERNS:
+        for pattern, metric, assumption in _METRICS:
             metric_unit = METRICS[metric].unit
             unitless = metric_unit in ("", "ratio", "nats", "nats/token", "bits/byte")
-            if (units.factor(unit, metric_unit) if unit else unitless) and pattern.fullmatch(phrase):
+            if (units.factor(unit, metric_unit) if unit else unitless) and re.fullmatch(pattern, phrase):
                 return metric, assumption
     return None
 
@@ -253,7 +248,7 @@ def is_metric(field: str) -> bool:
 @lru_cache(maxsize=4096)
 def is_setting(field: str) -> bool:
     """Whether a name is that of a setting that is not a registered condition."""
-    return bool(_SETTING.search(field[-MAX_NAME:]))
+    return bool(re.search(_SETTING, field[-MAX_NAME:]))
 
 
 def is_statistic(name: str) -> bool:
@@ -264,7 +259,7 @@ def is_statistic(name: str) -> bool:
 
 def is_section(key: str) -> bool:
     """Whether a JSON key names a part of one run's results, such as `performance` or `decode`, and not an arm."""
-    return bool(_PLAIN_SECTION.fullmatch(key[:MAX_NAME]) or _PART.fullmatch(key))
+    return bool(re.fullmatch(_PLAIN_SECTION, key[:MAX_NAME]) or re.fullmatch(_PART, key))
 
 
 def is_difference(name: str, *, whole: bool = False) -> bool:
@@ -298,7 +293,7 @@ def is_result(field: str) -> bool:
 def likely_metric(field: str) -> str | None:
     """Return the metric that a name would mean if it had a unit."""
     phrase = parse(field).phrases[0]
-    return next((name for pattern, name, _ in _METRIC_PATTERNS if phrase and pattern.fullmatch(phrase)), None)
+    return next((name for pattern, name, _ in _METRICS if phrase and re.fullmatch(pattern, phrase)), None)
 
 
 @lru_cache(maxsize=4096)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
 
 from ...schemas import stats, units
@@ -150,6 +151,7 @@ def _varying_settings(document: Document, parsed: dict[int, LogLine]) -> set[str
     return {key for key in values if len(values[key]) > 1}
 
 
+@lru_cache(maxsize=1024)
 def _is_measurement(key: str, value: str, only_pairs: bool) -> bool:
     """Whether a pair is a result. Among other text a unit is not enough: a model's loading log is full of sizes."""
     if field_names.is_setting(key) or field_names.condition_of(key):

@@ -124,7 +124,9 @@ def unregistered_name(field: str, unit: str = "") -> str:
 
 def unit_of(value: Any) -> str | None:
     """Return the unit written after a value, as in `13.9 GB`."""
-    quantity = numbers.quantity(numbers.without_remark(value.strip())) if isinstance(value, str) else None
+    if not isinstance(value, str) or value.replace(".", "").isdigit():
+        return None
+    quantity = numbers.quantity(numbers.without_remark(value.strip()))
     return units.canonical(quantity.unit) if quantity and quantity.unit else None
 
 

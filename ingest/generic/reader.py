@@ -9,10 +9,9 @@ from ...schemas.records import Layout, Trial
 from .. import limits
 from ..parsing.document import Document, normalise_key
 from ..parsing.tables import is_number
-from . import field_names, related_fields, shapes
+from . import field_names
 from .mapping import guess, override
 from .record import Record
-from .trials import build_trials
 
 NAME, VERSION = "inferred", 2
 
@@ -35,6 +34,8 @@ def read(
 
     `targets` is the user's `--map`, which overrides both a remembered mapping and our guesses.
     """
+    from . import related_fields, shapes  # their patterns take long to compile, and a known format needs none
+    from .trials import build_trials
 
     def is_mapped(names: Sequence[str]) -> bool:
         has_target = not set(map(normalise_key, targets)).isdisjoint(map(normalise_key, names[1:]))

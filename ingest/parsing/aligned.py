@@ -23,7 +23,8 @@ def find(lines: Sequence[str]) -> list[Table]:
         text = re.sub(r"(?<=\d) +/ +(?=\d)", "/", line.strip()) if len(line) < MAX_LINE else ""
         if _RULE.fullmatch(text):
             continue
-        has_value = any(holds_number(word) or FAILURE.fullmatch(word) for word in text.split())
+        words = text.split() if table or header_text else []
+        has_value = any(holds_number(word) or FAILURE.fullmatch(word) for word in words)
         if table and has_value and (row := _fit(text, len(table.header))):
             table.rows.append((number, row))
             cell_count += len(row)

@@ -12,7 +12,8 @@ from ...schemas.errors import RefusedError
 from .. import limits
 from . import archives
 
-_CELL_REFERENCE = rb"""\br\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["']"""
+_ROW_OR_CELL = rb"<(?:\w+:)?(row|c)(?=[\s/>])([^<>]*+)>"
+_REFERENCE = rb"""\sr\s*=\s*["']([A-Za-z]{0,9})0*+(\d{1,12})"""
 _SHARED_STRING_CELL = rb"""\bt\s*=\s*["']s["'][^<]{0,200}<(?:\w+:)?v>\s*(\d{1,10})"""
 
 
@@ -112,15 +113,25 @@ def _check_sheets(parts: dict[str, bytes]) -> None:
     cells = size = 0
     for xml in parts.values():
         limits.CELLS.check(xml.count(b"c>"))
-        columns = rows = 0
-        for letters, digits in map(re.Match.groups, re.finditer(_CELL_REFERENCE, xml)):
-            column = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters.upper())))
-            columns, rows = max(columns, column), max(rows, int(digits))
-        cells += columns * rows
+        cells += _grid_size(xml)
         limits.CELLS.check(cells)
         indices = (int(match[1]) for match in re.finditer(_SHARED_STRING_CELL, xml))
         size += sum(string_sizes[index] for index in indices if index < len(string_sizes))
         limits.check_unpacked(size)
+
+
+def _grid_size(xml: bytes) -> int:
+    """Return a sheet's rows times its columns, up to its last value. A cell with no reference follows the last."""
+    row = column = rows = columns = 0
+    for tag in re.finditer(_ROW_OR_CELL, xml):
+        row, column = (row + 1, 0) if tag[1] == b"row" else (row, column + 1)
+        if reference := re.search(_REFERENCE, tag[2]):
+            letters = reference[1].upper()
+            row = int(reference[2])
+            column = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+        if tag[1] == b"c" and not tag[2].endswith(b"/"):
+            rows, columns = max(rows, row), max(columns, column)
+    return rows * columns
 
 
 def _check_yaml(text: str, loader: type) -> None:
@@ -134,8 +145,8 @@ def _check_yaml(text: str, loader: type) -> None:
         if isinstance(event, yaml.AliasEvent):
             size += anchored.get(event.anchor, 0)
         elif isinstance(event, yaml.ScalarEvent):
-            anchored[event.anchor] = len(event.value) + 1
-            size += len(event.value) + 1
+            anchored[event.anchor] = 1 + len(event.value) // 100  # a long text counts as several
+            size += anchored[event.anchor]
         elif isinstance(event, yaml.CollectionStartEvent):
             open_collections.append((event.anchor, size))
             limits.NESTING.check(len(open_collections))
@@ -143,7 +154,7 @@ def _check_yaml(text: str, loader: type) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = open_collections.pop()
             anchored[anchor] = size - start
-        limits.MARKUP.check(size)
+        limits.YAML_VALUES.check(size)
 
 
 def _merge_yaml_keys(members: dict[str, object]) -> dict[str, object]:

@@ -163,6 +163,7 @@ def _clean(text: str) -> str:
         text = _FULL_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
         text = unicodedata.normalize("NFC", text)
     head = text[:20_000]
-    if len(_TIMESTAMP.findall(head)) > 0.8 * head.count("\n"):  # CI and Docker put one on every line
+    # CI and Docker put a timestamp on every line.
+    if not text.startswith("{") and len(_TIMESTAMP.findall(head)) > 0.8 * head.count("\n"):
         text = _TIMESTAMP.sub("", text)
     return text

@@ -49,9 +49,10 @@ class Field:
 
     def has(self, *keys: str) -> bool:
         """Whether it is an object with all these keys."""
-        return isinstance(self.value, dict) and all(
-            key in self.value or normalise_key(key) in self._keys_by_folded() for key in keys
-        )
+        if not isinstance(self.value, dict):
+            return False
+        missing = set(keys).difference(self.value)
+        return not missing or all(map(self._keys_by_folded().__contains__, map(normalise_key, missing)))
 
     def rows(self) -> list["Field"]:
         """Return the items of a list."""
@@ -134,10 +135,11 @@ class Field:
 
     def measure(self, name: str, unit: str, stat: str = "value", basis: str | None = None) -> Measurement | None:
         """Return the number, written in `unit`, as a measurement of the metric `name`, or None if it is missing."""
-        value = self.convert(name, unit)
+        metric_unit, factor, lowest, highest = _conversion(name, unit)
+        is_plain = factor and type(self.value) is float and lowest <= self.value * factor <= highest
+        value = self.value * factor if is_plain else self.convert(name, unit)
         if value is None:
             return None
-        metric_unit = _conversion(name, unit).metric_unit
         return Measurement(name, stat, value, metric_unit, "stated", self.pointer, str(self.value), unit, basis)
 
     def invalid(self, expected: str) -> RefusedError:

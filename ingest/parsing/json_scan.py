@@ -39,7 +39,7 @@ def scan(text: str) -> Scan:
     result = Scan(starts_as_json=bool(_STARTS_AS_JSON.match(text)))
     result.only_json = result.starts_as_json
     position = counted_to = failures = 0
-    if _VALUE_START.search(text):
+    if result.starts_as_json or _VALUE_START.search(text):
         limits.CONTAINERS.check_characters(
             text, "{[" if result.starts_as_json else "{"
         )  # a log's lines may open with [
@@ -60,7 +60,8 @@ def scan(text: str) -> Scan:
             result.errors.append(JsonError(line, "Its JSON holds a number too long to read."))
             return result
         if value is not None:
-            limits.NESTING.check(_depth(value) if position - start > 2 * limits.NESTING.maximum else 0)
+            if text.count("{", start, position) + text.count("[", start, position) > limits.NESTING.maximum:
+                limits.NESTING.check(_depth(value))
             if text.find("\\", start, position) >= 0 and _SURROGATE.search(text, start, position):
                 # Half a surrogate pair is legal JSON but cannot be stored.
                 value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))

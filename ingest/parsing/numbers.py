@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+MAX_REMARKED = 120  # characters of a number with its remark
 BLANK = frozenset(
     ("", "n/a", "na", "n.a.", "[n/a]", "#n/a", "null", "none", "~", "-", "--", "–", "—", "[not supported]")
 )
@@ -43,7 +44,7 @@ def without_remark(text: str) -> str:
     """Return the value in `**80** (-20%)`, `~80 ms†` or `80 ✅`. Text that is not of this form is returned as it is."""
     if text[-1:].isdigit() and text[0].isdigit() and text.isascii():
         return text
-    match = _REMARKED.fullmatch(_MARKUP.sub("", text)) if len(text) < 120 else None
+    match = _REMARKED.fullmatch(_MARKUP.sub("", text)) if len(text) < MAX_REMARKED else None
     return match["value"].strip(" _") if match else text
 
 

@@ -1,6 +1,7 @@
 """Finds a tool's records in a file by their keys. A record is a JSON object or a table's row."""
 
 import re
+from functools import lru_cache
 
 from ...schemas.errors import RefusedError
 from . import numbers
@@ -15,17 +16,19 @@ _FOOTER = re.compile(r"((grand )?totals?|sum|average|avg|mean):?", re.I)
 def find_records(document: Document, *keys: str) -> list[Field]:
     """Return the JSON objects and the table rows that have all these keys."""
     objects = find_objects(document, *keys)
+    if not document.tables:
+        return objects
     return objects + [row for table in find_tables(document, *keys) for row in table_rows(document, table)]
 
 
 def has_records(document: Document, *keys: str) -> bool:
     """Whether any JSON object or table has all these keys. It is cheaper than `find_records`."""
-    return bool(find_objects(document, *keys) or find_tables(document, *keys))
+    return bool(find_objects(document, *keys) or (document.tables and find_tables(document, *keys)))
 
 
 def find_objects(document: Document, *keys: str) -> list[Field]:
     """Return the JSON objects that have all these keys: the file itself, its lines, or the items of its array."""
-    if not document.keys.issuperset(map(normalise_key, keys)):
+    if not _folded(keys) <= document.keys:
         return []
     objects = []
     for line, index, value in document.objects:
@@ -38,11 +41,12 @@ def find_objects(document: Document, *keys: str) -> list[Field]:
 
 def find_tables(document: Document, *columns: str) -> list[Table]:
     """Return the tables that have all these columns."""
-    return [
-        table
-        for table in document.tables
-        if set(map(normalise_key, table.header)).issuperset(map(normalise_key, columns))
-    ]
+    return [table for table in document.tables if _folded(columns) <= set(map(normalise_key, table.header))]
+
+
+@lru_cache(maxsize=256)  # every reader asks for its own keys, in every file
+def _folded(keys: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(normalise_key, keys))
 
 
 def table_rows(document: Document, table: Table) -> list[Field]:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -71,6 +72,8 @@ def lacks_header(lines: Sequence[str]) -> bool:
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with or without a known unit."""
+    if len(cell) < 80 and cell.isascii() and cell.replace(".", "", 1).isdigit():
+        return True
     quantity = numbers.quantity(cell)
     return bool(
         quantity and (not quantity.unit or units.canonical(quantity.unit)) and numbers.normalise(quantity.number)
@@ -79,6 +82,11 @@ def is_number(cell: str) -> bool:
 
 def holds_number(cell: str) -> bool:
     """Whether a cell is a number, perhaps with a remark beside it."""
+    return len(cell) < numbers.MAX_REMARKED and _holds_number(cell)
+
+
+@lru_cache(maxsize=4096)
+def _holds_number(cell: str) -> bool:
     return is_number(numbers.without_remark(cell))
 
 
@@ -127,7 +135,7 @@ def _scan(lines: Sequence[str], delimiter: str) -> list[Table]:
             elif any(cells[1:]):
                 last.rows.append((number, cells))
             ruled_until = number
-        elif not any(map(holds_number, cells)):
+        elif not any(map(_holds_values, cells)):
             if pending and not pending.rows and _is_units_row(cells, pending):
                 pending.units = _as_units(cells)
             elif last and not pending and [cell.lower() for cell in cells] == [cell.lower() for cell in last.header]:
@@ -241,6 +249,11 @@ def _has_field_names(cells: list[str]) -> bool:
 def _is_units_row(cells: list[str], table: Table) -> bool:
     filled = [cell.strip("()[]") for cell in cells if cell.lower() not in numbers.BLANK]
     return len(cells) == len(table.header) and 2 * sum(map(bool, map(units.canonical, filled))) > len(filled)
+
+
+def _holds_values(cell: str) -> bool:
+    """Whether a cell is a number, a bound such as `<40`, or several values such as `171 / 279`."""
+    return holds_number(cell) or bool(re.fullmatch(r"[<>] ?[\d.]++|[\d.]++(?: ?/ ?[\d.]++)+", cell))
 
 
 def _as_units(cells: list[str]) -> list[str]:

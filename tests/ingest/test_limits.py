@@ -14,6 +14,7 @@ from ingest_samples import (
 
 from inferdeck.ingest import limits
 from inferdeck.ingest.detection import read
+from inferdeck.ingest.parsing import tables
 from inferdeck.schemas.errors import RefusedError
 
 OWN_FORMAT = '{"format": "inferdeck.result/1", "trials": [%s]}'
@@ -71,3 +72,12 @@ def test_small_files_that_would_fill_the_memory_are_refused_under_a_cap(tmp_path
     assert done.returncode == 1
     for line, cause in zip(done.stderr.splitlines(), [*bombs, "cells"], strict=True):
         assert "limit of" in line and cause in line
+
+
+def test_too_many_cells_are_refused_before_the_table_is_split(monkeypatch):
+    monkeypatch.setattr(limits, "CELLS", replace(limits.CELLS, maximum=10_000))
+    split = []
+    monkeypatch.setattr(tables, "split_cells", lambda line, delimiter: split.append(line) or line.split(delimiter))
+    with pytest.raises(RefusedError, match="limit of 10,000 cells"):
+        read(b"model,ppl\n" + b"a,2.5\n" * 5000)
+    assert len(split) < 1000

@@ -4,10 +4,13 @@ import pytest
 from ingest_samples import (
     query_column,
     read_trials,
+    values_of,
 )
 
 from inferdeck.ingest.detection import read
+from inferdeck.ingest.generic.mapping import parse_mapping
 from inferdeck.schemas.errors import RefusedError
+from inferdeck.schemas.records import Options
 
 
 def read_notes(text):
@@ -42,3 +45,30 @@ def test_the_users_mapping_overrides_the_guess():
         read_trials(text, "t=ttft")
     with pytest.raises(RefusedError, match="t and n are both mapped to ttft"):
         read_trials(text, "t=ttft:s", "n=ttft:s")
+
+
+def test_a_unit_in_a_cell_wins_over_a_remembered_one():
+    remembered = {"first": "ttft:s", "size": "vram_used:GB"}
+    [trial] = read(b"model,first,size\na,85 ms,900 MB\n", lookup=lambda shape: remembered).trials
+    assert values_of(trial) == {"ttft": 85, "vram_used": 9e8}
+
+
+def test_a_heading_leaves_the_shape_and_a_stored_mapping_as_they_were():
+    table = "| batch | a | b |\n|-|-|-|\n| 1 | 2.5 | 3.5 |\n| 2 | 4.5 | 5.5 |\n"
+    assert read_trials(f"## TTFT (ms)\n{table}", "a=tpot:ms", "b=ignore")[0] == ({"batch_size": "1"}, {"tpot": 2.5})
+    table = "quant,ttft_ms\nint8,5\n"
+    assert read(f"A\n{table}\nB\n{table}".encode()).layout.shape == read(table.encode()).layout.shape
+
+
+def test_only_assumptions_that_could_change_a_decision_are_caveats():
+    def caveats(text, *mapping):
+        [trial] = read(text.encode(), Options(mapping=parse_mapping(mapping))).trials
+        return {caveat.kind: caveat.metrics for caveat in trial.caveats}
+
+    assert caveats("m,latency_ms,peak_vram_gib,gen tok/s\na,1,2,3\n") == {}
+    assert caveats("m,vram_gb,ttft_ms,ms/token\na,1,~2,3\n") == {
+        "assumed unit": ["vram_used"],
+        "estimate": ["ttft"],
+        "assumed metric": ["tpot"],
+    }
+    assert caveats("m,vram_gb\na,1\n", "vram_gb=vram_used:GiB") == {}
