@@ -5,9 +5,8 @@ import re
 from .conditions import is_secret
 
 MASK = "***"
-# Both patterns suit Python and Polars. XML, and so SVG, cannot hold these characters.
-TERMINAL_CODES = r"\x1b\[[0-9;:?]*[A-Za-z]"
-CONTROL_CHARACTERS = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]"
+# Terminal colours, and the characters that XML, and so SVG, cannot hold. The pattern suits Python and Polars.
+CONTROL_CHARACTERS = r"\x1b\[[0-9;:?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]"
 
 _SIGNS_OF_CREDENTIAL = ("@", "earer ", "EARER ", "hf_", "sk-", "ghp_", "gho_", "ghs_", "ghu_", "AKIA")
 _SIGNS_OF_SECRET = ("=", ":", "--", *_SIGNS_OF_CREDENTIAL)
@@ -28,7 +27,7 @@ def printable(text: str, *, multiline: bool = False) -> str:
     """Remove terminal codes and control characters. Line breaks and tabs become spaces, unless it is `multiline`."""
     if text.isprintable():
         return text
-    text = re.sub(f"{TERMINAL_CODES}|{CONTROL_CHARACTERS}", "", text)
+    text = re.sub(CONTROL_CHARACTERS, "", text)
     return text if multiline else re.sub(r"[\t\n\r]+", " ", text)
 
 

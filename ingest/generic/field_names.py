@@ -138,7 +138,7 @@ TIMESTAMP = re.compile(
     r"(.*[\W_])?(timestamp|ts|datetime|created|(start|end)(ed)?(.?time)?|at)([\W_](ns|ms|s|utc))?", re.I
 )
 FREE_TEXT = re.compile(
-    r"(.*[\W_])?(prompt|output|response|text|completion|question|answer|notes?|comments?|description|message|msg|cmd"
+    r"(.*[\W_])?(prompt|output|response|text|completion|question|answer|notes?|remarks?|comments?|description|message|msg|cmd"
     r"|command|repro|url|finish.reason|traceback)",
     re.I,
 )

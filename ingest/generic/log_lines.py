@@ -33,6 +33,7 @@ _PREFIX = re.compile(
     r"|[-*•|:,\s\u2139\u2190-\u2bff\ufe0f\U0001f300-\U0001faff])+"
 )
 _TAG = re.compile(rf"\[(?!{_LEVEL})([A-Za-z][^\]:]{{0,60}})\]", re.I)  # such as [int8], but not [main.py:12]
+_LABELLED_SPEED = re.compile(rf"(?P<label>[^:=|]{{1,60}}): +(?P<rest>{NUMBER} ?(?P<unit>{_UNIT}) *[|,;])")
 _WORDS_BEFORE = re.compile(r"(?:[A-Za-z][\w-]* ){1,4}$")
 _STAGE = re.compile(r"\b(?:prefill|decode|total)\b", re.I)  # before a line's pairs
 _DECORATION = re.compile(r"^\s*={2,}| (?:={2,}+|-{2,}+)\s*+$")
@@ -52,11 +53,13 @@ class _Span(NamedTuple):
 
 
 def parse(line: str) -> LogLine:
-    line = _DECORATION.sub("", line)
+    line = _DECORATION.sub("", line.replace("**", ""))
     match = _PREFIX.match(line)
     prefix = match[0] if match else ""
     line = _COMMAND.sub("", line[len(prefix) :])
     tags = " ".join(_TAG.findall(prefix))
+    if (named := _LABELLED_SPEED.match(line)) and _names_configuration(named["label"], named["unit"]):
+        tags, line = f"{tags} {named['label']}", line[named.start("rest") :]
     spans = list(_pairs(line))
     single = len(spans) < 2 and (_SINGLE_PAIR.fullmatch(line) or _aligned_pair(line))
     if single and holds_number(single["value"]):
@@ -73,6 +76,12 @@ def parse(line: str) -> LogLine:
     for span in spans:
         pairs[span.key] = span.value
     return LogLine(without_counters(label), pairs)
+
+
+def _names_configuration(label: str, unit: str) -> bool:
+    """Whether the text before a speed names what ran, as in `8 threads: 11 tok/s | TTFT: 12 s`."""
+    is_name = field_names.is_metric(label) or field_names.likely_metric(label) or _STAGE.search(label)
+    return units.canonical(unit) == "tokens/s" and not is_name
 
 
 def _single_line(tags: str, match: re.Match[str]) -> LogLine:

@@ -19,6 +19,7 @@ Mappings = dict[str, FieldMapping]
 MAX_ROWS = 2000  # that a correction is based on
 
 _TOTAL = re.compile("total|wall", re.I)
+_NOTES = re.compile("notes?|remarks?|comments?|description", re.I)
 _RUN_LENGTH = re.compile(r"((total|test|benchmark|run) )?(duration|elapsed( time)?|time taken( for tests)?)")
 
 
@@ -157,7 +158,7 @@ def _is_total(name: str, mappings: Mappings) -> bool:
 
 
 def _swept_settings(mappings: Mappings, records: list[Record]) -> Mappings:
-    """Take an unknown field of a few round fractions as a condition, if nothing else tells its rows apart."""
+    """Take a field of a few round fractions, or of a few notes, as a condition if nothing else tells rows apart."""
     conditions = [name for name, mapping in mappings.items() if mapping.role == "condition"]
     configurations = {tuple(str(row.cells[name].value) for name in conditions if name in row.cells) for row in records}
     results = [name for name, mapping in mappings.items() if mapping.name in METRICS and mapping.role == "measurement"]
@@ -166,6 +167,11 @@ def _swept_settings(mappings: Mappings, records: list[Record]) -> Mappings:
     before_results = list(mappings)[: list(mappings).index(results[0])]
     swept = {}
     for name, mapping in mappings.items():
+        if mapping.role == "ignore" and _NOTES.fullmatch(name):
+            texts = {str(record.cells[name].value) for record in records if name in record.cells}
+            if 1 < len(texts) <= 20 and max(map(len, texts)) <= 80:
+                remark = "Taken as a condition, since only it tells some rows apart."
+                swept[name] = replace(mapping, role="condition", name=normalise_key(name), remark=remark)
         if mapping.role != "measurement" or mapping.unit or mapping.name in METRICS or field_names.is_metric(name):
             continue
         values = {as_float(record.cells[name].value) for record in records if _has_value(record, name)}

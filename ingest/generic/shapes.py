@@ -18,7 +18,10 @@ _DECLARATION = re.compile(
     r"(?:(?:async )?def|class|fn|func|function) \w+.*[:{(]$|import [\w.{]+|from [\w.]+ import |#include|#!/|<!DOCTYPE"
     r"|(?:pub|let|const|var|export|package|using) \w+.*[=;,{]"
 )
-_STATEMENT = re.compile(r"\s*(?:return\b|(?:if|for|while) .*[:{]$|print\(|echo |[\w.]+ = [\w.]+\(.*\)|.*\);$|<\w+[ >])")
+_STATEMENT = re.compile(
+    r"\s*(?:return\b|(?:if|for|while) .*[:{]$|print\(|echo |[\w.]+ = [\w.]+\(.*\)|.*\);$"
+    r"|<(?!(?:b|i|em|strong)>)\w+[ >])"
+)
 _SENTENCE = re.compile(r"(?:\b[a-z]+,? ){7}")
 _WARM_UP_LABEL = re.compile(r"warm[ _-]?up(?:[ _-]?(?:runs?|phase|#?\d+))?", re.I)
 _WARM_UP_FLAG = re.compile(r"(?:is.)?warm.?up", re.I)

@@ -121,7 +121,8 @@ def _caveats(record: Record, mappings: dict[str, FieldMapping]) -> list[TrialCav
             caveats.append(mapping.caveat)
         if mapping.role == "measurement" and isinstance(cell.value, str) and _ESTIMATE.search(cell.value):
             finding = f"Its {metric(mapping.name).label} is written as an estimate: {cell.value[:40]}."
-            caveats.append(TrialCaveat("estimate", finding, "Measure it.", [mapping.name]))
+            names = [mapping.name, *(name for name, entry in METRICS.items() if entry.log_of == mapping.name)]
+            caveats.append(TrialCaveat("estimate", finding, "Measure it.", names))
     by_finding: dict[str, TrialCaveat] = {}
     for caveat in caveats:
         metrics = [*by_finding.get(caveat.finding, caveat).metrics, *caveat.metrics]
@@ -247,7 +248,8 @@ def _measure(cell: Field, mapping: FieldMapping) -> list[Measurement]:
             if text.lower() not in numbers.BLANK:
                 cell.document.note(f"{cell.pointer} is {text[:40]!r}, which is not a number, so it counts as missing.")
             return []
-        if value.startswith("+") and mapping.name in METRICS and METRICS[mapping.name].valid_range[0] >= 0:
+        is_unsigned = metric(mapping.name).valid_range[0] >= 0 or (mapping.name not in METRICS and parts.unit == "%")
+        if value.startswith("+") and is_unsigned and (mapping.remark or mapping.name in METRICS):
             cell.document.note(f"{cell.pointer} is {text[:40]!r}, which is a difference, so it counts as missing.")
             return []
         unit = unit_of(value) or unit  # whatever the name or the user's mapping says

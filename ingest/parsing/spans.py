@@ -43,12 +43,14 @@ def join_headers(document: Document, table: Table) -> list[Table]:
 def fill_merged_cells(rows: list[Field]) -> None:
     """Fill the blank cells under a name that spans several rows, as a spreadsheet's merged cells leave them."""
     columns = [name for name in rows[0].value if name or rows[0].value[name]]
-    labels = columns[
-        : next((index for index, name in enumerate(columns) if field_names.is_metric(name)), len(columns) - 1)
-    ]
+    labels = columns[: next((index for index, name in enumerate(columns) if field_names.is_metric(name)), -1)]
+    # A blank model never means "none", so its column may be anywhere.
+    never_blank = [name for name in columns if field_names.condition_of(name) in ("model", "device", "engine")]
+    labels = list(dict.fromkeys([*(name for name in never_blank if not all(row.value[name] for row in rows)), *labels]))
     spanned = rows[1:]
     for name in labels:
-        spanned = [row for row in spanned if row.value[name] in ("", '"', "〃", "''")]
+        candidates = rows[1:] if name in never_blank else spanned
+        spanned = [row for row in candidates if row.value[name] in ("", '"', "〃", "''")]
         if not spanned or not rows[0].value[name]:
             return
         lines = {row.line for row in spanned}
@@ -61,7 +63,7 @@ def fill_merged_cells(rows: list[Field]) -> None:
         others = [[row.value[label] for label in labels if label != name] for row in rows]
         named = [(value, *rest) for value, rest in zip(filled, others, strict=True) if all(rest)]
         alike = len(set(named)) < len(named)
-        if repeats or (alike and field_names.condition_of(name) not in ("model", "device", "engine")):
+        if repeats or (alike and name not in never_blank):
             return
         for row, value in zip(rows, filled, strict=True):
             row.value[name] = value

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from inferdeck.schemas.safe_text import CONTROL_CHARACTERS, TERMINAL_CODES, safe
+from inferdeck.schemas.safe_text import CONTROL_CHARACTERS, safe
 
 
 @pytest.mark.parametrize(
@@ -30,4 +30,4 @@ def test_ordinary_text_is_kept(text):
 
 
 def test_the_patterns_suit_polars():
-    assert pl.Series(["a\x1b[0m\x07\uffffb"]).str.replace_all(f"{TERMINAL_CODES}|{CONTROL_CHARACTERS}", "")[0] == "ab"
+    assert pl.Series(["a\x1b[0m\x07\uffffb"]).str.replace_all(CONTROL_CHARACTERS, "")[0] == "ab"

@@ -16,6 +16,10 @@ CASES = {
         "[a] ttft=4ms, p99 TTFT=8ms\nb: ttft=3ms, p99 TTFT=7ms\n",
         ["section=a: ttft=4 ttft:p99=8", "section=b: ttft=3 ttft:p99=7"],
     ),
+    "a label before a speed": (
+        "- **6 threads (all cores)**: 9 tok/s | TTFT: 2 s\n- **8 threads**: **11 tok/s** | TTFT: 1 s\n",
+        ["section=6 threads (all cores): tokens/s=9 ttft=2000", "section=8 threads: tokens/s=11 ttft=1000"],
+    ),
     "a section that lacks a metric": (
         "=== A ===\nQuant: int8\nTPOT: 3 ms\n=== B ===\nTTFT: 9 ms\nTPOT: 4 ms\n",
         ["section=A quant=int8: tpot=3", "section=B: ttft=9 tpot=4"],

@@ -22,6 +22,11 @@ CASES = {
         "model,q,ttft_ms\nx,a,1\n,b,2\ny,a,3\n,b,4\n",
         ["model=x q=a: ttft=1", "model=x q=b: ttft=2", "model=y q=a: ttft=3", "model=y q=b: ttft=4"],
     ),
+    "merged cells in a later column": (
+        "q,model,ttft_ms\na,x,1\nb,,2\n",
+        ["q=a model=x: ttft=1", "q=b model=x: ttft=2"],
+    ),
+    "notes that tell rows apart": ("q,ttft_ms,notes\na,2,\na,1,cached\n", ["q=a: ttft=2", "q=a notes=cached: ttft=1"]),
     "a blank that means none": ("q,m,ttft_ms\na,x,1\n,x,2\n", ["q=a m=x: ttft=1", "m=x: ttft=2"]),
     "headings": (
         f"# All\n## Before\n{markdown('q,ttft_ms', 'a,2')}## After\n{markdown('q,ttft_ms', 'a,1')}",
