@@ -28,6 +28,7 @@ class Scan:
     """The JSON that was found in a text."""
 
     values: list[tuple[int, Any]] = field(default_factory=list)  # each with the line where it starts
+    spans: list[tuple[int, int]] = field(default_factory=list)  # where each value starts and ends in the text
     errors: list[JsonError] = field(default_factory=list)  # only for values that start a line
     recovered_rows: int = 0  # complete rows that were kept from broken values
     starts_as_json: bool = False
@@ -38,7 +39,7 @@ def scan(text: str) -> Scan:
     result = Scan(starts_as_json=bool(_STARTS_AS_JSON.match(text)))
     result.only_json = result.starts_as_json
     position = counted_to = failures = 0
-    if _VALUE_START.search(text):
+    if result.starts_as_json or _VALUE_START.search(text):
         limits.CONTAINERS.check_characters(
             text, "{[" if result.starts_as_json else "{"
         )  # a log's lines may open with [
@@ -59,11 +60,13 @@ def scan(text: str) -> Scan:
             result.errors.append(JsonError(line, "Its JSON holds a number too long to read."))
             return result
         if value is not None:
-            limits.NESTING.check(_depth(value) if position - start > 2 * limits.NESTING.maximum else 0)
+            if text.count("{", start, position) + text.count("[", start, position) > limits.NESTING.maximum:
+                limits.NESTING.check(_depth(value))
             if text.find("\\", start, position) >= 0 and _SURROGATE.search(text, start, position):
                 # Half a surrogate pair is legal JSON but cannot be stored.
                 value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
             result.values.append((line, value))
+            result.spans.append((start, position))
     if failures == MAX_ERRORS:
         result.errors.append(JsonError(line, f"Too much of its JSON is broken, so none after line {line} was read."))
     result.only_json = result.only_json and _SEPARATORS.fullmatch(text, position) is not None
