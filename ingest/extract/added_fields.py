@@ -1,6 +1,7 @@
 """Reads the fields that a user or a script has added to a tool's record, by their names."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...schemas import units
@@ -16,6 +17,7 @@ from .measurements import drop_missing
 MAX_CONDITION = 100  # characters
 
 _MANY_DECIMALS = re.compile(r"\d*\.\d{4}")
+_SAMPLING_OR_CONTEXT = re.compile(r"ctx|context|threads|layers|ngl|num_gpu|num_predict|temperature|top_[pk]|bits", re.I)
 _NOT_SETTINGS = (field_names.TIMESTAMP, field_names.FREE_TEXT, field_names.IDENTIFIER, field_names.STATUS)
 
 
@@ -35,7 +37,7 @@ def added_fields(record: Field, known: str, *, per_request: bool = False) -> Add
             continue
         field = record[key]
         text = condition_value(field)
-        if text is None or len(text) > MAX_CONDITION or "\n" in text:
+        if text is None or "\n" in text:
             continue
         quantity = numbers.quantity(text)
         if condition := field_names.condition_of(key) or (key.lower() == "commit" and "commit"):
@@ -46,6 +48,15 @@ def added_fields(record: Field, known: str, *, per_request: bool = False) -> Add
         elif _is_setting(key, text, is_number=bool(quantity), per_request=per_request):
             added.conditions[normalise_key(key)] = text
     return added
+
+
+def group_requests(requests: Iterable[Field], known: str) -> list[tuple[dict[str, str], list[Field]]]:
+    """Group the records of single requests by the conditions among their fields that do not match `known`."""
+    groups: dict[frozenset[tuple[str, str]], tuple[dict[str, str], list[Field]]] = {}
+    for request in requests:
+        conditions = added_fields(request, known, per_request=True).conditions
+        groups.setdefault(frozenset(conditions.items()), (conditions, []))[1].append(request)
+    return list(groups.values())
 
 
 def _measurement(key: str, field: Field, quantity: numbers.Quantity) -> list[Measurement]:
@@ -61,9 +72,9 @@ def _measurement(key: str, field: Field, quantity: numbers.Quantity) -> list[Mea
 
 
 def _is_setting(key: str, text: str, *, is_number: bool, per_request: bool) -> bool:
-    if any(pattern.fullmatch(key) for pattern in _NOT_SETTINGS):
+    if len(text) > MAX_CONDITION or any(pattern.fullmatch(key) for pattern in _NOT_SETTINGS):
         return False
-    if not is_number or field_names.SETTING.search(key):
+    if not is_number or _SAMPLING_OR_CONTEXT.search(key):
         return True
     is_result = field_names.METRIC_HINT.search(key) or field_names.parse(key).unit or _MANY_DECIMALS.match(text)
     return not is_result and not per_request

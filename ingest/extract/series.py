@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...schemas.records import Series
+from ...schemas.records import Measurement, Series, Trial
 from ..parsing.fields import Field
-from .measurements import MetricTable
+from .measurements import MetricTable, drop_missing
 
 
 def series_from_array(array: Field, table: MetricTable, **labels: Sequence[str | None]) -> Series:
@@ -41,3 +41,20 @@ def with_pointers(records: Sequence[Field], series: Series, keys: Mapping[str, s
         pointer = f"{{{', '.join(record.pointer for record in records[:3])}, …}}[*]"
     pointers = {name: f"{pointer}/{key.replace('.', '/')}" for name, key in keys.items()}
     return replace(series, pointer=pointer, pointers=pointers)
+
+
+def polled_memory(
+    conditions: dict[str, str], polls: Sequence[Field], used: list[Measurement | None], capacity: list[Measurement]
+) -> Trial:
+    """Return the trial of one GPU, given the memory in use at each poll."""
+    known = drop_missing(*used)
+    if not known:
+        polls[0].document.note("Its memory is N/A, as on machines with unified memory.")
+        return Trial(conditions)
+    peak = max(known, key=lambda poll: poll.value)
+    lowest = min(known, key=lambda poll: poll.value)
+    # The peak is the trial's value: a median over polls would mostly describe an idle GPU.
+    extremes = [replace(poll, stat=stat) for stat, poll in (("value", peak), ("max", peak), ("min", lowest))]
+    values = {"vram_used": [poll.value if poll else None for poll in used]}
+    series = Series("step", values, raw_units={"vram_used": peak.raw_unit or ""})
+    return Trial(conditions, "ok", extremes + capacity, [with_pointers(polls, series, {})])

@@ -1,9 +1,12 @@
 """NVIDIA's AIPerf and GenAI-Perf: the summary as JSON or CSV, and AIPerf's per-request JSON lines."""
 
 import re
+from dataclasses import replace
+from itertools import takewhile
 
 from ...schemas import units
-from ...schemas.records import Measurement, Series, Trial
+from ...schemas.records import Measurement, Series, Trial, TrialCaveat
+from ..extract.commands import find_commands, match_commands
 from ..extract.conditions import as_conditions, condition_value, load_limit
 from ..extract.failures import mark_failed_requests, with_counted_error_rate, with_error_rate
 from ..extract.measurements import derived, drop_missing, measure_statistics
@@ -13,7 +16,8 @@ from ..parsing.fields import Field
 from ..parsing.records import find_objects, find_tables, table_rows
 from ..parsing.tables import Table
 
-NAME, VERSION = "aiperf", 1
+NAME, VERSION = "aiperf", 2
+JSON_KEYS = ("input_config", "request_latency", "records", "metadata")
 
 DISTRIBUTIONS = {  # these units apply only if the file states none
     **dict.fromkeys(("time_to_first_token", "ttft"), ("ttft", "ms")),
@@ -33,11 +37,25 @@ TOTALS = {
     "benchmark_duration": ("duration", "s"),
 }
 CONDITIONS = {
-    "prompt_len": ("input.prompt.input_tokens.mean", "input.synthetic_tokens.mean", "synthetic_input_tokens_mean"),
-    "output_len": ("input.prompt.output_tokens.mean", "input.output_tokens.mean", "output_tokens_mean"),
-    "dataset": ("input.public_dataset", "input_dataset"),
+    "prompt_len": (
+        "input.prompt.input_tokens.mean",
+        "input.synthetic_tokens.mean",
+        "synthetic_input_tokens_mean",
+        "isl",
+    ),
+    "output_len": ("input.prompt.output_tokens.mean", "input.output_tokens.mean", "output_tokens_mean", "osl"),
+    "dataset": ("input.public_dataset", "input_dataset", "public_dataset"),
 }
+AIPERF_KEYS = ("aiperf_version", "error_summary", "records", "benchmark_duration", "time_to_first_output_token")
+VISIBLE_TTFT = TrialCaveat(
+    "TTFT after reasoning",
+    "GenAI-Perf's TTFT waits for the first answer text, where other tools count the first reasoning token.",
+    "For a reasoning model, compare it with the others' visible TTFT.",
+    ["ttft"],
+)
 
+_PROGRAM = re.compile(r"\b(?:aiperf|genai-perf) profile\b")
+_CONTINUED_LABEL = re.compile(r"^[^│]{0,100}│([^│]{1,100})(?:│ {1,50})+│\s*$")
 _LABEL = re.compile(r"(.*?)(?: \(([^()]*)\))?")
 
 
@@ -49,17 +67,34 @@ def read(document: Document) -> list[Trial]:
     trials = [
         _summary_trial(file.at("records") if file.has("records") else file, file) for file in _summary_files(document)
     ]
-    runs: list[dict[str, Field]] = []
+    runs = _tabled_runs(document)
+    commands = match_commands(document, find_commands(document, _PROGRAM) if runs else [], [run.line for run in runs])
+    for run, command in zip(runs, commands, strict=True):
+        trial = _summary_trial(run, Field(None, "", document))
+        trials.append(replace(trial, conditions=_conditions(command)))
+    return trials + ([_requests_trial(requests)] if (requests := _request_records(document)) else [])
+
+
+def _tabled_runs(document: Document) -> list[Field]:
+    """Return each run's rows, by the JSON's keys. A run may have several tables."""
+    runs: list[Field] = []
     for table in _summary_tables(document):
         rows = {}
         for row in table_rows(document, table):
-            if label := _LABEL.fullmatch(row.at("Metric", "Statistic").value or ""):
-                rows[normalise_key(label[1])] = row.with_value(row.members() | {"unit": label[2]})
-        if not runs or runs[-1].keys() & rows.keys():
-            runs.append({})
-        runs[-1] |= rows
-    trials += [_summary_trial(Field(run, "the tables", document), Field(None, "", document)) for run in runs]
-    return trials + ([_requests_trial(requests)] if (requests := _request_records(document)) else [])
+            if label := _LABEL.fullmatch(_whole_label(row)):
+                cells = {name: cell for name, cell in row.members().items() if "…" not in cell.value}  # cut to fit
+                rows[normalise_key(label[1])] = row.with_value(cells | {"unit": label[2]})
+        if not runs or runs[-1].value.keys() & rows.keys():
+            runs.append(Field({}, "the tables", document, table.line))
+        runs[-1].value.update(rows)
+    return runs
+
+
+def _whole_label(row: Field) -> str:
+    """A narrow terminal continues a label on the next lines, and `Per User` there makes it another metric."""
+    continued = map(_CONTINUED_LABEL.search, row.document.lines[row.line : row.line + 8])
+    words = [match[1].strip() for match in takewhile(bool, continued) if match]
+    return " ".join([row.at("Metric", "Statistic").value or "", *words])
 
 
 def _summary_files(document: Document) -> list[Field]:
@@ -88,7 +123,7 @@ def _summary_tables(document: Document) -> list[Table]:
     tables.sort(key=lambda table: table.line)
     labels = {normalise_key(cell.partition(" (")[0]) for table in tables for _, cells in table.rows for cell in cells}
     aiperf_labels = {"input_sequence_length", "num_input_token", "error_request_count", "output_sequence_length"}
-    return tables if labels & aiperf_labels else []
+    return tables if labels & aiperf_labels or document.mentions("| llm metrics") else []
 
 
 def _request_records(document: Document) -> list[Field]:
@@ -113,8 +148,22 @@ def _summary_trial(metrics: Field, file: Field) -> Trial:
     request_count, error_count = (metrics[key].at("avg", "value") for key in ("request_count", "error_request_count"))
     failed = error_count.number() or sum(error["count"].number() or 0 for error in file["error_summary"].rows())
     succeeded = 0 if failed and request_count.value is None and not measurements else request_count.number()
+    if (
+        not failed
+        and succeeded
+        and (percent := metrics["request_error_rate"].at("avg", "value").number())
+        and 0 < percent < 100
+    ):
+        failed = round(succeeded * percent / (100 - percent))
     counts_errors = file.has("error_summary") or metrics.has("benchmark_duration") or failed  # GenAI-Perf does not
-    trial = Trial(_conditions(file["input_config"]), "partial" if file["was_cancelled"].value else "ok", measurements)
+    status = "partial" if file["was_cancelled"].value or file["is_complete"].value is False else "ok"
+    trial = Trial(_conditions(file["input_config"]), status, measurements)
+    if (
+        not any(map(file.has, AIPERF_KEYS))
+        and not any(map(metrics.has, AIPERF_KEYS))
+        and not file.document.mentions("aiperf")
+    ):
+        trial.caveats.append(VISIBLE_TTFT)
     return with_error_rate(
         trial, succeeded, failed if counts_errors else None, f"{failed:g} errors / (errors + {request_count.pointer})"
     )
@@ -123,7 +172,9 @@ def _summary_trial(metrics: Field, file: Field) -> Trial:
 def _conditions(config: Field) -> dict[str, str]:
     if not config.value:
         return {}
-    models = config.at("endpoint.model_names", "model_names", "model").value
+    if config.has("phases"):
+        return _phase_conditions(config)
+    models = config.at("endpoint.model_names", "model_names", "model", "m").value
     rate = config.at("loadgen.request_rate", "perf_analyzer.stimulus.request_rate", "request_rate")
     limit = config.at("loadgen.concurrency", "perf_analyzer.stimulus.concurrency", "concurrency")
     workload = {key: condition_value(config.at(*paths)) for key, paths in CONDITIONS.items()}
@@ -134,6 +185,40 @@ def _conditions(config: Field) -> dict[str, str]:
         request_rate=load_limit(rate) if states_load else None,
         **{key: value for key, value in workload.items() if value != "-1"},
     )
+
+
+def _phase_conditions(config: Field) -> dict[str, str]:
+    """Read the configuration of recent versions, which lists its models, datasets and phases."""
+    phases = [
+        phase
+        for phase in _items(config["phases"])
+        if "warmup" not in (phase["kind"].value, phase["name"].value, phase.key)
+        and not phase["exclude_from_results"].value
+    ]
+    datasets = _items(config["datasets"])
+    models = [model.at("name") if model.has() else model for model in _items(config.at("models.items", "models"))]
+    return as_conditions(
+        model=_joined(models),
+        concurrency=" + ".join(dict.fromkeys(load_limit(phase.at("concurrency", "users")) for phase in phases)) or None,
+        request_rate=" + ".join(dict.fromkeys(load_limit(phase["rate"]) for phase in phases)) or None,
+        arrivals=_joined([phase["type"] for phase in phases if phase.has("rate")]),
+        prompt_len=_joined([_length(dataset.at("prompts.isl", "isl")) for dataset in datasets]),
+        output_len=_joined([_length(dataset.at("prompts.osl", "osl")) for dataset in datasets]),
+        dataset=_joined([dataset.at("dataset", "path") for dataset in datasets]),
+    )
+
+
+def _items(field: Field) -> list[Field]:
+    """Return the entries of a list, or of an object that has them by name."""
+    return list(field.members().values()) if field.has() else field.rows()
+
+
+def _length(distribution: Field) -> Field:
+    return distribution.at("mean", "value") if distribution.has() else distribution
+
+
+def _joined(fields: list[Field]) -> str | None:
+    return ", ".join(dict.fromkeys(filter(None, map(condition_value, fields)))) or None
 
 
 def _requests_trial(rows: list[Field]) -> Trial:

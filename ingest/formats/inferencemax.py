@@ -1,14 +1,17 @@
 """InferenceMAX (later InferenceX) results: a trial for each record."""
 
-from ...schemas.records import Trial
+from dataclasses import replace
+
+from ...schemas.records import Measurement, Trial
 from ..extract.conditions import as_conditions, condition_value, settings_of
 from ..extract.failures import with_error_rate
-from ..extract.measurements import measure_all, measure_prefixed
+from ..extract.measurements import derived, drop_missing, measure_all, measure_prefixed
 from ..parsing.document import Document
 from ..parsing.fields import Field
 from ..parsing.records import find_records, has_records
 
-NAME, VERSION = "inferencemax", 1
+NAME, VERSION = "inferencemax", 2
+JSON_KEYS = ("tput_per_gpu",)
 
 KEYS = ("hw", "framework", "tput_per_gpu")
 STATISTICS = {
@@ -54,11 +57,24 @@ def read(document: Document) -> list[Trial]:
 def _trial(record: Field) -> Trial:
     conditions = as_conditions(**{key: condition_value(record.at(*names)) for key, names in CONDITIONS.items()})
     conditions |= settings_of(record, NOT_SETTINGS)
+    measurements = measure_all(record, TOTALS) + measure_prefixed(record, STATISTICS)
     if conditions.get("disagg") == "true":
-        record.document.note("With disagg=true, output per GPU counts only the decode GPUs.")
-    trial = Trial(conditions, "ok", measure_all(record, TOTALS) + measure_prefixed(record, STATISTICS))
+        measurements = [corrected for measurement in measurements for corrected in _over_all_gpus(record, measurement)]
+    trial = Trial(conditions, "ok", measurements)
     successful, total = record["num_requests_successful"], record["num_requests_total"]
     succeeded = successful.number()
     sent = None if succeeded is None else total.number()
     failed = None if succeeded is None or sent is None else sent - succeeded
     return with_error_rate(trial, succeeded, failed, f"1 − ({successful.pointer}) / ({total.pointer})")
+
+
+def _over_all_gpus(record: Field, stated: Measurement) -> list[Measurement]:
+    """A disaggregated run divides its output by the decode GPUs alone. Give that a basis, and divide by all as well."""
+    if stated.metric != "output_throughput_per_gpu":
+        return [stated]
+    prefill, decode = record["num_prefill_gpu"].number(), record["num_decode_gpu"].number()
+    share = decode / (prefill + decode) if prefill is not None and decode and prefill >= 0 and decode > 0 else None
+    formula = f"({stated.pointer}) × num_decode_gpu / (num_prefill_gpu + num_decode_gpu)"
+    return drop_missing(
+        derived(stated.metric, share and stated.value * share, formula), replace(stated, basis="decode GPUs only")
+    )

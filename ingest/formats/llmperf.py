@@ -2,6 +2,7 @@
 
 from ...schemas import stats
 from ...schemas.records import Trial
+from ..extract.added_fields import group_requests
 from ..extract.conditions import as_conditions, condition_value
 from ..extract.failures import mark_failed_requests, with_counted_error_rate, with_error_rate
 from ..extract.measurements import drop_missing, measure_all
@@ -10,7 +11,8 @@ from ..parsing.document import Document
 from ..parsing.fields import Field
 from ..parsing.records import find_records, has_records
 
-NAME, VERSION = "llmperf", 1
+NAME, VERSION = "llmperf", 2
+JSON_KEYS = ("results_number_errors", "end_to_end_latency_s")
 
 SUMMARY_KEYS = ("num_concurrent_requests", "results_number_errors")
 RESPONSE_KEYS = ("error_code", "ttft_s", "end_to_end_latency_s")
@@ -21,6 +23,7 @@ REQUEST = {
     "number_input_tokens": ("input_tokens", "tokens"),
     "number_output_tokens": ("output_tokens", "tokens"),
 }
+OWN_FIELDS = r"error_\w+|number_\w+|\w+_s"
 TOTALS = {
     "results_mean_output_throughput_token_per_s": ("output_throughput", "tokens/s"),
     "results_num_completed_requests_per_min": ("request_throughput", "req/min"),
@@ -39,10 +42,10 @@ def recognises(document: Document) -> bool:
 
 def read(document: Document) -> list[Trial]:
     trials = [_summary(record) for record in find_records(document, *SUMMARY_KEYS)]
-    if rows := find_records(document, *RESPONSE_KEYS):
+    for conditions, rows in group_requests(find_records(document, *RESPONSE_KEYS), OWN_FIELDS):
         failed = [condition_value(row["error_code"]) is not None for row in rows]
         series = mark_failed_requests(series_from_records(rows, REQUEST), failed)
-        trials.append(with_counted_error_rate(Trial({}, "ok", [], [series]), failed, series.pointer))
+        trials.append(with_counted_error_rate(Trial(conditions, "ok", [], [series]), failed, series.pointer))
     return trials
 
 

@@ -1,7 +1,9 @@
 """lm-evaluation-harness, as JSON or its printed table: one trial, with each task as the basis of its scores."""
 
 import re
+from dataclasses import replace
 
+from ...schemas.conditions import as_number
 from ...schemas.records import Measurement, Trial
 from ..extract.conditions import as_conditions, condition_value, settings_of
 from ..extract.measurements import drop_missing
@@ -12,6 +14,7 @@ from ..parsing.records import find_objects, find_tables, table_rows
 from ..parsing.tables import Table, is_number
 
 NAME, VERSION = "lm-eval", 2
+JSON_KEYS = ("versions", "configs", "config_general")
 
 # None of them is a token's perplexity or NLL. LAMBADA's `perplexity` covers only each passage's last word.
 SCORES = {
@@ -58,9 +61,8 @@ def _json_trial(file: Field) -> Trial:
         for key, field in scores.members().items():
             name, _, filter_name = key.partition(",")
             if name.lower() not in ("alias", "name") and (type(field.value) is float or is_number(str(field.value))):
-                measurements += _score(
-                    field, name, task, condition_value(version), condition_value(shots), filter_name, limit
-                )
+                score = _score(field, name, task, condition_value(version), condition_value(shots), filter_name, limit)
+                measurements += _with_stderr(score, scores[key.replace(name, f"{name}_stderr", 1)])
     model = file.at("model_name", "config.model_name", "config_general.model_name")
     conditions = _conditions(
         file.at("config.model_args"), condition_value(file.at("config.model")), condition_value(model)
@@ -80,9 +82,10 @@ def _table_trial(document: Document, table: Table) -> Trial:
         task_info |= as_conditions(filter=row["Filter"], shots=condition_value(row["n-shot"]))
         version, shots, filter_name = (task_info.get(key) for key in ("version", "shots", "filter"))
         sample_limit = limit and condition_value(row.with_value(limit[1]))
-        measurements += _score(
+        score = _score(
             row["Value"], row["Metric"].value, task_info.get("task") or "", version, shots, filter_name, sample_limit
         )
+        measurements += _with_stderr(score, row["Stderr"])
     arguments = Field(heading[2] if heading else "", "", document)
     return Trial(_conditions(arguments, heading[1] if heading else None, None), "ok", measurements)
 
@@ -110,6 +113,14 @@ def _score(
         limit and f"limit {limit}",
     )
     return drop_missing(field.measure(name, unit, basis=", ".join(part for part in basis if part)))
+
+
+def _with_stderr(scores: list[Measurement], field: Field) -> list[Measurement]:
+    """Add the standard error of the score, if there is one. It is not bound by the metric's own range."""
+    error = as_number(str(field.value))
+    if not scores or error is None or error < 0:
+        return scores
+    return [*scores, replace(scores[0], stat="stderr", value=error, pointer=field.pointer, raw=str(field.value))]
 
 
 def _conditions(arguments: Field, backend: str | None, model: str | None) -> dict[str, str]:

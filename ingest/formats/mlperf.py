@@ -10,6 +10,7 @@ from ..parsing.document import Document
 from ..parsing.fields import Field, at_line
 
 NAME, VERSION = "mlperf", 2
+JSON_KEYS = ()
 
 TITLE = "mlperf results summary"
 LATENCIES = {

@@ -1,20 +1,21 @@
 """nvidia-smi's CSV: a trial for each GPU, with each poll as a sample."""
 
 import re
-from dataclasses import replace
 
 from ...schemas import units
-from ...schemas.records import Measurement, Series, Trial
+from ...schemas.records import Measurement, Trial
 from ..extract.conditions import as_conditions
 from ..extract.measurements import drop_missing
-from ..extract.series import with_pointers
+from ..extract.series import polled_memory
+from ..generic import field_names
 from ..parsing import numbers
 from ..parsing.document import Document
 from ..parsing.fields import Field
 from ..parsing.records import table_rows
 from ..parsing.tables import Table
 
-NAME, VERSION = "nvidia-smi", 1
+NAME, VERSION = "nvidia-smi", 2
+JSON_KEYS = ()
 
 _USED = re.compile(r"(?:gpu[._ ])?mem(?:ory)?[._ ]used(?:[_ ]*[\[(]?([MG]i?B)[\])]?)?", re.I)
 _TOTAL = re.compile(r"(?:gpu[._ ])?mem(?:ory)?[._ ]total(?:[_ ]*[\[(]?([MG]i?B)[\])]?)?", re.I)
@@ -51,27 +52,19 @@ def _tables(document: Document) -> list[Table]:
     return [
         table
         for table in candidates
-        if all(map(_KNOWN_COLUMN.match, table.header)) or any("memory.used" in name.lower() for name in table.header)
+        if all(map(_KNOWN_COLUMN.match, table.header))
+        or (any("memory.used" in name.lower() for name in table.header) and not any(map(_is_users, table.header)))
     ]
+
+
+def _is_users(column: str) -> bool:
+    """Whether a column names a configuration or a result, so that the rows are not one run's polls."""
+    return not _KNOWN_COLUMN.match(column) and bool(field_names.condition_of(column) or field_names.is_result(column))
 
 
 def _trial(table: Table, rows: list[Field], conditions: dict[str, str]) -> Trial:
     used = _column(table, rows, _USED, "vram_used")
-    polls = drop_missing(*used)
-    if not polls:
-        rows[0].document.note("Its memory is N/A, as on machines with unified memory.")
-        return Trial(conditions)
-    peak = max(polls, key=lambda poll: poll.value)
-    lowest = min(polls, key=lambda poll: poll.value)
-    # The peak is the trial's value: a median over polls would mostly describe an idle GPU.
-    extremes = [replace(poll, stat=stat) for stat, poll in (("value", peak), ("max", peak), ("min", lowest))]
-    series = Series(
-        "step",
-        {"vram_used": [poll.value if poll else None for poll in used]},
-        raw_units={"vram_used": peak.raw_unit or ""},
-    )
-    capacity = drop_missing(*_column(table, rows[:1], _TOTAL, "vram_capacity"))
-    return Trial(conditions, "ok", extremes + capacity, [with_pointers(rows, series, {})])
+    return polled_memory(conditions, rows, used, drop_missing(*_column(table, rows[:1], _TOTAL, "vram_capacity")))
 
 
 def _column(table: Table, rows: list[Field], pattern: re.Pattern[str], name: str) -> list[Measurement | None]:

@@ -3,15 +3,17 @@
 import re
 
 from ...schemas import units
-from ...schemas.records import Trial
-from ..extract.conditions import as_conditions
+from ...schemas.conditions import as_number
+from ...schemas.records import Trial, TrialCaveat
+from ..extract.added_fields import group_requests
 from ..extract.series import series_from_records
 from ..parsing.document import Document, normalise_key
 from ..parsing.fields import Field, at_line
 from ..parsing.numbers import NUMBER
-from ..parsing.records import find_records, has_records
+from ..parsing.records import find_records
 
-NAME, VERSION = "ollama", 1
+NAME, VERSION = "ollama", 2
+JSON_KEYS = ("eval_count",)
 
 KEYS = ("eval_count", "eval_duration")
 REQUEST = {
@@ -23,6 +25,9 @@ REQUEST = {
     "prompt_eval_rate": ("prefill_throughput", "tokens/s"),
     "eval_rate": ("decode_throughput", "tokens/s"),
 }
+OWN_FIELDS = "|".join((*REQUEST, "eval_duration|done(_reason)?|thinking"))
+MAX_UNACCOUNTED = 0.2  # of the total time
+MIN_NANOSECONDS = 1e5  # no token is generated faster, so a smaller duration is in a script's own unit
 
 _LINE = re.compile(r"((?:total|load|(?:prompt )?eval) (?:duration|count|rate)): +(\S+)( tok)?", re.I)
 _GO_DURATION = re.compile(rf"({NUMBER})(h|ms|m|s|[µμu]s|ns)", re.I)
@@ -30,23 +35,43 @@ _MODEL = re.compile(r"(?:ollama run(?: --\S+)* |^\W*model(?:_name)? *[=:] *)(\w[
 
 
 def recognises(document: Document) -> bool:
-    return has_records(document, *KEYS) or (document.mentions("eval rate:") and document.mentions("eval duration:"))
+    return bool(_replies(document)) or (document.mentions("eval rate:") and document.mentions("eval duration:"))
 
 
 def read(document: Document) -> list[Trial]:
     document.note("Ollama's total time includes loading the model, and a cached prompt inflates its prefill speed.")
-    by_model: dict[str | None, list[Field]] = {}
-    for reply in (*map(_with_rates, find_records(document, *KEYS)), *_printed_replies(document)):
-        by_model.setdefault(reply["model"].text(), []).append(reply)
-    trials = []
-    for model, replies in by_model.items():
-        series = series_from_records(replies, REQUEST)
-        for name, phase in (("prefill_throughput", "prompt_eval"), ("decode_throughput", "eval")):
-            if name in series.pointers:
-                pointer = series.pointer
-                series.pointers[name] = f"{pointer}/{phase}_count / {pointer}/{phase}_duration"
-        trials.append(Trial(as_conditions(model=model, engine="ollama"), "ok", [], [series]))
-    return trials
+    groups = group_requests((*map(_with_rates, _replies(document)), *_printed_replies(document)), OWN_FIELDS)
+    return [_trial({"engine": "ollama"} | conditions, replies) for conditions, replies in groups]
+
+
+def _replies(document: Document) -> list[Field]:
+    records = find_records(document, *KEYS)
+    durations = (as_number(str(record["eval_duration"].value)) for record in records)
+    return [] if any(duration and duration < MIN_NANOSECONDS for duration in durations) else records
+
+
+def _trial(conditions: dict[str, str], replies: list[Field]) -> Trial:
+    series = series_from_records(replies, REQUEST)
+    for name, phase in (("prefill_throughput", "prompt_eval"), ("decode_throughput", "eval")):
+        if name in series.pointers:
+            pointer = series.pointer
+            series.pointers[name] = f"{pointer}/{phase}_count / {pointer}/{phase}_duration"
+    return Trial(conditions, "ok", [], [series], _unaccounted_time(replies))
+
+
+def _unaccounted_time(replies: list[Field]) -> list[TrialCaveat]:
+    """Return a caveat if much of the total time is in none of the phases, whose speeds then look too high."""
+    phases = ("load_duration", "prompt_eval_duration", "eval_duration")
+    total = sum(reply["total_duration"].number() or 0 for reply in replies)
+    timed = [reply for reply in replies if reply["total_duration"].number()]
+    gap = total - sum(reply[phase].number() or 0 for reply in timed for phase in phases)
+    if not all(map(replies[0].has, phases)) or not gap > max(MAX_UNACCOUNTED * total, 2e8 * len(timed)):
+        return []
+    finding = f"{gap / 1e9:,.1f} s of its {total / 1e9:,.1f} s are in neither loading, prefill nor decoding."
+    remedy = "Its speeds leave that time out, so check them against the end-to-end time."
+    return [
+        TrialCaveat("unaccounted time", finding, remedy, ["prefill_time", "prefill_throughput", "decode_throughput"])
+    ]
 
 
 def _with_rates(reply: Field) -> Field:

@@ -16,6 +16,7 @@ from ...parsing.tables import Table
 from . import llama_log
 
 NAME, VERSION = "llama-bench", 2
+JSON_KEYS = ("avg_ts",)
 
 KEYS = ("avg_ts", "n_prompt", "n_gen")
 COLUMNS = ("test", "t/s")

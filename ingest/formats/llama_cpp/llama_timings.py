@@ -3,6 +3,7 @@
 import re
 
 from ....schemas.records import Trial
+from ...extract.added_fields import group_requests
 from ...extract.conditions import as_conditions
 from ...extract.series import series_from_records
 from ...parsing.document import Document
@@ -12,6 +13,7 @@ from ...parsing.records import find_objects
 from . import llama_log, llama_perplexity
 
 NAME, VERSION = "llama-timings", 2
+JSON_KEYS = ("timings",)
 
 REQUEST = {  # under the names of the server's `timings` object
     "prompt_ms": ("prefill_time", "ms"),
@@ -22,6 +24,7 @@ REQUEST = {  # under the names of the server's `timings` object
     "predicted_per_second": ("decode_throughput", "tokens/s"),
     "total_ms": ("e2e", "ms"),
 }
+REPLY_FIELDS = r"content|object|system_fingerprint|stop\w*|truncated|has_new_line|tokens_\w+|id_slot"
 SETTINGS = ("n_ctx", "n_batch", "n_ubatch", "flash_attn", "gpu_layers", "type_k", "type_v")
 
 _EVAL = re.compile(
@@ -46,13 +49,11 @@ def read(document: Document) -> list[Trial]:
         if not run.model and len(requests) > 1:
             document.note(f"The timings that start at line {requests[0].line} name no model, so they are one trial.")
     if not trials:  # a verbose server logs its replies too
-        by_model: dict[str | None, list[Field]] = {}
-        for reply in _replies(document):
-            by_model.setdefault(reply["model"].text(), []).append(reply["timings"])
-        for path, timings in by_model.items():
-            model, quant = llama_log.model_and_quant(path, None)
-            conditions = as_conditions(model=model, quant=quant, engine=llama_log.ENGINE)
-            trials.append(Trial(conditions, "ok", [], [series_from_records(timings, REQUEST)]))
+        for added, replies in group_requests(_replies(document), REPLY_FIELDS):
+            model, quant = llama_log.model_and_quant(added.pop("model", None), None)
+            conditions = as_conditions(model=model, quant=quant, engine=llama_log.ENGINE) | added
+            series = series_from_records([reply["timings"] for reply in replies], REQUEST)
+            trials.append(Trial(conditions, "ok", [], [series]))
     return trials
 
 

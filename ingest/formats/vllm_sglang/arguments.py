@@ -16,7 +16,12 @@ _KEPT = re.compile(
     r"model(_path)?|backend|num_prompts|request_rate|max_concurrency|burstiness|dataset_name|random_\w+"
     r"|(in|out)put_len|batch_size|quantization"
 )
-_SHORT_NAMES = {"random_input": "random_input_len", "random_output": "random_output_len", "num_prompt": "num_prompts"}
+_SHORT_NAMES = {
+    "random_input": "random_input_len",
+    "random_output": "random_output_len",
+    "num_prompt": "num_prompts",
+    "batch": "batch_size",
+}
 
 
 def of_results(document: Document, lines: Sequence[int]) -> list[Field]:

@@ -14,7 +14,7 @@ from ...extract.measurements import derived, drop_missing, measure_all, measure_
 from ...parsing.document import Document, normalise_key
 from ...parsing.fields import Field, Row, at_line
 from ...parsing.records import find_records
-from . import arguments
+from . import arguments, sglang_settings
 
 TOTALS = {
     "request_throughput": ("request_throughput", "requests/s"),
@@ -32,7 +32,12 @@ STATISTICS = {
     "e2el_ms": ("e2e", "ms"),
     "e2e_latency_ms": ("e2e", "ms"),
 }
-ARRAYS = {"ttfts": ("ttft", "s"), "input_lens": ("input_tokens", "tokens"), "output_lens": ("output_tokens", "tokens")}
+ARRAYS = {
+    "ttfts": ("ttft", "s"),
+    "latencies": ("e2e", "s"),
+    "input_lens": ("input_tokens", "tokens"),
+    "output_lens": ("output_tokens", "tokens"),
+}
 LABELS = {  # the console's label: the JSON's key
     "successful_requests": "completed",
     "failed_requests": "failed",
@@ -44,18 +49,9 @@ LABELS = {  # the console's label: the JSON's key
     "maximum_request_concurrency": "max_concurrency",
     "max_request_concurrency": "max_concurrency",
 }
-SERVER_SETTINGS = (
-    "tp_size",
-    "dp_size",
-    "pp_size",
-    "ep_size",
-    "dtype",
-    "quantization",
-    "kv_cache_dtype",
-    "speculative_algorithm",
-)
+SGLANG_KEYS = ("total_output_tokens_retokenized", "median_e2e_latency_ms")
 NOT_SETTINGS = (
-    r"(total|mean|median|std|min|p[\d.]+|peak|spec_decode|random|sharegpt|num_(input|output))_.*|.*(put:?|_ms|_s)"
+    r"(total|mean|median|std|min|p[\d.]+|peak|spec_decode|probe|diffusion|random|sharegpt|num_(input|output))_.*|.*(put:?|_ms|_s)"
     r"|max_concurren.*|completed|failed|duration|concurrency|accept_length|rtfx|request_rate|dataset_name|run_number"
     r"|model(_id)?|tokenizer_id|endpoint_type|.*_(hash|sha|commit|file)"
 )
@@ -74,7 +70,7 @@ def results(document: Document) -> list[Field]:
 
 
 def is_sglang(record: Field) -> bool:
-    return record.has("total_output_tokens_retokenized") or record.has("median_e2e_latency_ms")
+    return any(map(record.has, SGLANG_KEYS))
 
 
 def trial(record: Field) -> Trial:
@@ -91,8 +87,14 @@ def trial(record: Field) -> Trial:
         measurements += drop_missing(derived("request_throughput", succeeded / seconds, formula))
     series = _requests(record, measurements)
     failed, failed_pointer = record["failed"].number(), record["failed"].pointer
-    if failed is None and series:
-        failed, failed_pointer = series[0].values["error_rate"].count(1), series[0].pointers["error_rate"]
+    counted = series[0].values["error_rate"].count(1) if series else None
+    if counted is not None and failed is not None and counted > failed:
+        record.document.note(f"The summary counts {counted - failed:.0f} empty replies as completed. Here they failed.")
+        sampled = series[0].values.keys() | {"tpot", "itl"}  # the stated statistics include their zeros
+        measurements = [measurement for measurement in measurements if measurement.metric not in sampled]
+        succeeded = len(series[0].values["error_rate"]) - counted
+    if counted is not None and (failed is None or counted > failed):
+        failed, failed_pointer = counted, series[0].pointers["error_rate"]
     elif failed is None and sent is not None and succeeded is not None:
         failed, failed_pointer = sent - succeeded, f"{record['num_prompts'].pointer} less those completed"
     formula = f"failed ({failed_pointer}) / (failed + completed ({record['completed'].pointer}))"
@@ -102,8 +104,6 @@ def trial(record: Field) -> Trial:
 
 
 def _conditions(record: Field, succeeded: float | None, failed: float | None) -> dict[str, str]:
-    server = record.at("server_info.decode", "server_info")
-    server = server.rows()[0] if isinstance(server.value, list) and server.value else server
     settings = {
         key: value for key, value in settings_of(record, NOT_SETTINGS).items() if not re.search(r"^\d*\.\d{5}", value)
     }
@@ -122,11 +122,10 @@ def _conditions(record: Field, succeeded: float | None, failed: float | None) ->
         record.document.note("Printed blocks state no load. Those with the same conditions count as repeats.")
     settings.pop("printed", None)
     measured = as_conditions(
-        model=condition_value(server.at("model_path")),
-        prompt_len=_fixed_length(record["total_input_tokens"], succeeded, 1),
+        model=condition_value(sglang_settings.server_of(record)["model_path"]) if is_sglang(record) else None,
+        prompt_len=_fixed_length(record["total_input_tokens"], record["completed"].number(), 1),
         output_len=_fixed_length(record["total_output_tokens"], succeeded, 8),
         repetition=condition_value(record["run_number"]),
-        **{key: condition_value(server[key]) or "none" for key in SERVER_SETTINGS if server.has(key)},
     )
     return settings | measured | stated
 
@@ -144,7 +143,8 @@ def _fixed_length(total: Field, requests: float | None, min_requests: int) -> st
 def _requests(record: Field, summary: list[Measurement]) -> list[Series]:
     """Return the samples of `--save-detailed`: a series of requests, and one of chunk gaps for each request."""
     arrays = {key: record[key] for key in (*ARRAYS, "itls", "errors") if isinstance(record[key].value, list)}
-    if "ttfts" not in arrays or not (count := len(arrays["ttfts"].value)):
+    times = arrays.get("ttfts") or arrays.get("latencies")  # recent versions always save `latencies`
+    if not times or not (count := len(times.value)):
         return []
     arrays = {key: array for key, array in arrays.items() if len(array.value) == count}
     table = {key: ARRAYS[key] for key in ARRAYS if key in arrays}
@@ -153,8 +153,13 @@ def _requests(record: Field, summary: list[Measurement]) -> list[Series]:
     errors = arrays["errors"].value if "errors" in arrays else [None] * count
     lengths = values.get("output_tokens", [None] * count)
     failed = [bool(error) or length == 0 for error, length in zip(errors, lengths, strict=True)]
+    if "errors" not in arrays and "output_lens" not in arrays and "latencies" in arrays:
+        failed = [not latency for latency in values["e2e"]]
+        if sum(failed) < (record["failed"].number() or 0):
+            record.document.note("`latencies` does not say which requests failed, so it gives no samples.")
+            return []
     chunks = []
-    if "itls" in arrays:
+    if "itls" in arrays and "ttfts" in arrays:
         gaps = [(row.convert_list("itl", "s"), row.pointer) for row in arrays["itls"].rows()]
         chunks = [
             Series("chunk", {"itl": itls}, {}, pointer, pointers={"itl": f"{pointer}/*"}, raw_units={"itl": "s"})
@@ -163,20 +168,20 @@ def _requests(record: Field, summary: list[Measurement]) -> list[Series]:
         ]
         decode_times = [sum(filter(None, itls)) for itls, _ in gaps]
         formula = f"sum({arrays['itls'].pointer}/*)"
-        values["e2e"] = [ttft and ttft + decode for ttft, decode in zip(values["ttft"], decode_times, strict=True)]
+        if "e2e" not in values:
+            values["e2e"] = [ttft and ttft + decode for ttft, decode in zip(values["ttft"], decode_times, strict=True)]
+            pointers["e2e"] = f"{pointers['ttft']} + {formula}"
         values["tpot"] = [
             decode / (tokens - 1) if tokens and tokens > 1 else None
             for tokens, decode in zip(lengths, decode_times, strict=True)
         ]
-        pointers |= {
-            "e2e": f"{pointers['ttft']} + {formula}",
-            "tpot": f"{formula} / ({pointers.get('output_tokens')} − 1)",
-        }
-    series = Series("request", values, {}, arrays["ttfts"].pointer, pointers=pointers, raw_units=dict(table.values()))
-    series = mark_failed_requests(series, failed, f"{arrays.get('errors', arrays['ttfts']).pointer}/*")
+        pointers["tpot"] = f"{formula} / ({pointers.get('output_tokens')} − 1)"
+    series = Series("request", values, {}, times.pointer, pointers=pointers, raw_units=dict(table.values()))
+    series = mark_failed_requests(series, failed, f"{arrays.get('errors', times).pointer}/*")
     for stated in summary:  # some backends drop or merge chunks, and then the gaps do not add up to the request
         samples = [value for value in series.values.get(stated.metric, ()) if value is not None]
-        comparable = stated.metric in ("e2e", "tpot") and stated.stat == "mean" and samples
+        from_gaps = stated.metric == "tpot" or (stated.metric == "e2e" and "latencies" not in arrays)
+        comparable = from_gaps and stated.stat == "mean" and samples
         if comparable and not math.isclose(statistics.fmean(samples), stated.value, rel_tol=0.02):
             record.document.note(f"The chunk gaps do not add up to the stated {stated.metric}, so it has no samples.")
             del series.values[stated.metric]

@@ -1,15 +1,23 @@
-"""SGLang's serving benchmark, as JSON lines or printed."""
+"""SGLang's benchmarks, as JSON lines or printed: `bench_serving` and `bench_one_batch`."""
+
+from dataclasses import replace
 
 from ....schemas.records import Trial
 from ...parsing.document import Document
-from . import bench_serving
+from . import bench_serving, one_batch, sglang_settings
 
 NAME, VERSION = "sglang", 2
+JSON_KEYS = (*bench_serving.SGLANG_KEYS, "overall_throughput")
 
 
 def recognises(document: Document) -> bool:
-    return any(map(bench_serving.is_sglang, bench_serving.results(document)))
+    return any(map(bench_serving.is_sglang, bench_serving.results(document))) or bool(one_batch.batches(document))
 
 
 def read(document: Document) -> list[Trial]:
-    return [bench_serving.trial(run) for run in bench_serving.results(document) if bench_serving.is_sglang(run)]
+    runs = [run for run in bench_serving.results(document) if bench_serving.is_sglang(run)]
+    trials = [
+        replace(trial, conditions=trial.conditions | settings)
+        for trial, settings in zip(map(bench_serving.trial, runs), sglang_settings.conditions(runs), strict=True)
+    ]
+    return trials + [one_batch.trial(batch) for batch in one_batch.batches(document)]

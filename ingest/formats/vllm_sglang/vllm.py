@@ -13,6 +13,7 @@ from ...parsing.records import find_objects
 from . import arguments, bench_serving
 
 NAME, VERSION = "vllm", 2
+JSON_KEYS = ("total_input_tokens", "avg_latency", "requests_per_second")
 
 LATENCY_KEYS = ("avg_latency", "percentiles")
 THROUGHPUT_KEYS = ("elapsed_time", "requests_per_second", "num_requests")

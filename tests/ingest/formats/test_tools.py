@@ -105,6 +105,66 @@ EXPECTED = {
     "inferencemax.json": [
         ({"quant": "fp8", "tp": "8"}, {"e2e:p99": 2500, "total_throughput_per_gpu": 50.5, "total_throughput": None})
     ],
+    "evalscope.log": [
+        (
+            {"model": "tiny", "concurrency": "4", "request_rate": "unlimited", "output_len": "32"},
+            {"ttft:mean": 250, "e2e:p99": 2500, "error_rate": 0.1, "output_throughput:median": None},
+        ),
+        ({"model": "tiny", "concurrency": "8"}, {"ttft:mean": 300.5, "ttft:p99": 900, "error_rate": 0}),
+    ],
+    "evalscope.json": [({"concurrency": "2", "request_rate": None}, {"request_throughput": 1.6, "tpot:mean": None})],
+    "genai-bench.json": [({"prompt_len": "64"}, {"ttft:p99": 50, "e2e:mean": 400, "error_rate": 0.5})],
+    "genai-perf-sweep.csv": [
+        ({"model": "tiny", "request_rate": "2"}, {"tpot:p99": 12.5, "request_throughput": 1.95, "vram_used:p99": 6.5e9})
+    ],
+    "guidellm.log": [
+        (
+            {"model": "tiny", "concurrency": "2", "prompt_len": "64"},
+            {"e2e:mean": 1500, "e2e:p95": 2500, "tpot:median": 9.5, "error_rate": 0.1},
+        ),
+        (
+            {"request_rate": "2.5"},
+            {"e2e:mean": 750, "tpot:p99": 7.5, "output_throughput": 150.5, "total_throughput": None},
+        ),
+    ],
+    "llama-benchy.md": [
+        ({"cohort": "context prefill", "prompt_len": None}, {"ttft:mean": 1150, "decode_throughput:mean": 45}),
+        ({"prompt_len": "256", "output_len": "32", "depth": "1024"}, {"ttft:mean": 350, "prefill_throughput:std": 2}),
+    ],
+    "llama-benchy.csv": [({"concurrency": "2"}, {"decode_throughput:mean": 80.5, "ttft:std": 1.5})],
+    "llama-benchy.json": [({"prompt_len": "256"}, {"prefill_throughput:median": 800, "e2e": None})],
+    "mlx.log": [
+        (
+            {"model": "tiny-4bit"},
+            {"prefill_throughput": 300.5, "decode_throughput": 50.25, "vram_peak_allocated": 1.5e9},
+        ),
+        ({"model": None, "prompt_len": "256"}, {"decode_throughput:mean": 41, "e2e:mean": 1500}),
+    ],
+    "rocm-smi.csv": [({"device": "Radeon"}, {"vram_used": 6000, "vram_used:min": 1000, "vram_capacity": 8000})],
+    "rocm-smi.txt": [({"gpu": "card0"}, {"vram_used": 1000}), ({"gpu": "card1"}, {"vram_capacity": 9000})],
+    "rocm-smi.json": [({}, {"vram_used": 1000})],
+    "server-metrics.prom": [
+        ({"model": "tiny"}, {"ttft:mean": 250, "itl:mean": 20, "e2e:mean": None, "cache_hit_rate": 0.25})
+    ],
+    "vllm-server-log.log": [
+        (
+            {"model": "tiny", "max_num_seqs": "8", "dtype": "float16", "quant": None},
+            {"output_throughput:mean": 70, "prefill_throughput:mean": 400, "cache_hit_rate": 0.2, "model_bytes": 2**31},
+        ),
+    ],
+    "trtllm-bench.log": [
+        (
+            {"model": "tiny", "tp": "2", "concurrency": "4", "prompt_len": "64", "output_len": None},
+            {"output_throughput": 137.25, "duration": 3500, "ttft:mean": 40.5, "e2e:p99": 950, "e2e": None},
+        ),
+    ],
+    "trtllm-bench.json": [({"concurrency": None, "mean_concurrency": "8"}, {"tpot:median": 10.5, "tpot:min": 9.5})],
+    "sglang.log": [
+        (
+            {"model": "tiny", "batch_size": "4", "prompt_len": "64", "output_len": "8"},
+            {"prefill_time": 125, "decode_throughput:median": 200, "e2e": 275},
+        ),
+    ],
     "inferred.csv": [
         (
             {"model": "tiny", "batch_size": "1"},
@@ -177,7 +237,7 @@ def test_scores_of_different_tasks_and_texts_have_different_bases():
             measurement.basis
             for trial in read(text_of(name).encode()).trials
             for measurement in trial.measurements
-            if measurement.metric == metric
+            if measurement.metric == metric and measurement.stat == "value"
         ]
 
     assert bases("lm-eval.json", "accuracy") == ["quiz v1, acc, 5-shot", "quiz v1, acc_norm, 5-shot"]
