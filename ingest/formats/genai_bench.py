@@ -45,7 +45,7 @@ def _files(document: Document) -> list[Field]:
 
 def _trial(file: Field) -> Trial:
     run = file["aggregated_metrics"]
-    time_unit = file["_time_unit"].text() or "s"  # versions that state none have no other
+    time_unit = (file["_time_unit"].text() or "s").lower()  # versions that state none have no other
     table = {key: (name, time_unit) for key, name in LATENCIES.items()} | LENGTHS
     measurements = measure_all(run, TOTALS)
     for key, (name, unit) in table.items():

@@ -80,7 +80,7 @@ def _table_trials(document: Document, table: Table) -> list[Trial]:
     skipped = []
     prefill: dict[str, str] | None = None  # the previous row's conditions, if it is a `pp` row
     for row in table_rows(document, table):
-        test = _TEST.fullmatch(row.at("test", "test_name").value or "")
+        test = _TEST.fullmatch((row.at("test", "test_name").value or "").lower())
         if not test:
             skipped.append(row.line)
             continue

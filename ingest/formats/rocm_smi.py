@@ -49,7 +49,7 @@ def _saved_polls(document: Document) -> list[tuple[str | None, Field]]:
 def _printed_polls(document: Document) -> list[tuple[str | None, Field]]:
     polls: list[tuple[str | None, Field]] = []
     totals: dict[str, Field] = {}
-    for number, text in enumerate(document.lines[:-1] if document.mentions(USED.lower()) else (), 1):
+    for number, text in enumerate(document.lines if document.mentions(USED.lower()) else (), 1):
         if match := _LINE.search(text[-200:]):
             value = at_line(document, number, match[3])
             if "used" in match[2].lower():

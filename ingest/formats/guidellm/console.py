@@ -46,7 +46,7 @@ OLD_STATS = (
 )
 
 _STRATEGY = r"(?:synchronous|throughput|concurrent|constant|poisson)(?:@[\w.]{1,20})?"
-_OLD_ROW = re.compile(rf"({_STRATEGY})\|((?:\s{{0,99}}[\d.:]{{1,20}}\|){{15,17}}\s{{0,99}}[\d.]{{1,20}})\s", re.I)
+_OLD_ROW = re.compile(rf"({_STRATEGY})\|((?:\s{{0,99}}[\d.:]{{1,20}}\|){{15,17}}\s{{0,99}}[\d.]{{1,20}})(?!\S)", re.I)
 _HEADER = re.compile(r"\| *benchmark *\|", re.I)
 _ROW = re.compile(rf"\| *{_STRATEGY} *\|", re.I)
 _PROGRAM = re.compile(r"\bguidellm (?:benchmark|run)\b")

@@ -32,7 +32,7 @@ JSON_CELLS = {
     **{key: key for key in ("args", "worker", "request_loader")},
 }
 
-_HEADER = re.compile(r"^.{0,2000}(?:request counts\W{1,3}request counts|successful requests per second mean)", re.I)
+_HEADER = re.compile(r"^.{0,2000}(?:request counts\W{1,9}request counts|successful requests per second mean)", re.I)
 _STATISTIC = re.compile(r"(.*?)successful_(.*)_(mean|median|std_dev|percentiles|\[min.*)")
 
 
@@ -51,7 +51,7 @@ def benchmarks(document: Document) -> list[tuple[Field, Field]]:
     rows = [
         (number, cells)
         for number, line in enumerate(document.lines[first - 1 :], first)
-        if any(cells := next(csv.reader([line], delimiter=delimiter), []))
+        if any(cells := _cells(line, delimiter))
     ]
     height = 3 if "request counts" in header.lower() else 1
     names = [" ".join(filter(None, parts)) for parts in zip(*(cells for _, cells in rows[:height]), strict=False)]
@@ -62,6 +62,10 @@ def benchmarks(document: Document) -> list[tuple[Field, Field]]:
         _benchmark(Row(dict(zip(names, cells, strict=True)), f"line {number}", document, number), position)
         for position, (number, cells) in enumerate(complete.items())
     ]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
 
 
 def _benchmark(row: Field, position: int) -> tuple[Field, Field]:

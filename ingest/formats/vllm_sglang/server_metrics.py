@@ -32,7 +32,7 @@ SINCE_START = TrialCaveat(
 )
 
 _COUNT = re.compile(r"^(?:vllm|sglang)[:_](?:time_to_first_token|e2e_request_latency)_seconds_count[{ ]", re.M)
-_SAMPLE = re.compile(r"(?:vllm|sglang)[:_]\w+(?:_sum|_count|_total)[{ ]")
+_SAMPLE = re.compile(r"(?:vllm|sglang)[:_]\w+(?:_sum|_count|_total)(?:\{.*\})? \S")
 
 Totals = dict[str, list[Field]]  # by name: the value of each engine, or each other set of labels
 
@@ -44,8 +44,7 @@ def recognises(document: Document) -> bool:
 def read(document: Document) -> list[Trial]:
     from prometheus_client.parser import text_string_to_metric_families
 
-    # An unfinished last line may have lost digits.
-    lines = {number: line for number, line in enumerate(document.lines[:-1], 1) if _SAMPLE.match(line)}
+    lines = {number: line for number, line in enumerate(document.lines, 1) if _SAMPLE.match(line)}
     try:
         families = list(text_string_to_metric_families("\n".join(lines.values())))
     except (ValueError, IndexError) as error:
