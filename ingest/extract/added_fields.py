@@ -17,7 +17,6 @@ from .measurements import drop_missing
 MAX_CONDITION = 100  # characters
 
 _MANY_DECIMALS = re.compile(r"\d*\.\d{4}")
-_SAMPLING_OR_CONTEXT = re.compile(r"ctx|context|threads|layers|ngl|num_gpu|num_predict|temperature|top_[pk]|bits", re.I)
 _NOT_SETTINGS = (field_names.TIMESTAMP, field_names.FREE_TEXT, field_names.IDENTIFIER, field_names.STATUS)
 
 
@@ -74,7 +73,7 @@ def _measurement(key: str, field: Field, quantity: numbers.Quantity) -> list[Mea
 def _is_setting(key: str, text: str, *, is_number: bool, per_request: bool) -> bool:
     if len(text) > MAX_CONDITION or any(pattern.fullmatch(key) for pattern in _NOT_SETTINGS):
         return False
-    if not is_number or _SAMPLING_OR_CONTEXT.search(key):
+    if not is_number or field_names.is_setting(key):
         return True
-    is_result = field_names.METRIC_HINT.search(key) or field_names.parse(key).unit or _MANY_DECIMALS.match(text)
+    is_result = field_names.is_metric(key) or _MANY_DECIMALS.match(text)
     return not is_result and not per_request

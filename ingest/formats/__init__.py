@@ -1,6 +1,7 @@
 """The readers. A new format is one module with the members of `Reader`, and one entry in `TOOL_READERS`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from ...schemas.records import Reading, Trial
@@ -29,6 +30,7 @@ from . import (
     planner_cache,
     result_file,
     rocm_smi,
+    sections,
     trtllm_bench,
     wrapped,
 )
@@ -83,7 +85,10 @@ def _read_tool_output(document: Document) -> Reading | None:
     only_json, keys = document.scan.only_json, document.keys
     candidates = (reader for reader in TOOL_READERS if not only_json or not keys.isdisjoint(reader.JSON_KEYS))
     readers = [reader for reader in candidates if reader.recognises(document)]
-    return _read_with(readers, document) if readers else None
+    if not readers:
+        return None
+    reading = _read_with(readers, document)
+    return replace(reading, trials=sections.with_sections(document, reading.trials))
 
 
 def _read_part(document: Document) -> Reading | None:
