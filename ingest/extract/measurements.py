@@ -1,6 +1,7 @@
 """Turns fields into a trial's measurements."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from ...schemas import stats
 from ...schemas.metrics import metric
@@ -27,12 +28,15 @@ def measure_statistics(record: Field, name: str, unit: str, basis: str | None = 
 
 def measure_prefixed(record: Field, table: MetricTable) -> list[Measurement]:
     """Return the measurements whose keys are a statistic followed by a key of the table, such as `p99_ttft_ms`."""
-    measurements = []
-    for key in record.names():
-        prefix, _, rest = key.lower().partition("_")
-        if rest in table and (stat := stats.canonical(prefix)):
-            measurements.append(record[key].measure(*table[rest], stat))
-    return drop_missing(*measurements)
+    keys = _prefixed_keys(tuple(record.names()))
+    return drop_missing(*(record[key].measure(*table[rest], stat) for key, stat, rest in keys if rest in table))
+
+
+@lru_cache(maxsize=64)  # records of one kind have the same keys
+def _prefixed_keys(keys: tuple[str, ...]) -> list[tuple[str, str, str]]:
+    """Return each key that starts with a statistic, with that statistic and the rest of the key."""
+    parts = ((key, *key.lower().partition("_")) for key in keys)
+    return [(key, stat, rest) for key, prefix, _, rest in parts if (stat := stats.canonical(prefix))]
 
 
 def derived(name: str, value: float | None, formula: str, basis: str | None = None) -> Measurement | None:

@@ -107,14 +107,15 @@ def _conditions(record: Field, succeeded: float | None, failed: float | None) ->
     settings = {
         key: value for key, value in settings_of(record, NOT_SETTINGS).items() if not re.search(r"^\d*\.\d{5}", value)
     }
-    if is_sglang(record) and "backend" in settings:  # vLLM's `backend` names only the client's protocol
+    from_sglang = is_sglang(record)
+    if from_sglang and "backend" in settings:  # vLLM's `backend` names only the client's protocol
         settings["engine"] = settings.pop("backend")
     if succeeded is not None and failed is not None:
         settings.setdefault("num_prompts", f"{succeeded + failed:.0f}")
     elif succeeded is not None:  # how many were sent is unknown, but runs of different sizes are not repeats
         settings["completed_requests"] = f"{succeeded:.0f}"
     stated = arguments.conditions(record)
-    if is_sglang(record) and (ratio := stated.get("random_range_ratio", "1")) != "1":
+    if from_sglang and (ratio := stated.get("random_range_ratio", "1")) != "1":
         record.document.note(f"With random_range_ratio={ratio}, prompt_len and output_len are only upper limits.")
     if not stated.keys().isdisjoint(NO_LIMITS) and not isinstance(record, Row):
         stated = NO_LIMITS | stated
@@ -122,7 +123,7 @@ def _conditions(record: Field, succeeded: float | None, failed: float | None) ->
         record.document.note("Printed blocks state no load. Those with the same conditions count as repeats.")
     settings.pop("printed", None)
     measured = as_conditions(
-        model=condition_value(sglang_settings.server_of(record)["model_path"]) if is_sglang(record) else None,
+        model=condition_value(sglang_settings.server_of(record)["model_path"]) if from_sglang else None,
         prompt_len=_fixed_length(record["total_input_tokens"], record["completed"].number(), 1),
         output_len=_fixed_length(record["total_output_tokens"], succeeded, 8),
         repetition=condition_value(record["run_number"]),
@@ -142,6 +143,8 @@ def _fixed_length(total: Field, requests: float | None, min_requests: int) -> st
 
 def _requests(record: Field, summary: list[Measurement]) -> list[Series]:
     """Return the samples of `--save-detailed`: a series of requests, and one of chunk gaps for each request."""
+    if not record.has("ttfts") and not record.has("latencies"):
+        return []
     arrays = {key: record[key] for key in (*ARRAYS, "itls", "errors") if isinstance(record[key].value, list)}
     times = arrays.get("ttfts") or arrays.get("latencies")  # recent versions always save `latencies`
     if not times or not (count := len(times.value)):
