@@ -12,6 +12,7 @@ import altair as alt
 import polars as pl
 import vl_convert
 
+from ..schemas.safe_text import CONTROL_CHARACTERS, printable
 from .chart import Chart
 from .reports.templates import render
 from .theme import INK
@@ -34,7 +35,7 @@ def standalone(chart: Chart, *, captioned: bool = True) -> dict[str, Any]:
     config = config | {"axis": config["axis"] | {"gridColor": "#e8e8e8"}}
     spec = chart.spec | {"width": WIDTH, "background": "white", "padding": 16, "config": config}
     if not captioned:
-        return spec
+        return dict(_printable(spec))
     title = {
         "text": textwrap.wrap(chart.title, 90),
         "subtitle": [part for line in chart.caption for part in textwrap.wrap(line, 165, break_on_hyphens=False)],
@@ -44,7 +45,16 @@ def standalone(chart: Chart, *, captioned: bool = True) -> dict[str, Any]:
         "subtitleColor": "#555",
         "offset": 16,
     }
-    return spec | {"title": title}
+    return dict(_printable(spec | {"title": title}))
+
+
+def _printable(value: Any) -> Any:
+    """Remove control characters, which abort the renderer. Old stores and file names may hold them."""
+    if isinstance(value, dict):
+        return {_printable(key): _printable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_printable, value))
+    return printable(value, multiline=True) if isinstance(value, str) else value
 
 
 def to_altair(chart: Chart) -> alt.LayerChart:
@@ -69,7 +79,8 @@ def _csv(chart: Chart) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = pl.col(pl.String)
     is_formula = text.str.contains(r"^[=+\-@\t\r]") & text.cast(pl.Float64, strict=False).is_null()
-    table = chart.table.with_columns(pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text))
+    table = chart.table.with_columns(text.str.replace_all(CONTROL_CHARACTERS, "")).rename(printable)
+    table = table.with_columns(pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text))
     return table.rename(lambda name: f"'{name}" if name.startswith(tuple("=+-@")) else name).write_csv().encode()
 
 

@@ -57,10 +57,10 @@ def inspect(
         return
     echo(f"{file.name}: {plural(len(reading.trials), 'trial')}, read as {reading.reader}.\n")
     preview = outline(reading)
-    for rows in filter(None, (preview.conditions, preview.metrics)):
+    for rows in filter(None, (preview.conditions, preview.metrics, preview.unused)):
         echo_table(list(rows[0]), (list(row.values()) for row in rows))
         echo("")
-    for note in filter(None, (reading.credit, *reading.notes)):
+    for note in filter(None, (reading.credit, *preview.notes)):
         echo(f"Note: {note}")
 
 

@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 import polars as pl
 
 from ..schemas.errors import RefusedError, StoreError
-from ..schemas.records import Layout, Options, Reading, Source
+from ..schemas.records import Layout, Options, Reading, Source, Unused
 from ..schemas.units import plural
 from ..store import reads, writes
 from ..store.database import Database
@@ -80,7 +80,12 @@ def inspect(database: Database, path: Path, options: Options) -> Source:
             measurements = [replace(entry, pointer=f"{source.name}: {entry.pointer}") for entry in trial.measurements]
             trials.append(replace(trial, measurements=measurements))
     readers = " + ".join(dict.fromkeys(source.reading.reader for source in sources))
-    return Source(whole.study, whole.name, b"", Reading(readers, 1, trials, notes))
+
+    def find_unused() -> list[Unused]:
+        entries = ((source.name, entry) for source in sources for entry in source.reading.find_unused())
+        return [replace(entry, pointer=f"{name}: {entry.pointer}") for name, entry in entries]
+
+    return Source(whole.study, whole.name, b"", Reading(readers, 1, trials, notes, find_unused=find_unused))
 
 
 def add_sources(database: Database, sources: Sequence[Source]) -> list[Outcome]:
@@ -175,7 +180,7 @@ def _read_content(
     study: str, name: str, content: bytes, options: Options, lookup: MappingLookup | None = None
 ) -> Source:
     try:
-        reading = read(content, options, lookup)
+        reading = read(content, options, lookup, name)
     except RefusedError:
         raise
     except MemoryError:

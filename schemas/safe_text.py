@@ -19,7 +19,7 @@ _NAME = (
     r"(?<![\w-])(?=[\w-]{0,60}?(?i:key|token|secret|passw|credential|auth|sig))(?P<name>[\w-]{1,60}+)"
     r"(?P<separator>[\"']? ?[=:] ?| )(?:(?i:basic|bearer|token) )?"
 )
-_VALUE = r"\"[^\"\n]*\"|'[^'\n]*'|[^\s&,;\"'}]+"
+_VALUE = r"\[[^\]\n]*\]|\"[^\"\n]*\"|'[^'\n]*'|[^\s&,;\"'}]+"
 _QUERY_KEYS = r"(?i).*(key|token|sig|signature|auth)"
 
 

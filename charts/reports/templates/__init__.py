@@ -5,6 +5,8 @@ import re
 
 import jinja2
 
+from ....schemas.safe_text import printable
+
 
 def render(template: str, **values: object) -> str:
     return _ENVIRONMENT.get_template(template).render(values)
@@ -23,6 +25,7 @@ _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader(__name__, ""),
     autoescape=jinja2.select_autoescape(["html"]),
     undefined=jinja2.StrictUndefined,
+    finalize=lambda value: printable(value, multiline=True) if type(value) is str else value,
     trim_blocks=True,
     lstrip_blocks=True,
 )
