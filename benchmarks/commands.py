@@ -1,5 +1,6 @@
 """Times commands against baselines, interleaved: ingest of many files and of a large one, long lines, and --help."""
 
+import compileall
 import os
 import shutil
 import statistics
@@ -52,7 +53,16 @@ def report_ratio(title: str, value: float, baseline_title: str, baseline: float,
     print(f"{values}; {ratio:.2f}× (goal {goal:g}×, {verdict})")
 
 
+def compile_source() -> None:
+    """Write our bytecode, as installing does. Under PYTHONDONTWRITEBYTECODE every run would time the compiler."""
+    root = Path(__file__).parents[1]
+    for package in root.glob("*/__init__.py"):
+        compileall.compile_dir(package.parent, quiet=1)
+    compileall.compile_dir(root, maxlevels=0, quiet=1)
+
+
 def main() -> None:
+    compile_source()
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         python = [sys.executable, "-c"]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from ..schemas import atomic_files
 from ..schemas.errors import InferdeckError, UsageError
 from .terminal import JsonFlag, echo, echo_answer, echo_json, echo_table
 
@@ -182,6 +183,6 @@ def _format_of(output: Path, formats: Mapping[str, Format]) -> Format:
 
 def _write(output: Path, content: bytes) -> None:
     try:
-        output.write_bytes(content)
+        atomic_files.write_bytes(output, content)
     except OSError as error:
         raise InferdeckError(f"Cannot write {output}: {error.strerror}.") from error

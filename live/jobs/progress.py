@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
+from ...schemas import atomic_files
 from ...schemas.conditions import describe
 from ...schemas.records import FAILURES, Reading, Trial
 from ...schemas.result_file import as_document
@@ -104,9 +105,6 @@ class Progress:
         return summary
 
     def _write_result(self) -> None:
-        partial_file = self.job.result_file.with_suffix(".part")
         document = as_document(Reading("inferdeck", 1, self.trials, list(self.notes)))
-        partial_file.write_text(
-            json.dumps(document | {"spec": self.job.spec_file.read_text("utf-8")}), encoding="utf-8"
-        )
-        partial_file.replace(self.job.result_file)
+        document["spec"] = self.job.spec_file.read_text("utf-8")
+        atomic_files.write_bytes(self.job.result_file, json.dumps(document).encode())

@@ -1,7 +1,6 @@
 """Runs a job: waits for older jobs, checks the spec, runs the rounds, and saves every trial that finishes."""
 
 import importlib.util
-import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import filelock
 
+from ...schemas import atomic_files
 from ...schemas.errors import InferdeckError
 from ...schemas.specs.base import Spec, SpecError
 from ...schemas.units import plural
@@ -58,7 +58,7 @@ def run(
         try:
             try:
                 if progress.trials and output:
-                    shutil.copyfile(job.result_file, output)
+                    atomic_files.write_bytes(output, job.result_file.read_bytes())
             finally:
                 if progress.trials and store:
                     final = replace(final, study=store())
