@@ -9,8 +9,8 @@ from inferdeck.schemas.records import Options
 
 def test_removal_waits_for_confirmation(example):
     app = press(visit("data"), "Remove all examples")
-    assert "6 files and 109 trials" in page_text(app)
-    assert Catalog().studies().height == 5
+    assert "7 files and 116 trials" in page_text(app)
+    assert Catalog().studies().height == 6
 
 
 def add(study, *names):
@@ -20,7 +20,7 @@ def add(study, *names):
 
 def test_an_example_that_a_users_file_has_joined_is_removed_with_the_others(example):
     add("example-host-cache", "own.csv")
-    assert "6 files and 109 trials" in page_text(press(visit("data"), "Remove all examples"))
+    assert "7 files and 116 trials" in page_text(press(visit("data"), "Remove all examples"))
     Catalog().remove(Catalog().example_sources())
     assert Catalog().studies().select("study", "sources").rows() == [("example-host-cache", 1)]
 

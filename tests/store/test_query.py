@@ -45,10 +45,10 @@ def test_a_query_may_change_harmless_settings(study):
 
 
 def test_only_the_page_has_a_limit_on_rows(study):
-    study(({"arm": "a"}, {"ttft": list(range(6000))}))
+    study(({"arm": "a"}, {"ttft": list(range(1, 6001))}))
     assert inferdeck.query("FROM samples").height == 6000
     rows, is_truncated = Catalog().query_limited("SELECT conditions, value FROM samples ORDER BY value DESC")
-    assert (rows.height, is_truncated, rows.row(0)) == (query.MAX_ROWS, True, ("{'arm': 'a'}", 5999))
+    assert (rows.height, is_truncated, rows.row(0)) == (query.MAX_ROWS, True, ("{'arm': 'a'}", 6000))
 
 
 def test_a_query_from_the_page_cannot_read_originals_or_write(study, tmp_path):

@@ -140,7 +140,7 @@ def test_simulated_gates_from_stored_trials(study):
         for arm, scale in (("a", 100), ("b", 100), ("slow", 120)):
             for run in range(5):
                 level = scale * rng.lognormvariate(0, 0.03)
-                samples = {name: [level * rng.lognormvariate(0, 0.03) for _ in range(8)] for name in ("ttft", "e2e")}
+                samples = {name: [level * rng.lognormvariate(0, 0.03) for _ in range(8)] for name in ("ttft", "tpot")}
                 trials.append(({"cohort": cohort, "arm": arm, "round": run}, samples))
     tables = study(*trials)
     cohorts = [tables.filter(pl.col("condition:cohort") == str(index)) for index in range(40)]

@@ -1,7 +1,6 @@
 """Arms with `cuda_graph`. Without CUDA, a stand-in records the step's operators and replays them without its Python."""
 
 from contextlib import contextmanager, nullcontext
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -50,10 +49,11 @@ def graph_device(device, monkeypatch):
             patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
             yield
 
-    def stream():
-        return SimpleNamespace(wait_stream=lambda other: None)
+    class Stream:
+        def wait_stream(self, other):
+            pass
 
-    parts = {"Stream": stream, "current_stream": stream, "stream": nullcontext}
+    parts = {"Stream": Stream, "current_stream": Stream, "stream": nullcontext}
     for name, part in (parts | {"CUDAGraph": RecordedGraph, "graph": capturing}).items():
         monkeypatch.setattr(torch.cuda, name, part)
     monkeypatch.setattr(RecordedGraph, "replays", 0)
