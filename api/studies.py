@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ..analysis.optimize.derived_metrics import with_cost
-from ..ingest import examples, files, pipeline, proposal, study_options
+from ..ingest import examples, files, pipeline
 from ..ingest.files import InputFile
-from ..ingest.intake import Intake
+from ..ingest.folders import proposal, study_options
+from ..ingest.folders.intake import Intake
+from ..ingest.folders.study_options import Setting
 from ..ingest.parsing.document import normalise_key
 from ..ingest.pipeline import Outcome, read_source, refusal_of
-from ..ingest.study_options import Setting
 from ..schemas.errors import InferdeckError, RefusedError
 from ..schemas.records import Options, Source
 from ..schemas.tables import Tables, distinct

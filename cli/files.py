@@ -85,7 +85,7 @@ def ingest(
     """Read files into the store."""
     from ..api.arguments import reading_options, study_name
     from ..ingest.files import find
-    from ..ingest.proposal import have_words_to_name
+    from ..ingest.folders.proposal import have_words_to_name
     from ..ingest.screening import Globs
 
     study = None if study is None else study_name(study)
@@ -140,7 +140,7 @@ def show_conditions(
     unset_pattern: Annotated[bool, typer.Option("--unset-pattern", help="Withdraw the name pattern.")] = False,
 ) -> None:
     """Show the conditions and name pattern that you set on a study, or withdraw them."""
-    from ..ingest.study_options import choose
+    from ..ingest.folders.study_options import choose
 
     catalog = _catalog()
     settings = catalog.settings(study)
@@ -214,7 +214,7 @@ def _ingest(catalog: "Catalog", files: Iterable["InputFile"], options: Options, 
 
 
 def _watch(catalog: "Catalog", find_files: Callable[[], list["InputFile"]], options: Options) -> None:
-    from ..ingest.watch import Watcher
+    from ..ingest.folders.watch import Watcher
 
     watcher = Watcher(find_files)
     echo("Watching for new and changed files. Press Ctrl-C to stop.")

@@ -10,10 +10,10 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from ..api.studies import Catalog, Intake, NewFile, Outcome, refusal_of
 from ..ingest.files import InputFile, expand_archives, is_hidden
+from ..ingest.folders.proposal import propose_for_sources
+from ..ingest.folders.study_options import as_repeats
 from ..ingest.generic.reader import UnmappedError
-from ..ingest.proposal import propose_for_sources
 from ..ingest.screening import describe_skipped, is_never_a_result
-from ..ingest.study_options import as_repeats
 from ..schemas.errors import RefusedError
 from ..schemas.records import Layout
 from ..schemas.units import plural

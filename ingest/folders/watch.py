@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from time import sleep
 
-from .files import InputFile
+from ..files import InputFile
 
 POLL_S = 1.0
 

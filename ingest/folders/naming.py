@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from ..schemas.errors import RefusedError
-from ..schemas.records import Options
-from ..store.reads import StoredFile
-from .files import InputFile, expand_archives
+from ...schemas.errors import RefusedError
+from ...schemas.records import Options
+from ...store.reads import StoredFile
+from ..files import InputFile, expand_archives
 
 
 def name_files(

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..schemas.errors import RefusedError
-from ..schemas.records import Options, Source
-from ..store import reads, writes
-from ..store.database import Database
-from ..store.reads import StoredFile
-from ..store.rows import digest
-from ..store.writes import NewFile
-from . import overrides, pipeline, screening
-from .files import InputFile, expand_archives
+from ...schemas.errors import RefusedError
+from ...schemas.records import Options, Source
+from ...store import reads, writes
+from ...store.database import Database
+from ...store.reads import StoredFile
+from ...store.rows import digest
+from ...store.writes import NewFile
+from .. import overrides, pipeline, screening
+from ..files import InputFile, expand_archives
+from ..pipeline import Outcome, read_source
 from .naming import contradicts, digest_of, name_files
-from .pipeline import Outcome, read_source
 
 
 class Intake:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from ..schemas.errors import InferdeckError
-from ..schemas.records import Options
-from ..schemas.units import plural
-from ..store import reads, writes
-from ..store.database import Database
-from . import overrides, pipeline
-from .pipeline import Outcome
+from ...schemas.errors import InferdeckError
+from ...schemas.records import Options
+from ...schemas.units import plural
+from ...store import reads, writes
+from ...store.database import Database
+from .. import overrides, pipeline
+from ..pipeline import Outcome
 
 
 @dataclass(frozen=True)

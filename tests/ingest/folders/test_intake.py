@@ -8,7 +8,8 @@ import pytest
 
 import inferdeck
 from inferdeck.api.studies import Catalog
-from inferdeck.ingest import files, overrides, watch
+from inferdeck.ingest import files, overrides
+from inferdeck.ingest.folders import watch
 from inferdeck.ingest.screening import Globs
 from inferdeck.schemas.errors import StoreError
 from inferdeck.schemas.records import Options

@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 import inferdeck
-from inferdeck.ingest.proposal import NamedFile, propose
+from inferdeck.ingest.folders.proposal import NamedFile, propose
 
 
 def proposed(names, **conditions):

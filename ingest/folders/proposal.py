@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
-from ..schemas.conditions import REPLICATE
-from ..schemas.errors import InferdeckError
-from ..schemas.path_tokens import Token, tokenize
-from ..schemas.records import Source
-from . import overrides
+from ...schemas.conditions import REPLICATE
+from ...schemas.errors import InferdeckError
+from ...schemas.path_tokens import Token, tokenize
+from ...schemas.records import Source
+from .. import overrides
 
 Column = list[str]  # one part of every name
 

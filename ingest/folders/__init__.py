@@ -1,0 +1,1 @@
+"""Taking folders into studies: naming their files, following their changes, and the options that a study remembers."""
