@@ -23,12 +23,13 @@ from ...schemas.tables import (
 from ..points.aggregation import Axis, make_axis
 from ..points.point_frame import Point, Points, join_names
 from ..points.selection import Where, basis_key, failed_trials, select
+from ..points.variants import variant_names
 from ..points.view import FAILURE_REASON, View, check_keys, copy_notes, parse_metric
 from .change import Change, measure_changes, runs_by_point
 from .failures import ERROR_RATE, fails_more, new_failures
 from .matching import Differences, Match, Side, Sides, differences, match_sides
 from .significance import CONCLUSIVE, Verdict, holm, verdict
-from .variants import side_variants
+from .variants import keys_in_labels, without_side_words
 
 DEFAULT_TOLERANCE = 0.05
 
@@ -118,8 +119,11 @@ def compare(
     is_asked = any(name == ERROR_RATE for name, _ in requested)
     unasked = list(_axes_by_basis(compared, ERROR_RATE, None, where)) if len(with_errors) and not is_asked else []
     chosen = {*baseline, *candidate}
-    sided = _with_sides(compared.trials, trials[Side.CANDIDATE], chosen)
-    matching = match_sides([*axes, *unasked], sides, sided)
+    side = pl.when(is_in(trials[Side.CANDIDATE])).then(pl.lit(Side.CANDIDATE.value))
+    sided = compared.trials.with_columns(side=side.otherwise(pl.lit(Side.BASELINE.value)))
+    in_labels = [key for key in keys_in_labels(sided) if key not in chosen]
+    sided = _with_labels(sided, in_labels, chosen)
+    matching = match_sides([*axes, *unasked], sides, sided, in_labels)
 
     pairs: list[Pair] = []
     unmatched: list[Unmatched] = []
@@ -137,9 +141,9 @@ def compare(
     # A repeat may have joined several matches. It is unmatched only if it is in no pair at all.
     in_no_pair = set(matching.points.all_members.join(paired.members(), on=["axis", "repeat"], how="anti")["point"])
     unmatched = [entry for entry in unmatched if entry.point and entry.point.index in in_no_pair]
-    unmatched = _with_new_errors(unmatched, matching.points, new_failures(sided, chosen, with_errors))
+    unmatched = _with_new_errors(unmatched, matching.points, new_failures(sided, {*chosen, *in_labels}, with_errors))
     unmatched = [entry for entry in unmatched if entry.is_worse or entry.axis not in unasked]
-    unmatched += _unfinished(compared, where, sided, matching.keys, chosen)
+    unmatched += _unfinished(compared, where, sided, matching.keys, {*chosen, *in_labels})
     pairs = [pair for pair in pairs if pair.verdict == "worse" or pair.axis not in unasked]
 
     paired = paired.at(point.index for pair in pairs for point in (pair.baseline, pair.candidate))
@@ -152,11 +156,16 @@ def compare(
     return Comparison(view, sides, tolerance, _with_verdicts(pairs, tolerance), unmatched, named)
 
 
-def _with_sides(trials: pl.DataFrame, candidate_trials: pl.Series, chosen: set[str]) -> pl.DataFrame:
-    side = pl.when(is_in(candidate_trials)).then(pl.lit(Side.CANDIDATE.value)).otherwise(pl.lit(Side.BASELINE.value))
-    trials = trials.with_columns(side=side)
+def _with_labels(trials: pl.DataFrame, keys: Sequence[str], chosen: set[str]) -> pl.DataFrame:
+    """Add each trial's `variant` as the other side would name it, and its `label`, which has these keys too."""
     has_variants = CONDITION + VARIANT in trials and VARIANT not in chosen
-    return trials.with_columns(variant=side_variants(trials) if has_variants else pl.lit(""))
+    variants = without_side_words(trials["side"], variant_names(trials)) if has_variants else pl.lit("")
+    trials = trials.with_columns(variant=variants, label=variants)
+    if not keys:
+        return trials
+    words = (key + condition_column(trials, key) for key in keys)
+    labels = trials.select(pl.concat_str("variant", *words, separator=" ", ignore_nulls=True)).to_series()
+    return trials.with_columns(label=without_side_words(trials["side"], labels))
 
 
 def _with_new_errors(unmatched: list[Unmatched], points: Points, failing: set[int]) -> list[Unmatched]:
@@ -239,11 +248,11 @@ def _unmatched(match: Match, testable: set[int], axis: Axis) -> Iterator[Unmatch
 
 
 def _unfinished(
-    tables: Tables, where: Where, trials: pl.DataFrame, keys: list[str], chosen: set[str]
+    tables: Tables, where: Where, trials: pl.DataFrame, keys: list[str], ignored: set[str]
 ) -> Iterator[Unmatched]:
     """Each side's failed trials, named by the `keys` that tell matches apart and by what varies on that side."""
     failed = trials.filter(is_in(failed_trials(tables, where)["trial"]))
-    worse = new_failures(trials, chosen, tables.failed["trial"])
+    worse = new_failures(trials, ignored, tables.failed["trial"])
     for side in Side:
         side_trials = trials.filter(side=side.value)
         columns = [

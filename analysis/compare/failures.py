@@ -27,30 +27,30 @@ class _Tally(NamedTuple):
     """One side's trials of one configuration."""
 
     side: str
-    variant: str
+    label: str
     trials: int
     failures: list[int]
 
 
-def new_failures(trials: pl.DataFrame, chosen: set[str], failed: pl.Series) -> set[int]:
+def new_failures(trials: pl.DataFrame, ignored: set[str], failed: pl.Series) -> set[int]:
     """Those of the candidate's `failed` trials whose configuration the baseline ran, and ran more reliably.
 
     A crash log states few conditions, so it stands for every configuration that it does not contradict.
-    `trials` has each one's `side` and `variant`.
+    `trials` has each one's `side` and `label`.
     """
     if trials.filter(is_in(failed), side=Side.CANDIDATE.value).is_empty():
         return set()
     columns = [
         CONDITION + key
         for key in condition_keys(trials)
-        if splits_points(key) and key not in (*chosen, VARIANT, *MEASURED_LENGTHS.values())
+        if splits_points(key) and key not in (*ignored, VARIANT, *MEASURED_LENGTHS.values())
         if is_workload(key) or _varies_on_a_side(trials, key)
     ]
-    groups = trials.group_by("side", "variant", *columns).agg(pl.len(), pl.col("trial").filter(is_in(failed)))
+    groups = trials.group_by("side", "label", *columns).agg(pl.len(), pl.col("trial").filter(is_in(failed)))
     tallies: dict[tuple[int, ...], list[tuple[list[str], _Tally]]] = defaultdict(list)  # by the columns that they state
-    for side, variant, *values, count, failures in groups.iter_rows():
+    for side, label, *values, count, failures in groups.iter_rows():
         stated = tuple(index for index, value in enumerate(values) if value is not None)
-        tallies[stated].append((values, _Tally(side, variant, count, failures)))
+        tallies[stated].append((values, _Tally(side, label, count, failures)))
 
     @cache
     def by_values(stated: tuple[int, ...], common: tuple[int, ...]) -> dict[tuple[str, ...], list[_Tally]]:
@@ -70,7 +70,7 @@ def new_failures(trials: pl.DataFrame, chosen: set[str], failed: pl.Series) -> s
         for values, tally in entries
         if tally.side == Side.CANDIDATE
         and tally.failures
-        and _fails_more_often(tally.variant, list(alike(stated, values)))
+        and _fails_more_often(tally.label, list(alike(stated, values)))
         for trial in tally.failures
     }
 
@@ -79,11 +79,11 @@ def _varies_on_a_side(trials: pl.DataFrame, key: str) -> bool:
     return bool(trials.select("side", CONDITION + key).drop_nulls().unique()["side"].is_duplicated().any())
 
 
-def _fails_more_often(variant: str, tallies: list[_Tally]) -> bool:
+def _fails_more_often(label: str, tallies: list[_Tally]) -> bool:
     baseline = [tally for tally in tallies if tally.side == Side.BASELINE]
-    # If the baseline has no variant twice, and not this one, the names may be those of repeats.
-    if variant and any(tally.trials > 1 or tally.variant == variant for tally in baseline):
-        tallies = [tally for tally in tallies if set(tally.variant.split()) <= set(variant.split())]
+    # If the baseline has no label twice, and not this one, the names may be those of repeats.
+    if label and any(tally.trials > 1 or tally.label == label for tally in baseline):
+        tallies = [tally for tally in tallies if set(tally.label.split()) <= set(label.split())]
     shares = {}
     for side in Side:
         if own := [tally for tally in tallies if tally.side == side]:

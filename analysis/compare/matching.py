@@ -49,10 +49,10 @@ class Matching:
             yield Match({key: side[key] for key in self.keys for side in stated if key in side}, by_side)
 
 
-def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame) -> Matching:
+def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame, in_labels: Sequence[str]) -> Matching:
     """Split both sides together as if they were two metrics, ignoring the conditions that choose the sides.
 
-    `trials` has each trial's `side`, and its `variant` as the other side would name it.
+    `trials` has each trial's `side`, `variant` and `label`. The keys `in_labels` split only as part of the label.
     """
     if not axes:
         empty = pl.DataFrame(schema={"point": pl.UInt32, "axis": pl.Int32, "repeat": pl.UInt32, "name": pl.String})
@@ -61,9 +61,9 @@ def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame) -> Mat
     frames, match_count = [], 0
     for index, axis in enumerate(axes):
         repeats = drop_workload_keys(axis.selection.repeats).with_columns(axis=index)
-        repeats = repeats.join(trials.select("trial", "side", "variant"), on="trial", maintain_order="left")
-        keys = [key for key in condition_keys(repeats) if splits_points(key) and key not in chosen]
-        members = _split_by_variant(split_by_keys(repeats, keys, "side", may_differ=is_system), axis)
+        repeats = repeats.join(trials.select("trial", "side", "variant", "label"), on="trial", maintain_order="left")
+        keys = [key for key in condition_keys(repeats) if splits_points(key) and key not in (*chosen, *in_labels)]
+        members = _split_by_label(split_by_keys(repeats, keys, "side", may_differ=is_system), axis, in_labels)
         frames.append(members.with_columns(match=pl.col("point").rank("dense") + match_count))
         match_count += members["point"].n_unique()
     members = concat_frames(frames).sort("match", "side", "row")
@@ -88,19 +88,21 @@ def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame) -> Mat
     return Matching(points, keys)
 
 
-def _split_by_variant(members: pl.DataFrame, axis: Axis) -> pl.DataFrame:
-    """Split each group by variant, unless its variants only name repeats. `pooled_variants` says where they do."""
-    if members["variant"].n_unique() < 2:
+def _split_by_label(members: pl.DataFrame, axis: Axis, keys: Sequence[str]) -> pl.DataFrame:
+    """Split each group by label, unless its labels only name repeats. `pooled_variants` says where they do."""
+    if members["label"].n_unique() < 2:
         return without_copies(members, "point", "side").with_columns(pooled_variants=False)
     runs = without_copies(members, "point", "side")
-    values = runs.select("point", "side", "variant", value=axis.selection.values(axis.stat).gather(runs["repeat"]))
+    values = runs.select("point", "side", "label", value=axis.selection.values(axis.stat).gather(runs["repeat"]))
     is_pooled = is_in(runs["point"].filter(are_repeats(values, axis.metric)), "point")
+    varies = {key: pl.col(CONDITION + key).n_unique().over("point", "side") > 1 for key in keys}
     members = members.with_columns(
         (~is_pooled).alias(SPLIT + VARIANT),
-        point=pl.struct("point", pl.when(~is_pooled).then("variant")).rank("dense"),
+        *((~is_pooled & varies[key]).alias(SPLIT + key) for key in keys),
+        point=pl.struct("point", pl.when(~is_pooled).then("label")).rank("dense"),
     )
     members = without_copies(members, "point", "side")
-    return members.with_columns(pooled_variants=pl.col("variant").n_unique().over("point", "side") > 1)
+    return members.with_columns(pooled_variants=pl.col("label").n_unique().over("point", "side") > 1)
 
 
 def _variant_of_match(members: pl.DataFrame) -> pl.Series:

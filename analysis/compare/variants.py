@@ -1,18 +1,41 @@
-"""Variants in a comparison: which names are the same on both sides, and which only name the repeats."""
+"""Variants in a comparison: which names are the same on both sides, and which only name the repeats.
+
+A trial's *label* is its variant, with the conditions from its path that may be no more than a run's name.
+"""
 
 import polars as pl
 
+from ...schemas.conditions import VARIANT, condition
 from ...schemas.metrics import Metric
 from ...schemas.path_tokens import terms
-from ..points.variants import variant_names
+from ...schemas.tables import CONDITION, FROM_PATH, condition_keys
 
 AGREEING_SPREAD = 1.25  # the highest run over the lowest
 MAX_EXACT_SPREAD = 0.01  # an exact metric whose repeats differ by more is tested like a timing: sampled text, say
 
 
-def side_variants(trials: pl.DataFrame) -> pl.Series:
-    """Each trial's variant, without the words that only name its `side`: `old_long` and `new_long` are both `long`."""
-    rows = trials.select("side", name=variant_names(trials))
+def keys_in_labels(trials: pl.DataFrame) -> list[str]:
+    """The conditions that only paths give and that may just name the repeats, as `build412` and `batch1` can."""
+    keys = []
+    for key in condition_keys(trials):
+        entry, column = condition(key), CONDITION + key
+        if key == VARIANT or FROM_PATH + key not in trials or entry.is_load or entry.is_hardware:
+            continue
+        stating = trials.drop_nulls(column)
+        if not stating[FROM_PATH + key].fill_null(False).all():
+            continue
+        number = pl.col(column).cast(pl.String).cast(pl.Int64, strict=False)
+        counts = (number.n_unique() > 1) & (number.max() - number.min() + 1 == number.n_unique())
+        if entry.role == "setting" or (
+            entry.role == "workload" and stating.select(counts.over("side").fill_null(False).all()).item()
+        ):
+            keys.append(key)
+    return keys
+
+
+def without_side_words(sides: pl.Series, names: pl.Series) -> pl.Series:
+    """Each trial's name, without the words that only name its side: `old_long` and `new_long` are both `long`."""
+    rows = pl.DataFrame({"side": sides, "name": names})
     distinct = rows.unique()
     by_side = {side: [terms(name) for name in group["name"]] for (side,), group in distinct.group_by("side")}
     names_side = {
@@ -28,18 +51,18 @@ def side_variants(trials: pl.DataFrame) -> pl.Series:
 
 
 def are_repeats(members: pl.DataFrame, metric: Metric) -> pl.Series:
-    """Whether the variants of each member's `point` only name its repeats, as `monday` and `tuesday` do.
+    """Whether the labels of each member's `point` only name its repeats, as `monday` and `tuesday` do.
 
-    They do if each side's runs agree, and either each variant has one run, or no variant is on both sides.
-    `members` has each one's `side`, `variant` and `value`.
+    They do if each side's runs agree, and either each label has one run, or no label is on both sides.
+    `members` has each one's `side`, `label` and `value`.
     """
-    value, variant = pl.col("value").abs(), pl.col("variant")
+    value, label = pl.col("value").abs(), pl.col("label")
     spread = 1 + MAX_EXACT_SPREAD if metric.exact == "always" else AGREEING_SPREAD
     members = members.with_columns(
-        is_shared=pl.col("side").n_unique().over("point", "variant") > 1,
-        is_single=pl.len().over("point", "side", "variant") == 1,
+        is_shared=pl.col("side").n_unique().over("point", "label") > 1,
+        is_single=pl.len().over("point", "side", "label") == 1,
     ).with_columns(any_shared=pl.col("is_shared").any().over("point"))
     agree = value.max() <= spread * value.min()
-    is_one_system = (variant.n_unique() == 1) | agree & (pl.col("is_single").all() | ~pl.col("any_shared").first())
+    is_one_system = (label.n_unique() == 1) | agree & (pl.col("is_single").all() | ~pl.col("any_shared").first())
     sides = members.select("point", poolable=is_one_system.over("point", "side").fill_null(False))
     return sides.select(pl.col("poolable").all().over("point")).to_series()

@@ -54,6 +54,17 @@ GATES = {
     "slower days": (runs(DAYS), runs(DAYS, 150), 3, 3),
     "temporary names": (runs("kx qz wv"), runs("pf hh zt", 150), 3, 3),
     "days against runs": (runs(), runs(DAYS), 0, 0),
+    "builds": (runs("build412 build413 build415"), runs("build417 build418 build419"), 0, 0),
+    "slower builds": (runs("build412 build413 build415"), runs("build412 build413 build415", 150), 3, 3),
+    "a build crashes": (runs("build1 build2"), runs("build3 build4") | runs("build5", status="failed"), 3, 3),
+    "batches": (runs("batch1 batch2 batch3"), runs("batch1 batch2 batch3"), 0, 0),
+    "batch sizes": (runs("batch1 batch2 batch4"), runs("batch1 batch2 batch4"), 1, 1),
+    "settings": (
+        runs("k=4_r0 k=4_r1 k=8_r0 k=8_r1"),
+        runs("k=4_r0 k=4_r1") | runs("k=8_r0 k=8_r1", 115),
+        3,
+        3,
+    ),
     "machines": (runs("a100 h100 l4", [100, 50, 300]), runs("a100 h100 l4", [100, 70, 300]), 1, 1),
     "each side's own word": (
         runs("old_a_1 old_a_2") | runs("old_b_1 old_b_2", 900),
@@ -102,6 +113,10 @@ def test_pooled_names_have_a_caveat(store):
         [(3, 3)] * 2,
         ["variant"],
     )
+
+
+def test_a_setting_from_the_path_names_its_pairs(store):
+    assert [pair.conditions for pair in compare(store, "settings", "ttft").result.pairs] == [{"k": "4"}, {"k": "8"}]
 
 
 def test_the_command_exits_with_the_status(store, cli, monkeypatch):
