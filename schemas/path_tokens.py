@@ -65,6 +65,7 @@ _MARKS = (
     r"\d{5}-of-\d{5}",  # a shard of a model's weights
     r"tmp[a-z0-9_]{8}|tmp\.[a-z0-9]{10}",  # from Python's tempfile, and from mktemp
     r"\d\d[-_.]\d\d[-_.]20\d\d",  # a date whose day and month could be either way round
+    r"^(?:[01]\d|2[0-3])-[0-5]\d-[0-5]\d$",  # a time of day as a whole name, as in Hydra's 2026-01-02/03-04-05
     r"\d{10}\.\d+",  # seconds since 1970
 )
 _TOKEN = re.compile(
@@ -95,6 +96,7 @@ _ENDS_IN_REPEAT = re.compile(rf"(?:^|_)({_REPEAT})$", re.IGNORECASE)
 # Hexadecimal by chance: a GPU's name, a batch size with a concurrency, or a word.
 _NOT_A_HASH = re.compile(r"a?\d000ada|([ab][1-8]00)+|b\d{1,3}c\d{1,3}|c\d{1,3}b\d{1,3}|[a-f]{7}", re.IGNORECASE)
 _BARE_LENGTH = re.compile(r"(in|out)(put)?([-_]\d+|\d|[0-2]\d)", re.IGNORECASE)
+_HASH_FOLDER = re.compile(rf"(?<![^/])(?=\d*[a-f])[0-9a-f]{{7,40}}/(?=(.*[\W_])?({_REPEAT}|r)[-_]?\d)", re.IGNORECASE)
 _TWO_DIGITS = re.compile(r"\d\d")
 _EXTENSION = re.compile(
     r"(\.(jsonl?|ndjson|[ct]sv|te?xt|log|md|(std)?(out|err)|ya?ml|toml|sse|parquet|t?gz|tar|zip))+$", re.IGNORECASE
@@ -108,6 +110,8 @@ def tokenize(path: str) -> list[Token]:
     for component in path.split("/"):
         tokens += _tokenize_component(component, offset)
         offset += len(component) + 1
+    if "/" in path:
+        tokens = _with_hash_folders(path, tokens)
     keys = {token.key for token in tokens}
     if ("prompt_len" in keys) != ("output_len" in keys):  # alone, out_2 is the second output
         return [Token(token.text, token.start) if _BARE_LENGTH.fullmatch(token.text) else token for token in tokens]
@@ -138,6 +142,13 @@ def _tokenize_component(component: str, offset: int) -> tuple[Token, ...]:
         else:
             tokens.append(_token(match, offset + match.start()))
     return tuple(tokens)
+
+
+def _with_hash_folders(path: str, tokens: list[Token]) -> list[Token]:
+    """A hash is no mark of a repeat if its folder numbers its own repeats: `9f8e7d6/run1` is a commit's first run."""
+    for folder in _HASH_FOLDER.finditer(path):
+        tokens = [Token(token.text, token.start) if token.start == folder.start() else token for token in tokens]
+    return tokens
 
 
 def _token(match: re.Match[str], start: int) -> Token:

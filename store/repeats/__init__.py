@@ -22,5 +22,5 @@ def tell_apart(db: Connection, trials: pl.DataFrame, trials_by_metric: Mapping[s
     trials = with_path_conditions(trials, files)
     if len(files) > 1:
         trials = mark_copies(db, trials, files, list(trials_by_metric))
-        trials = share_conditions(with_variants(trials, files, trials_by_metric))
+        trials = share_conditions(with_variants(db, trials, files, trials_by_metric))
     return with_measured_lengths(db, trials)

@@ -6,6 +6,7 @@ can still be chosen, and each point counts it once.
 
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import polars as pl
 
@@ -14,7 +15,7 @@ from ...schemas.metrics import metric
 from ...schemas.tables import CONDITION, COPY_RANK, FROM_PATH, PATH_VARIANT, RUN, SOURCE, STUDY, condition_keys
 from ..database import Connection, fetch_frame
 from .files import File, spread
-from .forms import same_stem
+from .forms import same_stem, shared_stems
 
 ORIGINAL = "original"  # the trial whose conditions describe this one: itself, unless it is a copy
 MIN_EQUAL_TIMINGS = 4  # two runs never agree in so many fractional timings
@@ -26,6 +27,9 @@ Links = Iterator[tuple[int, int]]  # the ranks of two trials of one run
 
 def mark_copies(db: Connection, trials: pl.DataFrame, files: Sequence[File], metrics: Sequence[str]) -> pl.DataFrame:
     """If there are copies, add the columns RUN, COPY_RANK and ORIGINAL."""
+    same_starts, stems = _same_first_sample(db), shared_stems(files)
+    if not (same_starts or stems or _has_equal_values(db)):
+        return trials
     timings = [name for name in metrics if metric(name).family not in ("quality", "memory", "counts")]
     rows = _ranked(db, trials, files, timings)
     parents: dict[int, int] = {}
@@ -35,11 +39,15 @@ def mark_copies(db: Connection, trials: pl.DataFrame, files: Sequence[File], met
             rank = parents[rank]
         return rank
 
-    for links in (_same_values(rows), _same_rows(rows), _same_start(db, rows), same_stem(db, rows, trials, timings)):
-        for link in links:
-            first, second = sorted(map(root, link))
-            if first != second:
-                parents[second] = first
+    for link in chain(
+        _same_values(rows),
+        _same_rows(rows),
+        _same_start(db, rows, same_starts),
+        same_stem(db, rows, stems, trials, timings),
+    ):
+        first, second = sorted(map(root, link))
+        if first != second:
+            parents[second] = first
     if not parents:
         return trials
     rows = rows.with_columns(run=pl.col("rank").replace({rank: root(rank) for rank in parents}))
@@ -67,6 +75,14 @@ def share_conditions(trials: pl.DataFrame) -> pl.DataFrame:
     columns = [name for name in trials.columns if name.startswith((CONDITION, FROM_PATH, PATH_VARIANT))]
     shared = pl.col(columns).exclude(STUDY, SOURCE).first(ignore_nulls=True).over(ORIGINAL)
     return trials.sort(COPY_RANK).with_columns(shared).sort("trial").drop(ORIGINAL)
+
+
+def _has_equal_values(db: Connection) -> bool:
+    """Whether two trials may have the same values. Most studies have none, and this tells it without reading texts."""
+    sql = f"""SELECT count(*) > count(DISTINCT coalesce(numbers, 0)) FROM loaded_trials LEFT JOIN (
+                  SELECT trial, bit_xor(hash(value)) AS numbers FROM core.measurements WHERE {_IS_LOADED} GROUP BY trial
+              ) USING (trial)"""
+    return bool(db.execute(sql).fetchall()[0][0])
 
 
 def _ranked(db: Connection, trials: pl.DataFrame, files: Sequence[File], timings: Sequence[str]) -> pl.DataFrame:
@@ -126,10 +142,8 @@ def _same_rows(rows: pl.DataFrame) -> Links:
     return _links(rows.filter(is_whole, pl.col("first_trials") > pl.col("file_trials")))
 
 
-def _same_start(db: Connection, rows: pl.DataFrame) -> Links:
-    """A file of samples has grown: a longer one starts with its bytes. The first sample says where to look."""
-    if not rows["samples"].max():
-        return
+def _same_first_sample(db: Connection) -> list[list[int]]:
+    """Groups of files that start with the same sample and differ in size, each with its longest first."""
     sql = f"""
         SELECT list(source ORDER BY size DESC) FROM (
             SELECT source, bit_xor(hash(metric, value)) AS first_sample FROM core.samples JOIN core.trials USING (trial)
@@ -138,7 +152,12 @@ def _same_start(db: Connection, rows: pl.DataFrame) -> Links:
             GROUP BY source
         ) JOIN core.sources USING (source) GROUP BY first_sample HAVING min(size) < max(size)
     """
-    for (sources,) in db.execute(sql).fetchall():
+    return [sources for (sources,) in db.execute(sql).fetchall()]
+
+
+def _same_start(db: Connection, rows: pl.DataFrame, groups: Sequence[list[int]]) -> Links:
+    """A file of samples has grown: a longer one of its group starts with its bytes."""
+    for sources in groups:
         blobs = "SELECT source, content_zlib FROM core.sources WHERE source IN (SELECT unnest(?::BIGINT[]))"
         compressed = dict(db.execute(blobs, [sources]).fetchall())
         longest = zlib.decompress(compressed[sources[0]])

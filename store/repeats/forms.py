@@ -1,7 +1,7 @@
 """One run saved in two forms, such as `run.json` and `run.log`: their values agree as far as both print them."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ...schemas.conditions import is_workload
 from ...schemas.path_tokens import without_extension
 from ...schemas.tables import CONDITION, FROM_PATH, STUDY, condition_keys
 from ..database import Connection, fetch_frame
-from .files import FORMAT_FOLDER
+from .files import FORMAT_FOLDER, File, spread
 
 LOOK_AHEAD = 50  # trials in a row that one form may have and the other lack
 
@@ -24,15 +24,20 @@ class _Trial(NamedTuple):
     values: Values
 
 
+def shared_stems(files: Sequence[File]) -> dict[int, str]:
+    """The files whose names differ from another's only in their format, each with the rest of its name."""
+    stems = [(file.study, FORMAT_FOLDER.sub("", without_extension(file.name))) for file in files]
+    counts = Counter(stems)
+    return {file.source: stem[1] for file, stem in zip(files, stems, strict=True) if counts[stem] > 1}
+
+
 def same_stem(
-    db: Connection, ranked: pl.DataFrame, trials: pl.DataFrame, timings: Sequence[str]
+    db: Connection, ranked: pl.DataFrame, stems: Mapping[int, str], trials: pl.DataFrame, timings: Sequence[str]
 ) -> Iterator[tuple[int, int]]:
-    """The ranks of two trials of one run, from files whose names differ only in their format."""
-    names = ranked["name"].unique()
-    stems = ranked["name"].replace(names, [FORMAT_FOLDER.sub("", without_extension(name)) for name in names])
-    rows = ranked.with_columns(stem=stems).filter(pl.col("name").n_unique().over(STUDY, "stem") > 1)
-    if rows.is_empty():
+    """The ranks of two trials of one run, from files with the same stem."""
+    if not stems:
         return
+    rows = ranked.with_columns(stem=spread(ranked, stems)).drop_nulls("stem")
     values = _stated_values(db, rows)
     keys = [key for key in condition_keys(trials) if is_workload(key) or (FROM_PATH + key in trials and key != "date")]
     columns = [CONDITION + key for key in keys]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -12,9 +13,12 @@ from ...schemas.conditions import VARIANT, splits_points
 from ...schemas.metrics import metric
 from ...schemas.path_tokens import Token, tokenize, words
 from ...schemas.tables import CONDITION, FROM_PATH, PATH_VARIANT, condition_keys, ordered_enum
+from ..database import Connection
 from .copies import without_copies
-from .counters import Path, without_counters
+from .counters import Path, read_throughputs, without_counters
 from .files import File, fill_condition, spread, values_by_file
+
+Identity = tuple[bool, str]  # whether a term is in a folder's name, and its words
 
 
 class Term(NamedTuple):
@@ -22,16 +26,24 @@ class Term(NamedTuple):
 
     text: str
     separator: str  # what stands before it
-    identity: tuple[bool, str]  # whether it is in a folder's name, and its words
+    identity: Identity
     key: str = ""  # if it is a condition's token
     value: str = ""
 
 
-Terms = dict[int, list[Term]]  # by file
+class Name:
+    """The terms of a path. The repeats of one configuration share one object, so that work on it is done once."""
+
+    def __init__(self, terms: list[Term]) -> None:
+        self.terms = terms
+        self.identities = tuple(term.identity for term in terms)
+
+
+Names = dict[int, Name]  # by file
 
 
 def with_variants(
-    trials: pl.DataFrame, files: Sequence[File], trials_by_metric: Mapping[str, pl.Series]
+    db: Connection, trials: pl.DataFrame, files: Sequence[File], trials_by_metric: Mapping[str, pl.Series]
 ) -> pl.DataFrame:
     originals = without_copies(trials)
     sources = set(originals["source"].unique())
@@ -42,38 +54,36 @@ def with_variants(
         if file.source in sources and not file.has_own_variant
     }
     families = _families(originals, trials_by_metric, paths)
-    terms: list[Terms] = []
+    throughputs = cache(partial(read_throughputs, db, originals))
+    names: list[Names] = []
     explained_by: dict[str, dict[int, bool]] = defaultdict(dict)
     for family, _ in families:
-        terms.append(_terms_by_file(without_counters({source: paths[source] for source in family})))
-        if len(set(map(_identities, terms[-1].values()))) > 1:
-            terms[-1] = _unexplained(terms[-1], originals.filter(pl.col("source").is_in(family)), explained_by)
+        names.append(_names_by_file(without_counters({source: paths[source] for source in family}, throughputs)))
+        if len(_distinct(names[-1])) > 1:
+            names[-1] = _unexplained(names[-1], originals.filter(pl.col("source").is_in(family)), explained_by)
 
-    shared = [set.intersection(*(set(_identities(own)) for own in family.values())) for family in terms]
-    varying = {
-        term.identity[1]
-        for family, common in zip(terms, shared, strict=True)
-        for own in family.values()
-        for term in own
-        if term.identity not in common
-    }
+    distinct = [list(map(set, _distinct(family))) for family in names]
+    shared = [set.intersection(*family) for family in distinct]
+    varying = {text for family, common in zip(distinct, shared, strict=True) for _, text in set.union(*family) - common}
     variants: dict[int, str] = {}
-    for family_terms, common, (_, is_quality) in zip(terms, shared, families, strict=True):
+    for family_names, common, (_, is_quality) in zip(names, shared, families, strict=True):
         # A lone a100_memory.csv is not about the H100 that another tool timed. A perplexity holds for both.
-        needed = varying if len(terms) > 1 and not is_quality else set()
-        variants |= _names(family_terms, {identity for identity in common if identity[1] not in needed})
+        needed = varying if len(names) > 1 and not is_quality else set()
+        variants |= _variants(family_names, {identity for identity in common if identity[1] not in needed})
 
     for key, flags in explained_by.items():
         mentions = spread(trials, flags, pl.Boolean)
         trials = trials.with_columns(
             pl.coalesce(trials.get_column(FROM_PATH + key, default=None), mentions).alias(FROM_PATH + key)
         )
-    return _with_names(trials, variants) if variants else trials
+    return _with_variant_column(trials, variants) if variants else trials
 
 
 def _path(file: File, *, with_study: bool) -> Path:
     """The tokens that may give a variant. A study is a folder too, where several are loaded together."""
-    tokens = [token for token in file.tokens if token.start < file.pattern_start]
+    tokens = file.tokens
+    if file.pattern_start < len(file.name):
+        tokens = [token for token in tokens if token.start < file.pattern_start]
     if not with_study or file.is_its_study:
         return Path(file.name, tokens)
     of_study = [
@@ -90,15 +100,18 @@ def _families(
 
     `bench` and `ppl` in the names of two tools' files are no variants, since each tool's files all share theirs.
     """
-    groups: list[tuple[set[int], bool]] = []
+    groups: list[tuple[pl.Series, bool]] = []
     for name, ids in trials_by_metric.items():
-        sources = set(trials["source"].filter(trials["trial"].is_in(ids.implode())).unique())
+        sources = trials["source"].filter(trials["trial"].is_in(ids.implode())).unique()
         is_quality = metric(name).family == "quality"
-        for linked in [group for group in groups if not sources.isdisjoint(group[0])]:
-            groups.remove(linked)
-            sources, is_quality = sources | linked[0], is_quality or linked[1]
-        groups.append((sources, is_quality))
-    families = [(sorted(sources & paths.keys()), is_quality) for sources, is_quality in groups]
+        unlinked = []
+        for others, has_quality in groups:
+            if others.is_in(sources.implode()).any():
+                sources, is_quality = pl.concat([sources, others]).unique(), is_quality or has_quality
+            else:
+                unlinked.append((others, has_quality))
+        groups = [*unlinked, (sources, is_quality)]
+    families = [(sorted(paths.keys() & sources.to_list()), is_quality) for sources, is_quality in groups]
     families = [family for family in families if family[0]] or [([], False)]
     if crashes := paths.keys() - {source for family, _ in families for source in family}:
         vocabularies = [{token.text for source in family for token in paths[source].tokens} for family, _ in families]
@@ -111,17 +124,21 @@ def _families(
     return [family for family in families if family[0]]
 
 
-def _terms_by_file(paths: Mapping[int, Path]) -> Terms:
-    """The repeats of one configuration have the same terms, so those are worked out once."""
-    known: dict[tuple[tuple[int, str], ...], list[Term]] = {}
-    terms = {}
-    for source, path in paths.items():
-        tokens = [token for token in path.tokens if token.kind != "mark" and token.key != "date"]
-        key = (path.text.rfind("/"), ""), *((token.start, token.text) for token in tokens)
+def _names_by_file(paths: Mapping[int, Path]) -> Names:
+    known: dict[tuple[object, ...], Name] = {}
+    names = {}
+    for source, (text, all_tokens) in paths.items():
+        tokens = [token for token in all_tokens if token.kind != "mark" and token.key != "date"]
+        key = text.rfind("/"), *tokens
         if key not in known:
-            known[key] = _terms(Path(path.text, tokens))
-        terms[source] = known[key]
-    return terms
+            known[key] = Name(_terms(Path(text, tokens)))
+        names[source] = known[key]
+    return names
+
+
+def _distinct(names: Names) -> dict[tuple[Identity, ...], Name]:
+    """For each sequence of terms, the first name that has it."""
+    return {name.identities: name for name in reversed(dict.fromkeys(names.values()))}
 
 
 def _terms(path: Path) -> list[Term]:
@@ -145,24 +162,20 @@ def _terms(path: Path) -> list[Term]:
     return terms
 
 
-def _identities(terms: Iterable[Term]) -> tuple[tuple[bool, str], ...]:
-    return tuple([term.identity for term in terms])
-
-
-def _unexplained(terms: Terms, trials: pl.DataFrame, explained_by: dict[str, dict[int, bool]]) -> Terms:
+def _unexplained(names: Names, trials: pl.DataFrame, explained_by: dict[str, dict[int, bool]]) -> Names:
     """Drop the terms that a condition explains, and record in `explained_by` which files had one dropped.
 
     A condition explains a word if it has the word in its value, in exactly the files that have the word.
     So dropping it never makes two files alike that were not.
     """
-    token_keys = {term.key for own in terms.values() for term in own}
+    token_keys = {term.key for name in set(names.values()) for term in name.terms}
     keys = (key for key in condition_keys(trials) if key in token_keys or trials[CONDITION + key].n_unique() > 1)
     values = values_by_file(trials, (key for key in keys if splits_points(key) or key in token_keys))
-    counts = {key: Counter(by_file.get(source) for source in terms) for key, by_file in values.items()}
+    counts = {key: Counter(by_file.get(source) for source in names) for key, by_file in values.items()}
     spellings = {value: set(words(value)) for count in counts.values() for value in count if value}
     holders: dict[tuple[str, str], set[int]] = defaultdict(set)
-    for source, own in terms.items():
-        for term in own:
+    for source, name in names.items():
+        for term in name.terms:
             holders[term.identity[1], term.key].add(source)
 
     keys_by_word: dict[str, set[str]] = defaultdict(set)
@@ -180,41 +193,42 @@ def _unexplained(terms: Terms, trials: pl.DataFrame, explained_by: dict[str, dic
                 explaining[text, token_key] = key
                 break
 
-    kept: Terms = {source: [] for source in terms}
-    for source, own in terms.items():
-        for term in own:
+    shared_name = cache(lambda *terms: Name(list(terms)))
+    remaining = {}
+    for source, name in names.items():
+        kept = []
+        for term in name.terms:
             if term.key and (values.get(term.key, {}).get(source) or "").lower() == term.value.lower():
                 explained_by[term.key][source] = False
             elif (key := explaining.get((term.identity[1], term.key), "")) and values[key].get(source):
                 explained_by[key][source] = False
             else:
-                kept[source].append(term)
-    return kept
+                kept.append(term)
+        remaining[source] = shared_name(*kept)
+    return remaining
 
 
-def _names(terms: Terms, shared: set[tuple[bool, str]]) -> dict[int, str]:
+def _variants(names: Names, shared: set[Identity]) -> dict[int, str]:
     """Each file's variant, if it has one. Files with the same terms get the same spelling."""
-    by_identities = {_identities(own): own for own in reversed(terms.values())}
-    names = {identities: _join(own, shared) for identities, own in by_identities.items()}
-    if len({name.lower() for name in names.values()}) < len(names):  # a100_h100 and h100_a100 share all their words
-        names = {
-            identities: _join(own, _shared_once(by_identities, shared)) for identities, own in by_identities.items()
-        }
-    return {source: name for source, own in terms.items() if (name := names[_identities(own)])}
+    distinct = _distinct(names)
+    texts = {identities: _join(name.terms, shared) for identities, name in distinct.items()}
+    if len({text.lower() for text in texts.values()}) < len(texts):  # a100_h100 and h100_a100 share all their words
+        dropped = _shared_once(list(distinct), shared)
+        texts = {identities: _join(name.terms, dropped) for identities, name in distinct.items()}
+    return {source: text for source, name in names.items() if (text := texts[name.identities])}
 
 
-def _shared_once(paths: Iterable[tuple[tuple[bool, str], ...]], shared: set[tuple[bool, str]]) -> set[tuple[bool, str]]:
+def _shared_once(paths: Sequence[tuple[Identity, ...]], shared: set[Identity]) -> set[Identity]:
     """Those of the shared terms that every path has once, at its start or its end."""
-    paths = list(paths)
-    ends = [column[0] for side in (paths, [path[::-1] for path in paths]) for column in _common_start(side)]
+    ends = [
+        column[0]
+        for side in (paths, [path[::-1] for path in paths])
+        for column in takewhile(lambda column: len(set(column)) == 1, zip(*side, strict=False))
+    ]
     return {identity for identity in ends if identity in shared and all(path.count(identity) == 1 for path in paths)}
 
 
-def _common_start(paths: Sequence[tuple[tuple[bool, str], ...]]) -> Iterable[tuple[tuple[bool, str], ...]]:
-    return takewhile(lambda column: len(set(column)) == 1, zip(*paths, strict=False))
-
-
-def _join(terms: Iterable[Term], dropped: set[tuple[bool, str]]) -> str:
+def _join(terms: Iterable[Term], dropped: set[Identity]) -> str:
     name, separator = "", ""
     for term in terms:
         separator = max(term.separator, separator, key=lambda text: (text == "/", len(text)))
@@ -224,7 +238,7 @@ def _join(terms: Iterable[Term], dropped: set[tuple[bool, str]]) -> str:
     return name
 
 
-def _with_names(trials: pl.DataFrame, variants: Mapping[int, str]) -> pl.DataFrame:
+def _with_variant_column(trials: pl.DataFrame, variants: Mapping[int, str]) -> pl.DataFrame:
     """A file's own `variant` column stays as it is. Its path's variant still keeps it apart from other files."""
     names = spread(trials, variants)
     if CONDITION + VARIANT in trials:
