@@ -4,6 +4,7 @@ The result folders are checked too, if `folders` is beside the corpus.
 """
 
 import json
+import math
 import sys
 import tempfile
 import warnings
@@ -68,7 +69,10 @@ def check_folders(folders: Path, store: Store) -> None:
     assert {point["variant"] for point in shapes} == {"1p3d", "2p2d", "3p1d"}
     assert len({(point["prompt_len"], point["output_len"]) for point in shapes}) == 3
     assert len(points("gpu-servers", "output_throughput")) == 42
+    errors = {point["source"]: float(point["value"]) for point in points("gpu-servers", "error_rate")}
+    assert any("l40s_x_2_ibnz" in name and math.isclose(rate, 1 - 979 / 1200) for name, rate in errors.items())
     assert len(points("llama-backends", "decode_throughput")) == 269
+    assert Catalog.in_folder(store.path).load(["llama-backends"]).failed.height == 16
     history = points("llama-history", "prefill_throughput", ["variant", "date"])
     assert len(history) == 33
     amdvlk = {point["date"]: float(point["value"]) for point in history if point["variant"] == "vulkan_amdvlk"}

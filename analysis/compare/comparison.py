@@ -7,7 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-from ...schemas.conditions import VARIANT, describe, splits_points
+from ...schemas.conditions import VARIANT, splits_points
 from ...schemas.errors import ViewError
 from ...schemas.metrics import metric, sort_metrics
 from ...schemas.tables import (
@@ -37,6 +37,7 @@ DEFAULT_TOLERANCE = 0.05
 @dataclass(frozen=True)
 class Pair:
     conditions: dict[str, str]
+    configuration: str  # the conditions' short name
     axis: Axis
     baseline: Point
     candidate: Point
@@ -47,7 +48,7 @@ class Pair:
 
     @property
     def name(self) -> str:
-        return " · ".join(filter(None, [self.axis.label, describe(self.conditions)]))
+        return " · ".join(filter(None, [self.axis.label, self.configuration]))
 
     @property
     def runs(self) -> tuple[int, int]:
@@ -230,7 +231,9 @@ def _pairs(
     sides = [(match.points[Side.BASELINE], match.points[Side.CANDIDATE]) for match in matches]
     changes = measure_changes(axis.metric, [(runs[before.index], runs[after.index]) for before, after in sides])
     for match, (before, after), change in zip(matches, sides, changes, strict=True):
-        pair = Pair(match.conditions, axis, before, after, differences([before], [after], chosen_keys), change)
+        pair = Pair(
+            match.conditions, match.name, axis, before, after, differences([before], [after], chosen_keys), change
+        )
         if axis.metric.name == ERROR_RATE and fails_more(
             runs[before.index].values, runs[after.index].values, tolerance
         ):

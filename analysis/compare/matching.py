@@ -9,9 +9,10 @@ import polars as pl
 from ...schemas.conditions import VARIANT, is_system, is_workload, sort_keys, splits_points, value_order
 from ...schemas.tables import CONDITION, concat_frames, condition_keys, is_in, ordered_enum
 from ..points.aggregation import Axis
+from ..points.names import short_names
 from ..points.point_frame import Point, Points, describe_rows, group_members
 from ..points.split import SPLIT, drop_workload_keys, naming_keys, split_by_keys, without_copies
-from .variants import are_repeats
+from .variants import are_repeats, labels_name_hardware
 
 
 class Side(StrEnum):
@@ -32,21 +33,25 @@ class Match:
     """The sides' points for one configuration on one axis. One side may be absent."""
 
     conditions: dict[str, str]
+    name: str  # of the conditions
     points: dict[Side, Point]
 
 
 @dataclass(frozen=True)
 class Matching:
-    points: Points  # the frame also has each point's `match`, `side` and `axis`, an index into the axes
+    points: Points  # the frame also has each point's `match`, `match_name`, `side` and `axis`, an index into the axes
     keys: list[str]  # the conditions that tell matches apart
 
     def matches(self, points: Points) -> Iterator[Match]:
         grouped: dict[int, dict[Side, Point]] = {}
-        for point, (number, side) in zip(points, points.frame.select("match", "side").iter_rows(), strict=True):
+        names: dict[int, str] = {}
+        for point, (number, name, side) in zip(points, points.frame["match", "match_name", "side"].rows(), strict=True):
             grouped.setdefault(number, {})[Side(side)] = point
-        for by_side in grouped.values():
+            names[number] = max(names.get(number, ""), name, key=len)  # one side may state less
+        for number, by_side in grouped.items():
             stated = [point.conditions for point in by_side.values()]
-            yield Match({key: side[key] for key in self.keys for side in stated if key in side}, by_side)
+            conditions = {key: side[key] for key in self.keys for side in stated if key in side}
+            yield Match(conditions, names[number], by_side)
 
 
 def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame, in_labels: Sequence[str]) -> Matching:
@@ -59,11 +64,14 @@ def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame, in_lab
         return Matching(Points(empty, empty, {}), [])
     chosen = list(dict.fromkeys(key for conditions in sides.values() for key in conditions))
     frames, match_count = [], 0
+    may_pool = not labels_name_hardware(trials)
     for index, axis in enumerate(axes):
         repeats = drop_workload_keys(axis.selection.repeats).with_columns(axis=index)
         repeats = repeats.join(trials.select("trial", "side", "variant", "label"), on="trial", maintain_order="left")
         keys = [key for key in condition_keys(repeats) if splits_points(key) and key not in (*chosen, *in_labels)]
-        members = _split_by_label(split_by_keys(repeats, keys, "side", may_differ=is_system), axis, in_labels)
+        members = _split_by_label(
+            split_by_keys(repeats, keys, "side", may_differ=is_system), axis, in_labels, may_pool=may_pool
+        )
         frames.append(members.with_columns(match=pl.col("point").rank("dense") + match_count))
         match_count += members["point"].n_unique()
     members = concat_frames(frames).sort("match", "side", "row")
@@ -80,6 +88,7 @@ def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame, in_lab
     frame = group_members(members)
     frame = frame.with_columns(
         *members.filter(pl.col("point").is_first_distinct()).select("match", "side", "axis"),
+        match_name=short_names(frame, [key for key in keys if SPLIT + key in frame]),
         name=describe_rows(frame, [key for key in (*chosen, *keys) if SPLIT + key in frame], SPLIT),
     )
     points = Points(frame, members, {})
@@ -88,13 +97,13 @@ def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame, in_lab
     return Matching(points, keys)
 
 
-def _split_by_label(members: pl.DataFrame, axis: Axis, keys: Sequence[str]) -> pl.DataFrame:
+def _split_by_label(members: pl.DataFrame, axis: Axis, keys: Sequence[str], *, may_pool: bool) -> pl.DataFrame:
     """Split each group by label, unless its labels only name repeats. `pooled_variants` says where they do."""
     if members["label"].n_unique() < 2:
         return without_copies(members, "point", "side").with_columns(pooled_variants=False)
     runs = without_copies(members, "point", "side")
     values = runs.select("point", "side", "label", value=axis.selection.values(axis.stat).gather(runs["repeat"]))
-    is_pooled = is_in(runs["point"].filter(are_repeats(values, axis.metric)), "point")
+    is_pooled = is_in(runs["point"].filter(are_repeats(values, axis.metric) & may_pool), "point")
     varies = {key: pl.col(CONDITION + key).n_unique().over("point", "side") > 1 for key in keys}
     members = members.with_columns(
         (~is_pooled).alias(SPLIT + VARIANT),

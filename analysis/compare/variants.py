@@ -50,6 +50,18 @@ def without_side_words(sides: pl.Series, names: pl.Series) -> pl.Series:
     )["kept"]
 
 
+def labels_name_hardware(trials: pl.DataFrame) -> bool:
+    """Whether both sides use the same labels for different devices. Then none of the labels names a repeat."""
+    shared = trials.filter(pl.col("side").n_unique().over("label") > 1)
+    for key in condition_keys(shared):
+        if condition(key).is_hardware:
+            devices = shared.select("side", "label", CONDITION + key).drop_nulls().unique()
+            follows_label = devices.n_unique(["side", "label"]) == devices.height
+            if follows_label and devices.n_unique(["side", CONDITION + key]) > devices["side"].n_unique():
+                return True
+    return False
+
+
 def are_repeats(members: pl.DataFrame, metric: Metric) -> pl.Series:
     """Whether the labels of each member's `point` only name its repeats, as `monday` and `tuesday` do.
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from ...schemas.conditions import as_number, describe, is_system
+from ...schemas.conditions import as_number, describe, is_system, is_workload
 from ...schemas.metrics import TIME_FAMILIES
 from ...schemas.units import plural
 from ..compare.comparison import Comparison, Pair
@@ -175,7 +175,8 @@ def format_interval(interval: Interval | None) -> str:
 
 def system_name(point: Point) -> str:
     """A point's name without its workload."""
-    return describe(point.system) or point.name
+    workload = describe({key: value for key, value in point.conditions.items() if is_workload(key)})
+    return point.name.removesuffix(f" · {workload}")
 
 
 def _of_load_curve(curve: Curve, x: Axis, y: Axis) -> str:

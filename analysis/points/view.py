@@ -22,12 +22,12 @@ from ...schemas.tables import (
 )
 from ...schemas.units import plural
 from .aggregation import Axis, make_axis
+from .names import MAIN_KEYS, short_names
 from .point_frame import WORKLOAD, Points, describe_rows, group_members, join_names
 from .selection import Selection, Where, basis_key, failed_trials, is_basis_key, select
 from .split import SPLIT, naming_keys, split
 from .variants import variant_parts
 
-_MAIN_KEYS = ("model", "quant", "arm")  # they say best what ran
 FAILURE_REASON = pl.when(pl.col("status") == "oom").then(pl.lit("out of memory")).otherwise(pl.lit("failed"))
 
 
@@ -189,17 +189,15 @@ def _workloads(members: pl.DataFrame) -> pl.DataFrame:
 def _point_names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
     """What ran, then its workload. Where that would give two points one name, the keys and the file are added."""
     keys = condition_keys(frame, SPLIT)
-    implied = _implied_by_variant(frame, keys)
-    short_names = describe_rows(frame, sorted((key for key in keys if key not in implied), key=is_workload), SPLIT)
-    has_no_name = short_names == ""
+    plain = short_names(frame, keys)
+    has_no_name = plain == ""
     if has_no_name.any():
-        fallback_keys = [key for key in condition_keys(frame) if key in _MAIN_KEYS]
-        fallback = describe_rows(frame, fallback_keys, CONDITION)
-        short_names = short_names.zip_with(~has_no_name, fallback).replace("", "all trials")
+        fallback_keys = [key for key in condition_keys(frame) if key in MAIN_KEYS]
+        plain = plain.zip_with(~has_no_name, describe_rows(frame, fallback_keys, CONDITION)).replace("", "all trials")
         if VARIANT in keys:  # beside results_tuned.json, results.json has no variant
             files = members.filter(pl.col("point").is_first_distinct())[SOURCE].cast(pl.String)
-            short_names = files.zip_with(has_no_name, short_names)
-    names = short_names
+            plain = files.zip_with(has_no_name, plain)
+    names = plain
     if names.is_unique().all():
         return names
     first = members.filter(pl.col("point").is_first_distinct())
@@ -207,18 +205,9 @@ def _point_names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
     keys_and_values = [pl.lit(f"{key}=") + condition_column(frame, key, SPLIT) for key in keys]
     for parts in (keys_only, keys_and_values):
         detail = pl.concat_str(pl.lit(None, pl.String), *parts, separator=", ", ignore_nulls=True).replace("", None)
-        longer = pl.format("{} ({}; {})", short_names, detail.fill_null(first["metric"]), first[SOURCE].cast(pl.String))
+        longer = pl.format("{} ({}; {})", plain, detail.fill_null(first["metric"]), first[SOURCE].cast(pl.String))
         names = frame.select(pl.when(names.is_duplicated()).then(longer).otherwise(names)).to_series()
     return names
-
-
-def _implied_by_variant(frame: pl.DataFrame, keys: Sequence[str]) -> list[str]:
-    """The details that add nothing to a name with the variant, such as the device string of each back end."""
-    if VARIANT not in keys or frame[SPLIT + VARIANT].has_nulls():
-        return []
-    details = (key for key in keys if is_system(key) and key not in (*_MAIN_KEYS, VARIANT))
-    variants = frame[SPLIT + VARIANT].n_unique()
-    return [key for key in details if frame.n_unique([SPLIT + VARIANT, CONDITION + key]) == variants]
 
 
 def _named_failures(tables: Tables, where: Where, finished: pl.DataFrame) -> pl.DataFrame:
@@ -237,7 +226,7 @@ def _named_failures(tables: Tables, where: Where, finished: pl.DataFrame) -> pl.
     failed = failed.with_columns(
         pl.when(differs[key] | none_differs).then(CONDITION + key).alias(SPLIT + key) for key in keys
     )
-    names = describe_rows(failed, keys, SPLIT)
+    names = short_names(failed, keys)
     return failed.with_columns(name=names.zip_with(names != "", failed[SOURCE].cast(pl.String)))
 
 

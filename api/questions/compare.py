@@ -94,7 +94,7 @@ class ComparisonAnswer(Answer):
         rows = [
             {
                 "Metric": pair.axis.label,
-                "Conditions": describe(pair.conditions),
+                "Conditions": pair.configuration,
                 "Basis": _basis_if_ambiguous(pair.axis),
                 "Baseline": pair.axis.format(pair.change.before),
                 "Candidate": pair.axis.format(pair.change.after),

@@ -144,6 +144,8 @@ def _same_rows(rows: pl.DataFrame) -> Links:
 
 def _same_first_sample(db: Connection) -> list[list[int]]:
     """Groups of files that start with the same sample and differ in size, each with its longest first."""
+    if not db.execute(f"SELECT 1 FROM core.series WHERE {_IS_LOADED} LIMIT 1").fetchall():
+        return []
     sql = f"""
         SELECT list(source ORDER BY size DESC) FROM (
             SELECT source, bit_xor(hash(metric, value)) AS first_sample FROM core.samples JOIN core.trials USING (trial)
