@@ -37,9 +37,17 @@ def add(database: Database, sources: Sequence[Source]) -> list[Receipt]:
     return add_files(database, [NewFile(source) for source in sources])
 
 
-def add_files(database: Database, files: Sequence[NewFile], pattern: str = "") -> list[Receipt]:
-    """Store the files, in the place of the versions that they replace. Their studies remember a `pattern` that fits."""
+def add_files(
+    database: Database, files: Sequence[NewFile], pattern: str = "", renamed: Sequence[tuple[str, str, str]] = ()
+) -> list[Receipt]:
+    """Store the files, in the place of the versions that they replace. Their studies remember a `pattern` that fits.
+
+    `renamed` has the study, the old path and the new path of each folder that has moved.
+    """
     with database.writing() as db:
+        for study, old_folder, new_folder in renamed:
+            sql = "UPDATE core.sources SET folder = ? WHERE study = ? AND folder = ?"
+            db.execute(sql, [new_folder, study, old_folder])
         replacing = [file for file in files if file.replaces]
         stored = stored_sources(db) if replacing else {}
         outdated = []

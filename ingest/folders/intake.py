@@ -1,5 +1,6 @@
 """Adding files to studies: each is named and read as its study asks, and may replace its earlier version."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from ...store.writes import NewFile
 from .. import overrides, pipeline, screening
 from ..files import InputFile, expand_archives
 from ..pipeline import Outcome, read_source
-from .naming import contradicts, digest_of, name_files
+from .naming import Moves, contradicts, digest_of, name_files
 
 
 class Intake:
@@ -28,11 +29,11 @@ class Intake:
             by_study.setdefault(file.study, []).append(file)
         studies = reads.stored_studies(database, by_study)
         self._remembered = {study: _without_own(stored.options, options) for study, stored in studies.items()}
-        self._moved_folders: dict[str, set[str | None]] = {}
+        self._moves: dict[str, Moves] = {}
         self._versions: dict[tuple[str, str], list[StoredFile]] = {}  # by study and name, oldest first
         self.files: list[InputFile] = []
         for study, stored in studies.items():
-            named, self._moved_folders[study] = name_files(by_study[study], stored.files, options.conditions)
+            named, self._moves[study] = name_files(by_study[study], stored.files)
             self.files += named
             for version in stored.files if sync else ():
                 self._versions.setdefault((study, version.name), []).append(version)
@@ -59,7 +60,7 @@ class Intake:
     def add(self, files: Sequence[NewFile]) -> list[Outcome]:
         """Store files that `read` returned, in one transaction."""
         outcomes = []
-        receipts = writes.add_files(self._database, files, self._options.pattern) if files else []
+        receipts = writes.add_files(self._database, files, self._options.pattern, self._renamed()) if files else []
         for file, receipt in zip(files, receipts, strict=True):
             if not receipt.added and self._options == Options():  # no options were given, so none were ignored
                 receipt = replace(receipt, remark=None)
@@ -80,6 +81,16 @@ class Intake:
             parts.insert(0, f"the name pattern {remembered.pattern}")
         return f"New files in {study} get what was set on it: {'; '.join(parts)}." if parts else None
 
+    def _renamed(self) -> list[tuple[str, str, str]]:
+        """The study, old path and new path of each folder that has moved, and is gone from its old place."""
+        return [
+            (study, old, new)
+            for study, moves in self._moves.items()
+            for new, old_folders in moves.items()
+            for old in old_folders
+            if len(old_folders) == 1 and not os.path.isdir(old)  # noqa: PTH112 (`Path.is_dir` raises if permission is denied)
+        ]
+
     def _earlier_version(self, file: InputFile) -> StoredFile | None:
         """The stored version of this file. Where that is in doubt there is none, so that nothing is replaced."""
         if not (versions := self._versions.get((file.study, file.name))):
@@ -89,7 +100,7 @@ class Intake:
         same_folder = [version for version in versions if file.folder and version.folder == file.folder]
         if same_bytes or same_folder:
             return (same_bytes or same_folder)[-1]
-        has_moved = file.folder in self._moved_folders[file.study]
+        has_moved = file.folder in self._moves[file.study]
         possible = [version for version in versions if has_moved or not version.folder]
         return possible[0] if len(possible) == 1 and not contradicts(possible[0], self._options.conditions) else None
 

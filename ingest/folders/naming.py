@@ -1,7 +1,6 @@
-"""The names under which a study stores new files: they keep the folders that tell them from the files it has."""
+"""The names under which a study stores new files: a file that it has read before gets the same name again."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -11,33 +10,23 @@ from ...schemas.records import Options
 from ...store.reads import StoredFile
 from ..files import InputFile, expand_archives
 
+Moves = dict[str, set[str]]  # for a new folder that has files of the study, the folders that they were read from
 
-def name_files(
-    files: Sequence[InputFile], stored: Sequence[StoredFile], conditions: Mapping[str, str]
-) -> tuple[list[InputFile], set[str | None]]:
-    """Name one study's new files, which get these typed conditions. Also returns the folders that have moved.
 
-    A file under a folder that the study has read is named from there. Another folder's files keep their names,
-    unless the study has other files of those names: then the folder's own name is put in front.
-    """
+def name_files(files: Sequence[InputFile], stored: Sequence[StoredFile]) -> tuple[list[InputFile], Moves]:
+    """Name one study's new files. A file under a folder that the study has read is named from there."""
     if not stored:
-        return list(files), set()
+        return list(files), {}
     known = sorted({file.folder for file in stored if file.folder}, key=len, reverse=True)
     without_folder = {(file.name, file.sha256) for file in stored if not file.folder}
     short_names = {name for name, _ in without_folder}
     named = [_as_stored(_from_known_folder(file, known), short_names, without_folder) for file in files]
-    moved: set[str | None] = set()
+    moves = {}
     for folder in {file.folder for file in named if file.folder and file.folder not in known}:
-        matches, clashes = _compare([file for file in named if file.folder == folder], stored)
-        if matches >= clashes.total() and matches:
-            moved.add(folder)
-            continue
-        # Conditions that the user types tell two folders apart as well as their names would.
-        others = {file.folder for file in clashes if not contradicts(file, conditions)}
-        if depth := max((_depth_of_difference(folder, other) for other in others if other), default=0):
-            prefix = "".join(f"{part}/" for part in PurePosixPath(folder).parts[-depth:] if part != "/")
-            named = [_with_prefix(file, prefix) if file.folder == folder else file for file in named]
-    return named, moved
+        unchanged, changed = _compare([file for file in named if file.folder == folder], stored)
+        if unchanged and len(unchanged) >= changed:
+            moves[folder] = {file.folder for file in unchanged if file.folder}
+    return named, moves
 
 
 def _from_known_folder(file: InputFile, known: Iterable[str]) -> InputFile:
@@ -63,34 +52,22 @@ def digest_of(file: InputFile) -> str | None:
         return None
 
 
-def _with_prefix(file: InputFile, prefix: str) -> InputFile:
-    return replace(file, name=prefix + file.name, folder=str(file.folder).removesuffix(prefix) or None)
-
-
-def _compare(files: Iterable[InputFile], stored: Sequence[StoredFile]) -> tuple[int, Counter[StoredFile]]:
-    """How many of the files are stored under their names, and the stored files whose names the others have."""
+def _compare(files: Iterable[InputFile], stored: Sequence[StoredFile]) -> tuple[list[StoredFile], int]:
+    """The stored files that these files equal in name and bytes, and how many others have the rest's names."""
     by_name: dict[str, list[StoredFile]] = {}
     for file in stored:
         by_name.setdefault(file.name, []).append(file)
     names_and_archives = {*by_name, *(str(parent) for name in by_name for parent in PurePosixPath(name).parents)}
-    matches = 0
-    clashes: Counter[StoredFile] = Counter()
+    unchanged, changed = [], 0
     for new in expand_archives(file for file in files if file.name in names_and_archives):
         sha256, namesakes = digest_of(new), by_name.get(new.name, [])
-        if any(file.sha256 == sha256 for file in namesakes):
-            matches += 1
-        else:
-            clashes.update(namesakes)
-    return matches, clashes
+        equal = [file for file in namesakes if file.sha256 == sha256]
+        unchanged += equal
+        changed += 0 if equal else len(namesakes)
+    return unchanged, changed
 
 
 def contradicts(file: StoredFile, conditions: Mapping[str, str]) -> bool:
     """Whether the user gave a stored file another value of one of these conditions."""
     own = Options.from_json(file.options).conditions
     return any(own.get(key, value) != value for key, value in conditions.items())
-
-
-def _depth_of_difference(folder: str, other: str) -> int:
-    """How many of a folder's last components it takes to tell it from another: 2 for `a/logs` and `b/logs`."""
-    pairs = zip(reversed(PurePosixPath(folder).parts), reversed(PurePosixPath(other).parts), strict=False)
-    return next((depth for depth, (part, other_part) in enumerate(pairs, 1) if part != other_part), 0)

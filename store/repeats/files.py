@@ -1,6 +1,8 @@
 """The stored files of some trials: their paths as tokens, and the conditions that their trials state."""
 
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -20,10 +22,10 @@ FORMAT_FOLDER = re.compile(r"(?<![^/])(jsonl?|csv|logs?|txt|raw|stdout|console)/
 class File:
     source: int
     study: str
-    name: str
-    tokens: list[Token]  # of its name
+    path: str  # its name, after the folders that tell it from the files that other commands added
+    tokens: list[Token]
     user_keys: frozenset[str]  # the conditions that the user has set or removed
-    pattern_start: int  # where the part of its name begins that the user's pattern explains
+    pattern_start: int  # where the part of its path begins that the user's pattern explains
 
     @property
     def has_own_variant(self) -> bool:
@@ -32,33 +34,48 @@ class File:
     @property
     def folder_words(self) -> str:
         """Its folder, without dates, the marks of a repeat and the names of formats."""
-        end = self.name.rfind("/")
+        end = self.path.rfind("/")
         texts = (token.text for token in self.tokens if token.start < end and token.kind == "word")
         return FORMAT_FOLDER.sub("", "".join(f"{text}/" for text in texts))
 
     @property
     def is_its_study(self) -> bool:
         """Whether the study was named after this file."""
-        return self.study == without_extension(self.name)
+        return self.study == without_extension(self.path)
 
 
 def read_files(db: Connection, trials: pl.DataFrame) -> list[File]:
     @cache  # most files have the same options
-    def read_options(text: str) -> tuple[frozenset[str], int]:
+    def read_options(text: str) -> tuple[frozenset[tuple[str, str]], frozenset[str], int]:
         options = Options.from_json(text)
         keys = {*options.conditions, *options.named, *(key for edit in options.edits for key in edit.conditions)}
-        return frozenset(keys), options.pattern.count("/") + 1 if options.named else 0
+        covered = options.pattern.count("/") + 1 if options.named else 0
+        return frozenset(options.conditions.items()), frozenset(keys), covered
 
     db.register("loaded_sources", trials.select("source").unique())
-    sql = (
-        "SELECT source, study, name, options FROM core.sources SEMI JOIN loaded_sources USING (source) ORDER BY source"
-    )
+    sql = "SELECT source, study, folder, name, options FROM core.sources SEMI JOIN loaded_sources USING (source)"
+    sources = fetch_frame(db, sql).sort("source")
+    # Conditions that the user types tell two folders apart as well as their names would.
+    folders = defaultdict(list)
+    for study, folder, options in sources["study", "folder", "options"].drop_nulls().unique().iter_rows():
+        folders[study, read_options(options)[0]].append(folder)
+    prefixes = {group: _differing_parts(own) for group, own in folders.items()}
     files = []
-    for source, study, name, options in fetch_frame(db, sql).iter_rows():
-        user_keys, covered = read_options(options)
-        pattern_start = len("/".join(name.split("/")[:-covered])) if covered else len(name)
-        files.append(File(source, study, name, tokenize(name), user_keys, pattern_start))
+    for source, study, folder, name, options in sources.iter_rows():
+        typed, user_keys, covered = read_options(options)
+        path = prefixes[study, typed][folder] + name if folder else name
+        pattern_start = len("/".join(path.split("/")[:-covered])) if covered else len(path)
+        files.append(File(source, study, path, tokenize(path), user_keys, pattern_start))
     return files
+
+
+def _differing_parts(folders: list[str]) -> dict[str, str]:
+    """Each folder below the one that holds them all. Each has a final slash, and an uploaded one has no parents."""
+    paths = {folder: folder for folder in folders}
+    for uploaded in (folder for folder in folders if not folder.startswith("/")):
+        paths[uploaded] = min((folder for folder in folders if folder.endswith(f"/{uploaded}")), default=uploaded)
+    start = posixpath.commonprefix(list(paths.values())).rfind("/") + 1
+    return {folder: path[start:] for folder, path in paths.items()}
 
 
 def values_by_file(trials: pl.DataFrame, keys: Iterable[str]) -> dict[str, dict[int, str | None]]:

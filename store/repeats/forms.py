@@ -26,7 +26,7 @@ class _Trial(NamedTuple):
 
 def shared_stems(files: Sequence[File]) -> dict[int, str]:
     """The files whose names differ from another's only in their format, each with the rest of its name."""
-    stems = [(file.study, FORMAT_FOLDER.sub("", without_extension(file.name))) for file in files]
+    stems = [(file.study, FORMAT_FOLDER.sub("", without_extension(file.path))) for file in files]
     counts = Counter(stems)
     return {file.source: stem[1] for file, stem in zip(files, stems, strict=True) if counts[stem] > 1}
 

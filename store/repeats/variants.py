@@ -82,15 +82,15 @@ def with_variants(
 def _path(file: File, *, with_study: bool) -> Path:
     """The tokens that may give a variant. A study is a folder too, where several are loaded together."""
     tokens = file.tokens
-    if file.pattern_start < len(file.name):
+    if file.pattern_start < len(file.path):
         tokens = [token for token in tokens if token.start < file.pattern_start]
     if not with_study or file.is_its_study:
-        return Path(file.name, tokens)
+        return Path(file.path, tokens)
     of_study = [
         token if token.key in ("", "date") else Token(token.text, token.start) for token in tokenize(file.study)
     ]
     offset = len(file.study) + 1
-    return Path(f"{file.study}/{file.name}", of_study + [token.moved(offset) for token in tokens])
+    return Path(f"{file.study}/{file.path}", of_study + [token.moved(offset) for token in tokens])
 
 
 def _families(

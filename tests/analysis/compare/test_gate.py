@@ -25,6 +25,10 @@ def runs(names="r0 r1 r2", ttft=100, status="ok", conditions=None, **values):
     return files
 
 
+def back_ends():
+    return runs("rocm hip mesa", conditions={"device": "x"}) | runs("vulkan", conditions={"device": "y"})
+
+
 HIGH = {"concurrency": "64"}
 ONCE = runs("r")
 # The baseline, the candidate, the exit status, and the status with --strict.
@@ -65,6 +69,7 @@ GATES = {
         3,
         3,
     ),
+    "back ends": (back_ends(), back_ends(), 1, 1),
     "machines": (runs("a100 h100 l4", [100, 50, 300]), runs("a100 h100 l4", [100, 70, 300]), 1, 1),
     "each side's own word": (
         runs("old_a_1 old_a_2") | runs("old_b_1 old_b_2", 900),

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import inferdeck
+from inferdeck.analysis.points.view import build_view
 from inferdeck.api.studies import Catalog
 from inferdeck.ingest import files, overrides
 from inferdeck.ingest.folders import watch
@@ -112,7 +113,23 @@ def test_another_folder_with_the_same_names_replaces_nothing(cli, write, typed):
         cli("ingest", f"{device}/logs", "--sync", *(["--set", f"device={device}"] if typed else []))
     write("h100/logs/run.csv", fp16=3)
     cli("ingest", "h100/logs", "--sync")
-    assert set(stored()) == {("run.csv", 3), ("run.csv" if typed else "a100/logs/run.csv", 2)}
+    assert set(stored()) == {("run.csv", 3), ("run.csv", 2)}
+
+
+def variants(study):
+    return {point.shared.get("variant"): point.runs for point in build_view(Catalog().load([study]), ["ttft"]).points}
+
+
+def test_folders_that_are_added_one_at_a_time_stay_apart_and_may_move(cli, write):
+    for value, name in enumerate(("a100/run1", "a100/run2", "h100/run1", "l4/run7"), 1):
+        write(f"{name}.csv", fp16=value)
+    for folder in ("a100", "h100", "l4/run7.csv"):
+        cli("ingest", folder, "--study", "s")
+    assert variants("s") == {"a100": 2, "h100": 1, "l4": 1}
+    shutil.move("l4", "l40")
+    write("l40/run8.csv", fp16=9)
+    cli("ingest", "l40", "--study", "s")
+    assert variants("s") == {"a100": 2, "h100": 1, "l40": 2}
 
 
 def test_files_stored_without_their_folders_are_recognised(cli, write, tmp_path):

@@ -26,6 +26,11 @@ NAMES = {
     "sweep beside a short one": ("a_1 a_2 a_4 b_1 b_2", dict.fromkeys(["a_1", "a_2", "a_4", "b_1", "b_2"], 1)),
     "switch": ("cache0 cache1", {"cache0": 1, "cache1": 1}),
     "versions": ("m_v1 m_v2 m_v3", {"v1": 1, "v2": 1, "v3": 1}),
+    "settings": ("tokens_1 tokens_2 tokens_3", dict.fromkeys(["tokens_1", "tokens_2", "tokens_3"], 1)),
+    "chips": ("m1/a m2/a", {"m1": 1, "m2": 1}),
+    "a folder names its numbers": ("gpus/1/a gpus/2/a", {"variant=1": 1, "variant=2": 1}),
+    "commits": ("9f8e7d6/run1 9f8e7d6/run2 1a2b3c4/run1", {"9f8e7d6": 2, "1a2b3c4": 1}),
+    "times of day": ("2026-01-02/12-00-00/a 2026-01-02/13-10-05/a", {"all trials": 2}),
     "swapped": ("p_a100_d_h100 p_h100_d_a100", {"a100_d_h100": 1, "h100_d_a100": 1}),
     "unnamed baseline": ("results results_tuned", {"results.csv": 1, "tuned": 1}),
     "one quantized": ("results results_fp8", {"all trials": 1, "fp8": 1}),
@@ -50,6 +55,7 @@ STATS = [(stat, name) for name in ("ttft", "tpot") for stat in ("median", "mean"
 ROWS = "arm,ttft_ms\na,100\nb,108\n"
 REQUESTS = [json.dumps({"request_id": n, "ttft_ms": 100 + n * 1.7}) + "\n" for n in range(30)]
 ONE, OTHER, THIRD = "ttft_ms\n100\n", "ttft_ms\n120\n", "ttft_ms\n140\n"
+RATE, MODEL = "ttft_ms,output_throughput\n100,{}\n", "model,quant,ttft_ms\n{},{},{}\n"
 CONTENTS = {
     "same bytes": ({"a.csv": ONE, "b.csv": ONE, "backup/a.csv": ONE}, {"all trials": 1}),
     "filed twice": (
@@ -77,6 +83,27 @@ CONTENTS = {
     "lengths": (
         {"r0.json": vllm(50, 128.5), "r1.json": vllm(51, 131.5), "r2.json": vllm(800, 4096.2)},
         {"measured_prompt_len=130": 2, "measured_prompt_len=4096": 1},
+    ),
+    "climbing throughput": (
+        {"h100_1.csv": RATE.format(900), "h100_2.csv": RATE.format(1700)},
+        {"h100_1": 1, "h100_2": 1},
+    ),
+    "level throughput": ({"h100_1.csv": RATE.format(900), "h100_2.csv": RATE.format(990)}, {"all trials": 2}),
+    "short names": (
+        {
+            "first_experiment/h100.csv": MODEL.format("acme/Coder-480B-A35B-Instruct-Thinking-2507-AWQ", "AWQ", 1),
+            "first_experiment/l4.csv": MODEL.format("acme/Coder-480B-A35B-Instruct-Thinking-2507-AWQ", "AWQ", 2),
+            "again/l4.csv": MODEL.format("labs/Mini-FP8", "FP8", 3),
+        },
+        {
+            "Coder-480B-A35B-Instruct-Thinking-2507-AWQ · h100": 1,
+            "Coder-480B-A35B-Instruct-Thinking-2507-AWQ · l4": 1,
+            "Mini-FP8 · again/l4": 1,
+        },
+    ),
+    "two owners": (
+        {"r1.csv": MODEL.format("acme/m", "fp8", 1), "r2.csv": MODEL.format("labs/m", "fp8", 2)},
+        {"acme/m": 1, "labs/m": 1},
     ),
     "sampled replies": ({"r0.json": vllm(50, reply=200.5), "r1.json": vllm(51, reply=290.5)}, {"all trials": 2}),
 }
@@ -153,6 +180,13 @@ def test_the_users_word_wins():
     assert runs_by_name(catalog, "pattern") == {"a": 2}
     conditions = catalog.load(["set"]).condition_values
     assert ("tp" in conditions, conditions["date"]) == (False, ["2026-01-02", "2026-01-03"])
+
+
+def test_an_uploaded_folder_is_the_one_of_its_name_that_was_ingested():
+    texts = {"/lab/a100/": ONE, "a100/": OTHER, "/lab/h100/": THIRD}
+    files = [InputFile("s", "out.csv", text.encode, folder=folder) for folder, text in texts.items()]
+    list(Catalog().ingest(files, Options()))
+    assert runs_by_name(Catalog(), "s") == {"a100": 2, "h100": 1}
 
 
 def test_studies_that_are_loaded_together_are_folders():
