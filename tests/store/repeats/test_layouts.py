@@ -55,7 +55,7 @@ STATS = [(stat, name) for name in ("ttft", "tpot") for stat in ("median", "mean"
 ROWS = "arm,ttft_ms\na,100\nb,108\n"
 REQUESTS = [json.dumps({"request_id": n, "ttft_ms": 100 + n * 1.7}) + "\n" for n in range(30)]
 ONE, OTHER, THIRD = "ttft_ms\n100\n", "ttft_ms\n120\n", "ttft_ms\n140\n"
-RATE, MODEL = "ttft_ms,output_throughput\n100,{}\n", "model,quant,ttft_ms\n{},{},{}\n"
+RATE, MODEL = "ttft_ms,output_throughput (tokens/s)\n100,{}\n", "model,quant,ttft_ms\n{},{},{}\n"
 CONTENTS = {
     "same bytes": ({"a.csv": ONE, "b.csv": ONE, "backup/a.csv": ONE}, {"all trials": 1}),
     "filed twice": (
