@@ -29,7 +29,7 @@ from .decode import decode_loops
 
 GOAL_SPEEDUP, GOAL_UTILIZATION = 3, 0.6  # of the 7B with a CUDA graph: over generate(), and of the bandwidth limit
 LAST_START_S = 400  # no job starts later, so that the whole run stays under eight minutes
-GRAPH = {"cuda_graph": True}
+GRAPH: dict[str, Any] = {"cuda_graph": True}
 ROW = "{:<36}{:>7}{:>10}{:>12}{:>7}{:>9}{:>10}{:>9}{:>9}  {}"
 HEADINGS = "Arm", "Batch", "Tokens/s", "generate()", "Limit", "Of limit", "VRAM GiB", "J/token", "Status", "Caveats"
 
@@ -50,8 +50,8 @@ def jobs(models: Path, on_gpu: bool) -> dict[str, Settings]:
     def generation(model: str, workload: Settings, arms: dict[str, Settings]) -> Settings:
         return job("generation", model, workload, arms, nll_context=64)
 
-    weights = {"int4": {"weights": "int4"}, "int4, CUDA graph": {"weights": "int4"} | GRAPH}
-    caches = {kind: {"kv_cache": kind} for kind in ("static", "quantized", "recompute")}
+    weights: Settings = {"int4": {"weights": "int4"}, "int4, CUDA graph": {"weights": "int4"} | GRAPH}
+    caches: Settings = {kind: {"kv_cache": kind} for kind in ("static", "quantized", "recompute")}
     caches["window"] = {"kv_cache": "window", "window": 32}
     if on_gpu:
         caches |= {"offloaded": {"kv_cache": "offloaded"}, "compiled": {"kv_cache": "static", "compile": True}}

@@ -51,7 +51,7 @@ def save_all(shapes: dict[str, Shape], folder: Path, device: str) -> None:
             eos_token_id=0,
             **shape.other_settings or {},
         )
-        auto_class = transformers.AutoModelForMaskedLM if shape.kind == "Bert" else transformers.AutoModelForCausalLM
+        auto_class = getattr(transformers, "AutoModelForMaskedLM" if shape.kind == "Bert" else "AutoModelForCausalLM")
         torch.manual_seed(0)
         with torch.device(device):
             auto_class.from_config(config, dtype=torch.bfloat16).save_pretrained(folder / name)

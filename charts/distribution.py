@@ -85,7 +85,7 @@ def percentile_table(view: View, axis: Axis, kind: str) -> Chart:
     """A `Chart` that has only its table. `kind` is what the samples are: request, step…"""
     points = view.having(axis)
     counts = points.frame[axis.column("samples")]
-    columns = {"n": counts.replace(0, None), "Trials": points.frame[axis.column("trials")]}
+    columns = {"n": counts.replace(0, None), "Runs": points.frame[axis.column("trials")]}
     for column in distribution.percentiles(points, axis).drop("point"):
         columns[axis.title(column.name)] = column / axis.divisor
     table = point_table(points, {title: column for title, column in columns.items() if column.count()})

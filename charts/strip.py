@@ -53,7 +53,7 @@ def trials_chart(view: View, points: Points, axis: Axis) -> Chart:
     names = [row["name"] for row in dots + failed]
     x_span = span((row["x"] for row in dots + markers), zero=axis.metric.family != "quality")
     x, y = alt.X("x:Q", **x_span.encoding(axis_title(axis))), row_axis(names)
-    tooltip = tooltips(name="Point", shown=axis.label, order="Repeat", file="File")
+    tooltip = tooltips(name="Point", shown=axis.label, order="Trial", file="File")
     layers = [
         marks(ranges).mark_rule(color=GREY, opacity=0.6).encode(x, y, x2="high:Q"),
         marks(dots).mark_circle(size=70, opacity=0.9).encode(x, y, _shift(), tooltip=tooltip, **series_style.colour()),

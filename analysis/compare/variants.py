@@ -65,7 +65,7 @@ def labels_name_hardware(trials: pl.DataFrame) -> bool:
 def are_repeats(members: pl.DataFrame, metric: Metric) -> pl.Series:
     """Whether the labels of each member's `point` only name its repeats, as `monday` and `tuesday` do.
 
-    They do if each side's runs agree, and either each label has one run, or no label is on both sides.
+    They do if each side's runs agree, and either at most one label has several, or no label is on both sides.
     `members` has each one's `side`, `label` and `value`.
     """
     value, label = pl.col("value").abs(), pl.col("label")
@@ -75,6 +75,7 @@ def are_repeats(members: pl.DataFrame, metric: Metric) -> pl.Series:
         is_single=pl.len().over("point", "side", "label") == 1,
     ).with_columns(any_shared=pl.col("is_shared").any().over("point"))
     agree = value.max() <= spread * value.min()
-    is_one_system = (label.n_unique() == 1) | agree & (pl.col("is_single").all() | ~pl.col("any_shared").first())
+    has_one_series = label.filter(~pl.col("is_single")).n_unique() <= 1  # run1, run2 and retry
+    is_one_system = (label.n_unique() == 1) | agree & (has_one_series | ~pl.col("any_shared").first())
     sides = members.select("point", poolable=is_one_system.over("point", "side").fill_null(False))
     return sides.select(pl.col("poolable").all().over("point")).to_series()

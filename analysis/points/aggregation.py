@@ -6,7 +6,7 @@ import polars as pl
 
 from ...schemas import units
 from ...schemas.metrics import Metric
-from ...schemas.tables import distinct
+from ...schemas.tables import CONDITION, condition_column, distinct
 from .selection import NO_BASIS, Selection, compute_stat
 
 
@@ -76,7 +76,7 @@ class Aggregate:
     low: float  # of the same statistic for each repeat alone
     high: float
     repeats: int
-    trials: int
+    trials: int  # independent ones: the passes of one process count once
     samples: int  # how many were pooled; 0 if the value is the median of the repeats
 
 
@@ -120,6 +120,11 @@ def aggregate(runs: pl.DataFrame) -> pl.DataFrame:
     each, trial = pl.col("each"), pl.col("trial")
     # A point's members are in the order of their trials, so a change marks a new one.
     new_trial = ((trial != trial.shift()) | (pl.col("point") != pl.col("point").shift())).fill_null(True)
+    if CONDITION + "pass" in runs:  # the passes of one process are one run, whatever their number
+        process = (condition_column(runs, key) for key in ("study", "source", "arm", "round"))
+        same_process = pl.all_horizontal(column.eq_missing(column.shift()) for column in (pl.col("point"), *process))
+        pass_name = pl.col(CONDITION + "pass")
+        new_trial &= ~(same_process & (pass_name != pass_name.shift()).fill_null(False))
     points = (
         runs.select("point", "each", "pooled", "samples", new_trial=new_trial)
         .group_by("point")

@@ -57,6 +57,7 @@ GATES = {
     "days": (runs(DAYS), runs(DAYS), 0, 0),
     "slower days": (runs(DAYS), runs(DAYS, 150), 3, 3),
     "temporary names": (runs("kx qz wv"), runs("pf hh zt", 150), 3, 3),
+    "mixed names": (runs("run1 run2 run3 retry extra"), runs("run1 run2 run3 retry extra"), 0, 0),
     "days against runs": (runs(), runs(DAYS), 0, 0),
     "builds": (runs("build412 build413 build415"), runs("build417 build418 build419"), 0, 0),
     "slower builds": (runs("build412 build413 build415"), runs("build412 build413 build415", 150), 3, 3),

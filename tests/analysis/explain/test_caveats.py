@@ -131,3 +131,11 @@ def test_a_pick_warns_when_its_winner_is_reference_text(example):
     result = pick(example("diffusion-bench"), "nll", "minimize")
     assert result.winner.name == "real text"
     assert "reference" in findings_by_kind(caveats.of_pick(result))
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_passes_of_one_process_are_not_repeats(study, rounds):
+    passes = [{"round": number, "pass": name} for number in range(rounds) for name in ("revisit1", "revisit2")]
+    view = build_view(study(*((conditions, {"ttft": [10, 11]}) for conditions in passes)), ["ttft"], by=[])
+    assert view.points[0].runs == rounds
+    assert ("single run" in [caveat.kind for caveat in caveats.of_view(view)]) == (rounds == 1)
