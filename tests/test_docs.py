@@ -8,7 +8,7 @@ import typer
 
 from inferdeck.cli.main import app
 from inferdeck.ingest.detection import read
-from inferdeck.ingest.formats import READERS
+from inferdeck.ingest.formats import READERS, load
 from inferdeck.ingest.parsing.document import Document
 from inferdeck.schemas.conditions import REPLICATE, SYSTEM, WORKLOAD
 from inferdeck.schemas.metrics import METRICS
@@ -46,7 +46,7 @@ def test_links_between_pages_lead_somewhere():
 
 
 def test_every_format_has_a_section_and_its_example_is_read():
-    assert re.findall(r"^## ([a-z-]+)$", page("formats.md"), re.MULTILINE) == [reader.NAME for reader in READERS]
+    assert re.findall(r"^## ([a-z-]+)$", page("formats.md"), re.MULTILINE) == [load(name).NAME for name in READERS]
     examples = re.findall(r"```json\n(.*?)```|\n\n    (\S[^\n]*)\n\n", page("formats.md"), re.DOTALL)
     readers = [read((block or line).encode()).reader for block, line in examples]
     assert readers == ["inferdeck", "diffusion-bench", "atlas-steps"]

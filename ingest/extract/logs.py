@@ -26,6 +26,7 @@ _CAUSES = tuple(
         ),
     )
 )
+_WARNING = re.compile(r"\b(?:WARN(?:ING)?|DEBUG)\b|[Ww]arning:")
 
 
 def holds_results(lines: Iterable[str]) -> bool:
@@ -34,8 +35,9 @@ def holds_results(lines: Iterable[str]) -> bool:
 
 
 def crash_cause(lines: list[Field]) -> Field | None:
-    """Return the line that best says why the program died, if any does."""
-    return next((line for cause in _CAUSES for line in lines if cause.search(line.value[:500])), None)
+    """Return the line that best says why the program died, if any does. A warning never does."""
+    matches = (line for cause in _CAUSES for line in lines if cause.search(line.value[:500]))
+    return next((line for line in matches if not _WARNING.search(line.value[:200])), None)
 
 
 def crashed_trial(conditions: dict[str, str], lines: list[Field]) -> Trial:

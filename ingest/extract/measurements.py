@@ -39,8 +39,10 @@ def _prefixed_keys(keys: tuple[str, ...]) -> list[tuple[str, str, str]]:
     return [(key, stat, rest) for key, prefix, _, rest in parts if (stat := stats.canonical(prefix))]
 
 
-def derived(name: str, value: float | None, formula: str, basis: str | None = None) -> Measurement | None:
+def derived(
+    name: str, value: float | None, formula: str, basis: str | None = None, stat: str = "value"
+) -> Measurement | None:
     """Return a measurement that a reader calculated from other fields. `value` is in the metric's unit."""
     if value is None:
         return None
-    return Measurement(name, "value", value, metric(name).unit, "derived", formula, basis=basis)
+    return Measurement(name, stat, value, metric(name).unit, "derived", formula, basis=basis)

@@ -17,7 +17,6 @@ from ..parsing.records import find_objects, find_tables, table_rows
 from ..parsing.tables import Table
 
 NAME, VERSION = "aiperf", 2
-JSON_KEYS = ("input_config", "request_latency", "records", "metadata")
 
 DISTRIBUTIONS = {  # these units apply only if the file states none
     **dict.fromkeys(("time_to_first_token", "ttft"), ("ttft", "ms")),

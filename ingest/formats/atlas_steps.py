@@ -11,7 +11,6 @@ from ..parsing.document import Document
 from ..parsing.fields import at_line
 
 NAME, VERSION = "atlas-steps", 1
-JSON_KEYS = ()
 
 _START = re.compile(r"DS41 step(?: \((?:eager|graph)\))?: \d")
 _STEP = re.compile(

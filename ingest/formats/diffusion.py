@@ -9,7 +9,6 @@ from ..parsing.document import Document
 from ..parsing.fields import at_line
 
 NAME, VERSION = "diffusion-bench", 1
-JSON_KEYS = ()
 BASIS = "a judge model's score"
 
 _NUMBER = r"(?:[-+]?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|inf)|nan)"

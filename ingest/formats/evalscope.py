@@ -1,4 +1,4 @@
-"""`evalscope perf`: its summary and its percentiles, as JSON or printed."""
+"""`evalscope perf`: its summary and its percentiles, as JSON or printed, or else the report of a sweep."""
 
 import re
 
@@ -11,10 +11,10 @@ from ..extract.measurements import MetricTable, drop_missing, measure_all
 from ..parsing.document import Document, normalise_key
 from ..parsing.fields import Field, at_line
 from ..parsing.records import find_objects
+from . import evalscope_report
 
 NAME, VERSION = "evalscope", 1
 DURATIONS = ("time_taken_for_tests_(s)", "test_duration_(s)")  # a summary starts with one of these
-JSON_KEYS = (*DURATIONS, "percentiles")
 
 TOTALS = {
     **dict.fromkeys(DURATIONS, ("duration", "s")),
@@ -51,7 +51,7 @@ _BAR = re.compile("[|│┃]")
 
 
 def recognises(document: Document) -> bool:
-    return bool(_summaries(document) or _saved_percentiles(document))
+    return bool(_summaries(document) or _saved_percentiles(document) or evalscope_report.trials(document))
 
 
 def read(document: Document) -> list[Trial]:
@@ -63,7 +63,7 @@ def read(document: Document) -> list[Trial]:
     if rows := _saved_percentiles(document):
         document.note("evalscope's percentiles state no load or model. Its benchmark_summary.json has the load.")
         trials.append(Trial({}, "ok", _percentiles(rows)))
-    return trials
+    return trials or evalscope_report.trials(document)  # the report repeats the summaries, with fewer digits
 
 
 def _summaries(document: Document) -> list[Field]:

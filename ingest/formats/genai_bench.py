@@ -12,7 +12,6 @@ from ..parsing.fields import Field
 from ..parsing.records import find_objects
 
 NAME, VERSION = "genai-bench", 1
-JSON_KEYS = ("aggregated_metrics",)
 
 LATENCIES = {"ttft": "ttft", "tpot": "tpot", "e2e_latency": "e2e"}
 LENGTHS = {"num_input_tokens": ("input_tokens", "tokens"), "num_output_tokens": ("output_tokens", "tokens")}
@@ -38,7 +37,7 @@ def read(document: Document) -> list[Trial]:
 def _files(document: Document) -> list[Field]:
     return [
         file
-        for file in find_objects(document, *JSON_KEYS)
+        for file in find_objects(document, "aggregated_metrics")
         if file["aggregated_metrics"].has("num_concurrency", "stats")
     ]
 

@@ -12,7 +12,6 @@ from ..parsing.records import find_tables, table_rows
 from . import aiperf
 
 NAME, VERSION = "genai-perf-sweep", 1
-JSON_KEYS = ()
 
 COLUMNS = ("Config Name", "ISL")
 GPU_METRICS = {"gpu_memory_used": "vram_used", "gpu_power_usage": "power", "gpu_total_memory": "vram_capacity"}

@@ -9,7 +9,6 @@ from ..parsing.fields import Field
 from ..parsing.records import find_objects
 
 NAME, VERSION = "inference-perf", 1
-JSON_KEYS = ("load_summary",)
 
 KEYS = ("load_summary", "successes", "failures")
 LATENCIES = {

@@ -11,7 +11,6 @@ from ..parsing.fields import Field
 from ..parsing.records import find_records, has_records
 
 NAME, VERSION = "inferencemax", 2
-JSON_KEYS = ("tput_per_gpu",)
 
 KEYS = ("hw", "framework", "tput_per_gpu")
 STATISTICS = {

@@ -13,7 +13,6 @@ from ..parsing.records import find_objects, find_tables, table_rows
 from ..parsing.tables import Table
 
 NAME, VERSION = "llama-benchy", 1
-JSON_KEYS = ("benchmarks",)
 
 # Its `ttfr` is the first chunk, which may hold no token, and `est_ppt` is that less the network's latency.
 METRIC_FIELDS = {
@@ -23,6 +22,7 @@ METRIC_FIELDS = {
     "est_ppt": ("prefill_time", "ms"),
 }
 COLUMNS = {"e2e_ttft": ("e2e_ttft (ms)",), "est_ppt": ("est_ppt (ms)",), "t_s": ("t/s (total)", "t/s")}  # CSV: Markdown
+MARKERS = (("test", "e2e_ttft (ms)"), ("test", "peak t/s"), ("test_name", "e2e_ttft_mean"))
 OWN_COLUMNS = r"model|test(_name)?|(peak_)?(t/s|ts|t_s).*|(ttfr|est_ppt|e2e_ttft).*"
 CONTEXT_PHASE = "context prefill"  # the request that fills the prefix cache before a test
 
@@ -51,7 +51,8 @@ def _benchmarks(document: Document) -> list[tuple[Field, Field]]:
 
 
 def _tables(document: Document) -> list[Table]:
-    return find_tables(document, "test", "e2e_ttft (ms)") + find_tables(document, "test_name", "e2e_ttft_mean")
+    by_line = {table.line: table for columns in MARKERS for table in find_tables(document, *columns)}
+    return [by_line[line] for line in sorted(by_line)]
 
 
 def _json_trial(file: Field, run: Field) -> Trial:

@@ -12,7 +12,6 @@ from ..parsing.fields import Field
 from ..parsing.records import find_records, has_records
 
 NAME, VERSION = "llmperf", 2
-JSON_KEYS = ("results_number_errors", "end_to_end_latency_s")
 
 SUMMARY_KEYS = ("num_concurrent_requests", "results_number_errors")
 RESPONSE_KEYS = ("error_code", "ttft_s", "end_to_end_latency_s")

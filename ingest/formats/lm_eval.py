@@ -14,7 +14,6 @@ from ..parsing.records import find_objects, find_tables, table_rows
 from ..parsing.tables import Table, is_number
 
 NAME, VERSION = "lm-eval", 2
-JSON_KEYS = ("versions", "configs", "config_general")
 
 # None of them is a token's perplexity or NLL. LAMBADA's `perplexity` covers only each passage's last word.
 SCORES = {

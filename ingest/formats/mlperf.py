@@ -10,7 +10,6 @@ from ..parsing.document import Document
 from ..parsing.fields import Field, at_line
 
 NAME, VERSION = "mlperf", 2
-JSON_KEYS = ()
 
 TITLE = "mlperf results summary"
 LATENCIES = {

@@ -13,7 +13,6 @@ from ..parsing.fields import Field, at_line
 from ..parsing.numbers import NUMBER
 
 NAME, VERSION = "mlx", 1
-JSON_KEYS = ()
 
 METRIC_FIELDS = {
     "prompt_tps": ("prefill_throughput", "tokens/s"),

@@ -15,7 +15,6 @@ from ..parsing.records import table_rows
 from ..parsing.tables import Table
 
 NAME, VERSION = "nvidia-smi", 2
-JSON_KEYS = ()
 
 _USED = re.compile(r"(?:gpu[._ ])?mem(?:ory)?[._ ]used(?:[_ ]*[\[(]?([MG]i?B)[\])]?)?", re.I)
 _TOTAL = re.compile(r"(?:gpu[._ ])?mem(?:ory)?[._ ]total(?:[_ ]*[\[(]?([MG]i?B)[\])]?)?", re.I)

@@ -13,7 +13,6 @@ from ..parsing.numbers import NUMBER
 from ..parsing.records import find_records
 
 NAME, VERSION = "ollama", 2
-JSON_KEYS = ("eval_count",)
 
 KEYS = ("eval_count", "eval_duration")
 REQUEST = {

@@ -11,8 +11,9 @@ from ..parsing.records import find_records
 
 NAME, VERSION = "optimum-benchmark", 2
 
-JSON_KEYS = (
-    *("report", "prefill", "forward", "forward.latency(s)"),
+NESTED_KEYS = ("report", "prefill", "forward")
+FLAT_KEYS = (
+    "forward.latency(s)",
     *(f"{report}{phase}.latency.mean" for report in ("", "report.") for phase in ("prefill", "forward")),
 )
 # `decode.latency` covers the whole reply, and prefill's throughput is in samples/s in some versions.
@@ -71,7 +72,7 @@ def read(document: Document) -> list[Trial]:
 
 
 def _reports(document: Document) -> list[Field]:
-    by_pointer = {record.pointer: record for key in JSON_KEYS for record in find_records(document, key)}
+    by_pointer = {record.pointer: record for key in NESTED_KEYS + FLAT_KEYS for record in find_records(document, key)}
     return [record for record in by_pointer.values() if _is_report(record)]
 
 
@@ -80,7 +81,7 @@ def _is_report(record: Field) -> bool:
         _report(record, f"{phase}.{part}.unit") for phase in ("prefill", "forward") for part in ("latency", "memory")
     )
     crashed = record.at("report.traceback").value and record.at("config.backend.name").value
-    return bool(crashed) or any(map(record.has, JSON_KEYS[3:])) or any(field.value for field in nested)
+    return bool(crashed) or any(map(record.has, FLAT_KEYS)) or any(field.value for field in nested)
 
 
 def _report(record: Field, path: str) -> Field:

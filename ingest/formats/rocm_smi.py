@@ -12,10 +12,10 @@ from ..parsing.fields import Field, at_line
 from ..parsing.records import find_objects, find_tables, table_rows
 
 NAME, VERSION = "rocm-smi", 1
-JSON_KEYS = tuple(f"card{index}" for index in range(16))
 
 USED, TOTAL = "VRAM Total Used Memory (B)", "VRAM Total Memory (B)"
 
+_CARD = re.compile(r"card\d+")
 _LINE = re.compile(r"GPU\[(\d+)\]\s{0,20}: (VRAM Total (?:Used )?Memory \(B\)): (\d+)\s*$", re.I)
 
 
@@ -42,7 +42,7 @@ def read(document: Document) -> list[Trial]:
 
 
 def _saved_polls(document: Document) -> list[tuple[str | None, Field]]:
-    cards = [key for key in JSON_KEYS if key in document.keys]
+    cards = sorted(filter(_CARD.fullmatch, document.keys))
     return [(card, poll[card]) for card in cards for poll in find_objects(document, card) if poll[card].has(USED)]
 
 

@@ -10,12 +10,13 @@ from ..generic import headings
 from ..parsing.document import Document
 
 _HEADING = re.compile(r"(#{1,6}) +(\S.*)")
+_BOLD_LABEL = re.compile(r"\*\*([^*]{1,200})\*\*(?::?\s*$|(?<=:\*\*))")  # a whole line, or a label with a colon
 _LINE = re.compile(r"line (\d+)")
 
 
 def with_sections(document: Document, trials: list[Trial]) -> list[Trial]:
     """Where trials would count as repeats but have different headings, make those their `section`."""
-    if len(trials) < 2 or document.scan.only_json or "# " not in document.text:
+    if len(trials) < 2 or not document.mentions("# ", "**"):
         return trials
     starts, paths = _heading_paths(document)
     repeats: dict[frozenset[tuple[str, str]], dict[int, tuple[str, ...]]] = {}
@@ -43,13 +44,21 @@ def _heading_paths(document: Document) -> tuple[list[int], list[tuple[str, ...]]
     in_fence = False
     for number, line in enumerate(document.lines, 1):
         in_fence ^= line.count("```") == 1
-        if match := _HEADING.fullmatch(line):
-            level = 7 if in_fence else len(match[1])  # a comment in a code block is below every heading
+        if heading := _heading(line, in_fence):
+            level, title = heading
             by_level = {other: text for other, text in by_level.items() if other < level}
-            by_level[level] = headings.without_counters(match[2][:400])
+            by_level[level] = headings.without_counters(title[:400])
             starts.append(number)
             paths.append(tuple(by_level.values()))
     return starts, paths
+
+
+def _heading(line: str, in_fence: bool) -> tuple[int, str] | None:
+    """Return the line's level and text. Bold text is below every heading, and a code block's comment below that."""
+    if match := _HEADING.fullmatch(line):
+        return 8 if in_fence else len(match[1]), match[2]
+    match = _BOLD_LABEL.match(line)
+    return (7, match[1]) if match else None
 
 
 def _first_line(trial: Trial) -> int | None:

@@ -12,46 +12,49 @@ from ..parsing.fields import Field, at_line
 from ..parsing.records import find_objects
 
 NAME, VERSION = "trtllm-bench", 1
-JSON_KEYS = ("world_info",)
 
-# (path in the JSON, printed labels): (metric, unit, statistic)
-METRIC_FIELDS = {
-    ("performance.request_throughput_req_s", "request throughput (req/sec)"): (
-        "request_throughput",
-        "requests/s",
-        "value",
-    ),
-    (
+TOTALS = {  # (metric, unit): its path in the JSON, and its printed labels
+    ("request_throughput", "requests/s"): ("performance.request_throughput_req_s", "request throughput (req/sec)"),
+    ("output_throughput", "tokens/s"): (
         "performance.system_output_throughput_tok_s",
-        "total output throughput (tokens/sec)",
-        "token throughput (tokens/sec)",
-    ): ("output_throughput", "tokens/s", "value"),
-    ("performance.system_total_throughput_tok_s", "total token throughput (tokens/sec)"): (
-        "total_throughput",
-        "tokens/s",
-        "value",
+        *("total output throughput (tokens/sec)", "token throughput (tokens/sec)"),
     ),
-    (
+    ("total_throughput", "tokens/s"): (
+        "performance.system_total_throughput_tok_s",
+        "total token throughput (tokens/sec)",
+    ),
+    ("output_throughput_per_gpu", "tokens/s"): (
         "performance.output_throughput_per_gpu_tok_s",
-        "per gpu output throughput (tokens/sec/gpu)",
-        "per gpu output throughput (tps/gpu)",
-    ): ("output_throughput_per_gpu", "tokens/s", "value"),
-    ("performance.total_latency_ms", "total latency (ms)"): ("duration", "ms", "value"),  # of the run, not of a request
-    ("total latency (seconds)",): ("duration", "s", "value"),
-    ("performance.avg_request_latency_ms", "average request latency (ms)"): ("e2e", "ms", "mean"),
-    (
-        "streaming_metrics.avg_ttft_ms",
-        "average time-to-first-token [ttft] (ms)",
-        "average time-to-first-token (ms)",
-    ): ("ttft", "ms", "mean"),
-    ("streaming_metrics.avg_tpot_ms", "average time-per-output-token [tpot] (ms)"): ("tpot", "ms", "mean"),
-    ("request_info.avg_input_length", "average input length (tokens)"): ("input_tokens", "tokens", "mean"),
-    ("request_info.avg_output_length", "average output length (tokens)"): ("output_tokens", "tokens", "mean"),
+        *("per gpu output throughput (tokens/sec/gpu)", "per gpu output throughput (tps/gpu)"),
+    ),
+    ("duration", "ms"): ("performance.total_latency_ms", "total latency (ms)"),  # of the run, not of a request
+    ("duration", "s"): ("total latency (seconds)",),
 }
-DISTRIBUTIONS = {  # in ms
-    ("performance.request_latency_percentiles_ms", "[latency]"): "e2e",
-    ("streaming_metrics.ttft_percentiles", "[ttft]"): "ttft",
-    ("streaming_metrics.tpot_percentiles", "[tpot]"): "tpot",
+MEANS = {
+    ("e2e", "ms"): ("performance.avg_request_latency_ms", "average request latency (ms)"),
+    ("ttft", "ms"): (
+        "streaming_metrics.avg_ttft_ms",
+        *("average time-to-first-token [ttft] (ms)", "average time-to-first-token (ms)"),
+    ),
+    ("tpot", "ms"): ("streaming_metrics.avg_tpot_ms", "average time-per-output-token [tpot] (ms)"),
+    ("input_tokens", "tokens"): ("request_info.avg_input_length", "average input length (tokens)"),
+    ("output_tokens", "tokens"): ("request_info.avg_output_length", "average output length (tokens)"),
+}
+DISTRIBUTIONS = {
+    ("e2e", "ms"): ("performance.request_latency_percentiles_ms", "[latency]"),
+    ("ttft", "ms"): ("streaming_metrics.ttft_percentiles", "[ttft]"),
+    ("tpot", "ms"): ("streaming_metrics.tpot_percentiles", "[tpot]"),
+    ("decode_throughput", "tokens/s"): ("[gtps]",),
+}
+OPTIONS = {  # condition: the command line's flags. The report overrides them.
+    "model": ("model", "m"),
+    "concurrency": ("concurrency",),
+    "tp": ("tp",),
+    "pp_size": ("pp",),
+    "ep_size": ("ep",),
+    "max_batch_size": ("max_batch_size",),
+    "max_num_tokens": ("max_num_tokens",),
+    "num_prompts": ("num_requests",),
 }
 CONDITIONS = {
     "model": ("engine.model", "model"),
@@ -109,19 +112,31 @@ def _printed_reports(document: Document) -> list[Field]:
                 reports[-1].value.setdefault(label, line.with_value(match[3]))
             elif stats.canonical(label):
                 reports[-1].value.setdefault(match[1].strip().lower(), {})[label] = line.with_value(match[3])
-    return [report for report in reports if report.has("request throughput (req/sec)")]
+    # Two runs never agree to four decimals in both values, so a later report that does only quotes the first.
+    first_reports: dict[tuple[str, str], Field] = {}
+    for report in reports:
+        if rate := report["request throughput (req/sec)"].value:
+            duration = report.at("total latency (ms)", "total latency (seconds)").value
+            first_reports.setdefault((rate, duration or report.pointer), report)
+    return list(first_reports.values())
 
 
 def _trial(report: Field, command: Field) -> Trial:
-    measurements = drop_missing(*(report.at(*keys).measure(*target) for keys, target in METRIC_FIELDS.items()))
-    for keys, name in DISTRIBUTIONS.items():
-        measurements += measure_statistics(report.at(*keys), name, "ms")
+    measurements = drop_missing(
+        *(report.at(*keys).measure(*target) for target, keys in TOTALS.items()),
+        *(report.at(*keys).measure(*target, "mean") for target, keys in MEANS.items()),
+    )
+    for target, keys in DISTRIBUTIONS.items():
+        measurements += measure_statistics(report.at(*keys), *target)
     # The report has only the measured concurrency and mean lengths. A whole mean is taken as the fixed length.
     means = {measurement.metric: measurement.value for measurement in measurements}
     lengths = {"prompt_len": means.get("input_tokens"), "output_len": means.get("output_tokens")}
-    conditions = as_conditions(
+    options = {key: command.at(*flags).text() for key, flags in OPTIONS.items()}
+    conditions = {
+        key: words.partition(" ")[0] for key, words in options.items() if words
+    }  # a subcommand may follow a value
+    conditions |= as_conditions(
         engine="tensorrt-llm",
-        concurrency=command["concurrency"],
         **{key: f"{length:.0f}" for key, length in lengths.items() if length and length.is_integer()},
         **{key: condition_value(report.at(*paths)) for key, paths in CONDITIONS.items()},
     )

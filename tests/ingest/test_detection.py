@@ -7,7 +7,7 @@ from ingest_samples import (
 )
 
 from inferdeck.ingest.detection import read
-from inferdeck.ingest.formats import READERS
+from inferdeck.ingest.formats import READERS, load
 from inferdeck.schemas.errors import NoResultsError, RefusedError
 
 
@@ -19,7 +19,7 @@ def test_one_log_of_several_tools():
 
 def test_every_format_has_a_sample():
     names = {name for content in SAMPLES.values() for name in read(content).reader.split(" + ")}
-    assert names == {"inferred", *(reader.NAME for reader in READERS)}
+    assert names == {"inferred", *(load(name).NAME for name in READERS)}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from ...parsing.document import Document
 from . import console, report, spreadsheet
 
 NAME, VERSION = "guidellm", 2
-JSON_KEYS = ("benchmarks",)
 
 
 def recognises(document: Document) -> bool:

@@ -85,12 +85,22 @@ def benchmarks(document: Document) -> list[tuple[Field, Field]]:
     for rows, command, start in zip(reports, commands, [0, *lines], strict=False):
         models = set(_MODEL.findall("\n".join(document.lines[start : rows[0].strategy.line])))
         model = command["model"].text() or (models.pop() if len(models) == 1 else None)
-        for position, row in enumerate(rows, 1):
-            strategy = report.parse_strategy(row.strategy.value)
+        for position, (row, name) in enumerate(zip(rows, _strategy_names(rows, command), strict=True), 1):
+            strategy = report.parse_strategy(name)
             strategy |= {"position": str(position)} if len(strategy) == 1 else {}
             paths = row.cells | {"config.strategy": strategy, "config.backend.model": model}
             results.append((command.with_value({"args": command}), report.nested(row.strategy, paths)))
     return results
+
+
+def _strategy_names(rows: list[TableRow], command: Field) -> list[str]:
+    """Add the load to names that lack it, if the command lists one for each row. A sweep's `--rate` is not a load."""
+    names = [row.strategy.value.lower() for row in rows]
+    loads = (command["rate"].text() or "").replace(",", " ").split()
+    profile = command.at("profile", "rate_type").text()
+    if profile in ("constant", "poisson", "concurrent") and names == [profile] * len(loads):
+        return [f"{profile}@{load}" for load in loads]
+    return names
 
 
 def _has_latency(rows: list[TableRow]) -> bool:

@@ -14,7 +14,6 @@ from ...parsing.records import find_records, find_tables, has_records, table_row
 from . import llama_log
 
 NAME, VERSION = "llama-batched-bench", 2
-JSON_KEYS = ("speed_pp",)
 
 COLUMNS = ("PP", "TG", "S_PP t/s", "S_TG t/s")
 KEYS = ("pp", "tg", "speed_pp", "speed_tg")

@@ -16,7 +16,6 @@ from ...parsing.tables import Table
 from . import llama_log
 
 NAME, VERSION = "llama-bench", 2
-JSON_KEYS = ("avg_ts",)
 
 KEYS = ("avg_ts", "n_prompt", "n_gen")
 COLUMNS = ("test", "t/s")
@@ -59,11 +58,11 @@ def read(document: Document) -> list[Trial]:
 
 
 def _tables(document: Document) -> list[Table]:
-    """Return the tables of tests such as `pp512`, but not llama-benchy's, which add latencies."""
+    """Return the tables of tests such as `pp512`, but not llama-benchy's, which add latencies and peaks."""
     return [
         table
         for table in find_tables(document, *COLUMNS)
-        if not any("ttf" in name.lower() for name in table.header)
+        if not any("ttf" in name.lower() or name.lower() == "peak t/s" for name in table.header)
         and (not table.rows or any(cell and _TEST.fullmatch(cell) for _, cells in table.rows for cell in cells))
     ]
 

@@ -15,7 +15,6 @@ from ...parsing.numbers import NUMBER
 from . import llama_log
 
 NAME, VERSION = "llama-perplexity", 2
-JSON_KEYS = ()
 
 PHRASES = ("calculating perplexity over", "final estimate: ppl", "kl divergence statistics", "kl_divergence: ")
 

@@ -13,7 +13,6 @@ from ...parsing.records import find_objects
 from . import llama_log, llama_perplexity
 
 NAME, VERSION = "llama-timings", 2
-JSON_KEYS = ("timings",)
 
 REQUEST = {  # under the names of the server's `timings` object
     "prompt_ms": ("prefill_time", "ms"),

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from ...extract.commands import find_commands, match_commands
-from ...extract.conditions import as_conditions, condition_value, load_limit
 from ...parsing.arguments import parse_arguments
 from ...parsing.document import Document
 from ...parsing.fields import Field, at_line
@@ -37,17 +36,3 @@ def of_results(document: Document, lines: Sequence[int]) -> list[Field]:
         options = {_SHORT_NAMES.get(key, key): value for key, value in (command.value | namespace.value).items()}
         results.append(command.with_value({key: value for key, value in options.items() if _KEPT.fullmatch(key)}))
     return results
-
-
-def conditions(record: Field) -> dict[str, str]:
-    """Return the model, the lengths and the load that a serving benchmark's arguments or result state."""
-    is_random = (record["dataset_name"].text() or "").lower().startswith("random")
-    limits = {"request_rate": "request_rate", "concurrency": "max_concurrency"}
-    return as_conditions(
-        model=condition_value(record.at("model_id", "model", "model_path")),
-        dataset=record["dataset_name"],
-        prompt_len=condition_value(record["random_input_len"]) if is_random else None,
-        output_len=condition_value(record["random_output_len"]) if is_random else None,
-        random_range_ratio=condition_value(record["random_range_ratio"]) if is_random else None,
-        **{name: load_limit(record[key]) for name, key in limits.items() if record.has(key)},
-    )

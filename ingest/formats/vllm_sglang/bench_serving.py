@@ -3,18 +3,15 @@
 import math
 import re
 import statistics
-from dataclasses import replace
 
-from ....schemas.conditions import as_number
 from ....schemas.records import Measurement, Series, Trial
 from ... import limits
-from ...extract.conditions import as_conditions, condition_value, settings_of
+from ...extract.conditions import as_conditions, condition_value, load_limit, settings_of
 from ...extract.failures import mark_failed_requests, with_error_rate
 from ...extract.measurements import derived, drop_missing, measure_all, measure_prefixed
-from ...parsing.document import Document, normalise_key
-from ...parsing.fields import Field, Row, at_line
+from ...parsing.document import Document
+from ...parsing.fields import Field, Row
 from ...parsing.records import find_records
-from . import arguments, sglang_settings
 
 TOTALS = {
     "request_throughput": ("request_throughput", "requests/s"),
@@ -38,52 +35,73 @@ ARRAYS = {
     "input_lens": ("input_tokens", "tokens"),
     "output_lens": ("output_tokens", "tokens"),
 }
-LABELS = {  # the console's label: the JSON's key
-    "successful_requests": "completed",
-    "failed_requests": "failed",
-    "benchmark_duration": "duration",
-    "total_generated_tokens": "total_output_tokens",
-    "output_token_throughput": "output_throughput",
-    "traffic_request_rate": "request_rate",
-    "request_rate_configured": "request_rate",
-    "maximum_request_concurrency": "max_concurrency",
-    "max_request_concurrency": "max_concurrency",
-}
+BANNER = "serving benchmark result"
 SGLANG_KEYS = ("total_output_tokens_retokenized", "median_e2e_latency_ms")
 NOT_SETTINGS = (
     r"(total|mean|median|std|min|p[\d.]+|peak|spec_decode|probe|diffusion|random|sharegpt|num_(input|output))_.*|.*(put:?|_ms|_s)"
     r"|max_concurren.*|completed|failed|duration|concurrency|accept_length|rtfx|request_rate|dataset_name|run_number"
     r"|model(_id)?|tokenizer_id|endpoint_type|.*_(hash|sha|commit|file)"
 )
-# A tool that states one of its two limits is silent about the other only if it was not set.
-NO_LIMITS = {"request_rate": "unlimited", "concurrency": "unlimited"}
+TOKEN_TOTALS = {"total_input_tokens": "input_tokens", "total_output_tokens": "output_tokens"}
+LOAD = {"request_rate": "request_rate", "concurrency": "max_concurrency"}  # condition: key
+RANDOM_DATASET = {
+    "prompt_len": "random_input_len",
+    "output_len": "random_output_len",
+    "random_range_ratio": "random_range_ratio",
+}
 
-_LABELLED = re.compile(r"([A-Za-z][\w .-]*?)( \([\w/]+\))?: +(\S+|not set)\s*$")
-_PREFIX = re.compile(r"^.*(?:\] |\dZ |\| )")
+_MANY_DECIMALS = re.compile(r"\d*\.\d{5}")  # a result, not a setting
 
 
 def results(document: Document) -> list[Field]:
     """Return each run's record. A printed block is given the keys that the JSON would have."""
     saved = find_records(document, "completed", "duration", "total_input_tokens")
     limits.TRIALS.check(len(saved))
-    return saved + (_printed_blocks(document) if document.mentions("serving benchmark result") else [])
+    if not document.mentions(BANNER):
+        return saved
+    from . import printed
+
+    return saved + printed.blocks(document)
+
+
+def crashed_runs(document: Document) -> list[Trial]:
+    """Return the runs of a log that died between or after its printed results."""
+    if not document.mentions(BANNER):
+        return []
+    from . import printed
+
+    return printed.crashed_runs(document)
 
 
 def is_sglang(record: Field) -> bool:
     return any(map(record.has, SGLANG_KEYS))
 
 
+def workload(record: Field) -> dict[str, str]:
+    """Return the model, the lengths and the load that a result or its arguments state."""
+    conditions = as_conditions(
+        model=condition_value(record.at("model_id", "model", "model_path")), dataset=record["dataset_name"]
+    )
+    if conditions.get("dataset", "").lower().startswith("random"):
+        conditions |= as_conditions(**{name: condition_value(record[key]) for name, key in RANDOM_DATASET.items()})
+    load = {name: load_limit(record[key]) for name, key in LOAD.items() if record.has(key)}
+    # A tool that states one of its two limits is silent about the other only if it was not set.
+    if load and not isinstance(record, Row):
+        load = dict.fromkeys(LOAD, "unlimited") | load
+    return conditions | load
+
+
 def trial(record: Field) -> Trial:
-    succeeded, sent = record["completed"].number(), record["num_prompts"].number()
+    completed = record["completed"]
+    succeeded = completed.number()
     measurements = measure_all(record, TOTALS) + measure_prefixed(record, STATISTICS)
-    for key, name in (("total_input_tokens", "input_tokens"), ("total_output_tokens", "output_tokens")):
-        if succeeded and (total := record[key].number()) is not None:
-            formula = f"({record[key].pointer}) / ({record['completed'].pointer})"
-            measurements += [
-                replace(mean, stat="mean") for mean in drop_missing(derived(name, total / succeeded, formula))
-            ]
+    for key, name in TOKEN_TOTALS.items():
+        total = record[key]
+        if succeeded and (tokens := total.number()) is not None:
+            formula = f"({total.pointer}) / ({completed.pointer})"
+            measurements += drop_missing(derived(name, tokens / succeeded, formula, stat="mean"))
     if succeeded and record["request_throughput"].value is None and (seconds := record["duration"].number()):
-        formula = f"({record['completed'].pointer}) / ({record['duration'].pointer})"
+        formula = f"({completed.pointer}) / ({record['duration'].pointer})"
         measurements += drop_missing(derived("request_throughput", succeeded / seconds, formula))
     series = _requests(record, measurements)
     failed, failed_pointer = record["failed"].number(), record["failed"].pointer
@@ -95,9 +113,9 @@ def trial(record: Field) -> Trial:
         succeeded = len(series[0].values["error_rate"]) - counted
     if counted is not None and (failed is None or counted > failed):
         failed, failed_pointer = counted, series[0].pointers["error_rate"]
-    elif failed is None and sent is not None and succeeded is not None:
+    elif failed is None and succeeded is not None and (sent := record["num_prompts"].number()) is not None:
         failed, failed_pointer = sent - succeeded, f"{record['num_prompts'].pointer} less those completed"
-    formula = f"failed ({failed_pointer}) / (failed + completed ({record['completed'].pointer}))"
+    formula = f"failed ({failed_pointer}) / (failed + completed ({completed.pointer}))"
     return with_error_rate(
         Trial(_conditions(record, succeeded, failed), "ok", measurements, series), succeeded, failed, formula
     )
@@ -105,7 +123,7 @@ def trial(record: Field) -> Trial:
 
 def _conditions(record: Field, succeeded: float | None, failed: float | None) -> dict[str, str]:
     settings = {
-        key: value for key, value in settings_of(record, NOT_SETTINGS).items() if not re.search(r"^\d*\.\d{5}", value)
+        key: value for key, value in settings_of(record, NOT_SETTINGS).items() if not _MANY_DECIMALS.match(value)
     }
     from_sglang = is_sglang(record)
     if from_sglang and "backend" in settings:  # vLLM's `backend` names only the client's protocol
@@ -114,16 +132,12 @@ def _conditions(record: Field, succeeded: float | None, failed: float | None) ->
         settings.setdefault("num_prompts", f"{succeeded + failed:.0f}")
     elif succeeded is not None:  # how many were sent is unknown, but runs of different sizes are not repeats
         settings["completed_requests"] = f"{succeeded:.0f}"
-    stated = arguments.conditions(record)
+    stated = workload(record)
     if from_sglang and (ratio := stated.get("random_range_ratio", "1")) != "1":
         record.document.note(f"With random_range_ratio={ratio}, prompt_len and output_len are only upper limits.")
-    if not stated.keys().isdisjoint(NO_LIMITS) and not isinstance(record, Row):
-        stated = NO_LIMITS | stated
-    elif record.has("printed"):
+    if settings.pop("printed", None) and stated.keys().isdisjoint(LOAD):
         record.document.note("Printed blocks state no load. Those with the same conditions count as repeats.")
-    settings.pop("printed", None)
     measured = as_conditions(
-        model=condition_value(sglang_settings.server_of(record)["model_path"]) if from_sglang else None,
         prompt_len=_fixed_length(record["total_input_tokens"], record["completed"].number(), 1),
         output_len=_fixed_length(record["total_output_tokens"], succeeded, 8),
         repetition=condition_value(record["run_number"]),
@@ -189,50 +203,3 @@ def _requests(record: Field, summary: list[Measurement]) -> list[Series]:
             record.document.note(f"The chunk gaps do not add up to the stated {stated.metric}, so it has no samples.")
             del series.values[stated.metric]
     return [series, *chunks]
-
-
-def _printed_blocks(document: Document) -> list[Field]:
-    blocks: list[Field] = []
-    load: dict[str, Field] = {}  # printed before the run starts
-    block: dict[str, Field] | None = None
-    for number, line in enumerate(document.lines, 1):
-        if "serving benchmark result" in line.lower():
-            _note_unclosed(document, blocks, block)
-            block = load | {"printed": at_line(document, number, True)}
-            load = {}
-            blocks.append(at_line(document, number, block))
-        elif block is not None and "=" * 20 in line:
-            block = None
-        elif len(line) < 200 and (match := _LABELLED.match(_PREFIX.sub("", line).lstrip("#>/* \t"))):
-            key = normalise_key(match[1]) + {" (ms)": "_ms", " (retokenized)": "_retokenized"}.get(
-                (match[2] or "").lower(), ""
-            )
-            key = LABELS.get(key, key.replace("total_generated", "total_output"))
-            value = at_line(document, number, match[3])
-            complete = number < len(document.lines) or line != line.rstrip()  # else its value may have lost digits
-            if block is None and key in ("request_rate", "max_concurrency"):
-                load[key] = value
-            elif block is not None and complete and (re.fullmatch(NOT_SETTINGS, key) or key == "backend"):
-                block[key] = value
-    _note_unclosed(document, blocks, block)
-    options = arguments.of_results(document, [block.line for block in blocks])
-    return [_with_arguments(*pair) for pair in zip(blocks, options, strict=True) if "completed" in pair[0].value]
-
-
-def _with_arguments(block: Field, options: Field) -> Field:
-    """Add the run's arguments to its block, unless the block shows that they are another run's."""
-    stated, asked = (
-        [as_number(record[key].text() or "") for key in ("max_concurrency", "request_rate")]
-        for record in (block, options)
-    )
-    completed, sent = (as_number(field.text() or "") for field in (block["completed"], options["num_prompts"]))
-    differs = any(a and b and not math.isclose(a, b, abs_tol=0.01) for a, b in zip(stated, asked, strict=True))
-    if differs or (completed and sent and completed > sent):
-        block.document.note(f"The command near {block.pointer} disagrees with that result, so it was not used.")
-        return block
-    return block.with_value(options.value | block.value)
-
-
-def _note_unclosed(document: Document, blocks: list[Field], block: dict[str, Field] | None) -> None:
-    if block is not None:
-        document.note(f"The block at {blocks[-1].pointer} is cut off. Its complete lines were read.")

@@ -86,12 +86,16 @@ def _printed(document: Document) -> list[Field]:
     """Return the batches after the warm-up, with the keys of the JSON."""
     printed: list[Field] = []
     in_warmup = False
+    seen_marker = False
     for number, text in enumerate(document.lines, 1):
         line = at_line(document, number, None)
         values: dict[str, str] = {}
         starts_batch = False
         if match := _WARMUP.search(text[-100:]):
             in_warmup = bool(match[1])
+            if not in_warmup and not seen_marker and printed and _PHASE.search(document.lines[number - 2][-200:]):
+                printed.pop()  # a warm-up whose first line was cut off
+            seen_marker = True
         elif match := _PHASE.search(text[-200:]):
             values = dict(zip(PHASES[match[1].partition(".")[0].lower()], match.groups()[1:], strict=True))
             starts_batch = "prefill_latency" in values
@@ -120,6 +124,9 @@ def _commands(document: Document, printed: list[Field]) -> list[Field]:
 def _with_arguments(batch: Field, command: Field) -> Field:
     """Add the model, and each length of which the command gives only one value."""
     workload = {key: command[key] for key in WORKLOAD.values() if (command[key].text() or "").isdecimal()}
+    if any(batch[key].text() not in (None, asked.text()) for key, asked in workload.items()):
+        batch.document.note(f"The command near {batch.pointer} disagrees with that result, so it was not used.")
+        workload, command = {}, command.with_value(None)
     record = batch.with_value({"model": command.at("model_path", "model")} | workload | batch.value)
     size, seconds, speed = (record[key].number() for key in ("batch_size", *PHASES["prefill"]))
     if "input_len" not in record.value and size and seconds and speed and speed * seconds / size < 1e9:

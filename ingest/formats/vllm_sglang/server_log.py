@@ -14,7 +14,6 @@ from ...parsing.fields import Field, at_line
 from ...parsing.numbers import NUMBER
 
 NAME, VERSION = "vllm-server-log", 1
-JSON_KEYS = ()
 
 BASIS = "server's logging intervals"
 INTERVAL = {"prompt": ("prefill_throughput", "tokens/s"), "generation": ("output_throughput", "tokens/s")}
@@ -86,7 +85,7 @@ def read(document: Document) -> list[Trial]:
         if (
             not start.intervals
             and crash_cause(start.lines)
-            and not any("startup complete" in line.value for line in start.lines)
+            and not any("startup complete" in line.value or "KeyboardInterrupt" in line.value for line in start.lines)
         ):
             trials.append(crashed_trial(conditions, start.lines))
         elif not start.intervals:

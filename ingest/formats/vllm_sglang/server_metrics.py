@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 
 from ....schemas.errors import RefusedError
 from ....schemas.records import Measurement, Trial, TrialCaveat
@@ -13,7 +12,6 @@ from ...parsing.fields import Field, at_line
 from ..inference_perf import SERVER_SIDE
 
 NAME, VERSION = "server-metrics", 1
-JSON_KEYS = ()
 
 HISTOGRAMS = {  # name: (metric, its unit's worth of the histogram's)
     "time_to_first_token_seconds": ("ttft", 1e3),
@@ -69,20 +67,20 @@ def read(document: Document) -> list[Trial]:
 
 def _measurements(totals: Totals) -> list[Measurement]:
     means = [
-        replace(mean, stat="mean")
+        mean
         for key, (name, scale) in HISTOGRAMS.items()
-        for mean in _quotient(name, totals.get(f"{key}_sum", []), totals.get(f"{key}_count", []), scale)
+        for mean in _quotient(name, totals.get(f"{key}_sum", []), totals.get(f"{key}_count", []), scale, "mean")
     ]
     hits, queries = (
         totals.get(f"prefix_cache_{key}_total") or totals.get(f"gpu_prefix_cache_{key}_total", [])
         for key in ("hits", "queries")
     )
-    return means + _quotient("cache_hit_rate", hits, queries, 1)
+    return means + _quotient("cache_hit_rate", hits, queries, 1, "value")
 
 
-def _quotient(name: str, sums: list[Field], counts: list[Field], scale: float) -> list[Measurement]:
+def _quotient(name: str, sums: list[Field], counts: list[Field], scale: float, stat: str) -> list[Measurement]:
     total, count = (sum(field.number() or 0 for field in fields) for fields in (sums, counts))
     if len(sums) != len(counts) or count <= 0 or not 0 <= total / count * scale < math.inf:
         return []
     formula = " / ".join(f"({' + '.join(field.pointer for field in fields)})" for fields in (sums, counts))
-    return drop_missing(derived(name, total / count * scale, formula, SERVER_SIDE))
+    return drop_missing(derived(name, total / count * scale, formula, SERVER_SIDE, stat))

@@ -7,7 +7,6 @@ from ...parsing.document import Document
 from . import bench_serving, one_batch, sglang_settings
 
 NAME, VERSION = "sglang", 2
-JSON_KEYS = (*bench_serving.SGLANG_KEYS, "overall_throughput")
 
 
 def recognises(document: Document) -> bool:
@@ -15,9 +14,12 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document) -> list[Trial]:
-    runs = [run for run in bench_serving.results(document) if bench_serving.is_sglang(run)]
+    results = bench_serving.results(document)
+    runs = list(filter(bench_serving.is_sglang, results))
     trials = [
-        replace(trial, conditions=trial.conditions | settings)
+        replace(trial, conditions=settings | trial.conditions)
         for trial, settings in zip(map(bench_serving.trial, runs), sglang_settings.conditions(runs), strict=True)
     ]
+    if runs and len(runs) == len(results):
+        trials += bench_serving.crashed_runs(document)
     return trials + [one_batch.trial(batch) for batch in one_batch.batches(document)]

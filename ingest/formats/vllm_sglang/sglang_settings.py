@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ...extract.conditions import condition_value
+from ...extract.conditions import as_conditions, condition_value
 from ...parsing.fields import Field
 
 KEPT = re.compile(
@@ -20,7 +20,7 @@ VOLATILE = re.compile(
 )
 
 
-def server_of(record: Field) -> Field:
+def _server_of(record: Field) -> Field:
     """Return the server's settings. Those of a disaggregated server are its first decode worker's."""
     server = record.at("server_info.decode", "server_info")
     server = server.rows()[0] if isinstance(server.value, list) and server.value else server
@@ -28,8 +28,8 @@ def server_of(record: Field) -> Field:
 
 
 def conditions(records: Sequence[Field]) -> list[dict[str, str]]:
-    """Return each record's usual settings, and any other that differs between the records."""
-    servers = [server_of(record) for record in records]
+    """Return each record's model and usual settings, and any other that differs between the records."""
+    servers = [_server_of(record) for record in records]
     values: dict[str, set[str]] = {}
     for server in servers:
         for key, value in server.value.items():
@@ -37,7 +37,8 @@ def conditions(records: Sequence[Field]) -> list[dict[str, str]]:
                 values.setdefault(key, set()).add(str(value))
     keys = [key for key in values if KEPT.fullmatch(key) or (len(values[key]) > 1 and not VOLATILE.fullmatch(key))]
     return [
-        {
+        as_conditions(model=condition_value(server["model_path"]))
+        | {
             "engine_version" if key == "version" else key: condition_value(server[key]) or "none"
             for key in keys
             if key in server.value

@@ -1,19 +1,15 @@
 """vLLM's benchmarks: `serve` as JSON or printed, and the offline `latency` and `throughput`."""
 
-import re
-
 from ....schemas import stats
 from ....schemas.records import Series, Trial
 from ...extract.conditions import as_conditions, condition_value
 from ...extract.measurements import drop_missing, measure_all
 from ...parsing.document import Document
-from ...parsing.fields import Field, at_line
-from ...parsing.numbers import NUMBER
+from ...parsing.fields import Field
 from ...parsing.records import find_objects
-from . import arguments, bench_serving
+from . import bench_serving
 
 NAME, VERSION = "vllm", 2
-JSON_KEYS = ("total_input_tokens", "avg_latency", "requests_per_second")
 
 LATENCY_KEYS = ("avg_latency", "percentiles")
 THROUGHPUT_KEYS = ("elapsed_time", "requests_per_second", "num_requests")
@@ -24,20 +20,16 @@ THROUGHPUT = {
     "elapsed_time": ("duration", "s"),
 }
 
-_THROUGHPUT = re.compile(
-    rf"Throughput: (?P<requests_per_second>{NUMBER}) requests/s, (?P<tokens_per_second>{NUMBER}) (?:total )?tokens/s"
-    rf"(?:, (?P<output_tokens_per_second>{NUMBER}) output tokens/s)?",
-    re.I,
-)
-_LATENCY = re.compile(rf"(?:Avg|\b(\d+)% percentile) latency: ({NUMBER}) seconds", re.I)
-
 
 def recognises(document: Document) -> bool:
     return bool(_serving_records(document) or _offline_records(document))
 
 
 def read(document: Document) -> list[Trial]:
-    return [*map(bench_serving.trial, _serving_records(document)), *map(_offline_trial, _offline_records(document))]
+    trials = list(map(bench_serving.trial, _serving_records(document)))
+    if trials:
+        trials += bench_serving.crashed_runs(document)
+    return trials + list(map(_offline_trial, _offline_records(document)))
 
 
 def _serving_records(document: Document) -> list[Field]:
@@ -48,19 +40,9 @@ def _offline_records(document: Document) -> list[Field]:
     saved = find_objects(document, *LATENCY_KEYS) + find_objects(document, *THROUGHPUT_KEYS)
     if not document.mentions("requests/s, ", "avg latency: "):
         return saved
-    printed: list[Field] = []
-    for number, text in enumerate(document.lines, 1):
-        line = at_line(document, number, text)
-        if match := _THROUGHPUT.search(text):
-            printed.append(line.with_value({key: line.with_value(value) for key, value in match.groupdict().items()}))
-        elif (match := _LATENCY.search(text)) and not match[1]:
-            printed.append(line.with_value({"avg_latency": line.with_value(match[2]), "percentiles": {}}))
-        elif match and printed and "percentiles" in printed[-1].value:
-            printed[-1].value["percentiles"][match[1]] = line.with_value(match[2])
-    options = arguments.of_results(document, [record.line for record in printed])
-    return saved + [
-        record.with_value(asked.value | record.value) for record, asked in zip(printed, options, strict=True)
-    ]
+    from . import printed
+
+    return saved + printed.offline_results(document)
 
 
 def _offline_trial(record: Field) -> Trial:

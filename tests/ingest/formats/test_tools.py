@@ -16,7 +16,7 @@ from ingest_samples import (
 )
 
 from inferdeck.ingest.detection import read
-from inferdeck.ingest.formats import TOOL_READERS
+from inferdeck.ingest.formats import TOOL_READERS, load
 from inferdeck.schemas.result_file import as_document
 
 MIB = 2**20
@@ -208,7 +208,7 @@ WAYS_TO_SAVE = {
 
 
 def test_every_reader_has_a_file():
-    assert {reader.NAME for reader in TOOL_READERS} - {Path(name).stem for name in EXPECTED} == {
+    assert {load(module).NAME for module in TOOL_READERS} - {Path(name).stem for name in EXPECTED} == {
         "diffusion-bench",
         "atlas-steps",
     }

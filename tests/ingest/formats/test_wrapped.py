@@ -4,7 +4,7 @@ import pytest
 from ingest_samples import text_of, values_by_name
 
 from inferdeck.ingest.detection import read
-from inferdeck.ingest.formats import READERS
+from inferdeck.ingest.formats import READERS, load
 
 REPLY = {"model": "tiny", "eval_count": 80, "eval_duration": 2_000_000_000}
 
@@ -19,7 +19,7 @@ def test_wrapping_changes_no_value(name):
     forms = [text_of(name)] + ([json.loads(text_of(name))] if name.endswith(".json") else [])
     for form in forms:
         reading = read_json({"runs": [{"gpu": "A", "returncode": 0, "stdout": form}]})
-        assert reading.reader == expected.reader in [reader.NAME for reader in READERS]
+        assert reading.reader == expected.reader in [load(name).NAME for name in READERS]
         assert list(map(values_by_name, reading.trials)) == list(map(values_by_name, expected.trials))
         for trial, unwrapped in zip(reading.trials, expected.trials, strict=True):
             assert trial.conditions == {"device": "A"} | unwrapped.conditions
