@@ -147,21 +147,14 @@ def _summary_trial(metrics: Field, file: Field) -> Trial:
     request_count, error_count = (metrics[key].at("avg", "value") for key in ("request_count", "error_request_count"))
     failed = error_count.number() or sum(error["count"].number() or 0 for error in file["error_summary"].rows())
     succeeded = 0 if failed and request_count.value is None and not measurements else request_count.number()
-    if (
-        not failed
-        and succeeded
-        and (percent := metrics["request_error_rate"].at("avg", "value").number())
-        and 0 < percent < 100
-    ):
+    percent = metrics["request_error_rate"].at("avg", "value").number()
+    if not failed and succeeded and percent and 0 < percent < 100:
         failed = round(succeeded * percent / (100 - percent))
     counts_errors = file.has("error_summary") or metrics.has("benchmark_duration") or failed  # GenAI-Perf does not
     status = "partial" if file["was_cancelled"].value or file["is_complete"].value is False else "ok"
     trial = Trial(_conditions(file["input_config"]), status, measurements)
-    if (
-        not any(map(file.has, AIPERF_KEYS))
-        and not any(map(metrics.has, AIPERF_KEYS))
-        and not file.document.mentions("aiperf")
-    ):
+    is_aiperf = any(file.has(key) or metrics.has(key) for key in AIPERF_KEYS) or file.document.mentions("aiperf")
+    if not is_aiperf:
         trial.caveats.append(VISIBLE_TTFT)
     return with_error_rate(
         trial, succeeded, failed if counts_errors else None, f"{failed:g} errors / (errors + {request_count.pointer})"

@@ -55,9 +55,8 @@ def trial(file: Field, benchmark: Field) -> Trial:
     measurements = drop_missing(benchmark["duration"].measure("duration", "s"))
     for key, (name, unit) in DISTRIBUTIONS.items():
         successful = metrics[key]["successful"]
-        measurements += measure_statistics(successful, name, unit) + measure_statistics(
-            successful["percentiles"], name, unit
-        )
+        measurements += measure_statistics(successful, name, unit)
+        measurements += measure_statistics(successful["percentiles"], name, unit)
     for key, (name, unit) in RATES.items():
         if name != "total_throughput" or benchmark.has("config"):  # the layout of mid-2025 counts prompts twice
             measurements += drop_missing(metrics[key]["successful"]["mean"].measure(name, unit))

@@ -36,8 +36,11 @@ _THROUGHPUT = re.compile(
 )
 _LATENCY = re.compile(rf"(?:Avg|\b(\d+)% percentile) latency: ({NUMBER}) seconds", re.I)
 _RUN_START = re.compile(r"Starting initial single prompt|Starting warmup with|[ (-]num[_-]prompts[= ]\d")
-# The benchmark's own death. A traceback that a server or an import has only logged is not that.
-_DEATH = re.compile(r' +File "[^"]{0,300}bench[^"]{0,100}", line \d+|.{0,300}(?:\bKilled\b|\(core dumped\))')
+# The benchmark's own death: not a traceback that a server has logged, nor a server that the script has killed.
+_DEATH = re.compile(
+    r' +File "[^"]{0,300}bench[^"]{0,100}", line \d+|Killed$|Segmentation fault'
+    r"|.{0,200}(?:\bKilled|\(core dumped\)) .{0,100}bench"
+)
 
 
 def blocks(document: Document) -> list[Field]:

@@ -51,6 +51,7 @@ _STARTUP = [  # (pattern, metric, unit, whether each GPU has its own)
         ("Graph capturing finished in # secs", "capture_time", "s", False),
     )
 ]
+_READY_OR_STOPPED = re.compile("startup complete|KeyboardInterrupt")
 _OWN_LINE = re.compile(r"\b(?:INFO|WARNING|DEBUG) \d\d-\d\d |Avg prompt throughput", re.I)
 
 
@@ -82,11 +83,7 @@ def read(document: Document) -> list[Trial]:
         conditions = as_conditions(
             engine="vllm", **{name: condition_value(settings[key]) for key, name in SETTINGS.items()}
         )
-        if (
-            not start.intervals
-            and crash_cause(start.lines)
-            and not any("startup complete" in line.value or "KeyboardInterrupt" in line.value for line in start.lines)
-        ):
+        if _has_crashed(start):
             trials.append(crashed_trial(conditions, start.lines))
         elif not start.intervals:
             trials.append(Trial(conditions, "ok", _startup(start)))
@@ -106,9 +103,8 @@ def _starts(document: Document) -> list[_Start]:
         line = at_line(document, number, text)
         if match := _START.search(text[:1000]):
             kind = match[0].lower()
-            if starts[-1].intervals or (
-                kind in seen and "engine" not in kind
-            ):  # each of a server's engines initialises
+            is_restart = kind in seen and "engine" not in kind  # each of a server's engines initialises
+            if starts[-1].intervals or is_restart:
                 starts.append(_Start())
                 seen = set()
             seen.add(kind)
@@ -129,6 +125,13 @@ def _starts(document: Document) -> list[_Start]:
         if match := _HIT_RATE.search(text[:1000]):
             start.hit_rates[engine] = line.with_value(match[1])
     return starts
+
+
+def _has_crashed(start: _Start) -> bool:
+    """Whether the server died before it was ready, and was not stopped by its user."""
+    if start.intervals or any(_READY_OR_STOPPED.search(line.value) for line in start.lines):
+        return False
+    return crash_cause(start.lines) is not None
 
 
 def _startup(start: _Start) -> list[Measurement]:

@@ -57,6 +57,7 @@ def test_a_crashed_run_keeps_its_printed_load_to_itself():
         f"{command(4)}{TRACEBACK}ConnectionResetError: one request\n{block()}",
         f"{command(4)}{block()}{TRACEBACK}RuntimeError: at exit\n",
         f"{command(4)}{block()}{command(8)}ERROR 01-01 [x.py:1] ImportError: an optional kernel\n",
+        f"{command(4)}{block()}Next: num_prompts=10\nbench.sh: line 7: 42 Killed  vllm serve\n{command(8)}",
         f"{command(4)}{block()}```\n{command(8)}{TRACEBACK}ValueError: an example\n```\n",
     ],
 )
