@@ -9,12 +9,12 @@ from ..schemas.notes import SkippedLineNote
 from ..schemas.records import FAILURES, Layout, Options, Reading, Trial, Unused
 from ..schemas.safe_text import safe
 from . import limits, overrides
+from .checks.scrub import scrub_note, scrub_trial
+from .checks.trial_rules import finish_trial
 from .formats import read_crash, read_tools, result_file
 from .generic import reader as generic
 from .parsing import tables
 from .parsing.document import Document
-from .scrub import scrub_note, scrub_trial
-from .trial_rules import finish_trial
 
 MAX_NOTES = 50
 _LIKELY_VALUE = re.compile(r"\d\.\d|\d ?(ms|[KMG]i?B|tok|t/s)|\d[,;\t|] ?\d|\": ?\d|[=:] ?\d\d")
@@ -50,7 +50,7 @@ def read(
 
 
 def _find_unused(content: bytes, name: str, reader: str, trials: list[Trial], layout: Layout | None) -> list[Unused]:
-    from .accounting import find_unused
+    from .checks.accounting import find_unused
 
     # The reader of our own format notes every field that it does not know.
     return [] if reader == result_file.NAME else find_unused(Document(content, name), trials, layout)
@@ -84,7 +84,7 @@ def _run_readers(document: Document, options: Options, lookup: generic.MappingLo
 
 def _refusal(document: Document) -> RefusedError:
     """Return an error that gives the most likely reason why no reader found anything in the file."""
-    from .generic.shapes import is_code
+    from .generic.layouts.shapes import is_code
 
     scan = document.scan
     if not document.text.strip():

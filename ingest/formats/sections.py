@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...schemas.conditions import splits_points
 from ...schemas.records import Trial
-from ..generic import headings
+from ..generic.layouts import headings
 from ..parsing.document import Document
 
 _HEADING = re.compile(r"(#{1,6}) +(\S.*)")

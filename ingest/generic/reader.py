@@ -34,7 +34,9 @@ def read(
 
     `targets` is the user's `--map`, which overrides both a remembered mapping and our guesses.
     """
-    from . import related_fields, shapes  # their patterns take long to compile, and a known format needs none
+    # Their patterns take long to compile, and a known format needs none.
+    from . import related_fields
+    from .layouts import shapes
     from .trials import build_trials
 
     def is_mapped(names: Sequence[str]) -> bool:

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from ...schemas import stats
-from ...schemas.records import TrialCaveat
-from ..parsing import numbers
-from ..parsing.document import Document, normalise_key
-from ..parsing.fields import Field
-from ..parsing.records import table_rows
-from ..parsing.spans import fill_merged_cells, join_headers
-from ..parsing.tables import FAILURE, Table, holds_number
-from . import field_names, headings
-from .field_names import is_metric
-from .record import Cells, Record
+from ....schemas import stats
+from ....schemas.records import TrialCaveat
+from ...parsing import numbers
+from ...parsing.document import Document, normalise_key
+from ...parsing.fields import Field
+from ...parsing.records import table_rows
+from ...parsing.spans import fill_merged_cells, join_headers
+from ...parsing.tables import FAILURE, Table, holds_number
+from .. import field_names
+from ..field_names import is_metric
+from ..record import Cells, Record
+from . import headings
 
 UNNAMED = "stat"  # our name for the unnamed first column of pandas' `describe()`, which holds statistics
 

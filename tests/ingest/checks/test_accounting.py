@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ingest_samples import text_of
 from short_forms import markdown
 
-from inferdeck.ingest import accounting
+from inferdeck.ingest.checks import accounting
 from inferdeck.ingest.detection import read
 from inferdeck.ingest.preview import outline
 from inferdeck.schemas.result_file import as_document

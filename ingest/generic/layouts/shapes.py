@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from ...schemas import stats, units
-from ...schemas.conditions import as_number
-from ..parsing import aligned
-from ..parsing.document import Document
-from . import field_names, headings, json_shapes, key_values, prometheus, table_shapes
-from .field_names import is_metric
-from .mapping import unit_of
-from .record import Record
+from ....schemas import stats, units
+from ....schemas.conditions import as_number
+from ...parsing import aligned
+from ...parsing.document import Document
+from .. import field_names
+from ..field_names import is_metric
+from ..mapping import unit_of
+from ..record import Record
+from . import headings, json_shapes, key_values, prometheus, table_shapes
 from .table_shapes import UNNAMED, IsMapped
 
 _FENCED_CODE = re.compile(r"^```(?:python|py|bash|sh|shell)\n[^`]*^```", re.MULTILINE)

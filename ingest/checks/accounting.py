@@ -9,16 +9,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..schemas import units
-from ..schemas.conditions import is_secret
-from ..schemas.metrics import metric
-from ..schemas.records import Layout, Series, Trial, Unused
-from ..schemas.safe_text import mask_secrets, safe
-from .generic import field_names
-from .parsing import numbers
-from .parsing.document import Document, normalise_key
-from .parsing.fields import Field, at_line, root
-from .parsing.tables import holds_number
+from ...schemas import units
+from ...schemas.conditions import is_secret
+from ...schemas.metrics import metric
+from ...schemas.records import Layout, Series, Trial, Unused
+from ...schemas.safe_text import mask_secrets, safe
+from ..generic import field_names
+from ..parsing import numbers
+from ..parsing.document import Document, normalise_key
+from ..parsing.fields import Field, at_line, root
+from ..parsing.tables import holds_number
 
 MAX_VALUES = 5  # shown for each field
 MAX_NAME = 100

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from ..schemas.conditions import as_number
-from ..schemas.metrics import TIME_FAMILIES, metric
-from ..schemas.records import FAILURES, Measurement, Trial, TrialCaveat
+from ...schemas.conditions import as_number
+from ...schemas.metrics import TIME_FAMILIES, metric
+from ...schemas.records import FAILURES, Measurement, Trial, TrialCaveat
 
 Note = Callable[[str], None]
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ...schemas.errors import RefusedError
-from ...schemas.records import TrialCaveat
-from .. import limits
-from ..parsing.document import Document
-from ..parsing.fields import Field, at_line
-from . import field_names
-from .record import Record
+from ....schemas.errors import RefusedError
+from ....schemas.records import TrialCaveat
+from ... import limits
+from ...parsing.document import Document
+from ...parsing.fields import Field, at_line
+from .. import field_names
+from ..record import Record
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

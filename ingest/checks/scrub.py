@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ..schemas.conditions import TEXT_LABELS
-from ..schemas.records import Measurement, Series, Trial, TrialCaveat
-from ..schemas.safe_text import is_safe, safe
+from ...schemas.conditions import TEXT_LABELS
+from ...schemas.records import Measurement, Series, Trial, TrialCaveat
+from ...schemas.safe_text import is_safe, safe
 
 _Value = TypeVar("_Value")
 

@@ -4,11 +4,11 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
-import polars as pl
+from ...schemas.conditions import PHASE, phase_basis
+from ...schemas.metrics import metric
+from ...schemas.records import Measurement, Series
 
-from ..schemas.conditions import PHASE, phase_basis
-from ..schemas.metrics import metric
-from ..schemas.records import Measurement, Series
+_MANY = 100_000  # samples, from which sorting takes longer than importing NumPy
 
 
 @dataclass
@@ -67,8 +67,11 @@ def _mean(values: list[float]) -> float:
 
 
 def _median(values: list[float]) -> float:
-    """`midpoint` gives exactly (a + b) / 2, where interpolating can be off in the last digit."""
-    return float(pl.Series(values, dtype=pl.Float64).quantile(0.5, "midpoint") or 0)
+    if len(values) < _MANY:
+        return statistics.median(values)
+    import numpy as np
+
+    return float(np.median(values))
 
 
 def _abbreviate(pointers: list[str]) -> str:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from ..parsing.document import Document
-from ..parsing.fields import at_line
-from ..parsing.tables import Table
-from . import field_names
-from .record import Cells, Heading, Record
+from ...parsing.document import Document
+from ...parsing.fields import at_line
+from ...parsing.tables import Table
+from .. import field_names
+from ..record import Cells, Heading, Record
 
 SECTION = "section"  # the condition that holds a heading
 MAX_HEADING = 80

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
 
-from ...schemas import stats, units
-from .. import limits
-from ..parsing import numbers
-from ..parsing.document import Document
-from ..parsing.fields import at_line
-from ..parsing.tables import FAILURE, holds_number
-from . import field_names, headings, log_lines
+from ....schemas import stats, units
+from ... import limits
+from ...parsing import numbers
+from ...parsing.document import Document
+from ...parsing.fields import at_line
+from ...parsing.tables import FAILURE, holds_number
+from .. import field_names
+from ..record import Cells, Heading, Record
+from . import headings, log_lines
 from .log_lines import LogLine
-from .record import Cells, Heading, Record
 
 MAX_LINE = 5000
 _ROWS, _BLOCKS = "rows", "blocks"  # the groups: lines that repeat the same keys, and the rest

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from ..schemas.conditions import LOCATIONS, is_secret
-from ..schemas.records import Measurement, Series, Trial
+from ...schemas.conditions import LOCATIONS, is_secret
+from ...schemas.records import Measurement, Series, Trial
+from ..parsing.document import Document
 from . import plausibility
-from .parsing.document import Document
 from .sample_stats import summarise
 from .scrub import scrub_trial
 

@@ -1,0 +1,1 @@
+"""Finds the records of an unknown format in its JSON, tables, log lines or Prometheus text."""
