@@ -74,7 +74,8 @@ def _finish_trials(document: Document, reading: Reading) -> list[Trial]:
 
 def _run_readers(document: Document, options: Options, lookup: generic.MappingLookup | None) -> Reading:
     """Read with the readers that recognise the file, or else the generic one. Their notes collect in `document`."""
-    if reading := read_tools(document) or read_crash(document):
+    keeps_mapping = options.was_mapped and options.mapping
+    if not keeps_mapping and (reading := read_tools(document) or read_crash(document)):
         return reading
     if result := generic.read(document, options.mapping, lookup):
         trials, layout = result

@@ -122,16 +122,18 @@ class Options:
     named: dict[str, str] = field(default_factory=dict)  # what the pattern took from the file's path
     mapping: dict[str, str] = field(default_factory=dict)
     edits: list[Edit] = field(default_factory=list)
+    # The file is stored with a mapping, so it stays an unknown format even if a newer reader recognises it.
+    was_mapped: bool = field(default=False, compare=False)
 
     def as_json(self) -> str:
-        others = {key: value for key, value in vars(self).items() if value and key != "conditions"}
+        others = {key: value for key, value in vars(self).items() if value and key not in ("conditions", "was_mapped")}
         return json.dumps({"set": self.conditions, **others}, sort_keys=True, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> "Options":
         fields = json.loads(text)
         edits = [Edit(**edit) for edit in fields.pop("edits", [])]
-        return cls(fields.pop("set"), edits=edits, **fields)
+        return cls(fields.pop("set"), edits=edits, was_mapped="mapping" in fields, **fields)
 
 
 @dataclass(frozen=True)

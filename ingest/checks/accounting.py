@@ -4,9 +4,10 @@ It needs no help from the reader: it finds every number in the file, and asks wh
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...schemas import units
@@ -22,6 +23,7 @@ from ..parsing.tables import holds_number
 
 MAX_VALUES = 5  # shown for each field
 MAX_NAME = 100
+MAX_POINTER_WORDS = 20
 
 # Not a part of a name, a date, a time or a version.
 _NUMBER_IN_TEXT = re.compile(
@@ -30,7 +32,7 @@ _NUMBER_IN_TEXT = re.compile(
 # Progress bars, counters of runs, ordinals and hashes.
 _NOT_A_VALUE = re.compile(
     r"^.*\d%\|.*|\b(?:run|trial|iter|iteration|request) #?\d+\b(?![.,]\d)"
-    r"|\b\d+(?:st|nd|rd|th)\b|\b\d+[a-f]+\d[\da-f]{3,}\b",
+    r"|\[\d+/\d+\]|\b\d+(?:st|nd|rd|th)\b|\b\d+[a-f]+\d[\da-f]{3,}\b",
     re.I,
 )
 _SWITCHES = {"true": "1", "on": "1", "false": "0", "off": "0"}
@@ -180,15 +182,16 @@ def _pointers_in(formula: str) -> Iterator[str]:
     """Yield every part of a formula that could be a pointer. A key may hold spaces, so its end is not certain."""
     ends = [match.start() + 1 for match in re.finditer(r"[^\s](?=[\s)]|, (?!/)|$)", formula)]
     for start in re.finditer(r"(?<![^\s(])(?:/|line \d)", formula):
-        yield from (formula[start.start() : end] for end in ends if end > start.end())
-        if start[0] != "/" and start.end() in ends:
-            yield formula[start.start() : start.end()]
+        first = bisect_left(ends, start.end() + (start[0] == "/"))
+        yield from (formula[start.start() : end] for end in ends[first : first + MAX_POINTER_WORDS])
 
 
 def _is_stored(number: _Number, stored: _Stored) -> bool:
     if number.pointer in stored.pointers:
         return True
     value = _value_of(number.text)
+    if not value and "/" in number.text:  # such as 128 / 512
+        return all(_is_stored(number._replace(text=part.strip()), stored) for part in number.text.split("/"))
     if (number.line, value) in stored.by_line or (number.in_text and (number.line, value) in stored.in_cells):
         return True
     # A log's sample may take several lines, and a reader may have changed its unit by a power of ten.
@@ -225,9 +228,18 @@ def _is_named_after(key: str, number: _Number) -> bool:
     """Whether a condition with this number's value came from it. Conditions have no pointers, so names must tell."""
     if key in ("section", "arm") and number.in_text:
         return True
+    if key in _stated_conditions(number.name):
+        return True
     name = number.name.lower()
     is_known = not number.in_text and key in (field_names.condition_of(number.name), normalise_key(number.name))
     return is_known or not set(_WORD.findall(f"{key.lower()} {_ALIASES.get(key, '')}")).isdisjoint(_WORD.findall(name))
+
+
+@lru_cache(maxsize=256)
+def _stated_conditions(name: str) -> set[str | None]:
+    """Return the conditions that a line such as `GPU: A100 80GB` or a column such as `ISL / OSL` states."""
+    label = re.split("[=:]", name)[0].strip("-*# ")
+    return {field_names.condition_of(part) for part in label.split("/")[:4]}
 
 
 def _digits(value: float) -> str:

@@ -17,7 +17,9 @@ def scrub_trial(trial: Trial) -> Trial:
     texts += {
         text for entry in trial.measurements for text in (entry.metric, entry.unit, entry.pointer, entry.basis or "")
     }
-    if not trial.series and not trial.caveats and is_safe(" , ".join(texts)):  # one test, as nearly all are safe
+    texts += [text for caveat in trial.caveats for text in (caveat.kind, *caveat.metrics)]
+    sentences = (text for caveat in trial.caveats for text in (caveat.finding, caveat.remedy))
+    if not trial.series and all(map(is_safe, sentences)) and is_safe(" , ".join(texts)):  # nearly all are
         return trial
     return replace(
         trial,

@@ -71,7 +71,7 @@ _METRICS = [
 _CONDITIONS = {
     "model": "mod|model (name|id|path)|llm",
     "quant": "quanti[sz]ation( (method|type|scheme))?|quant (method|type|scheme)",
-    "engine": "framework|runtime",
+    "engine": "framework|runtime|engine name",
     "device": "gpu( name| type)?|hardware|hw|device name",
     "arm": "variant|scheme|method",
     "prompt_len": "(prompt|input|in) (len|length|size)|isl",
@@ -79,7 +79,7 @@ _CONDITIONS = {
     "batch_size": "batch|bs|bsz|batchsize",
     "concurrency": "conc|(max|num|number of) concurrency|concurrency level|(num )?(concurrent )?(users|clients)"
     "|concurrent requests",
-    "request_rate": "(target|offered) (qps|rps|rate)|(req|arrival) rate|offered( load)?",
+    "request_rate": "(target|offered) (qps|rps|rate)|(qps|rps) target|(req|arrival) rate|offered( load)?",
     "commit": "(git )?commit( (id|hash|sha))?|git (sha|hash|rev|revision)|(build|short) (commit|sha)",
     "dataset": "dataset name",
     "repetition": "rep|repeat|trial|iteration|iter",
@@ -122,11 +122,13 @@ _SETTING = (
     r"|(^|[\W_])(timeout|limit|threshold|budget|target|slo|sla|version|interval|temperature(?!.{0,3}(°|\bc\b|_c$))|top.[pk]|port|lr"
     r"|warmup|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|requested"
     r"|gpu.memory.utilization|sparsity|(keep|prun\w+|compression|range).(ratio|rate)|alpha|dropout|penalty|fraction|stride|window"
-    r"|(group|block|chunk|page).size|kv.(cache|memory).percentage)($|[\W_])"
+    r"|(group|block|chunk|page).size|kv.(cache|memory).percentage|stagger|think.time|kv.(cache.)?d?type"
+    r"|(device|v?ram|gpu.mem(ory)?).total|total.(v?ram|gpu.mem(ory)?))($|[\W_])"
     r"|(^|\.)max(imum)?[ _](\w+[ _]){0,2}(len|length|size|tokens|seqs|requests)$"
 )
 TARGET = re.compile(r"(^|[\W_])(target|slo|sla|threshold|budget|goal)($|[\W_])", re.I)
 QUANT = re.compile(r"(?<![a-z0-9])(i?q\d(_[a-z0-9]{1,3})+|b?fp?(4|8|16|32)|int[48]|nf4|awq|gptq)(?![a-z0-9])", re.I)
+IN_RESULTS = re.compile(r"(^|\.)(metrics|stats|quality\w*|scores|latency|throughput|timings?|counts|usage)\.", re.I)
 UNIT_COLUMN = re.compile(r"(.*[\W_])?units?", re.I)
 METRIC_HINT = re.compile(
     r"ttft|tpot|itl\b|latenc|throughput|speed|tok\w*.(per.)?s(ec|\b)|tps\b|ppl|perplex|loss|score|acc(ur|\b)|mem(ory|\b|_)|vram|"

@@ -19,6 +19,7 @@ from . import field_names
 ROLES = ("measurement", "condition", "status", "ignore")
 SAMPLE_SIZE = 2000  # values that a guess is based on
 UNITLESS = " (no unit)"  # tells a `ttft` of unknown unit from the registry's, which is in ms
+WHOLE_NUMBERS = "Taken as a condition, since its values are whole numbers."
 
 _LENGTHS = {"input_tokens": "prompt_len", "output_tokens": "output_len"}
 _DECIMAL_BYTES = {"kB": "1,000", "MB": "1,000,000", "GB": "1,000,000,000"}
@@ -216,12 +217,14 @@ def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapp
     unit = unit_of(numeric[0]) or name.unit
     match = field_names.metric_of(field, unit)
     in_settings = field_names.is_setting(f"{field.rpartition('.')[0]}.")
-    is_limit = match and match[0] in _LENGTHS and name.stat == "max" and _are_round(numeric)
+    is_limit = match and match[0] in _LENGTHS and name.stat == "max" and are_round(numeric)
     is_setting = in_settings or (field_names.is_setting(field) and (not match or is_limit))
     if not has_lists and (condition or is_setting or field_names.request_count(field)):
         lengths = {length: metric for metric, length in _LENGTHS.items()}
-        if condition in lengths and len(set(map(str, numeric))) > 12 and not _are_round(numeric):
+        if condition in lengths and len(set(map(str, numeric))) > 12 and not are_round(numeric):
             return FieldMapping(field, "measurement", lengths[condition], unit="tokens")
+        if match and in_settings and name.stat == "value":
+            condition = condition or _LENGTHS.get(match[0])
         return FieldMapping(field, "condition", condition or normalise_key(field))
     if match and not in_settings:
         metric, assumption = match
@@ -234,16 +237,15 @@ def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapp
         )
     if has_lists:
         return FieldMapping(field, "ignore")
-    if all(as_float(value) % 1 == 0 for value in numeric) and len(set(map(str, numeric))) <= 12:
-        return FieldMapping(
-            field, "condition", normalise_key(field), remark="Taken as a condition, since its values are whole numbers."
-        )
+    are_whole = all(as_float(value) % 1 == 0 for value in numeric)
+    if are_whole and len(set(map(str, numeric))) <= 12 and not field_names.IN_RESULTS.search(field):
+        return FieldMapping(field, "condition", normalise_key(field), remark=WHOLE_NUMBERS)
     return unregistered_metric(field, "", "its unit or meaning is unknown")
 
 
 def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any], has_lists: bool) -> FieldMapping:
     """Adjust a registered metric's mapping to the field's values, and state each assumption in its remark."""
-    if mapping.name in _LENGTHS and mapping.stat == "value" and not has_lists and _are_round(numeric):
+    if mapping.name in _LENGTHS and mapping.stat == "value" and not has_lists and are_round(numeric):
         remark = f"Taken as the condition {_LENGTHS[mapping.name]}, since its values are round."
         return FieldMapping(mapping.field, "condition", _LENGTHS[mapping.name], remark=remark)
     remarks = [f"Taken as {mapping.name}: {assumption}."] if assumption else []
@@ -292,6 +294,6 @@ def as_float(value: Any) -> float:
     return float(numbers.normalise(quantity.number) or 0) if quantity else 0
 
 
-def _are_round(numeric: list[Any]) -> bool:
+def are_round(numeric: list[Any]) -> bool:
     """Whether token counts look configured, like 128 or 500, rather than measured."""
     return all(size > 0 and (size == 1 or size % 16 == 0 or size % 50 == 0) for size in map(as_float, numeric))

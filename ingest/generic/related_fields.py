@@ -1,9 +1,10 @@
-"""Corrects the guesses that depend on a file's other fields: duplicates, durations, verdicts and swept settings."""
+"""Corrects the guesses that depend on a file's other fields: duplicates, times, verdicts, counts and settings."""
 
 import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from ...schemas import units
 from ...schemas.errors import RefusedError
@@ -11,7 +12,7 @@ from ...schemas.metrics import METRICS, TIME_FAMILIES, metric
 from ...schemas.records import FieldMapping
 from ..parsing.document import normalise_key
 from . import field_names
-from .mapping import as_float, is_missing, unit_of, unregistered_metric
+from .mapping import WHOLE_NUMBERS, are_round, as_float, is_missing, unit_of, unregistered_metric
 from .record import Record
 
 Mappings = dict[str, FieldMapping]
@@ -20,6 +21,11 @@ MAX_ROWS = 2000  # that a correction is based on
 
 _TOTAL = re.compile("total|wall", re.I)
 _NOTES = re.compile("notes?|remarks?|comments?|description", re.I)
+_CLOCK = r"(?:.*\.)?(?:t_|ts_|time_|request_)?(?:{})(?:_time|_ts|_at|_timestamp)?(?:_(?:s|sec|ms|us|ns))?"
+_START = re.compile(_CLOCK.format("start(ed)?|send|sent|submit(ted)?|arrival|begin"))
+_FIRST_TOKEN = re.compile(_CLOCK.format("first(_token|_chunk)?"))
+_END = re.compile(_CLOCK.format("end(ed)?|finish(ed)?|done|last_token"))
+_COUNT = re.compile(r"count|tokens|chunks|chars|words|length", re.I)
 _RUN_LENGTH = re.compile(r"((total|test|benchmark|run) )?(duration|elapsed( time)?|time taken( for tests)?)")
 
 
@@ -29,7 +35,9 @@ def refine(mappings: Mappings, groups: Collection[list[Record]]) -> Mappings:
     for records in groups:
         names = dict.fromkeys(name for record in records[:MAX_ROWS] for name in record.cells)
         group = {name: mappings[name] for name in names}
-        mappings = mappings | _run_durations(group) | _swept_settings(group, records[:MAX_ROWS])
+        for correct in (_clock_readings, _measured_counts, _round_settings, _speeds_over_total_time, _swept_settings):
+            group |= correct(group, records[:MAX_ROWS])
+        mappings |= group | _run_durations(group)
     return mappings
 
 
@@ -52,6 +60,8 @@ def resolve_duplicates(mappings: list[FieldMapping], records: list[Record], user
             raise RefusedError(
                 f"{mapped[0].field} and {mapped[1].field} are both mapped to {mapped[0].name}. Change one of them."
             )
+        if rivals[0].role == "condition" and _have_same_text(rivals, records):
+            continue
         if not shared:
             continue  # such as `ttft s` in one row and `ttft ms` in the next
         if not mapped and rivals[0].role == "measurement" and _agree(rivals, records[:MAX_ROWS]):
@@ -66,6 +76,13 @@ def resolve_duplicates(mappings: list[FieldMapping], records: list[Record], user
 
 def _has_value(record: Record, field: str) -> bool:
     return field in record.cells and not is_missing(record.cells[field].value)
+
+
+def _have_same_text(rivals: Sequence[FieldMapping], records: list[Record]) -> bool:
+    return all(
+        len({str(record.cells[rival.field].value) for rival in rivals if rival.field in record.cells}) < 2
+        for record in records
+    )
 
 
 def _agree(rivals: Sequence[FieldMapping], records: list[Record]) -> bool:
@@ -157,14 +174,84 @@ def _is_total(name: str, mappings: Mappings) -> bool:
     return bool(_TOTAL.search(name)) and (counts or "latency" not in name.lower())
 
 
+def _clock_readings(mappings: Mappings, records: list[Record]) -> Mappings:
+    """Leave out a request's start and end, and a first token's time that lies between them, which is no TTFT."""
+    start, first, end = (
+        next((name for name in mappings if pattern.fullmatch(normalise_key(name))), "")
+        for pattern in (_START, _FIRST_TOKEN, _END)
+    )
+    if not start or not end:
+        return {}
+    names = [start, first, end] if first else [start, end]
+    complete = (record for record in records if all(_has_value(record, name) for name in names))
+    rows = [[as_float(record.cells[name].value) for name in names] for record in complete]
+    rows = [row for row in rows if row[-1]]  # a failed request may end at 0
+    if not rows or any(row[0] > row[-1] for row in rows):
+        return {}
+    if not any(row[0] for row in rows) or any(row != sorted(row) for row in rows if all(row)):
+        names = [start, end]
+    remark = "It is the reading of a clock, not a duration, so it is not read."
+    return {
+        name: FieldMapping(name, "ignore", remark=remark, example=mappings[name].example)
+        for name in names
+        if mappings[name].role == "measurement"
+    }
+
+
+def _measured_counts(mappings: Mappings, records: list[Record]) -> Mappings:
+    """Whole numbers that vary and are not round were measured, if they count something or follow a result."""
+    before_results = _before_results(mappings)
+    measured = {}
+    for name, mapping in mappings.items():
+        if mapping.remark == WHOLE_NUMBERS and (name not in before_results or _COUNT.search(name)):
+            values = _numbers(name, records)
+            if len(values) > 1 and any(value > 16 and value % 4 and value % 10 for value in values):
+                measured[name] = unregistered_metric(name, "", "its unit or meaning is unknown", mapping.example)
+    return measured
+
+
+def _round_settings(mappings: Mappings, records: list[Record]) -> Mappings:
+    """Round numbers of tokens that come before the results, such as `image tokens`, were set and not measured."""
+    remark = "Taken as a condition, since its values are round."
+    return {
+        name: FieldMapping(name, "condition", normalise_key(name), remark=remark, example=mapping.example)
+        for name in _before_results(mappings)
+        if (mapping := mappings[name]).unit == "tokens" and mapping.name not in METRICS
+        if len(values := _numbers(name, records)) > 1 and are_round(list(values))
+    }
+
+
+def _speeds_over_total_time(mappings: Mappings, records: list[Record]) -> Mappings:
+    """A `total tok/s` below the decoding speed is the reply's tokens over the total time, and counts no prompt."""
+    fields = {mapping.name: name for name, mapping in mappings.items() if mapping.role == "measurement"}
+    total, decode = fields.get("total_throughput", ""), fields.get("decode_throughput", "")
+    rows = [record.cells for record in records if _has_value(record, total) and _has_value(record, decode)]
+    if not rows or any(as_float(row[total].value) > as_float(row[decode].value) for row in rows):
+        return {}
+    reason = f"it is below {decode}, so it may not count the prompt"
+    return {total: unregistered_metric(total, mappings[total].unit, reason, mappings[total].example)}
+
+
+def _before_results(mappings: Mappings) -> list[str]:
+    """Return the fields before the first registered metric, or all if there is none."""
+    return list(takewhile(lambda name: not _is_result(mappings[name]), mappings))
+
+
+def _is_result(mapping: FieldMapping) -> bool:
+    return mapping.role == "measurement" and mapping.name in METRICS
+
+
+def _numbers(field: str, records: list[Record]) -> set[float]:
+    return {as_float(record.cells[field].value) for record in records if _has_value(record, field)}
+
+
 def _swept_settings(mappings: Mappings, records: list[Record]) -> Mappings:
     """Take a field of a few round fractions, or of a few notes, as a condition if nothing else tells rows apart."""
     conditions = [name for name, mapping in mappings.items() if mapping.role == "condition"]
     configurations = {tuple(str(row.cells[name].value) for name in conditions if name in row.cells) for row in records}
-    results = [name for name, mapping in mappings.items() if mapping.name in METRICS and mapping.role == "measurement"]
-    if len(configurations) == len(records) or not results:
+    if len(configurations) == len(records) or not any(map(_is_result, mappings.values())):
         return {}
-    before_results = list(mappings)[: list(mappings).index(results[0])]
+    before_results = _before_results(mappings)
     swept = {}
     for name, mapping in mappings.items():
         if mapping.role == "ignore" and _NOTES.fullmatch(name):
@@ -174,7 +261,7 @@ def _swept_settings(mappings: Mappings, records: list[Record]) -> Mappings:
                 swept[name] = replace(mapping, role="condition", name=normalise_key(name), remark=remark)
         if mapping.role != "measurement" or mapping.unit or mapping.name in METRICS or field_names.is_metric(name):
             continue
-        values = {as_float(record.cells[name].value) for record in records if _has_value(record, name)}
+        values = _numbers(name, records)
         step = 0.001 if name in before_results else 0.025
         if 1 < len(values) <= 20 and all(
             abs(math.remainder(value, step)) < 1e-9 for value in values if math.isfinite(value)

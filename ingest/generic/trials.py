@@ -23,6 +23,7 @@ _WINDOW = re.compile(r"(n.|max.|eval.)?(seq(uence)?.?len\w*|ctx|context|window)(
 _STAGE_TIMES = {"prefill": "prefill_time", "decode": "decode latency"}
 _LENGTH_OF = {"prefill_throughput": "prompt_len", "decode_throughput": "output_len"}
 _ESTIMATE = re.compile(r"[~≈]|\b(?:est|approx|project|extrapolat|predict)", re.I)
+_REQUEST_ID = re.compile(r"req(uest)?.?(id|idx|index)", re.I)
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 
 
@@ -79,7 +80,9 @@ def _is_sampled(series: Series, trial: Trial) -> bool:
 def _conditions(record: Record, mappings: dict[str, FieldMapping]) -> dict[str, str]:
     cells = ((mappings[name], cell) for name, cell in record.cells.items() if mappings[name].role == "condition")
     # For a setting such as quantisation, `None` is a real value: the baseline.
-    values = {mapping.name: "none" if cell.value == "None" else condition_value(cell) for mapping, cell in cells}
+    values = {
+        mapping.name: "none" if cell.value in ("None", "NONE") else condition_value(cell) for mapping, cell in cells
+    }
     for key in ("prompt_len", "output_len"):
         values[key] = (length := values.get(key)) and re.sub(r" ?tok(en)?s?$", "", length)
     return as_conditions(**values)
@@ -131,17 +134,19 @@ def _caveats(record: Record, mappings: dict[str, FieldMapping]) -> list[TrialCav
 
 
 def _are_requests(records: list[Record], mappings: dict[str, FieldMapping], configurations: int) -> bool:
-    """Whether the records are single requests: they hold a time and no statistics, and conditions repeat."""
+    """Whether the records are single requests: they hold a time or an id, no statistics, and conditions repeat."""
     fields = [mappings[name] for name in {name for record in records[:100] for name in record.cells}]
     metrics = [mapping for mapping in fields if mapping.role == "measurement"]
     timed = any(metric(mapping.name).family in TIME_FAMILIES or mapping.name.endswith(UNITLESS) for mapping in metrics)
+    is_request = any(_REQUEST_ID.fullmatch(mapping.field) for mapping in fields)
     has_id = any(field_names.IDENTIFIER.fullmatch(mapping.field) for mapping in fields)
     has_lists = any(isinstance(cell.value, list) for record in records for cell in record.cells.values())
     single_values = not has_lists and all(mapping.stat == "value" for mapping in metrics)
     covers_many = any(
         mapping.name in ("request_throughput", "duration") or statuses.is_count(mapping) for mapping in fields
     )
-    return timed and single_values and not covers_many and len(records) >= (2 if has_id else 3) * configurations
+    repeated = len(records) >= (2 if has_id else 3) * configurations
+    return (timed or (is_request and bool(metrics))) and single_values and not covers_many and repeated
 
 
 def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dict[str, FieldMapping]) -> Trial:

@@ -1,6 +1,7 @@
 """Finds the headings above a file's tables and log lines, and makes conditions of those that tell records apart."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
@@ -63,6 +64,14 @@ def as_condition(text: str) -> tuple[str, str] | None:
     return key, (match["text"] or match["number"]).strip()
 
 
+def stated_condition(line: str) -> tuple[str, str] | None:
+    """Return the condition or other setting that a line of prose such as `- Max model len: 8192 (default)` states."""
+    text = re.sub(r"(?<=\d) \([^()]*\)?$", "", plain(line))
+    match = _STATED.fullmatch(text)
+    is_setting = match and match["text"] and " " not in match["text"] and field_names.is_setting(match["key"])
+    return as_condition(text) or ((match["key"], match["text"]) if match and is_setting else None)
+
+
 def places_of_rows(document: Document, tables: Sequence[Table]) -> dict[int, Place]:
     """Return the place of each of the tables' rows, by its line."""
     rows = {line for table in tables for line, _ in table.rows}
@@ -94,7 +103,7 @@ def places_of_rows(document: Document, tables: Sequence[Table]) -> dict[int, Pla
             is_lone_cell = line.rstrip(" ")[-1] in ",;\t|" and not re.search(r"[,;\t|]", last_text)
             if is_lone_cell or (not document.lines[number - 2].strip() and number + 1 in rows):
                 subtitle = last_text
-            if condition := as_condition(last_text):
+            if condition := stated_condition(line):
                 scope = tuple(heading for _, heading in stack)
                 scope = scope[:-1] if scope and _SETUP.search(scope[-1].text) else scope
                 # A second value before any row lists alternatives, and says nothing about the rows.
@@ -108,6 +117,8 @@ def paths_in_log(lines: Sequence[str], data_lines: Collection[int]) -> dict[int,
     """Return the headings above each of a log's data lines. A heading ends the last one of the same style."""
     paths: dict[int, Path] = {}
     stack: list[tuple[str, int, Heading]] = []  # style, indent, heading
+    sections: Counter[tuple[str, int]] = Counter()  # how many of each style and indent have ended
+    summaries = Counter(text for line in lines if len(line) < 200 and _SUMMARY.fullmatch(text := plain(line)))
     for number, line in enumerate(lines, 1):
         if not line.strip() or _RULE.fullmatch(line):
             continue
@@ -118,9 +129,17 @@ def paths_in_log(lines: Sequence[str], data_lines: Collection[int]) -> dict[int,
         elif len(line) < 200 and (heading := _log_heading(lines, number - 1)):
             style, text = heading
             styles = [entry[:2] for entry in stack]
-            stack = stack[: styles.index((style, indent))] if (style, indent) in styles else stack[:10]
+            if (style, indent) in styles:
+                stack = stack[: styles.index((style, indent))]
+                sections[style, indent] += 1
             text = without_counters(text)
-            stack.append((style, indent, Heading("" if _SUMMARY.fullmatch(text) else text)))
+            # One summary after several sections covers them all, and is no part of the last.
+            if summaries[text] == 1 and (repeated := [entry for entry in stack if sections[entry[:2]]]):
+                stack = stack[: stack.index(repeated[0])]
+                text = text if repeated[0][2].text else ""
+            elif _SUMMARY.fullmatch(text):
+                text = ""
+            stack = [*stack[:10], (style, indent, Heading(text))]
     return paths
 
 

@@ -63,7 +63,9 @@ def _settings(cells: Cells) -> Cells:
         for name, cell in scalars.items()
         if field_names.condition_of(name)
         or field_names.is_setting(name)
-        or not (is_metric(name) or field_names.request_count(name) in ("succeeded", "failed") or _is_fraction(cell))
+        or not (
+            is_metric(name) or field_names.request_count(name) in ("succeeded", "failed") or _is_measured(name, cell)
+        )
     }
 
 
@@ -94,7 +96,10 @@ def _flatten(node: Field, path: str, cells: Cells, children: list[tuple[str, Fie
             cells[name] = field
 
 
-def _is_fraction(cell: Field) -> bool:
+def _is_measured(name: str, cell: Field) -> bool:
+    """Whether it is a fraction, or any number among the results."""
+    if type(cell.value) is int:
+        return bool(field_names.IN_RESULTS.search(name))
     return isinstance(cell.value, float) or (
         isinstance(cell.value, str) and bool(re.fullmatch(r"\d+\.\d+", cell.value))
     )

@@ -13,6 +13,7 @@ from ...parsing.document import Document
 from ...parsing.fields import at_line
 from ...parsing.tables import FAILURE, holds_number
 from .. import field_names
+from ..mapping import unit_of
 from ..record import Cells, Heading, Record
 from . import headings, log_lines
 from .log_lines import LogLine
@@ -20,6 +21,7 @@ from .log_lines import LogLine
 MAX_LINE = 5000
 _ROWS, _BLOCKS = "rows", "blocks"  # the groups: lines that repeat the same keys, and the rest
 
+_ONE_DIGIT = str.maketrans("23456789", "11111111")
 _CONFIGURATION = re.compile(
     r"config(uration)?|mode|backend|setup|scenario|test(ing)?|case|experiment|strategy|precision|name|label|running"
     r"|benchmark(ing)?|workload|loading model",
@@ -38,11 +40,32 @@ def find(document: Document) -> list[Record]:
     }
     only_pairs = all(line.pairs for line in parsed.values())
     parsed = {number: line for number, line in parsed.items() if line.pairs and not _is_heading(line)}
+    parsed = _split_keys_by_unit(parsed)
     paths = headings.paths_in_log(document.lines, parsed)
     for number, line in parsed.items():
         parsed[number], paths[number] = _named_by_heading(line, paths.get(number, ()))
     records = list(_records(document, parsed, paths, only_pairs))
     return _merge_parts(_without_summaries(_group_rows(records)))
+
+
+def _split_keys_by_unit(parsed: dict[int, LogLine]) -> dict[int, LogLine]:
+    """Make two fields of a key with two meanings, as in `prefill=510tok` and `prefill=1.2s`."""
+    base_units: dict[str, dict[str, str]] = {}
+    for key, value in {pair for line in parsed.values() for pair in line.pairs.items() if pair[1][-1:].isalpha()}:
+        if unit := unit_of(value):
+            base_units.setdefault(key, {})[value] = units.base_unit(unit)
+    suffixes = {
+        (key, value): {"ms": " time"}.get(unit, f" {unit}")
+        for key, by_value in base_units.items()
+        if len(set(by_value.values())) > 1
+        for value, unit in by_value.items()
+    }
+    if not suffixes:
+        return parsed
+    return {
+        number: LogLine(line.label, {key + suffixes.get((key, value), ""): value for key, value in line.pairs.items()})
+        for number, line in parsed.items()
+    }
 
 
 def _is_heading(line: LogLine) -> bool:
@@ -95,7 +118,7 @@ def _records(
         measured = {
             key
             for index, (key, value) in enumerate(line.pairs.items())
-            if _is_measurement(key, value, only_pairs)
+            if _is_measurement(key, value.translate(_ONE_DIGIT), only_pairs)
             and (only_pairs or (leads and not index) or not _SIZE.fullmatch(key))
         }
         has_results = has_results or bool(measured)
@@ -228,4 +251,6 @@ def _has_other_conditions(last: Record, record: Record) -> bool:
 
 
 def _metric_names(record: Record) -> list[str]:
-    return [name for name, cell in record.cells.items() if _is_measurement(name, cell.value, only_pairs=True)]
+    # Digits do not matter to the test, and without them its cache serves every row.
+    forms = {name: cell.value.translate(_ONE_DIGIT) for name, cell in record.cells.items()}
+    return [name for name, form in forms.items() if _is_measurement(name, form, only_pairs=True)]

@@ -36,7 +36,17 @@ _TAG = re.compile(rf"\[(?!{_LEVEL})([A-Za-z][^\]:]{{0,60}})\]", re.I)  # such as
 _LABELLED_SPEED = re.compile(rf"(?P<label>[^:=|]{{1,60}}): +(?P<rest>{NUMBER} ?(?P<unit>{_UNIT}) *[|,;])")
 _WORDS_BEFORE = re.compile(r"(?:[A-Za-z][\w-]* ){1,4}$")
 _STAGE = re.compile(r"\b(?:prefill|decode|total)\b", re.I)  # before a line's pairs
+_MEASURED = re.compile(r"(?<![\w.])\d+\.\d+ ?(?:ms|s|secs?|seconds)\b")  # in a label, it would split repeats
 _DECORATION = re.compile(r"^\s*={2,}| (?:={2,}+|-{2,}+)\s*+$")
+_TIME = rf"(?P<time>{NUMBER} ?(?:ms|s|secs?|seconds))(?![\w/])"
+# Sentences that scripts print, and the pairs that they mean.
+_PHRASES = (
+    (re.compile(rf"\bgenerated (\d+) (?:new )?tokens in {_TIME}", re.I), r"output_tokens=\1, elapsed=\g<time>"),
+    (re.compile(rf"(?:^|(?<=[:|,] ))(\d+) tokens in {_TIME}", re.I), r"tokens=\1, elapsed=\g<time>"),
+    (re.compile(rf"(?:^|(?<=[:|,] ))(?:completed|finished|done) in {_TIME}", re.I), r"elapsed=\g<time>"),
+    (re.compile(rf"^(?:iter(?:ation)?|run|trial) \d+(?:/\d+)?: +{_TIME}", re.I), r"elapsed=\g<time>"),
+    (re.compile(r"(elapsed=[^(]{1,30}) \(([\d.]++ ?tok[\w/]++)\)"), r"\1, \2"),
+)
 _COMMAND = re.compile(r"\b(?:repro|cmd|command): .*", re.I)
 
 
@@ -57,6 +67,8 @@ def parse(line: str) -> LogLine:
     match = _PREFIX.match(line)
     prefix = match[0] if match else ""
     line = _COMMAND.sub("", line[len(prefix) :])
+    for phrase, pairs_meant in _PHRASES if "=" not in line else ():
+        line = phrase.sub(pairs_meant, line)
     tags = " ".join(_TAG.findall(prefix))
     if (named := _LABELLED_SPEED.match(line)) and _names_configuration(named["label"], named["unit"]):
         tags, line = f"{tags} {named['label']}", line[named.start("rest") :]
@@ -75,7 +87,7 @@ def parse(line: str) -> LogLine:
     label = "warm-up" if WARM_UP.search(f"{tags} {stray}") else _STAGE.sub("", label) if pairs else label
     for span in spans:
         pairs[span.key] = span.value
-    return LogLine(without_counters(label), pairs)
+    return LogLine(without_counters(_MEASURED.sub("", label).rstrip("( ")), pairs)
 
 
 def _names_configuration(label: str, unit: str) -> bool:

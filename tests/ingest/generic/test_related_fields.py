@@ -1,0 +1,68 @@
+"""Fields whose meaning shows only beside the other fields or lines of their file."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from ingest_samples import SAMPLES
+from short_forms import markdown, summaries
+
+from inferdeck.ingest.detection import read
+from inferdeck.schemas.records import Options
+
+CASES = {
+    "a clock is no TTFT": (
+        "q,start_s,first_token_s,end_s,tpot_ms\na,900.5,900.75,903.5,9\n",
+        ["q=a: tpot=9"],
+    ),
+    "a TTFT beside a clock": ("q,start_s,first_token_s,end_s\na,900.5,0.25,903.5\n", ["q=a: ttft=250"]),
+    "measured counts": ("q,ttft_ms,chunks\na,5,187\nb,6,93\n", ["q=a: ttft=5 chunks=187", "q=b: ttft=6 chunks=93"]),
+    "a whole number among results": ('{"metrics": {"ttft_ms": 5, "polls": 85}}', [": ttft=5 metrics.polls=85"]),
+    "settings with units": (
+        "stagger_ms,image_tokens,ttft_ms\n0,256,5\n25,1024,6\n",
+        ["stagger_ms=0 image_tokens=256: ttft=5", "stagger_ms=25 image_tokens=1024: ttft=6"],
+    ),
+    "a total speed without the prompt": (
+        "q,decode tok/s,total tok/s\na,30,29\n",
+        ["q=a: decode_throughput=30 total tok/s=29"],
+    ),
+    "two lengths in a cell": (markdown("ISL / OSL,ttft_ms", "64 / 32,5"), ["prompt_len=64 output_len=32: ttft=5"]),
+    "settings above a table": (
+        "TP = 2\n- Prompt length: 512 (random)\n\n" + markdown("quant,ttft_ms", "NONE,5"),
+        ["tp=2 prompt_len=512 quant=none: ttft=5"],
+    ),
+    "a key with two units": (
+        "prefill=90tok tok/s=30\nprefill=2s ttft=3s\n",
+        [": prefill tokens=90 tok/s=30 prefill_time=2000 ttft=3000"],
+    ),
+    "a sentence": ("Generated 99 tokens in 3s (33 tok/s)\n", [": output_tokens=99 elapsed=3 tokens/s=33"]),
+    "one summary after the sections": (
+        "Testing a1\nTTFT: 4 ms\nTesting b2\nTTFT: 6 ms\n=====\nSUMMARY\n=====\nMean TTFT: 5 ms\n",
+        ["section=Testing a1: ttft=4", "section=Testing b2: ttft=6", ": ttft:mean=5"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_field_is_read_in_the_light_of_the_others(name):
+    text, expected = CASES[name]
+    assert summaries(text) == expected
+
+
+def test_requests_without_times_join_their_summary():
+    requests = [{"request_id": index, "input_tokens": 70 + index} for index in range(3)]
+    (trial,) = read(json.dumps({"ttft_p50_ms": 5, "requests": requests}).encode()).trials
+    assert trial.series[0].values == {"input_tokens": [70, 71, 72]}
+
+
+def test_settings_that_were_kept_are_not_listed_as_unused():
+    text = "- GPU: A100 80GB\n- Max tokens: 200.\n\n" + markdown("ISL / OSL,ttft_ms", "64 / 200,5")
+    assert read(text.encode()).find_unused() == []
+
+
+def test_a_stored_mapping_outlasts_a_reader_for_its_file():
+    mapping = {"mean_ttft_ms": "tpot:ms"}
+    stored = Options.from_json(Options(mapping=mapping).as_json())
+    assert read(SAMPLES["vllm.json"], stored).layout.mapping == mapping
+    assert read(SAMPLES["vllm.json"], replace(Options.from_json(Options().as_json()), mapping=mapping)).layout is None
+    assert stored.as_json() == Options(mapping=mapping).as_json()
