@@ -1,7 +1,7 @@
 """Reads a file of unknown format: finds its records, maps their fields, and builds the trials."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from ...schemas.errors import RefusedError
 from ...schemas.metrics import METRICS
@@ -36,7 +36,7 @@ def read(
     """
     # Their patterns take long to compile, and a known format needs none.
     from . import related_fields
-    from .layouts import shapes
+    from .layouts import key_values, shapes
     from .trials import build_trials
 
     def is_mapped(names: Sequence[str]) -> bool:
@@ -53,15 +53,10 @@ def read(
         for name, cell in record.cells.items():
             columns.setdefault(name, []).append(cell.value)
     remembered = lookup(shape) if lookup and columns else {}
-    by_folded_name = {normalise_key(field): target for field, target in (*remembered.items(), *targets.items())}
-    user_targets = {
-        name: by_folded_name[normalise_key(name)] for name in columns if normalise_key(name) in by_folded_name
-    }
-    if reused := [
-        f"{name}={target}"
-        for name, target in user_targets.items()
-        if normalise_key(name) not in map(normalise_key, targets)
-    ]:
+    in_log = not groups.keys().isdisjoint(key_values.GROUPS)
+    given = _targets_of(columns, targets, in_log)
+    user_targets = _targets_of(columns, remembered, in_log) | given
+    if reused := [f"{name}={target}" for name, target in user_targets.items() if name not in given]:
         document.note(f"Used the mapping remembered for files with these fields: {', '.join(reused)}.")
 
     mappings = related_fields.refine({name: guess(name, values) for name, values in columns.items()}, groups.values())
@@ -83,6 +78,17 @@ def read(
     _note_remarks(document, layout)
     trials = build_trials(groups, mappings)
     return [trial for trial in trials if trial.measurements or trial.series or trial.status != "ok"], layout
+
+
+def _targets_of(names: Collection[str], targets: Mapping[str, str], in_log: bool) -> dict[str, str]:
+    """Return the targets by the file's own spelling of each field. Older mappings name a log's key by its last word."""
+    matched = {}
+    for field, target in targets.items():
+        key = normalise_key(field)
+        exact = [name for name in names if normalise_key(name) == key]
+        longer = [name for name in names if in_log and name.lower().endswith(f" {key}")]
+        matched |= dict.fromkeys(exact or (longer if len(longer) == 1 else []), target)
+    return matched
 
 
 def _shape(names: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ from . import headings, log_lines
 from .log_lines import LogLine
 
 MAX_LINE = 5000
-_ROWS, _BLOCKS = "rows", "blocks"  # the groups: lines that repeat the same keys, and the rest
+GROUPS = _ROWS, _BLOCKS = "rows", "blocks"  # lines that repeat the same keys, and the rest
 
 _ONE_DIGIT = str.maketrans("23456789", "11111111")
 _CONFIGURATION = re.compile(

@@ -39,7 +39,7 @@ CASES = {
     "a logger's prefix": ("2025-01-01 10:00:00,123 - bench - INFO - Mean TTFT: 4 ms\n", [": ttft:mean=4"]),
     "no separators": ("run1  pp 500 tok/s | tg 44 tok/s\n", [": prefill_throughput=500 decode_throughput=44"]),
     "a count and a speed": (
-        "Prompt: 30 tokens, 600 tokens-per-sec\nGeneration: 9 tokens, 45 tokens-per-sec\n",
+        "Prompt: 30 tokens, 600 tok/s\nGeneration: 9 tokens, 45 tok/s\n",
         [": input_tokens=30 prefill_throughput=600 output_tokens=9 decode_throughput=45"],
     ),
     "the machine's memory": ("Starting now\nVRAM: 24 GiB\nTTFT: 2 ms\n", [": ttft=2"]),

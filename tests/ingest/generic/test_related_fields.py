@@ -66,3 +66,8 @@ def test_a_stored_mapping_outlasts_a_reader_for_its_file():
     assert read(SAMPLES["vllm.json"], stored).layout.mapping == mapping
     assert read(SAMPLES["vllm.json"], replace(Options.from_json(Options().as_json()), mapping=mapping)).layout is None
     assert stored.as_json() == Options(mapping=mapping).as_json()
+
+
+def test_a_mapping_of_a_keys_last_word_still_applies():
+    options = Options(mapping={"delta": "vram_increment:MiB"})
+    assert read(b"q=a, mem delta=12, ttft_ms=5\n", options).layout.mapping == {"mem delta": "vram_increment:MiB"}

@@ -82,8 +82,8 @@ CASES = {
         ["arm=Q4_K_S: ttft=1", "arm=low_latency: ttft=2", "arm=Q8_0: ttft=3"],
     ),
     "settings and results under sections": (
-        '{"world_info": {"kv_percentage": 0.85}, "max_model_len": 300, "performance": {"avg_ttft_ms": 2}}',
-        ["world_info.kv_percentage=0.85 max_model_len=300: ttft:mean=2"],
+        '{"run_info": {"kv_percentage": 0.85}, "max_model_len": 300, "performance": {"avg_ttft_ms": 2}}',
+        ["run_info.kv_percentage=0.85 max_model_len=300: ttft:mean=2"],
     ),
 }
 
