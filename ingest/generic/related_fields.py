@@ -203,7 +203,8 @@ def _measured_counts(mappings: Mappings, records: list[Record]) -> Mappings:
     before_results = _before_results(mappings)
     measured = {}
     for name, mapping in mappings.items():
-        if mapping.remark == WHOLE_NUMBERS and (name not in before_results or _COUNT.search(name)):
+        is_candidate = mapping.remark == WHOLE_NUMBERS and not name.lower().startswith("max")
+        if is_candidate and (name not in before_results or _COUNT.search(name)):
             values = _numbers(name, records)
             if len(values) > 1 and any(value > 16 and value % 4 and value % 10 for value in values):
                 measured[name] = unregistered_metric(name, "", "its unit or meaning is unknown", mapping.example)

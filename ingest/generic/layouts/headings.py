@@ -69,6 +69,7 @@ def stated_condition(line: str) -> tuple[str, str] | None:
     text = re.sub(r"(?<=\d) \([^()]*\)?$", "", plain(line))
     match = _STATED.fullmatch(text)
     is_setting = match and match["text"] and " " not in match["text"] and field_names.is_setting(match["key"])
+    is_setting = is_setting and not field_names.TARGET.search(text) and "version" not in text.lower()
     return as_condition(text) or ((match["key"], match["text"]) if match and is_setting else None)
 
 
@@ -134,7 +135,8 @@ def paths_in_log(lines: Sequence[str], data_lines: Collection[int]) -> dict[int,
                 sections[style, indent] += 1
             text = without_counters(text)
             # One summary after several sections covers them all, and is no part of the last.
-            if summaries[text] == 1 and (repeated := [entry for entry in stack if sections[entry[:2]]]):
+            is_overall = summaries[text] == 1 and re.search("summary|overall|final", text, re.I)
+            if is_overall and (repeated := [entry for entry in stack if sections[entry[:2]]]):
                 stack = stack[: stack.index(repeated[0])]
                 text = text if repeated[0][2].text else ""
             elif _SUMMARY.fullmatch(text):
@@ -204,6 +206,8 @@ def _log_heading(lines: Sequence[str], index: int) -> tuple[str, str] | None:
         return "announcement", text
     if is_underlined(lines, index):
         return f"underlined {lines[index + 1].strip()[0]}", text
+    if re.search(r" (in|took) [\d.]+ ?(m?s|sec)", text):  # progress, such as `Loaded in 3s`
+        return None
     following = lines[index + 1] if index + 1 < len(lines) else ""
     starts_block = index == 0 or not lines[index - 1].strip()
     is_above_indent = bool(following.strip()) and _indent(following) > _indent(lines[index])

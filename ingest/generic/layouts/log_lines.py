@@ -43,7 +43,10 @@ _TIME = rf"(?P<time>{NUMBER} ?(?:ms|s|secs?|seconds))(?![\w/])"
 _PHRASES = (
     (re.compile(rf"\bgenerated (\d+) (?:new )?tokens in {_TIME}", re.I), r"output_tokens=\1, elapsed=\g<time>"),
     (re.compile(rf"(?:^|(?<=[:|,] ))(\d+) tokens in {_TIME}", re.I), r"tokens=\1, elapsed=\g<time>"),
-    (re.compile(rf"(?:^|(?<=[:|,] ))(?:completed|finished|done) in {_TIME}", re.I), r"elapsed=\g<time>"),
+    (
+        re.compile(rf"(?:^|(?<=[:|,] ))(?:completed|finished|done) in {_TIME}(?= \([\d.]+ ?tok)", re.I),
+        r"elapsed=\g<time>",
+    ),
     (re.compile(rf"^(?:iter(?:ation)?|run|trial) \d+(?:/\d+)?: +{_TIME}", re.I), r"elapsed=\g<time>"),
     (re.compile(r"(elapsed=[^(]{1,30}) \(([\d.]++ ?tok[\w/]++)\)"), r"\1, \2"),
 )

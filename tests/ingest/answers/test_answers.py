@@ -71,9 +71,11 @@ def test_files_with_no_shared_condition_are_not_crossed(store, tmp_path):
 @pytest.mark.parametrize(("name", "forbidden"), [("secrets.json", "FAKE"), ("escape.json", "\x1b")])
 def test_exports_hold_no_secret_or_control_character(cli, tmp_path, name, forbidden):
     assert not cli("ingest", FILES / name, "--study", "s")[0]
-    for command, suffix in (("report", "html"), ("report", "md"), ("frontier", "svg"), ("frontier", "csv")):
+    frontier = ("frontier", "-x", "ttft", "-y", "vram_used")
+    report = ("report", "--minimize", "ttft")
+    for command, suffix in ((report, "html"), (report, "md"), (frontier, "svg"), (frontier, "csv")):
         path = tmp_path / f"export.{suffix}"
-        assert not cli(command, "--study", "s", "-x", "ttft", "-y", "vram_used", "-o", path)[0]
+        assert not cli(*command, "--study", "s", "-o", path)[0]
         assert "120" in path.read_text()
         assert forbidden not in path.read_text()
 

@@ -36,6 +36,11 @@ CASES = {
         [": prefill tokens=90 tok/s=30 prefill_time=2000 ttft=3000"],
     ),
     "a sentence": ("Generated 99 tokens in 3s (33 tok/s)\n", [": output_tokens=99 elapsed=3 tokens/s=33"]),
+    "the time of an unnamed step": ("Loading\nDone in 9s\nTTFT: 4 ms\n", [": ttft=4"]),
+    "progress is no heading": (
+        "Done in 9.5s\nbs=1\nTTFT: 4 ms\nDone in 3.5s\nbs=2\nTTFT: 5 ms\n",
+        ["batch_size=1: ttft=4", "batch_size=2: ttft=5"],
+    ),
     "one summary after the sections": (
         "Testing a1\nTTFT: 4 ms\nTesting b2\nTTFT: 6 ms\n=====\nSUMMARY\n=====\nMean TTFT: 5 ms\n",
         ["section=Testing a1: ttft=4", "section=Testing b2: ttft=6", ": ttft:mean=5"],
