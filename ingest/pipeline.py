@@ -19,6 +19,7 @@ from . import overrides
 from .detection import read
 from .files import InputFile, expand_archives
 from .generic.reader import NAME as GENERIC_READER
+from .generic.reader import VERSION as GENERIC_VERSION
 from .generic.reader import MappingLookup
 from .screening import SkippedError
 
@@ -45,11 +46,23 @@ def remembered_mappings(database: Database) -> MappingLookup:
     @cache
     def mappings() -> dict[str, dict[str, str]]:
         try:
-            return reads.mappings(database)
+            remembered = reads.mappings(database)
+            return remembered and _under_todays_shapes(database, remembered) | remembered
         except StoreError:  # `inspect` needs no store, and `ingest` reports the error when it writes
             return {}
 
     return lambda shape: mappings().get(shape, {})
+
+
+def _under_todays_shapes(database: Database, remembered: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """An older reader may have found fewer fields in a file, and so remembered its mapping under another shape."""
+    stored = reads.sources(database, reads.studies(database)["study"].to_list())
+    old = stored.filter(pl.col("reader_version") < GENERIC_VERSION, pl.col("options").str.contains('"mapping"'))
+    old = old.sort("size").unique("options", keep="first")
+    old = old.filter(
+        pl.Series([Options.from_json(text).mapping in remembered.values() for text in old["options"]], dtype=pl.Boolean)
+    )
+    return {layout.shape: layout.mapping for layout in layouts(database, old) if layout}
 
 
 def read_source(file: InputFile, options: Options, lookup: MappingLookup | None = None) -> Source:

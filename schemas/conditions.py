@@ -33,6 +33,7 @@ class Condition:
     role: Role = "setting"
     is_load: bool = False  # a load sweep raises it step by step
     describes_traffic: bool = False  # a setting of the load generator, so compared sides should agree on it
+    is_outcome: bool = False  # it is measured, in place of a setting that the file omits, so it varies between repeats
     is_hardware: bool = False  # it says which or how many devices ran, and so what an hour costs
     defines_quality: bool = False  # a quality value that does not state it is never shown for one of its values
     slows: str | None = None  # the metric that shows the cost of changing it, where TTFT would not
@@ -79,7 +80,8 @@ _REGISTRY = (
     Condition("cache_slots", "Cache slots", slows="decode_throughput"),
     Condition("kv_cache", "KV cache type", slows="e2e"),
     Condition("num_prompts", "Number of requests", describes_traffic=True),
-    Condition("completed_requests", "Requests completed", describes_traffic=True),
+    Condition("completed_requests", "Requests completed", describes_traffic=True, is_outcome=True),
+    Condition("mean_concurrency", "Mean concurrency", describes_traffic=True, is_outcome=True),
     Condition("burstiness", "Burstiness", describes_traffic=True),
     Condition("hourly_price", "Hourly price"),
     Condition("turn", "Turn"),
@@ -107,6 +109,7 @@ WORKLOAD = tuple(entry.key for entry in _REGISTRY if entry.role == "workload" an
 SYSTEM = tuple(entry.key for entry in _REGISTRY if entry.role == "system")
 REPLICATE = tuple(entry.key for entry in _REGISTRY if entry.role == "replicate")
 LOCATIONS = tuple(entry.key for entry in _REGISTRY if entry.role == "location")
+OUTCOMES = tuple(entry.key for entry in _REGISTRY if entry.is_outcome)
 LOADS = tuple(entry.key for entry in _REGISTRY if entry.is_load)
 
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")

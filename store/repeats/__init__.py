@@ -8,6 +8,7 @@ from ..database import Connection
 from .copies import mark_copies, share_conditions
 from .files import read_files
 from .lengths import with_measured_lengths
+from .outcomes import with_merged_outcomes
 from .path_conditions import with_path_conditions
 from .variants import with_variants
 
@@ -19,7 +20,7 @@ def tell_apart(db: Connection, trials: pl.DataFrame, trials_by_metric: Mapping[s
     if trials.is_empty():
         return trials
     files = read_files(db, trials)
-    trials = with_path_conditions(trials, files)
+    trials = with_path_conditions(with_merged_outcomes(trials), files)
     if len(files) > 1:
         trials = mark_copies(db, trials, files, list(trials_by_metric))
         trials = share_conditions(with_variants(db, trials, files, trials_by_metric))

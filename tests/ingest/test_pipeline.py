@@ -64,7 +64,7 @@ def test_examples_load_once_and_stay_away():
     studies = Catalog().studies()
     assert studies["study"][0] == "example-quantization"
     assert studies["example"].all()
-    assert studies["credits"].list.len().to_list() == [0, 1, 1, 1, 1]  # the first is our own
+    assert studies["credits"].list.len().to_list() == [0, 1, 1, 1, 1, 1]  # the first is our own
     Catalog().remove(Catalog().sources(studies["study"].to_list()))
     Catalog().load_examples()
     assert Catalog().studies().is_empty()

@@ -192,3 +192,8 @@ def test_an_uploaded_folder_is_the_one_of_its_name_that_was_ingested():
 def test_studies_that_are_loaded_together_are_folders():
     add(Catalog(), {"a100": {"out.csv": ONE}, "h100": {"out.csv": OTHER}, "h100_run2": {"out.csv": THIRD}})
     assert runs_by_name(Catalog(), "a100", "h100", "h100_run2") == {"a100": 1, "h100": 2}
+
+
+def test_a_count_of_completed_requests_splits_runs_only_where_it_differs_widely(study):
+    tables = study(*(({"completed_requests": count}, {"ttft": count / 7}) for count in (995, 997, 1000, 100)))
+    assert [point.runs for point in build_view(tables, ["ttft"]).points] == [1, 3]
