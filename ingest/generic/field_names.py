@@ -27,7 +27,7 @@ _METRICS = [
         "itl",
         "the gap between chunks, though some tools mean TPOT by it",
     ),
-    (r"(e2e|e2el|end to end|request)( latency| time)|e2el?|end to end|ttlt|response time", "e2e", ""),
+    (r"(e2e|e2el|end to end|req|request)( latency| time)|e2el?|end to end|ttlt|response time", "e2e", ""),
     (
         r"(overall )?latency|latencies|total (latency|time)|wall( time| clock)?",
         "e2e",
@@ -122,13 +122,16 @@ _SETTING = (
     r"|(^|[\W_])(timeout|limit|threshold|budget|target|slo|sla|version|interval|temperature(?!.{0,3}(°|\bc\b|_c$))|top.[pk]|port|lr"
     r"|warmup|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|requested"
     r"|gpu.memory.utilization|sparsity|(keep|prun\w+|compression|range).(ratio|rate)|alpha|dropout|penalty|fraction|stride|window"
-    r"|(group|block|chunk|page).size|kv.(cache|memory).percentage|stagger|think.time|kv.(cache.)?d?type"
+    r"|(group|block|chunk|page).size|kv.(cache|memory).percentage|stagger|think.time|kv.(cache.)?d?type|gpu.count"
     r"|(device|v?ram|gpu.mem(ory)?).total|total.(v?ram|gpu.mem(ory)?))($|[\W_])"
     r"|(^|\.)max(imum)?[ _](\w+[ _]){0,2}(len|length|size|tokens|seqs|requests)$"
 )
 TARGET = re.compile(r"(^|[\W_])(target|slo|sla|threshold|budget|goal)($|[\W_])", re.I)
 QUANT = re.compile(r"(?<![a-z0-9])(i?q\d(_[a-z0-9]{1,3})+|b?fp?(4|8|16|32)|int[48]|nf4|awq|gptq)(?![a-z0-9])", re.I)
-IN_RESULTS = re.compile(r"(^|\.)(metrics|stats|quality\w*|scores|latency|throughput|timings?|counts|usage)\.", re.I)
+IN_RESULTS = re.compile(
+    r"(^|\.)(metrics|stats|quality\w*|scores|latency|throughput|timings?|counts|usage|errors)\.", re.I
+)
+INTERVAL = re.compile(r"\d\d ?% ?(ci|conf(idence|\.)? interval)|ci ?\(?\d\d ?%\)?", re.I)
 UNIT_COLUMN = re.compile(r"(.*[\W_])?units?", re.I)
 METRIC_HINT = re.compile(
     r"ttft|tpot|itl\b|latenc|throughput|speed|tok\w*.(per.)?s(ec|\b)|tps\b|ppl|perplex|loss|score|acc(ur|\b)|mem(ory|\b|_)|vram|"
@@ -150,7 +153,7 @@ MAX_NAME = 300  # only this many characters, from the end of a name, are examine
 _RESULT = re.compile(r"ttft|tpot|latenc|throughput|perplexity|ppl\b|vram|(peak|delta|baseline).(mem|[mg]i?b)", re.I)
 _DIFFERENCE = (
     r"[δΔ∆]|(?<![a-z])(delta|diff(erence)?|change|speed.?up|slowdown|improvement|gain|reduction|savings?|regression"
-    r"|relative|ratio|winner|vs\.?|versus)(?![a-z])"
+    r"|relative|ratio|winner|gap to|vs\.?|versus)(?![a-z])"
 )
 # A value under one of these is not the run's own result, or is only that of a part of it.
 _OTHER_SECTION = (
@@ -170,6 +173,7 @@ _REQUEST_COUNTS = {
     "sent": r"(total|num|n|number of) (requests|prompts|reqs)|requests( sent| total)?|sent",
 }
 _WORD = re.compile(r"p\d+(?:\.\d+)?(?![a-z])|%|/|[^\W_]+")
+_PER_MANY_TOKENS = re.compile(r"(per|/) (\d*[km]|\d+|thousand|million) tok\w*")
 _TIME_WORDS = frozenset(("time", "latency", "first", "last", "inter", "per", "duration", "ttft"))
 
 
@@ -211,7 +215,8 @@ def _take_unit(words: list[str]) -> tuple[str | None, list[str]]:
             is_power = text == "w" and "power" in words
             ordinary_word = text in ("w", "j", "min", "token", "byte") or (text in ("s", "us") and start == 0)
             ordinary_word = (ordinary_word and not is_power) or (size == 2 and parts[1] not in ("s", "sec"))
-            part_of_rate = "/" in neighbours or "per" in neighbours[:1]
+            is_divisor = _PER_MANY_TOKENS.fullmatch(" ".join(words[max(0, start - 2) : start + size]))
+            part_of_rate = is_divisor or "/" in neighbours or "per" in neighbours[:1]
             if not ordinary_word and not part_of_rate and (unit := units.canonical(text)):
                 return unit, words[:start] + words[start + size :]
     return None, words

@@ -34,7 +34,9 @@ _CONFIGURATION_ID = re.compile(
     r"(config\w*|exp\w*|scenario|variant|build|case|arm|setup|system|quant\w*)[\W_]?id", re.I
 )
 _GENERATED_ID = re.compile(r"[\w-]{0,20}?[\da-f]{8}[\da-f-]*|((req(uest)?|r|q|p|id|sample|prompt|run)[ _-]?)?\d+", re.I)
-_OUTCOME_RATE = re.compile(r"(success|hit|accept\w*|pass|fail\w*).(rate|ratio)|util", re.I)
+_OUTCOME_RATE = re.compile(
+    r"(success|hit|accept\w*|pass|fail\w*).(rate|ratio)|util|throttle.(mask|reasons?|count)", re.I
+)
 _VERDICTS = ("pass", "fail", "passed", "failed", "✅", "❌", "✓", "✗")
 _DATE_OR_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b|\d\d?:\d\d")
 
@@ -201,6 +203,8 @@ def _guess_text(field: str, values: list[Any]) -> FieldMapping:
     is_free_text = field_names.FREE_TEXT.fullmatch(leaf) and not (leaf.lower() == "prompt" and _are_names(texts))
     if is_link or is_free_text or any(len(text) > 120 for text in texts):
         return FieldMapping(field, "ignore")
+    if all(text.startswith("±") for text in texts):
+        return FieldMapping(field, "ignore", remark="It is the spread of another value, so it is not read.")
     looks_measured = all(re.match(r"[<>≤≥~]? ?\d+(\.\d| ?[-–/→])", text) for text in texts)
     if field_names.metric_of(field, field_names.parse(field).unit) or (
         looks_measured and not field_names.is_setting(field) and (field_names.is_metric(field) or "°" in field)
@@ -214,7 +218,9 @@ def _guess_text(field: str, values: list[Any]) -> FieldMapping:
 def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapping:
     condition = field_names.condition_of(field)
     name = field_names.parse(field)
-    unit = unit_of(numeric[0]) or name.unit
+    if condition == "request_rate" and field_names.IN_RESULTS.search(field) and _are_measured_rates(numeric):
+        return unregistered_metric(field, "", "it may be the rate that was reached, not the one that was set")
+    unit = unit_of(numeric[0]) or name.unit or _registered_speed_unit(field)
     match = field_names.metric_of(field, unit)
     in_settings = field_names.is_setting(f"{field.rpartition('.')[0]}.")
     is_limit = match and match[0] in _LENGTHS and name.stat == "max" and are_round(numeric)
@@ -241,6 +247,16 @@ def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapp
     if are_whole and len(set(map(str, numeric))) <= 12 and not field_names.IN_RESULTS.search(field):
         return FieldMapping(field, "condition", normalise_key(field), remark=WHOLE_NUMBERS)
     return unregistered_metric(field, "", "its unit or meaning is unknown")
+
+
+def _are_measured_rates(numeric: list[Any]) -> bool:
+    return any(round(rate, 2) != rate for rate in map(as_float, numeric))
+
+
+def _registered_speed_unit(field: str) -> str | None:
+    """Return the unit of a field named exactly like a registered throughput. A time or a size has no usual unit."""
+    name = field.rpartition(".")[2].lower()
+    return METRICS[name].unit if name in METRICS and "throughput" in name else None
 
 
 def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any], has_lists: bool) -> FieldMapping:

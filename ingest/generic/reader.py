@@ -139,5 +139,7 @@ def _note_remarks(document: Document, layout: Layout) -> None:
         if mapping.role == "measurement" and mapping.remark and mapping.name not in METRICS
     ]:
         mapping = unknown[0]
-        example = f"{mapping.field}={field_names.likely_metric(mapping.field) or 'METRIC'}:{mapping.unit or 'UNIT'}"
+        suits_unit = not mapping.unit or field_names.metric_of(mapping.field, mapping.unit)
+        likely = field_names.likely_metric(mapping.field) if suits_unit else None
+        example = f"{mapping.field}={likely or 'METRIC'}:{mapping.unit or 'UNIT'}"
         document.note(f"What does {mapping.field} measure? Correct its field, or use --map '{example}'.")

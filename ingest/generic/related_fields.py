@@ -26,6 +26,7 @@ _START = re.compile(_CLOCK.format("start(ed)?|send|sent|submit(ted)?|arrival|beg
 _FIRST_TOKEN = re.compile(_CLOCK.format("first(_token|_chunk)?"))
 _END = re.compile(_CLOCK.format("end(ed)?|finish(ed)?|done|last_token"))
 _COUNT = re.compile(r"count|tokens|chunks|chars|words|length", re.I)
+_CELSIUS = re.compile(r"temp\w*[ _(]+(°|c\b|celsius)", re.I)
 _RUN_LENGTH = re.compile(r"((total|test|benchmark|run) )?(duration|elapsed( time)?|time taken( for tests)?)")
 
 
@@ -217,7 +218,7 @@ def _round_settings(mappings: Mappings, records: list[Record]) -> Mappings:
     return {
         name: FieldMapping(name, "condition", normalise_key(name), remark=remark, example=mapping.example)
         for name in _before_results(mappings)
-        if (mapping := mappings[name]).unit == "tokens" and mapping.name not in METRICS
+        if (mapping := mappings[name]).unit == "tokens" and mapping.name not in METRICS and not _TOTAL.search(name)
         if len(values := _numbers(name, records)) > 1 and are_round(list(values))
     }
 
@@ -262,7 +263,7 @@ def _swept_settings(mappings: Mappings, records: list[Record]) -> Mappings:
                 swept[name] = replace(mapping, role="condition", name=normalise_key(name), remark=remark)
         if mapping.role != "measurement" or mapping.unit or mapping.name in METRICS or field_names.is_metric(name):
             continue
-        values = _numbers(name, records)
+        values = set() if _CELSIUS.search(name) else _numbers(name, records)
         step = 0.001 if name in before_results else 0.025
         if 1 < len(values) <= 20 and all(
             abs(math.remainder(value, step)) < 1e-9 for value in values if math.isfinite(value)

@@ -34,6 +34,7 @@ def build_trials(groups: dict[str, list[Record]], mappings: dict[str, FieldMappi
     for records in groups.values():
         by_conditions: dict[tuple[tuple[str, str], ...], list[Record]] = {}
         conditions = [_conditions(record, mappings) for record in records]
+        _drop_remarks(conditions, records[0])
         for record, record_conditions in zip(records, conditions, strict=True):
             by_conditions.setdefault(tuple(record_conditions.items()), []).append(record)
         if _are_requests(records, mappings, len(by_conditions)):
@@ -86,6 +87,18 @@ def _conditions(record: Record, mappings: dict[str, FieldMapping]) -> dict[str, 
     for key in ("prompt_len", "output_len"):
         values[key] = (length := values.get(key)) and re.sub(r" ?tok(en)?s?$", "", length)
     return as_conditions(**values)
+
+
+def _drop_remarks(conditions: list[dict[str, str]], first: Record) -> None:
+    """Read a load of `16 (knee)` as 16, unless the remark tells it from another row's."""
+    for key in ("concurrency", "batch_size", "request_rate"):
+        plain = {text: numbers.without_remark(text) for text in {row[key] for row in conditions if key in row}}
+        remarked = {text: value for text, value in plain.items() if value != text and _PLAIN_NUMBER.fullmatch(value)}
+        if remarked and len(set(plain.values())) == len(plain):
+            for text in sorted(remarked):
+                first.location.document.note(f"The {key} {text[:40]!r} was taken as {remarked[text]}.")
+            for row in (row for row in conditions if row.get(key) in remarked):
+                row[key] = remarked[row[key]]
 
 
 def _for_stage(mappings: dict[str, FieldMapping], conditions: dict[str, str]) -> dict[str, FieldMapping]:

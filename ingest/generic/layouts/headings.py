@@ -66,7 +66,8 @@ def as_condition(text: str) -> tuple[str, str] | None:
 
 def stated_condition(line: str) -> tuple[str, str] | None:
     """Return the condition or other setting that a line of prose such as `- Max model len: 8192 (default)` states."""
-    text = re.sub(r"(?<=\d) \([^()]*\)?$", "", plain(line))
+    sentence = re.split(r"\. (?=[A-Z][a-z]* [a-z]+ [a-z])", plain(line))[0]
+    text = re.sub(r"(?<=\d) \([^()]*\)?$", "", sentence)
     match = _STATED.fullmatch(text)
     is_setting = match and match["text"] and " " not in match["text"] and field_names.is_setting(match["key"])
     is_setting = is_setting and not field_names.TARGET.search(text) and "version" not in text.lower()

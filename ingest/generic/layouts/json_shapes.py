@@ -99,7 +99,8 @@ def _flatten(node: Field, path: str, cells: Cells, children: list[tuple[str, Fie
 def _is_measured(name: str, cell: Field) -> bool:
     """Whether it is a fraction, or any number among the results."""
     if type(cell.value) is int:
-        return bool(field_names.IN_RESULTS.search(name))
+        is_summary = name.startswith("summary.") and field_names.parse(name).stat != "value"
+        return is_summary or bool(field_names.IN_RESULTS.search(name))
     return isinstance(cell.value, float) or (
         isinstance(cell.value, str) and bool(re.fullmatch(r"\d+\.\d+", cell.value))
     )
@@ -124,7 +125,7 @@ def _arm_keys(members: Cells) -> set[str]:
     }
     if all(map(is_metric, arms)):  # though one arm's name may look like a metric's, as `low_latency` does
         arms = set()
-    failed = {key for key in objects if members[key].has("error") or members[key].has("status")}
+    failed = {key for key in objects if members[key]["error"].value or members[key].has("status")}
     failed = {key for key in failed if not field_names.is_section(key) and not _has_metric_keys(objects[key], 3)}
     if failed and len(candidates) == 1:
         arms = set(candidates)

@@ -12,7 +12,7 @@ from .. import field_names
 from .headings import without_counters
 
 MAX_STRAY_WORDS = 4  # outside a line's pairs; enough for a logger's name and level, but not for a sentence
-WARM_UP = re.compile(r"\bwarm[ _-]?up\b", re.I)
+WARM_UP = re.compile(r"(?<!post[ -])(?<!after[ -])(?<!\bno[ -])(?<!without )(?<!excluding )\bwarm[ _-]?up\b", re.I)
 
 _UNIT = r"%|[A-Za-zµ][A-Za-z/-]*+"
 _PAIR = re.compile(

@@ -141,6 +141,7 @@ def _label_column(table: Table) -> str | None:
     others = table.header[:index] + table.header[index + 1 :]
     # A statistic's column may give the unit, as in `Mean (ms)`. Under `Metric`, `low latency` is an arm's name.
     columns = [name for name in others if not field_names.is_statistic(name) and not field_names.is_difference(name)]
+    columns = [name for name in columns if not field_names.INTERVAL.fullmatch(name)]
     is_column_of_metric = (lambda name: bool(field_names.parse(name).unit)) if header[index] == "metric" else is_metric
     names_metrics = sum(map(is_metric, labels)) > len(labels) / 2 or sum(map(field_names.is_result, labels)) > 1
     return table.header[index] if names_metrics and not any(map(is_column_of_metric, columns)) else None
@@ -176,6 +177,8 @@ def _transposed_records(group: str, rows: list[Field], label_column: str) -> Ite
 
 def _holds_values(rows: list[Field], column: str) -> bool:
     """Whether a column holds results, and not differences, targets or remarks."""
+    if field_names.INTERVAL.fullmatch(column):
+        return False
     cells = [row.value[column] for row in rows if row.value[column].lower() not in numbers.BLANK]
     values = [numbers.without_remark(cell) for cell in cells if holds_number(cell)]
     is_signed = bool(values) and all(value[0] in "+-−" for value in values)

@@ -41,6 +41,45 @@ CASES = {
         "Done in 9.5s\nbs=1\nTTFT: 4 ms\nDone in 3.5s\nbs=2\nTTFT: 5 ms\n",
         ["batch_size=1: ttft=4", "batch_size=2: ttft=5"],
     ),
+    "a total and a throttle are no settings": (
+        "q,total_tokens,ttft_ms,throttle_mask\na,512,5,0\nb,1024,6,4\n",
+        ["q=a: total_tokens=512 ttft=5 throttle_mask=0", "q=b: total_tokens=1024 ttft=6 throttle_mask=4"],
+    ),
+    "degrees are no setting": ("power_w,temp_c\n90,41\n95,47\n", [": power=90 temp_c=41", ": power=95 temp_c=47"]),
+    "a rate that was reached": (
+        '{"ttft_ms": 5, "timing": {"request_rate": 1.9371}, "errors": {"count": 0}}',
+        [": ttft=5 timing.request_rate=1.9371 errors.count=0"],
+    ),
+    "a rate that was set": ('{"metrics": {"ttft_ms": 5, "request_rate": 0.5}}', ["request_rate=0.5: ttft=5"]),
+    "a summary is not inherited": (
+        '{"summary": {"max_users_tried": 8}, "rows": [{"bs": 1, "ttft_ms": 5}]}',
+        [": summary.max_users_tried=8", "batch_size=1: ttft=5"],
+    ),
+    "no error makes no arm": (
+        '{"probe": {"error": null}, "vram": {"gpu_count": 2, "power_w": 70}}',
+        ["vram.gpu_count=2: power=70"],
+    ),
+    "a remark on a load": (
+        markdown("bs,ttft_ms", "1,5", "**8 (best)**,6"),
+        ["batch_size=1: ttft=5", "batch_size=8: ttft=6"],
+    ),
+    "a remark that tells loads apart": (
+        markdown("bs,ttft_ms", "8,5", "8 (cold),6"),
+        ["batch_size=8: ttft=5", "batch_size=8 (cold): ttft=6"],
+    ),
+    "an interval beside statistics": (
+        markdown("Metric,Mean,95% CI", "TTFT,50 ms,±2 ms", "TPOT,9 ms,±1 ms"),
+        [": ttft:mean=50 tpot:mean=9"],
+    ),
+    "a spread and a gap are no conditions": (markdown("q,ttft_ms,CI,gap to b", "a,5,±0.4,1.2x"), ["q=a: ttft=5"]),
+    "a sentence after a setting": (
+        "GPU: **L4**. The clocks were locked.\n\n" + markdown("q,ttft_ms", "a,5"),
+        ["device=L4 q=a: ttft=5"],
+    ),
+    "a run after the warm-up": (
+        "bs=1 ttft=9ms (warm-up)\nbs=2 ttft=5ms (post-warmup)\nbs=4 ttft=6ms\n",
+        ["batch_size=2: ttft=5", "batch_size=4: ttft=6"],
+    ),
     "one summary after the sections": (
         "Testing a1\nTTFT: 4 ms\nTesting b2\nTTFT: 6 ms\n=====\nSUMMARY\n=====\nMean TTFT: 5 ms\n",
         ["section=Testing a1: ttft=4", "section=Testing b2: ttft=6", ": ttft:mean=5"],
@@ -52,6 +91,16 @@ CASES = {
 def test_a_field_is_read_in_the_light_of_the_others(name):
     text, expected = CASES[name]
     assert summaries(text) == expected
+
+
+@pytest.mark.parametrize("name", ["usd_per_M_tokens", "cost_per_1k_tokens", "Cost / 1M tokens"])
+def test_a_price_is_no_count_of_tokens(name):
+    (trial,) = read(f"q,{name},ttft_ms\na,0.4,5\n".encode()).trials
+    assert [entry.unit for entry in trial.measurements] == ["", "ms"]
+
+
+def test_the_suggested_mapping_suits_the_unit():
+    assert "'throughput_tok_s=METRIC:tokens/s'" in read(b"q,throughput_tok_s\na,30\n").notes[-1]
 
 
 def test_requests_without_times_join_their_summary():
