@@ -82,7 +82,7 @@ def read(
 
 def _targets_of(names: Collection[str], targets: Mapping[str, str], in_log: bool) -> dict[str, str]:
     """Return the targets by the file's own spelling of each field. Older mappings name a log's key by its last word."""
-    matched = {}
+    matched: dict[str, str] = {}
     for field, target in targets.items():
         key = normalise_key(field)
         exact = [name for name in names if normalise_key(name) == key]
