@@ -20,6 +20,7 @@ Texts = str | Sequence[str]  # an option that repeats
 Value = str | float | bool
 Pairs = Texts | Mapping[str, Value]  # `key=value` texts, or a mapping
 Filters = Texts | Mapping[str, Value | Sequence[Value]]  # the same, with a list for several values of one key
+Prices = float
 
 Parsed = TypeVar("Parsed")
 

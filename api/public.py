@@ -11,7 +11,7 @@ from ..ingest import files
 from ..ingest.screening import Globs
 from ..schemas.errors import InferdeckError, UsageError
 from . import arguments
-from .arguments import AnyPath, Filters, Pairs, Texts
+from .arguments import AnyPath, Filters, Pairs, Prices, Texts
 from .log_trial import logged_trial
 from .questions.compare import ComparisonAnswer, compare
 from .questions.frontier import FrontierAnswer, frontier
@@ -97,7 +97,7 @@ class Store:
         *,
         by: Texts | None = None,
         where: Filters | None = None,
-        price: float | None = None,
+        price: Prices | None = None,
     ) -> FrontierAnswer:
         """The points of two metrics, and which are on their Pareto frontier."""
         x, y = arguments.text(x, "x"), arguments.text(y, "y")
@@ -113,7 +113,7 @@ class Store:
         require: Texts | None = None,
         by: Texts | None = None,
         where: Filters | None = None,
-        price: float | None = None,
+        price: Prices | None = None,
     ) -> PickAnswer:
         """The best configuration within the limits in `require`, such as `"ttft:p99<=300ms"`."""
         if not (goal := minimize or maximize) or (minimize and maximize):
@@ -135,7 +135,7 @@ class Store:
         metric: Texts | None = None,
         tolerance: str | float = "5%",
         where: Filters | None = None,
-        price: float | None = None,
+        price: Prices | None = None,
         strict: bool = False,
     ) -> ComparisonAnswer:
         """Judge a candidate against a baseline. Each is chosen by conditions, such as `{"arm": "int8"}`.

@@ -1,38 +1,25 @@
 """Commands that answer a question from the store: `sql`, `frontier`, `pick`, `compare` and `report`."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from ..schemas import atomic_files
-from ..schemas.errors import InferdeckError, UsageError
+from ..schemas.errors import UsageError
+from .options import By, Filters, Price, Study, Tolerance, format_of, open_store, write_output
 from .terminal import JsonFlag, echo, echo_answer, echo_json, echo_table
 
-if TYPE_CHECKING:
-    from ..api.public import Store
-
 app = typer.Typer()
-
-Format = TypeVar("Format")
 
 Studies = Annotated[
     list[str] | None, typer.Option(help="Repeatable. Not needed if --baseline and --candidate give study=NAME.")
 ]
-By = Annotated[str | None, typer.Option(metavar="K,K", help="The only conditions to split on.")]
-Filters = Annotated[
-    list[str] | None,
-    typer.Option(metavar="K=V", help="Keep a condition's or label's value. Twice on one key means either."),
-]
-Price = Annotated[float | None, typer.Option(help="The price of an hour of the hardware. Adds token_cost.")]
 Minimize = Annotated[str | None, typer.Option(metavar="METRIC", help="The metric to minimize.")]
 Maximize = Annotated[str | None, typer.Option(metavar="METRIC", help="The metric to maximize.")]
 Require = Annotated[list[str] | None, typer.Option(metavar="LIMIT", help="Such as 'ttft:p99<=300ms'. Repeatable.")]
 Metrics = Annotated[
     list[str] | None, typer.Option(help="Such as ttft:p99. Repeatable. Default: all where higher or lower is better.")
 ]
-Tolerance = Annotated[str, typer.Option(help="The largest change that does not matter.")]
 BASELINE = typer.Option(metavar="K=V", help="Selects the baseline: engine=vllm, source=FILE or study=NAME.")
 CANDIDATE = typer.Option(metavar="K=V", help="Selects the candidate, in the same way.")
 
@@ -40,7 +27,7 @@ CANDIDATE = typer.Option(metavar="K=V", help="Selects the candidate, in the same
 @app.command()
 def sql(query: str, as_json: JsonFlag = False) -> None:
     """Query the views `results` and `samples`, read-only."""
-    rows = _store().query(query)
+    rows = open_store().query(query)
     if as_json:
         echo_json(rows.to_dicts())
     else:
@@ -49,7 +36,7 @@ def sql(query: str, as_json: JsonFlag = False) -> None:
 
 @app.command()
 def frontier(
-    study: Annotated[list[str], typer.Option(help="The study. Repeatable.")],
+    study: Study,
     x: Annotated[str, typer.Option("-x", metavar="METRIC", help="A metric, or metric:stat such as ttft:p99.")],
     y: Annotated[str, typer.Option("-y", metavar="METRIC", help="The other metric.")],
     by: By = None,
@@ -62,11 +49,11 @@ def frontier(
     ] = None,
 ) -> None:
     """List the points of two metrics, and which are on the Pareto frontier."""
-    answer = _store().frontier(study, x, y, by=by, where=where, price=price)
+    answer = open_store().frontier(study, x, y, by=by, where=where, price=price)
     if output:
         from ..charts.export import FORMATS
 
-        _write(output, _format_of(output, FORMATS).write(answer.charts[0]))
+        write_output(output, format_of(output, FORMATS).write(answer.charts[0]))
     echo_answer(answer, as_json=as_json)
     if output and not as_json:
         echo(f"Wrote {output}")
@@ -74,7 +61,7 @@ def frontier(
 
 @app.command()
 def pick(
-    study: Annotated[list[str], typer.Option(help="The study. Repeatable.")],
+    study: Study,
     minimize: Minimize = None,
     maximize: Maximize = None,
     require: Require = None,
@@ -84,7 +71,7 @@ def pick(
     as_json: JsonFlag = False,
 ) -> None:
     """Find the best configuration within some limits. Exits with 3 if none passes."""
-    answer = _store().pick(
+    answer = open_store().pick(
         study, minimize=minimize, maximize=maximize, require=require, by=by, where=where, price=price
     )
     echo_answer(answer, as_json=as_json)
@@ -113,7 +100,7 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a candidate against a baseline."""
-    answer = _store().compare(
+    answer = open_store().compare(
         study,
         baseline=baseline,
         candidate=candidate,
@@ -148,41 +135,21 @@ def report(
     from ..api.studies import Catalog
     from ..charts.reports.report import FORMATS
 
-    file_format, catalog, has_pick = _format_of(output, FORMATS), Catalog(), minimize or maximize or require
+    file_format, catalog, has_pick = format_of(output, FORMATS), Catalog(), minimize or maximize or require
     if baseline or candidate or metric:
         if has_pick or not (baseline and candidate):
             raise UsageError("A comparison takes both --baseline and --candidate, and no goal or limit.")
-        comparison = _store().compare(
+        comparison = open_store().compare(
             study, baseline=baseline, candidate=candidate, metric=metric, tolerance=tolerance, where=where, price=price
         )
         content = reports.comparison_report(catalog, comparison)
     elif has_pick:
-        best = _store().pick(
+        best = open_store().pick(
             study or [], minimize=minimize, maximize=maximize, require=require, where=where, price=price
         )
         content = reports.study_report(catalog, best.result.view.tables, best.result.view.where, best)
     else:
         filters = arguments.filters(where)
         content = reports.study_report(catalog, catalog.load(arguments.studies(study), arguments.price(price)), filters)
-    _write(output, file_format.write(content))
+    write_output(output, file_format.write(content))
     echo(f"Wrote {output}")
-
-
-def _store() -> "Store":
-    from ..api.public import Store
-
-    return Store()
-
-
-def _format_of(output: Path, formats: Mapping[str, Format]) -> Format:
-    extension = output.suffix.lower().lstrip(".")
-    if extension not in formats:
-        raise UsageError(f"The name should end in .{', .'.join(formats)}.", "output")
-    return formats[extension]
-
-
-def _write(output: Path, content: bytes) -> None:
-    try:
-        atomic_files.write_bytes(output, content)
-    except OSError as error:
-        raise InferdeckError(f"Cannot write {output}: {error.strerror}.") from error

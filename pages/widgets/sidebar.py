@@ -12,7 +12,7 @@ from ...api.studies import Catalog
 from ...schemas.conditions import REPLICATE
 from ...schemas.errors import StoreError
 from ...schemas.tables import Tables
-from . import links, url_state
+from . import links, prices, url_state
 from .text import condition_label, literal, metric_label
 
 FILTER_PREFIX = "where."
@@ -44,12 +44,10 @@ def choose_studies(
         others = [name for name in names if name != study]
         also = url_state.multiselect("Together with", "also", others, placeholder="No other study") if others else []
         links.to_presets(studies[study])
-        chosen, price = [study, *also], None
-        if with_price and any("output_throughput" in studies[name]["metrics"] for name in chosen if name in studies):
-            price = url_state.number("Hourly price", "price", "Adds the cost of tokens")
+        chosen = [study, *also]
+        tables = prices.load_with_prices(catalog, chosen) if with_price else catalog.load_cached(chosen, None)
     remember_study(study)
     rerun_on_change(chosen)
-    tables = catalog.load_cached(chosen, price)
     if not suits(tables.metrics):
         _stop(f"{'; '.join(chosen)} did not measure {needs}.", page, suitable)
     return tables
