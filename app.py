@@ -9,7 +9,7 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from inferdeck.api.studies import Catalog
-from inferdeck.pages import compare, data, latency, live, memory, overview, quality, tradeoffs, upload
+from inferdeck.pages import compare, data, history, latency, live, memory, overview, quality, tradeoffs, upload
 from inferdeck.pages.server import host_check
 from inferdeck.pages.widgets import links
 from inferdeck.pages.widgets.text import literal
@@ -19,6 +19,7 @@ PAGES = {
     "overview": ("Overview", "home", overview.show),
     "trade-offs": ("Trade-offs", "scatter_plot", tradeoffs.show),
     "compare": ("Compare", "compare_arrows", compare.show),
+    "history": ("History", "timeline", history.show),
     "memory": ("Memory", "memory", memory.show),
     "latency": ("Latency", "timer", latency.show),
     "quality": ("Quality", "verified", quality.show),

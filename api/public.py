@@ -15,6 +15,7 @@ from .arguments import AnyPath, Filters, Pairs, Prices, Texts
 from .log_trial import logged_trial
 from .questions.compare import ComparisonAnswer, compare
 from .questions.frontier import FrontierAnswer, frontier
+from .questions.history import HistoryAnswer, history
 from .questions.pick import Direction, PickAnswer, pick, with_goodput
 from .studies import Catalog
 
@@ -125,6 +126,25 @@ class Store:
         filters, keys = arguments.filters(where), arguments.split_keys(by)
         tables = with_goodput(self._catalog.load(arguments.studies(study), arguments.price(price)), limits)
         return pick(tables, goal, direction, limits, filters, keys)
+
+    def history(
+        self,
+        study: Texts,
+        *,
+        metric: Texts | None = None,
+        along: str | None = None,
+        tolerance: str | float = "5%",
+        where: Filters | None = None,
+        price: Prices | None = None,
+    ) -> HistoryAnswer:
+        """Find where each configuration's metrics changed along dates or builds, and judge the latest build."""
+        return history(
+            self._catalog.load(arguments.studies(study), arguments.price(price)),
+            arguments.texts(metric, "metric"),
+            arguments.filters(where),
+            None if along is None else arguments.text(along, "along"),
+            parse_tolerance(str(tolerance)),
+        )
 
     def compare(
         self,
