@@ -8,8 +8,10 @@ import polars as pl
 from ..analysis.points.selection import Where
 from ..analysis.points.view import check_filters
 from ..charts.reports.report import Report, Section
+from ..schemas import examples
 from ..schemas.errors import ViewError
 from ..schemas.tables import SOURCE, STUDY, Tables
+from .answer import Answer
 from .questions.compare import ComparisonAnswer
 from .questions.frontier import FrontierAnswer, default_frontier
 from .questions.latency import default_latency
@@ -17,6 +19,14 @@ from .questions.memory import default_memory
 from .questions.pick import PickAnswer
 from .questions.quality import default_quality
 from .studies import Catalog
+
+
+def view_report(catalog: Catalog, *answers: Answer) -> Report:
+    """Exactly these answers, then their sources. A pick before a trade-off is marked on that chart, and has none."""
+    sections = []
+    for answer in answers:
+        sections += answer.sections(with_chart=answer is answers[-1] or not isinstance(answer, PickAnswer))
+    return _with_sources(catalog, sections, pl.concat(answer.points.files() for answer in answers))
 
 
 def study_report(
@@ -40,19 +50,25 @@ def study_report(
     if not sections:
         within = " within the filters" if where else ""
         sections.append(Section("Results", f"No finished trial{within} has a value to chart."))
-    return Report(", ".join(tables.condition_values["study"]), [*sections, _sources(catalog, tables)])
+    return _with_sources(catalog, sections, _files(tables))
 
 
 def comparison_report(catalog: Catalog, comparison: ComparisonAnswer) -> Report:
     verdicts, *unmatched = comparison.sections()
-    sources = _sources(catalog, comparison.result.view.tables)
-    return Report(comparison.title, [replace(verdicts, heading="Verdicts"), *unmatched, sources])
+    sections = [replace(verdicts, heading="Verdicts"), *unmatched]
+    return replace(_with_sources(catalog, sections, _files(comparison.result.view.tables)), title=comparison.title)
 
 
-def _sources(catalog: Catalog, tables: Tables) -> Section:
-    used = tables.trials.select(study=pl.col(STUDY).cast(pl.String), name=pl.col(SOURCE).cast(pl.String))
-    sources = catalog.sources(tables.condition_values["study"])
-    sources = sources.join(used, on=["study", "name"], how="semi", maintain_order="left")
+def _files(tables: Tables) -> pl.DataFrame:
+    return tables.trials.select(study=pl.col(STUDY).cast(pl.String), name=pl.col(SOURCE).cast(pl.String))
+
+
+def _with_sources(catalog: Catalog, sections: list[Section], files: pl.DataFrame) -> Report:
+    """A report named after the studies of these files, which it lists last."""
+    studies = sorted(files["study"].unique())
+    if not studies:  # every trial failed
+        return Report(sections[0].heading, sections)
+    sources = catalog.sources(studies).join(files, on=["study", "name"], how="semi", maintain_order="left")
     table = sources.select(File="name", Study="study", Format="reader", Trials="trials", **{"SHA-256": "sha256"})
     notes = [*sources["credit"].drop_nulls(), *(note for notes in sources["notes"].to_list() for note in notes)]
-    return Section("Sources", table=table, notes=notes)
+    return Report(", ".join(map(examples.title, studies)), [*sections, Section("Sources", table=table, notes=notes)])

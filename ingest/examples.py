@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ..schemas.examples import PREFIX, TITLES
 from ..schemas.records import Options
 from ..store import writes
 from ..store.database import Database
@@ -10,7 +11,6 @@ from .files import InputFile
 from .pipeline import read_source
 
 FOLDER = Path(__file__).resolve().parent.parent / "examples"
-SHOWN_FIRST = "quantization"  # it has memory, latency and quality
 
 
 def load_examples(database: Database) -> None:
@@ -18,7 +18,7 @@ def load_examples(database: Database) -> None:
     with database.reading() as db:
         if not writes.wants_examples(db):
             return
-    paths = sorted(FOLDER.glob("*/*.json"), reverse=True)
-    paths.sort(key=lambda path: path.parent.name == SHOWN_FIRST)  # the last one stored is the first one shown
-    files = [InputFile(f"example-{path.parent.name}", path.name, path.read_bytes) for path in paths]
+    paths = [path for name in TITLES for path in sorted((FOLDER / name).glob("*.json"))]
+    paths.reverse()  # the last one stored is the first one shown
+    files = [InputFile(PREFIX + path.parent.name, path.name, path.read_bytes) for path in paths]
     writes.add_examples(database, [replace(read_source(file, Options()), example=True) for file in files])
