@@ -19,7 +19,8 @@ from inferdeck.schemas.records import Options
 
 def check_examples(originals: Path, catalog: Catalog) -> None:
     """Each converted example has its original's values, and none of its prose."""
-    converted = [path for path in examples.FOLDER.glob("*/*.json") if path.parent.name not in ("quantization", "h100")]
+    folders = ("diffusion-bench", "host-cache", "phone-chat", "planner-cache")
+    converted = [path for folder in folders for path in (examples.FOLDER / folder).glob("*.json")]
     assert len(converted) == 5
     for path in converted:
         [original] = originals.glob(f"{path.stem}.*")
@@ -41,6 +42,20 @@ def check_quant_study(folder: Path, store: Store) -> None:
     limits = ["vram_increment<=2200MiB", "decode_throughput>=300"]
     pick = store.pick("s", minimize="nll", require=limits, where=qwen).to_dict()
     assert (pick["winner"]["conditions"], len(pick["candidates"])) == ({"quant": "IQ4_XS"}, 16)
+
+
+def check_quant_example(store: Store) -> None:
+    """The example made from that study has the values of its files."""
+    store.ingest(examples.FOLDER / "qwen-quants", "example")
+    for x in ("vram_increment", "decode_throughput", "prefill_throughput", "prefill_time"):
+        ours, theirs = (
+            {point["conditions"]["quant"]: (point["x"], point["y"]) for point in answer.to_dict()["points"]}
+            for answer in (
+                store.frontier("example", x, "nll"),
+                store.frontier("s", x, "nll", where={"model": "qwen2.5-3b-instruct"}),
+            )
+        )
+        assert ours == theirs, x
 
 
 def check_unflagged_quant_study(folder: Path, store: Store) -> None:
@@ -84,6 +99,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         check_examples(corpus / "founding", Catalog.in_folder(home))
         check_quant_study(corpus / "quant-study", Store(home))
+        check_quant_example(Store(home))
         check_unflagged_quant_study(corpus / "quant-study", Store(home))
         print("The examples and the quantization study agree with their published files.")
         if (corpus.parent / "folders").is_dir():

@@ -7,6 +7,9 @@ from inferdeck.analysis.optimize.frontier import tradeoff
 from inferdeck.analysis.points import breakdown, distribution
 from inferdeck.analysis.points.view import build_view
 from inferdeck.api import defaults
+from inferdeck.api.studies import Catalog
+from inferdeck.ingest import examples
+from inferdeck.schemas.examples import TITLES, title
 
 MIB = 2**20
 # (cohort, model): (TTFT in ms, decode tokens/s, nominal turns) on the CPU, then on Metal
@@ -84,6 +87,22 @@ def test_the_memory_of_qwen3_is_listed_in_run_order(tables):
         for point in view.points
     }
     assert peaks_mib == {"llama.cpp CPU": [1778, 453, 1778], "llama.cpp Metal": [386, 1778, 386]}
+
+
+def test_the_first_example_joins_three_tools_into_its_authors_table(example):
+    tables = example("qwen-quants")
+    view = build_view(tables, ["vram_increment", "perplexity", "decode_throughput"])
+    vram, perplexity, _ = view.axes
+    values = {point.conditions["quant"]: (point[vram] / MIB, point[perplexity]) for point in view.having(*view.axes)}
+    assert len(values) == len(view.points) == 16
+    assert (values["F16"], values["IQ4_XS"]) == ((8698 - 1963, 9.0631), (4128 - 1942, 9.3713))
+    assert Catalog().studies()["study"][0] == "example-qwen-quants"
+    assert defaults.default_axes(tables) == ("vram_increment", "nll")
+
+
+def test_every_example_has_a_title():
+    assert {path.parent.name for path in examples.FOLDER.glob("*/*.json")} == set(TITLES)
+    assert (title("example-h100"), title("h100")) == ("Quantized weights on an H100", "h100")
 
 
 def test_unrelated_studies_are_never_joined(example):
