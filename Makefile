@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 
-.PHONY: run test lint bench install
+.PHONY: run test test-slow lint bench install
 
 run: .venv/.run
 	$(BIN)/inferdeck serve $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not (slow or download)' $(ARGS)
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -n 2 --dist worksteal -m 'slow or download' $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -30,6 +30,7 @@ def result(*trials):
     return json.dumps({"format": "inferdeck.result/1", "notes": MARKUP, "trials": rows})
 
 
+@pytest.mark.slow
 def test_four_ingests_a_live_job_and_two_users_at_once(page, server, cli, tiny, tmp_path):
     runs = tmp_path / "runs"
     runs.mkdir()

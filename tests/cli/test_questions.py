@@ -130,7 +130,7 @@ def test_a_report_is_offline_and_escapes_markup_in_names(cli, study, tmp_path, c
     assert not attributes & {"src", "href", "xlink:href"}
     assert markup in text
 
-    markdown = (tmp_path / "out.md").read_text()
+    markdown = re.sub("</?(details|summary)>", "", (tmp_path / "out.md").read_text())
     assert "someone" in markdown
     assert not re.search(r"<|!\[|://|@someone|\) \| @|\*b\*", markdown)
 

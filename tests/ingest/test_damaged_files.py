@@ -57,6 +57,7 @@ def test_any_damage_gives_a_reading_or_a_refusal(name, data):
     read_or_refused(mangled(content) if data.draw(st.integers(0, 3)) == 3 else content)
 
 
+@pytest.mark.slow
 def test_a_long_line_is_read_or_refused():
     """Reading must stay linear in a line's length. A regex cannot be interrupted, so a child process does it."""
     script = Path(__file__).with_name("read_long_lines.py")

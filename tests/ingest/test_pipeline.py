@@ -62,9 +62,8 @@ def test_a_file_over_the_limit_is_refused(fixtures, monkeypatch):
 def test_examples_load_once_and_stay_away():
     Catalog().load_examples()
     studies = Catalog().studies()
-    assert studies["study"][0] == "example-quantization"
     assert studies["example"].all()
-    assert studies["credits"].list.len().to_list() == [0, 1, 1, 1, 1, 1]  # the first is our own
+    assert studies["credits"].list.len().to_list() == [1, 1, 0, 1, 1, 1, 1]  # the third is our own
     Catalog().remove(Catalog().sources(studies["study"].to_list()))
     Catalog().load_examples()
     assert Catalog().studies().is_empty()

@@ -48,6 +48,7 @@ def command(*arguments, before=""):
     return process.returncode, process.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("work", ["ingest", "removal", "migration"])
 def test_the_store_stays_consistent_when_killed_at_fifty_moments(cli, home, runs, released, tmp_path, work):
     arguments = {
