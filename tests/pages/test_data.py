@@ -10,7 +10,7 @@ from inferdeck.schemas.records import Options
 def test_removal_waits_for_confirmation(example):
     app = press(visit("data"), "Remove all examples")
     assert "10 files and 220 trials" in page_text(app)
-    assert Catalog().studies().height == 6
+    assert Catalog().studies().height == 7
 
 
 def add(study, *names):
