@@ -14,6 +14,8 @@ Role = Literal[
     "replicate",  # which repeat it was
     "location",  # where the trial is stored
 ]
+# How a condition's values follow each other in a history. Commits have no order of their own, and take their dates'.
+Ordering = Literal["date", "build", "version", "commit"]
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,11 @@ class Condition:
     grouped_by: str | None = None  # a sample label that groups its values. Distributions split by that instead.
     separates_modes: bool = False  # as a sample label, it often explains a bimodal distribution
     suspect: SuspectValue | None = None
+    order: Ordering | None = None  # if so, it can be the axis of a history
 
 
 PHASE = "phase"  # a sample label. Its values, prefill and decode, never share a statistic.
+DATE = "date"
 VARIANT = "variant"  # what else differs in the files' paths
 MEASURED_LENGTHS = {"input_tokens": "measured_prompt_len", "output_tokens": "measured_output_len"}  # by metric
 TEXT_LABELS = ("prompt_text", "generated_text")  # sample labels to read, never to filter or split by
@@ -74,8 +78,8 @@ _REGISTRY = (
     Condition("gpus", "GPUs", is_hardware=True),
     Condition("tp", "Tensor parallelism", is_hardware=True),
     Condition("host", "Host", is_hardware=True),
-    Condition("commit", "Commit"),
-    Condition("engine_version", "Engine version"),
+    Condition("commit", "Commit", order="commit"),
+    Condition("engine_version", "Engine version", order="version"),
     Condition("section", "Section"),
     Condition("cache_slots", "Cache slots", slows="decode_throughput"),
     Condition("kv_cache", "KV cache type", slows="e2e"),
@@ -99,7 +103,7 @@ _REGISTRY = (
     Condition("round", "Round", "replicate"),
     Condition("seed", "Seed", "replicate"),
     Condition("run", "Run", "replicate"),
-    Condition("date", "Date", "replicate"),
+    Condition(DATE, "Date", "replicate", order="date"),
     Condition("study", "Study", "location"),
     Condition("source", "File", "location"),
 )
@@ -116,6 +120,13 @@ NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 SWITCH_VALUES = ("true", "false", "none", "on", "off", "yes", "no", "auto", "unlimited")  # unclear without their key
 
 _ORDER = {key: rank for rank, key in enumerate((*WORKLOAD, PHASE, *SYSTEM))}
+# Tools and teams name these in many ways, so they are patterns and not registry entries.
+_ORDERED_KEYS: dict[Ordering, str] = {
+    "date": r"(.*_)?(date|datetime|timestamp)|day",
+    "build": r"(.*_)?(build|night|nightly|pipeline)(_?(id|no|num|number))?",
+    "version": r"(.*_)?version|release|tag|driver",
+    "commit": r"(.*_)?(commit|sha|revision)(_(id|hash))?",
+}
 _SECRET = re.compile(
     r"(api|access|secret|private)[-_. ]?key|passw(or)?d|secret|credential|authorization"
     r"|(^|hf|hub|auth|access|api|bearer|session|github)[-_. ]?token$",
@@ -125,8 +136,10 @@ _SECRET = re.compile(
 
 @lru_cache(maxsize=4096)
 def condition(key: str) -> Condition:
-    """The registry's entry. An unregistered key is a setting, labelled as the user's file wrote it."""
-    return CONDITIONS.get(key) or Condition(key, key)
+    """The registry's entry. An unregistered key is a setting, labelled by its words unless it is a symbol: `K`."""
+    is_words = re.fullmatch(r"[a-z]{3}[a-z0-9_]+", key)
+    order = next((kind for kind, pattern in _ORDERED_KEYS.items() if re.fullmatch(pattern, key.lower())), None)
+    return CONDITIONS.get(key) or Condition(key, key.replace("_", " ").capitalize() if is_words else key, order=order)
 
 
 def is_workload(key: str) -> bool:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from .conditions import LOCATIONS, is_secret
+from .conditions import DATE, LOCATIONS, is_secret
+from .dates import EPOCH
 
 Kind = Literal[
     "condition",  # it gives a key and a value
@@ -66,7 +67,6 @@ _MARKS = (
     r"tmp[a-z0-9_]{8}|tmp\.[a-z0-9]{10}",  # from Python's tempfile, and from mktemp
     r"\d\d[-_.]\d\d[-_.]20\d\d",  # a date whose day and month could be either way round
     r"^(?:[01]\d|2[0-3])-[0-5]\d-[0-5]\d$",  # a time of day as a whole name, as in Hydra's 2026-01-02/03-04-05
-    r"\d{10}\.\d+",  # seconds since 1970
 )
 _TOKEN = re.compile(
     r"(?=[^\W_])(?:"  # separators are passed over at once
@@ -75,6 +75,10 @@ _TOKEN = re.compile(
         for pattern in (
             rf"(?P<key>[a-z][a-z0-9_]*)=(?P<value>{_QUANT}|{_DAY}|-?{_NUMBER}|{_WORD}"
             rf"(?:-(?!\w+=|(?:{_REPEAT})\d|{_DAY}){_WORD}{_END})*)",
+            f"(?P<epoch>{EPOCH.pattern})",
+            rf"night(?:ly)?[-_ #]?(?!{_DAY})(?P<night>\d{{1,5}})",
+            # Other dotted numbers, such as the v0.3 of a model's name, are not the version of what ran.
+            r"(?P<version>^v\d+\.\d+$|(?:^v?|v)\d{1,3}\.\d+\.\d+(?:\.?(?:rc|post|dev)\d+)?)",
             f"(?P<mark>{'|'.join(_MARKS)})",
             _DATE,
             *(rf"(?:{prefix})[-_]?(?P<{key}>{_NUMBER}|inf)(?![-_.]\d\d[-_.]\d\d)" for key, prefix in _PREFIXES.items()),
@@ -112,6 +116,8 @@ def tokenize(path: str) -> list[Token]:
         offset += len(component) + 1
     if "/" in path:
         tokens = _with_hash_folders(path, tokens)
+    if len(dates := [token for token in tokens if token.key == DATE]) > 1:
+        tokens = _with_best_dates(tokens, dates)
     keys = {token.key for token in tokens}
     if ("prompt_len" in keys) != ("output_len" in keys):  # alone, out_2 is the second output
         return [Token(token.text, token.start) if _BARE_LENGTH.fullmatch(token.text) else token for token in tokens]
@@ -151,6 +157,14 @@ def _with_hash_folders(path: str, tokens: list[Token]) -> list[Token]:
     return tokens
 
 
+def _with_best_dates(tokens: list[Token], dates: list[Token]) -> list[Token]:
+    """Beside a day, a night's number is only a mark, and so is a long number, which may be a job's."""
+    if not any(re.match(_DAY, token.text) for token in dates):
+        return tokens
+    others = [token for token in dates if token.text[0] == "1" or token.value.startswith("night")]
+    return [Token(token.text, token.start, "mark") if token in others else token for token in tokens]
+
+
 def _token(match: re.Match[str], start: int) -> Token:
     text, group = match[0], match.lastgroup
     if group is None:
@@ -158,6 +172,12 @@ def _token(match: re.Match[str], start: int) -> Token:
     if group in ("day", "time"):
         iso = _iso_date(match["day"], match["time"])
         return Token(text, start, "condition", "date", iso) if iso else Token(text, start, _hex_kind(text))
+    if group == "epoch":
+        return Token(text, start, "condition", DATE, f"{datetime.fromtimestamp(int(text[:10]), UTC):%Y-%m-%dT%H:%M:%S}")
+    if group == "night":
+        return Token(text, start, "condition", DATE, f"night {int(match[group])}")
+    if group == "version":
+        return Token(text, start, "condition", "version", text)
     if group == "hex":
         return Token(text, start, _hex_kind(text))
     if group in ("mark", "counter"):

@@ -21,6 +21,7 @@ from ...schemas.tables import (
     label_keys,
     ordered_enum,
 )
+from .order import matching_values
 
 Where = Mapping[str, Collection[str]]  # for each filtered condition or label, the values to keep
 NO_BASIS = "unstated"
@@ -86,7 +87,9 @@ def is_basis_key(key: str) -> bool:
 def select(tables: Tables, name: str, where: Where, divide_by: Sequence[str] = (PHASE,)) -> Selection:
     """The finished trials that measured a metric, on one basis. Samples are divided by the labels in `divide_by`."""
     filters = [
-        (key, tuple(allowed)) for key, allowed in where.items() if key == basis_key(name) or not is_basis_key(key)
+        (key, tuple(matching_values(tables, key, allowed)))
+        for key, allowed in where.items()
+        if key == basis_key(name) or not is_basis_key(key)
     ]
     labels = label_keys(tables.samples(name)) if name in tables.sampled else []
     return _select(tables, name, tuple(filters), tuple(key for key in divide_by if key in labels))
@@ -95,7 +98,8 @@ def select(tables: Tables, name: str, where: Where, divide_by: Sequence[str] = (
 def failed_trials(tables: Tables, where: Where) -> pl.DataFrame:
     """The failed trials that the filter does not rule out."""
     allowed = (
-        condition_column(tables.failed, key).is_in(list(values)).fill_null(True) for key, values in where.items()
+        condition_column(tables.failed, key).is_in(matching_values(tables, key, values)).fill_null(True)
+        for key, values in where.items()
     )
     return tables.failed.filter(pl.lit(True), *allowed)
 

@@ -6,11 +6,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import product
 from statistics import fmean
 
 from ...schemas import atomic_files
-from ...schemas.conditions import describe
+from ...schemas.conditions import DATE, describe
 from ...schemas.records import FAILURES, Reading, Trial
 from ...schemas.result_file import as_document
 from ...schemas.specs.base import Spec
@@ -61,6 +62,7 @@ class Progress:
         self.echo = echo
         self.trials: list[Trial] = []
         self.notes: dict[str, None] = {}  # an ordered set
+        self._of_job = {"run": job.name, DATE: f"{datetime.fromtimestamp(job.created, UTC):%Y-%m-%dT%H:%M:%SZ}"}
         self._estimate = TimeEstimate(spec)
         self._updated_at = time.monotonic()
 
@@ -71,7 +73,7 @@ class Progress:
         self.echo(text)
 
     def add(self, result: WorkloadResult) -> None:
-        self.trials += [replace(trial, conditions=trial.conditions | {"run": self.job.name}) for trial in result.trials]
+        self.trials += [replace(trial, conditions=trial.conditions | self._of_job) for trial in result.trials]
         new_notes = [note for note in result.notes if note not in self.notes]
         self.notes |= dict.fromkeys(new_notes)
         self._write_result()
