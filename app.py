@@ -28,9 +28,14 @@ PAGES = {
 }
 # Streamlit's toolbar on a chart would cover Export, and its own download has no title or source.
 STYLE = """<style>
-[data-testid=stMainBlockContainer] { padding: 4.2rem 2.5rem 3rem; }
+[data-testid=stMainBlockContainer] { padding: 3.8rem 2.5rem 3rem; }
+[data-testid=stMainBlockContainer] > [data-testid=stVerticalBlock] { gap: 0.7rem; }
+[data-testid=stMainBlockContainer] h1 { padding: 0.3rem 0; }
+@media (max-width: 640px) { [data-testid=stMainBlockContainer] { padding-inline: 1rem; } }
 [data-testid=stElementContainer]:has([data-testid=stVegaLiteChart]) [data-testid=stElementToolbar] { display: none; }
-[data-testid=stLayoutWrapper]:has(> .st-key-watch) { display: none; }
+[data-testid=stLayoutWrapper]:has(> .st-key-watch, > .st-key-pin) { display: none; }
+[data-testid=stExpander] summary div:has(p) { min-width: 0; }
+[data-testid=stExpander] summary p { white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
 </style>"""
 
 

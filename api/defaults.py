@@ -5,16 +5,19 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
+from ..analysis.points.aggregation import make_axis
 from ..analysis.points.related_metrics import diversity_beside, related_metrics, share_trials
 from ..analysis.points.related_metrics import diversity_metrics as diversity_metrics
 from ..analysis.points.selection import Where, is_basis_key, select
 from ..analysis.points.selection import basis_key as basis_key
 from ..analysis.points.selection import varying_keys as varying_keys
 from ..analysis.points.view import splitting_keys
-from ..schemas.conditions import CONDITIONS, LOADS, condition, is_system, sort_keys
+from ..schemas.conditions import CONDITIONS, LOADS, condition, is_system, is_workload, sort_keys, splits_points
 from ..schemas.errors import ViewError
 from ..schemas.metrics import TIME_FAMILIES, in_families, metric, sort_metrics
 from ..schemas.tables import CONDITION, LABEL, STUDY, Tables, condition_keys, distinct, is_in, label_keys
+
+Choices = dict[str, list[str]]  # the values of each condition or label
 
 # Metrics
 
@@ -64,18 +67,25 @@ def stats(tables: Tables, name: str) -> list[str]:
     return list(dict.fromkeys([*from_samples, *distinct(tables.measurements(name)["stat"])]))
 
 
+def metrics_with_stats(tables: Tables) -> dict[str, str]:
+    """Each metric, then each with a statistic (`ttft:p99`), with their labels."""
+    labels = {name: metric(name).label for name in sort_metrics(tables.metrics)}
+    return labels | {
+        f"{name}:{stat}": f"{label} {stat}"
+        for name, label in labels.items()
+        for stat in stats(tables, name)
+        if stat != "value"
+    }
+
+
+def axis_unit(tables: Tables, name: str) -> str:
+    """The unit in which an axis shows a metric."""
+    return make_axis(select(tables, name, {})).unit
+
+
 def bases(tables: Tables, name: str, where: Where) -> list[str]:
     """What a metric was measured against, the default first."""
     return select(tables, name, where).bases
-
-
-def example_limits(tables: Tables) -> str:
-    """Limits to show as a hint, on metrics that the study has."""
-    names = tables.metrics
-    hints = [f"{name}<=8GiB" for name in memory_metrics(names)[:1]]
-    hints += [f"{name}<=300ms" for name in in_families(names, *TIME_FAMILIES)[:1]]
-    hints += [f"{name}>=100" for name in in_families(names, "throughput")[:1]]
-    return "; ".join(hints[:2]) or f"{sort_metrics(names)[0]}<=1"
 
 
 # Axes
@@ -108,9 +118,16 @@ def default_axes(tables: Tables) -> tuple[str, str] | None:
 
 
 def default_third(tables: Tables, x: str, y: str) -> str | None:
-    """The metric that completes a trade-off: diversity beside a likelihood, or TTFT beside memory and quality."""
-    has_ttft = {metric(x).family, metric(y).family} == {"memory", "quality"} and share_trials(tables, x, y, "ttft")
-    return diversity_beside(tables, x, y) or ("ttft" if has_ttft else None)
+    """The metric that completes a trade-off: diversity beside a likelihood, or speed beside memory and quality."""
+    if diversity := diversity_beside(tables, x, y):
+        return diversity
+    if {metric(x).family, metric(y).family} != {"memory", "quality"}:
+        return None
+    for name in related_metrics(tables, x, ("ttft", "tpot", "decode_throughput", "prefill_time")):
+        keys = set(filter(splits_points, varying_keys(tables, [name])))
+        if share_trials(tables, x, y, name) or keys <= set(varying_keys(tables, [x, y])):  # or it would split points
+            return name
+    return None
 
 
 def best_page(names: Collection[str], sampled: Collection[str]) -> str:
@@ -128,6 +145,32 @@ def best_page(names: Collection[str], sampled: Collection[str]) -> str:
 # Conditions
 
 
+def filter_choices(tables: Tables, metrics: Sequence[str], without: str = "") -> tuple[Choices, Choices]:
+    """The values to filter on: for the main conditions and labels, and for those that are seldom needed.
+
+    A condition whose values pair off with an earlier one's is left out, and a detail that follows from one is not main.
+    """
+    trials = tables.trials.filter(tables.has_metric(*metrics))
+    stated = condition_keys(trials)
+    labels = {key for name in metrics if name in tables.sampled for key in label_keys(tables.samples(name))}
+    choices = {key: values for key, values in varying_keys(tables, metrics).items() if key != without}
+    keys = [key for key in (without, *choices) if key in stated and key not in labels and splits_points(key)]
+    rows = trials.select(pl.col(CONDITION + key).to_physical().alias(key) for key in keys).unique()
+    kept, repeats, details = [], set(), set()
+    for key in keys:
+        deciding = [other for other in kept if rows.select(other, key).n_unique() == rows[other].n_unique()]
+        if any(rows[other].n_unique() == rows[key].n_unique() for other in deciding):
+            if len(choices[key]) <= rows[key].drop_nulls().n_unique():  # or a failed trial has a value of its own
+                repeats.add(key)
+        else:
+            kept.append(key)
+        if deciding and condition(key).role == "setting":
+            details.add(key)
+    details |= {key for key in choices if not splits_points(key) and key != "study"}
+    main = {key: values for key, values in choices.items() if key not in repeats | details}
+    return main, {key: values for key, values in choices.items() if key in details - repeats}
+
+
 def numeric_conditions(tables: Tables, name: str) -> list[str]:
     """The conditions, workloads first, that a metric can be drawn against."""
     keys = condition_keys(tables.trials.filter(tables.has_metric(name)))
@@ -139,8 +182,8 @@ def numeric_conditions(tables: Tables, name: str) -> list[str]:
 
 
 def default_sweep(tables: Tables, name: str) -> str | None:
-    """The numeric condition that the study was built to vary, if there is one."""
-    keys = splitting_keys(tables, name, {})
+    """The numeric condition that the study was built to vary, if there is one. A setting needs three values."""
+    keys = [key for key in splitting_keys(tables, name, {}) if is_workload(key) or len(tables.choices(key)) > 2]
     return next((key for key in numeric_conditions(tables, name) if key in keys), None)
 
 

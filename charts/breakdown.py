@@ -1,15 +1,15 @@
 """A stacked bar for each point: the parts of its peak memory, or of its step time."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import altair as alt
 
 from ..analysis.points.breakdown import REMAINDER, Breakdown
 from . import thinning
+from .capacity import capacity_layers
 from .chart import Chart, make_chart, provenance
 from .tables import point_table
-from .theme import ALARM, GREY, INK, PALETTE, Row, Span, axis_title, marks, row_axis, tooltips
+from .theme import GREY, INK, PALETTE, Row, Span, axis_title, marks, row_axis, tooltips
 
 
 def breakdown_chart(breakdown: Breakdown, capacities: Sequence[float] = ()) -> Chart:
@@ -25,7 +25,7 @@ def breakdown_chart(breakdown: Breakdown, capacities: Sequence[float] = ()) -> C
                 bars.append({"name": point.name, "part": part, "x": start, "end": end, "shown": axis.format(value)})
                 start = end
         totals.append({"name": point.name, "x": start, "shown": axis.format_number(point[axis])})
-    lines: list[Row] = [{"x": axis.scaled(value), "shown": f"Capacity: {axis.format(value)}"} for value in capacities]
+    lines: list[Row] = [{"x": axis.scaled(value)} for value in capacities]
     names = [point.name for point in drawn]
     x_span = Span(0, max(row["x"] for row in totals + lines) * 1.08 or 1, log=False)  # lengths add only on this scale
     x, y = alt.X("x:Q", **x_span.encoding(axis_title(axis))), row_axis(names)
@@ -37,11 +37,8 @@ def breakdown_chart(breakdown: Breakdown, capacities: Sequence[float] = ()) -> C
         marks(bars).mark_bar(size=18).encode(x, y, x2="end:Q", color=fill, tooltip=tooltip),
         marks(totals).mark_text(align="left", dx=5, color=INK, fontSize=11).encode(x, y, text="shown:N"),
     ]
-    for index, line in enumerate(lines):
-        layers.append(marks([line]).mark_rule(color=ALARM, strokeDash=[5, 4], strokeWidth=2).encode(x))
-        align: Literal["left", "right"] = "right" if x_span.fraction(line["x"]) > 0.5 else "left"
-        label = marks([line]).mark_text(align=align, y=-8 - 14 * index, color=ALARM, fontSize=12)
-        layers.append(label.encode(x, text="shown:N"))
+    for capacity in capacities:
+        layers += capacity_layers(axis, capacity, x)
     columns = {axis.title(part.name): part / axis.divisor for part in breakdown.stacks}
     table = point_table(points, {**columns, axis.title(): axis.col() / axis.divisor})
     sources = provenance(breakdown.view, points, [axis])

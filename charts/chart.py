@@ -15,8 +15,10 @@ from ..analysis.points.aggregation import Axis
 from ..analysis.points.point_frame import Points, join_names
 from ..analysis.points.selection import is_basis_key
 from ..analysis.points.view import View
+from ..schemas.conditions import condition
 from ..schemas.tables import SOURCE, STUDY
-from .theme import CONFIG, NARROW, Row
+from . import fitting
+from .theme import Row
 
 CLICKED = "clicked"  # the name of the selection that a click on a point makes; its field is the point's name
 
@@ -56,7 +58,7 @@ def make_chart(
     *,
     narrow: bool = False,
 ) -> Chart:
-    """Combine layers into a chart. A `narrow` one shares its row on the page, so its legends go beneath it."""
+    """Combine layers into a chart. A `narrow` one shares its row on the page; its legends wrap to fit, as any do."""
     # Altair would walk every row of data, so it gets only the datasets' names. The tests validate whole charts.
     datasets: dict[str, list[Row]] = {}
     layers = [layer.copy(deep=False) for layer in layers]
@@ -65,14 +67,7 @@ def make_chart(
         name = f"data-{zlib.crc32(repr(rows).encode()):x}-{len(datasets)}"
         datasets[name], layer.data = rows, alt.NamedData(name)
     spec = alt.layer(*layers).properties(height=height).to_dict(validate=False) | {"datasets": datasets}
-    config = CONFIG
-    if narrow:
-        rows = [row for dataset in datasets.values() for row in dataset]
-        longest = (max(len(row.get(key, "")) for row in rows) for key in ("colour", "shape"))
-        column_width = sum(7 * length + 35 for length in longest if length)  # pixels for one column of each legend
-        legend = CONFIG["legend"] | {"orient": "bottom", "columns": max(1, NARROW // (column_width or 1))}
-        config = CONFIG | {"legend": legend}
-    return Chart(title, spec | {"config": config}, table, provenance, list(notes))
+    return Chart(title, fitting.fit(spec), table, provenance, list(notes))
 
 
 def provenance(view: View, points: Points, axes: Iterable[Axis]) -> Provenance:
@@ -82,7 +77,7 @@ def provenance(view: View, points: Points, axes: Iterable[Axis]) -> Provenance:
         filtered = [axis.metric.label for axis in axes if key not in axis.selection.unused_filters]
         if filtered and not is_basis_key(key):
             scope = f", for {' and '.join(filtered)}" if len(filtered) < len(axes) else ""
-            sentences.append(f"Only {key}={' or '.join(values)}{scope}.")
+            sentences.append(f"Only {condition(key).label}: {' or '.join(values)}{scope}.")
     members = points.members()
     names, studies = (members[column].unique().sort() for column in (SOURCE, STUDY))
     files = join_names(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more files"

@@ -37,12 +37,13 @@ def forest_chart(comparison: Comparison) -> Chart:
     tooltip = tooltips(name="Pair", before="Baseline", after="Candidate", interval="95% interval", verdict="Verdict")
     whiskers = [row | {"x": row["low"]} for row in rows if "low" in row]
     dots = marks(rows).mark_point(filled=True, size=90, opacity=1)
+    label = alt.ExprRef("containerSize()[0] < 600 ? datum.percent : datum.label")
     layers = [
         marks([band]).mark_rect(color=GREY, opacity=0.18).encode(x, x2="high:Q"),
         marks([{"x": 1}]).mark_rule(color=INK, opacity=0.6).encode(x),
         marks(whiskers).mark_rule(strokeWidth=2.5).encode(x, y, x2="high:Q", color=colour),
         dots.encode(x, y, color=colour, shape=shape, tooltip=tooltip),
-        marks(rows).mark_text(align="left", x="width", dx=12, fontSize=12, color=INK).encode(y, text="label:N"),
+        marks(rows).mark_text(align="left", x="width", dx=12, fontSize=12, color=INK, text=label).encode(y),
     ]
     legend = [f"The band is the tolerance, ±{comparison.tolerance * 100:g}%."]
     if whiskers:
@@ -71,6 +72,7 @@ def _row(name: str, pair: Pair) -> Row:
         "name": name,
         "verdict": pair.verdict,
         "label": f"{pair.verdict}: {summaries.format_percent(change.effect)}",
+        "percent": summaries.format_percent(change.effect),  # where there is no room for the label
         "before": pair.axis.format(change.before),
         "after": pair.axis.format(change.after),
         "interval": summaries.format_interval(change.effect_interval) or "none",

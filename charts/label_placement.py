@@ -7,7 +7,7 @@ from dataclasses import dataclass
 Box = tuple[float, float, float, float]  # left, top, right, bottom, in pixels
 
 FONT_SIZE = 11
-_CHAR_WIDTH, _HALF_LINE, _DOT_RADIUS = 6.0, 7, 6
+_CHAR_WIDTH, _HALF_LINE, _DOT_RADIUS = 6.0, 7, 7
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,12 @@ class Offset:
 
 
 NEAR = (
-    Offset("left", 10, 0),
-    Offset("right", -10, 0),
-    Offset("left", 5, 14),
-    Offset("right", -5, 14),
-    Offset("left", 5, -14),
-    Offset("right", -5, -14),
+    Offset("left", 12, 0),
+    Offset("right", -12, 0),
+    Offset("left", 5, 16),
+    Offset("right", -5, 16),
+    Offset("left", 5, -16),
+    Offset("right", -5, -16),
 )
 # Further away, nearest first: these need a line from the point to its name.
 FAR = tuple(
@@ -81,8 +81,7 @@ def _attempt(
             other_dots = [_square(*mark, _DOT_RADIUS) for mark in near if math.dist(mark, (x, y)) > 2 * _DOT_RADIUS]
             for offset in offsets:
                 box, end = text_box(name, x, y, offset), (x + offset.dx, y + offset.dy)
-                inside = box[0] >= 0 and box[1] >= 0 and box[2] <= size[0] and box[3] <= size[1]
-                if not inside or any(overlap(box, other) for other in (*lines, *taken, *dots)):
+                if not _is_inside(box, size) or any(overlap(box, other) for other in (*lines, *taken, *dots)):
                     continue
                 leader = line_boxes((x, y), end) if offsets is FAR else []
                 if any(overlap(step, other) for step in leader for other in (*taken, *other_dots)):
@@ -93,6 +92,24 @@ def _attempt(
                     chosen[index] = offset
                     break
     return chosen
+
+
+def still_fit(
+    names: Sequence[tuple[str, float, float]], offsets: Sequence[Offset | None], scale: float, size: tuple[float, float]
+) -> list[bool]:
+    """Which of the placed names still have room beside their points, once the plot's width is scaled down to `size`."""
+    taken = [_square(x * scale, y, _DOT_RADIUS / 2) for _, x, y in names]
+    fits = []
+    for (name, x, y), offset in zip(names, offsets, strict=True):
+        box = text_box(name, x * scale, y, offset) if offset and offset in NEAR else None
+        fits.append(box is not None and _is_inside(box, size) and not any(overlap(box, other) for other in taken))
+        if box and fits[-1]:
+            taken.append(box)
+    return fits
+
+
+def _is_inside(box: Box, size: tuple[float, float]) -> bool:
+    return box[0] >= 0 and box[1] >= 0 and box[2] <= size[0] and box[3] <= size[1]
 
 
 def line_boxes(start: tuple[float, float], end: tuple[float, float]) -> list[Box]:

@@ -11,6 +11,7 @@ from ..analysis.points.point_frame import Point, Points
 from ..analysis.points.view import View
 from ..schemas.tables import LABEL, POINTER, SOURCE, condition_column
 from . import thinning
+from .capacity import capacity_layers
 from .chart import Chart, make_chart, provenance
 from .tables import point_table, sample_table, value_columns
 from .theme import ALARM, GREY, INK, PALETTE, UNSTATED, Row, axis_title, colour, marks, row_axis, span, style, tooltips
@@ -20,10 +21,10 @@ _MARKERS = {"Median": _TICK, "Mean": _TICK, "Nearest-rank p50": "diamond", "p90"
 _GOLDEN_RATIO = 0.618034  # its multiples spread dots evenly over a row
 
 
-def trials_chart(view: View, points: Points, axis: Axis) -> Chart:
+def trials_chart(view: View, points: Points, axis: Axis, capacity: float | None = None) -> Chart:
     """A dot for each trial, first to last from the top of its row, with the point's value as a tick."""
     points = points.having(axis)
-    drawn, notes = thinning.first_rows(points)
+    drawn, notes = thinning.first_rows(thinning.best_first(points, axis))
     series_style, point_at = style(view.tables, drawn), {point.index: point for point in drawn}
     runs = drawn.runs(axis).select("point", "each", SOURCE, order=pl.int_range(pl.len()).over("point"))
     runs, thinning_notes = thinning.thin_values(runs.sort("point", "each"), "trial")
@@ -50,8 +51,9 @@ def trials_chart(view: View, points: Points, axis: Axis) -> Chart:
     failed: list[Row] = [
         {"name": failure.name, "reason": failure.reason} for failure in view.failures(thinning.MAX_ROWS)
     ]
-    names = [row["name"] for row in dots + failed]
-    x_span = span((row["x"] for row in dots + markers), zero=axis.metric.family != "quality")
+    names = [point.name for point in drawn] + [row["name"] for row in failed]
+    x_values = [row["x"] for row in dots + markers] + ([axis.scaled(capacity)] if capacity else [])
+    x_span = span(x_values, zero=axis.metric.family != "quality")
     x, y = alt.X("x:Q", **x_span.encoding(axis_title(axis))), row_axis(names)
     tooltip = tooltips(name="Point", shown=axis.label, order="Trial", file="File")
     layers = [
@@ -59,6 +61,8 @@ def trials_chart(view: View, points: Points, axis: Axis) -> Chart:
         marks(dots).mark_circle(size=70, opacity=0.9).encode(x, y, _shift(), tooltip=tooltip, **series_style.colour()),
         *_marker_layers(markers, x, y),
     ]
+    if capacity:
+        layers += capacity_layers(axis, capacity, x)
     if failed:
         reasons = marks(failed).mark_text(align="right", color=ALARM, fontWeight="bold", x="width")
         layers.append(reasons.encode(y, text="reason:N"))
@@ -70,7 +74,7 @@ def trials_chart(view: View, points: Points, axis: Axis) -> Chart:
 
 def samples_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str | None, *, nearest_rank: bool) -> Chart:
     """A dot for each sample, with the median and, if asked for, the nearest-rank p50."""
-    drawn, notes = thinning.first_rows(view.points.at(samples["point"].unique().sort()))
+    drawn, notes = thinning.first_rows(thinning.best_first(view.points.at(samples["point"].unique().sort()), axis))
     name_at = {point.index: point.name for point in drawn}
     rows, thinning_notes = thinning.thin_values(samples.filter(drawn.mask))
     rows, key = rows.sort("point", "row"), colour_by or ""
@@ -102,7 +106,8 @@ def _height(names: list[str]) -> int:
 
 
 def _shift() -> alt.YOffset:
-    return alt.YOffset("shift:Q", scale=alt.Scale(domain=[-0.25, 1.25]))
+    """Where a dot stands in its row, from 0 at the top to 1. Vega-Lite starts a vertical scale at the bottom."""
+    return alt.YOffset("shift:Q", scale=alt.Scale(domain=[1.25, -0.25]))
 
 
 def _marker(point: Point, axis: Axis, title: str, value: float) -> Row:

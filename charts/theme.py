@@ -24,10 +24,22 @@ GREY, ALARM, ALLOWED = "#8a8f98", "#d55e00", "#009e73"
 SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "triangle-right"]
 DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 4]]
 NARROW, WIDE = 400, 680  # the least width to expect of a plot that shares its row, and of one that does not
+PHONE = 280  # and of any plot on a phone
+FIRST_SCREEN = 420  # the highest plot that leaves its x-axis on a screen of 900 pixels
 UNSTATED = "not stated"
 CONFIG: dict[str, dict[str, Any]] = {
     "axis": {"labelFontSize": 12, "titleFontSize": 13, "titleFontWeight": "normal", "titlePadding": 10},
-    "legend": {"labelFontSize": 12, "titleFontSize": 12, "labelLimit": 0, "titleLimit": 0, "symbolOpacity": 1},
+    "legend": {
+        "labelFontSize": 12,
+        "titleFontSize": 12,
+        "titleLimit": 0,
+        "titlePadding": 10,
+        "symbolOpacity": 1,
+        "orient": "top",  # beside the plot, long names would take its width
+        "titleOrient": "left",
+        "padding": 0,
+        "layout": {"top": {"direction": "vertical", "margin": 4, "offset": 16}},
+    },
     "view": {"stroke": None},
 }
 
@@ -91,8 +103,15 @@ def axis_title(axis: Axis, label: str | None = None) -> str:
 
 def row_axis(names: list[str]) -> alt.Y:
     """The y-axis of a chart with a row for each name."""
+    limit = alt.ExprRef("(containerSize()[0] || 1000) * 0.33")  # a file has no container
     axis = alt.Axis(
-        labelLimit=0, maxExtent=1000, grid=True, tickBand="extent", ticks=False, labelBaseline="middle", labelPadding=8
+        labelLimit=limit,
+        maxExtent=1000,
+        grid=True,
+        tickBand="extent",
+        ticks=False,
+        labelBaseline="middle",
+        labelPadding=8,
     )
     scale = alt.Scale(type="band", padding=0, domain=list(dict.fromkeys(names)))
     return alt.Y("name:N", title=None, scale=scale, axis=axis)
@@ -115,8 +134,11 @@ def colour(tables: Tables, key: str, shown: Iterable[str], *, lines: bool = Fals
     all_values = dict.fromkeys([*known, *(value for value in domain if value != UNSTATED)])
     all_ranks = {value: rank for rank, value in enumerate(all_values)}
     ranks = {value: all_ranks[value] % len(PALETTE) for value in domain if value in all_ranks}
-    if len(set(ranks.values())) < len(ranks):
-        ranks = {value: rank % len(PALETTE) for rank, value in enumerate(ranks)}
+    unused = [rank for rank in range(len(PALETTE)) if rank not in ranks.values()]
+    taken = set()
+    for value, rank in ranks.items():  # of two values that would share a colour, only the later one moves
+        ranks[value] = unused.pop(0) if rank in taken and unused else rank
+        taken.add(rank)
     colours = [PALETTE[ranks[value]] if value in ranks else GREY for value in domain]
     return alt.Color(
         "colour:N",

@@ -5,12 +5,23 @@ Statistics and tables always use all the data.
 
 import polars as pl
 
+from ..analysis.optimize.frontier import main_workload, workload_names
 from ..analysis.points.aggregation import Axis
 from ..analysis.points.point_frame import Points
 
 MAX_MARKS = 2000
-MAX_ROWS = 60
+FEW_ROWS, MAX_ROWS = 14, 60
 TAIL = 20  # the lowest and the highest that are always drawn
+
+
+def best_first(points: Points, axis: Axis) -> Points:
+    """Order rows that may not all be seen: by workload, starting with the summary's, and then best first."""
+    if len(points) <= FEW_ROWS:
+        return points
+    workloads, (main, competing) = workload_names(points), main_workload(points)
+    if len(competing) == 1:  # a sweep has an order of its own
+        return points
+    return points.sort(pl.lit(workloads != main), pl.lit(workloads), axis.cost)
 
 
 def first_rows(points: Points) -> tuple[Points, list[str]]:

@@ -9,20 +9,16 @@ from .widgets import answers, charts, sidebar, text, url_state
 
 
 def show() -> None:
-    st.title("Quality", anchor=False)
+    header = text.title_row("Quality")
     tables = sidebar.choose_studies("quality", "quality, such as NLL or accuracy", defaults.quality_metrics)
 
-    columns = st.columns(3)
-    with columns[0]:
+    with text.control_row():
         names = defaults.quality_metrics(tables.metrics)
         name = url_state.select_metric("Quality", "metric", names, resets=("against", "diversity"))
-    with columns[1]:
         costs = defaults.costs_of_quality(tables, name)
         against = url_state.optional("X axis", "against", costs, next(iter(costs), None), text.metric_label)
-    diversity = None
-    if names := defaults.diversity_metrics(tables, name):
-        with columns[2]:
-            diversity = url_state.select("Diversity metric", "diversity", names, label_of=text.metric_label)
+        names = defaults.diversity_metrics(tables, name)
+        diversity = url_state.select("Diversity metric", "diversity", names, None, text.metric_label) if names else None
     where = sidebar.choose_filters(tables, [name], list(filter(None, (against, diversity))))
 
     answer = quality(tables, name, against, diversity, where)
@@ -31,7 +27,8 @@ def show() -> None:
     text.notes(answer.notes)
     answers.other_studies(tables, where, answer, default_quality)
 
-    for extra in experiments.quality_answers(tables, name, where):
+    extras = experiments.quality_answers(tables, name, where)
+    for extra in extras:
         st.subheader(extra.title, anchor=False)
         answers.summary(extra, with_caveats=False)  # those above cover the same runs
         charts.stacked(extra.charts)
@@ -39,3 +36,5 @@ def show() -> None:
         st.subheader("Generated text", anchor=False)
         text.wrapped_table(texts)
     answers.file_notes(answer)
+    with header:
+        answers.view_report_button(answer, *extras, drawn=answer.charts)

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from ...schemas.conditions import as_number, describe, is_system, is_workload
+from ...schemas.conditions import as_number, is_system, is_workload
 from ...schemas.metrics import TIME_FAMILIES
-from ...schemas.units import plural
+from ...schemas.tables import condition_keys
+from ...schemas.units import format_number, plural
 from ..compare.comparison import Comparison, Pair
 from ..compare.significance import VERDICTS, Interval
 from ..optimize.frontier import Tradeoff, main_workload
 from ..optimize.load_curves import Curve, load_curves
 from ..optimize.pick import Outcome, Pick
 from ..points.aggregation import Axis
-from ..points.point_frame import Point, Points, join_names
+from ..points.capacity import Fit
+from ..points.names import in_words, label_in_sentence
+from ..points.point_frame import WORKLOAD, Point, Points, join_names
 from ..points.view import View
 
 MAX_SWEPT = 2000  # points among which load sweeps are looked for
@@ -28,7 +31,7 @@ def of_frontier(tradeoff: Tradeoff) -> str:
         return f"There is one point: {with_values(points[0])}."
     if not frontier:
         return f"{len(points):,} points have both {x.label} and {y.label}."
-    workload, competing = main_workload(points)
+    workload, competing = _main_workload(points)
     if len(competing) == 1 and (curves := load_curves(points[:MAX_SWEPT])):
         return _of_load_curve(max(curves, key=lambda curve: len(curve.points)), x, y)
     if len(competing) == 1:
@@ -43,7 +46,7 @@ def of_frontier(tradeoff: Tradeoff) -> str:
 
 def of_range(points: Points, axis: Axis) -> str:
     """The best and the worst value within one workload, or over all workloads if no two points share one."""
-    workload, competing = main_workload(points)
+    workload, competing = _main_workload(points)
     across_workloads = len(competing) == 1
     ranked = (points if across_workloads else competing).sort(axis.cost)
     best, worst = (
@@ -59,7 +62,7 @@ def of_range(points: Points, axis: Axis) -> str:
 def of_memory_saving(view: View, memory: Axis, time: Axis) -> str | None:
     """Within one workload: the least memory against the fastest, and the time that the saving costs."""
     timed = view.having(memory, time)
-    workload, competing = main_workload(timed)
+    workload, competing = _main_workload(timed)
     if len(competing) < 2:
         return None
     smallest = competing.sort(memory.col(), time.cost)[0]
@@ -83,6 +86,26 @@ def of_memory_saving(view: View, memory: Axis, time: Axis) -> str | None:
         f"{memory.format(fastest[memory])} for {_name_beside(fastest, smallest)}, and {slowdown} "
         f"({time.label}: {time.format(smallest[time])} against {time.format(fastest[time])})."
     )
+
+
+def of_fit(fit: Fit, failures: int) -> str:
+    """What was measured within a capacity: how far each series gets, or else the largest configuration."""
+    axis, within, count = fit.axis, fit.within, len(fit.points)
+    opening = f"By {axis.label}, {len(within):,} of {plural(count, 'measured configuration')}"
+    if axis.metric.decides_fit:
+        opening += f" {'fits' if len(within) == 1 else 'fit'} in {format_number(fit.capacity / 2**30)} GiB"
+    else:
+        opening += f" {'is' if len(within) == 1 else 'are'} within {format_number(fit.capacity / 2**30)} GiB"
+    closing = f" {plural(failures, 'trial')} did not finish." if failures else ""
+
+    def with_value(point: Point) -> str:
+        return f"{point.name} ({axis.format(point.aggregates[axis].high)})"
+
+    if not within:
+        return f"{opening}: the smallest is {with_value(fit.points.sort(axis.col('high'))[0])}.{closing}"
+    if fit.against and fit.furthest:
+        return f"{opening}, up to {fit.furthest.join_names(with_value, 3)}.{closing}"
+    return f"{opening}: the largest of them is {with_value(within[0])}.{closing}"
 
 
 def of_pick(pick: Pick) -> list[str]:
@@ -112,13 +135,13 @@ def of_pick(pick: Pick) -> list[str]:
 
 def of_highest_loads(pick: Pick) -> Iterator[str]:
     for curve, point in pick.highest_loads:
-        whose = f" for {curve.name}" if curve.name else ""
+        whose = f" for {in_words(curve.conditions)}" if curve.conditions else ""
         if not point:
-            yield f"No measured {curve.key}{whose} is known to be within the limits."
+            yield f"No measured {label_in_sentence(curve.key)}{whose} is known to be within the limits."
             continue
         higher = curve.points[curve.points.index(point) + 1 :]
         beyond = f"the next measured is {higher[0].shared[curve.key]}" if higher else "no higher one has results"
-        yield f"The highest load within the limits{whose} is {curve.load(point)}; {beyond}."
+        yield f"The highest load within the limits{whose} is {load_name(curve, point)}; {beyond}."
 
 
 def of_comparison(comparison: Comparison) -> list[str]:
@@ -153,7 +176,10 @@ def comparison_notes(comparison: Comparison) -> list[str]:
 def format_differences(differences: Iterable[tuple[str, tuple[str | None, str | None]]], limit: int = 4) -> str:
     """`driver (550 against 570); …`"""
     return join_names(
-        (f"{key} ({before or 'not stated'} against {after or 'not stated'})" for key, (before, after) in differences),
+        (
+            f"{label_in_sentence(key)} ({before or 'not stated'} against {after or 'not stated'})"
+            for key, (before, after) in differences
+        ),
         limit,
     )
 
@@ -175,14 +201,30 @@ def format_interval(interval: Interval | None) -> str:
 
 def system_name(point: Point) -> str:
     """A point's name without its workload."""
-    workload = describe({key: value for key, value in point.conditions.items() if is_workload(key)})
+    workload = in_words({key: value for key, value in point.conditions.items() if is_workload(key)})
     return point.name.removesuffix(f" · {workload}")
+
+
+def load_name(curve: Curve, point: Point) -> str:
+    return f"{label_in_sentence(curve.key)} {point.shared[curve.key]}"
+
+
+def _main_workload(points: Points) -> tuple[str, Points]:
+    """`main_workload`, named in words by what it states and other points do not share."""
+    _, competing = main_workload(points)
+    if not competing:
+        return "", competing
+    keys = [key for key in condition_keys(points.frame, WORKLOAD) if points.frame[WORKLOAD + key].n_unique() > 1]
+    values = {key: competing.frame[WORKLOAD + key][0] for key in keys}
+    stated = ", ".join(f"{label_in_sentence(key)} {value}" for key, value in values.items() if value is not None)
+    return stated or (f"no stated {' or '.join(map(label_in_sentence, keys))}" if keys else ""), competing
 
 
 def _of_load_curve(curve: Curve, x: Axis, y: Axis) -> str:
     first, last = curve.points[0], curve.points[-1]
+    opening = f"For {in_words(curve.conditions)}, from" if curve.conditions else "From"
     return (
-        f"{f'For {curve.name}, from' if curve.name else 'From'} {curve.load(first)} to {last.shared[curve.key]}, "
+        f"{opening} {load_name(curve, first)} to {last.shared[curve.key]}, "
         f"{x.label} goes from {x.format_number(first[x])} to {x.format(last[x])}, "
         f"and {y.label} from {y.format_number(first[y])} to {y.format(last[y])}."
     )
@@ -191,7 +233,7 @@ def _of_load_curve(curve: Curve, x: Axis, y: Axis) -> str:
 def _name_beside(point: Point, other: Point) -> str:
     """The point's name, with up to two non-numeric settings that differ from the other's and are not in the name."""
     settings = [
-        f"{key}={value}"
+        f"{label_in_sentence(key)} {value}"
         for key, value in point.shared.items()
         if is_system(key) and key not in point.conditions and as_number(value) is None
         if other.shared.get(key, value) != value

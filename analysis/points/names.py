@@ -1,11 +1,11 @@
 """Short names for points: what ran, then its workload, without the parts that repeat another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from ...schemas.conditions import VARIANT, is_system, is_workload
-from .point_frame import describe_rows
+from ...schemas.conditions import CONDITIONS, NUMBER, SWITCH_VALUES, VARIANT, is_system, is_workload
+from .point_frame import Points, describe_rows
 from .split import SPLIT
 
 MAIN_KEYS = ("model", "quant", "arm")  # they say best what ran
@@ -16,10 +16,34 @@ _OWNER = r"^.*/"  # of a model, or the folder of its file
 _TITLE_FOLDER = r"^[^/]{12,}/"  # a long outermost folder names an experiment, and not a system
 
 
+def in_words(conditions: Mapping[str, str]) -> str:
+    """A name such as `int8 · batch size 4`. A word stands alone, and a number or a switch gets its label."""
+    return " · ".join(dict.fromkeys(_part(key, value) for key, value in conditions.items()))
+
+
+def label_in_sentence(key: str) -> str:
+    """A registered condition's label in lower case, but for an acronym. Any other key stays as its file wrote it."""
+    if key not in CONDITIONS:
+        return key
+    label = CONDITIONS[key].label
+    return label if label[1].isupper() else label[0].lower() + label[1:]
+
+
+def find_linked(points: Points, linked: str) -> str | None:
+    """The name of the one point that a link means. Older links wrote `prompt_len=512`, and a model with its owner."""
+    if linked in points.frame["name"]:
+        return linked
+    wanted = {_part(*part.split("=", 1)) if "=" in part else part for part in linked.split(" · ")}
+    columns = [_parts_in_words(key, points.frame[SPLIT + key]).cast(pl.String) for key in points.keys]
+    parts = pl.concat_list(pl.col("name").str.split(" · "), *columns)
+    matches = points.frame.filter(parts.list.contains(pl.lit(part)) for part in wanted)
+    return matches["name"].item() if matches.height == 1 else None
+
+
 def short_names(frame: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
     """A name for each row, from the conditions that split it. Rows that differ in those get different names."""
     keys = sorted((key for key in keys if not _follows_variant(frame, key, keys)), key=is_workload)
-    parts = frame.select(pl.int_range(pl.len()), *(SPLIT + key for key in keys))
+    parts = frame.select(pl.int_range(pl.len()), *(_parts_in_words(key, frame[SPLIT + key]) for key in keys))
     names = describe_rows(parts, keys, SPLIT)
     if "model" in keys:
         parts = _without_repeated_parts(parts)
@@ -29,6 +53,19 @@ def short_names(frame: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
         parts = parts.with_columns(pl.col(_VARIANT).cast(pl.String).str.replace(_TITLE_FOLDER, ""))
         names = _where_distinct(describe_rows(parts, keys, SPLIT).zip_with(is_long, names), names)
     return names
+
+
+def _part(key: str, value: str) -> str:
+    if not NUMBER.fullmatch(value) and value.lower() not in SWITCH_VALUES:
+        return value
+    return f"{label_in_sentence(key)} {value}" if key in CONDITIONS else f"{key}={value}"
+
+
+def _parts_in_words(key: str, column: pl.Series) -> pl.Series:
+    if key not in CONDITIONS:  # `describe_rows` writes these, and there may be a hundred thousand
+        return column
+    values = column.drop_nulls().unique().sort().cast(pl.String)
+    return pl.Series(column.name, [_part(key, value) for value in values], pl.String).gather(column.rank("dense") - 1)
 
 
 def _follows_variant(frame: pl.DataFrame, key: str, keys: Sequence[str]) -> bool:

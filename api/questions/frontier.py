@@ -14,6 +14,7 @@ from ...analysis.explain.caveats import Caveat
 from ...analysis.explain.trace import Trace, trace_point
 from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.optimize.frontier import Tradeoff, tradeoff
+from ...analysis.points.names import find_linked
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where
 from ...analysis.points.view import build_view, check_filters
@@ -93,7 +94,8 @@ class FrontierAnswer(Answer):
             return with_third.charts
         options, third = self._options or ChartOptions(), next(iter(self._tradeoff.view.axes[2:]), None)
         pick = options.pick.result if options.pick else None
-        return [tradeoff_chart(self._tradeoff, third, options.third_as, highlight=options.highlight, pick=pick)]
+        highlight = self.find_point(options.highlight) if options.highlight else None
+        return [tradeoff_chart(self._tradeoff, third, options.third_as, highlight=highlight, pick=pick)]
 
     @property
     def display_table(self) -> pl.DataFrame:
@@ -113,6 +115,10 @@ class FrontierAnswer(Answer):
     def point_names(self) -> list[str]:
         """The points that can be traced, including those with only one of the metrics."""
         return (self.points + self._tradeoff.incomplete).frame["name"].to_list()
+
+    def find_point(self, linked: str) -> str | None:
+        """The name of the point that a link means."""
+        return find_linked(self.points + self._tradeoff.incomplete, linked)
 
     def trace(self, name: str) -> Trace:
         """Where one point's values come from."""

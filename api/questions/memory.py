@@ -10,10 +10,12 @@ from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
 from ...analysis.points import breakdown
 from ...analysis.points.breakdown import Breakdown
+from ...analysis.points.capacity import within_capacity
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where
 from ...analysis.points.view import View, build_view, check_filters
 from ...schemas.conditions import REPLICATE
+from ...schemas.metrics import METRICS
 from ...schemas.tables import Tables
 from .. import defaults
 from ..answer import Answer
@@ -22,15 +24,17 @@ if TYPE_CHECKING:
     from ...charts.chart import Chart
 
 
-def memory(tables: Tables, metric: str, against: str | None, time: str | None, where: Where) -> MemoryAnswer:
-    """A memory metric, optionally `against` a numeric condition and with a `time` metric beside it."""
+def memory(
+    tables: Tables, metric: str, against: str | None, time: str | None, where: Where, capacity: float | None = None
+) -> MemoryAnswer:
+    """A memory metric, optionally `against` a numeric condition, with a `time` metric, or within `capacity` bytes."""
     check_filters(tables, where)
     metrics = [metric, time] if time else [metric]
     view = build_view(tables, metrics, where)
     view.require(view.axes[0])
     # Only the charts are split by a replicate, or the summary would rank one repetition above another.
     charted = build_view(tables, metrics, where, also_by=[against]) if against and against in REPLICATE else view
-    return MemoryAnswer(view, charted, against)
+    return MemoryAnswer(view, charted, against, capacity)
 
 
 def default_memory(tables: Tables, where: Where) -> MemoryAnswer:
@@ -44,16 +48,31 @@ class MemoryAnswer(Answer):
     _view: View
     _charted: View
     _against: str | None
+    _capacity: float | None
 
     @property
     def summary(self) -> str:
         view = self._view
+        if self._capacity:
+            points, against = view.having(view.axes[0]), None if self._against in REPLICATE else self._against
+            return summaries.of_fit(within_capacity(points, view.axes[0], self._capacity, against), view.failed.height)
         saving = summaries.of_memory_saving(view, *view.axes) if len(view.axes) > 1 else None
         return saving or summaries.of_range(view.having(view.axes[0]), view.axes[0])
 
     @cached_property
     def caveats(self) -> list[Caveat]:
-        return caveats.of_view(self._view, points=self._view.having(self._view.axes[0]))
+        axis = self._view.axes[0]
+        of_values = caveats.of_view(self._view, points=self._view.having(axis))
+        if not self._capacity or axis.metric.decides_fit:
+            return of_values
+        finding = (
+            f"{axis.metric.label} is only part of what a process holds, so what is within the capacity may not fit."
+        )
+        whole = [
+            entry.label for name, entry in METRICS.items() if entry.decides_fit and name in self._view.tables.metrics
+        ]
+        remedy = f"Leave room for the rest, or choose {' or '.join(whole)}." if whole else "Leave room for the rest."
+        return [Caveat("smaller measure", finding, remedy), *of_values]
 
     @property
     def notes(self) -> list[str]:
@@ -70,19 +89,19 @@ class MemoryAnswer(Answer):
         from ...charts.sweep import sweep_chart
 
         view, points = self._charted, self.points
-        axes = [axis for axis in view.axes if points.having(axis)]
+        axes = list(zip(filter(points.having, view.axes), (self._capacity, None), strict=False))
         if self._against:
-            return [sweep_chart(view, points, axis, self._against) for axis in axes]
-        return [trials_chart(view, points, axis) for axis in axes]
+            return [sweep_chart(view, points, axis, self._against, capacity) for axis, capacity in axes]
+        return [trials_chart(view, points, axis, capacity) for axis, capacity in axes]
 
     @cached_property
     def breakdown(self) -> Breakdown | None:
         """What the peak is made of, where the study measured its parts."""
         return breakdown.memory(self._view.tables, self._view.where, self._view.axes[0].metric.name)
 
-    def breakdown_chart(self, capacity_bytes: float | None) -> Chart | None:
-        """The breakdown, with a line at this capacity or else at the one that the files state."""
+    def breakdown_chart(self) -> Chart | None:
+        """The breakdown, with a line at the given capacity or else at the one that the files state."""
         from ...charts.breakdown import breakdown_chart
 
         parts = self.breakdown
-        return breakdown_chart(parts, [capacity_bytes] if capacity_bytes else parts.capacities) if parts else None
+        return breakdown_chart(parts, [self._capacity] if self._capacity else parts.capacities) if parts else None

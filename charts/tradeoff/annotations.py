@@ -1,14 +1,17 @@
 """The text on a trade-off chart: the names of its points, and its reference lines."""
 
+from typing import Any
+
 import altair as alt
 
+from ...analysis.explain.summaries import load_name
 from .. import label_placement
 from ..label_placement import Box, Offset
-from ..theme import GREY, INK, PALETTE, Row, marks
+from ..theme import GREY, INK, PALETTE, PHONE, Row, marks
 from .layout import HEIGHT, Plot
 
 MAX_NAMES = 40
-MAX_POINTS_WITH_LEADERS = 200  # among more points, leader lines would only add to the crowd
+MAX_POINTS_WITH_LEADERS = 400  # among more points, leader lines would only add to the crowd
 
 
 def reference_lines(plot: Plot) -> tuple[list[alt.Chart], list[Box]]:
@@ -27,7 +30,7 @@ def reference_lines(plot: Plot) -> tuple[list[alt.Chart], list[Box]]:
             end = plot.pixel(corner | position)
             if offset := label_placement.place([(text, *end)], plot.dots, obstacles, (plot.width, HEIGHT))[0]:
                 obstacles.append(label_placement.text_box(text, *end, offset))
-                layers.append(_text(plot, [corner | position | {"name": text}], offset))
+                layers.append(_text(plot, [corner | position | {"name": text, "on_phone": True}], offset))
                 break
     return layers, obstacles
 
@@ -36,11 +39,11 @@ def point_names(plot: Plot, obstacles: list[Box]) -> tuple[list[alt.Chart], int]
     """The layers of names, and how many found room. The frontier's ends come first, then the rest of it."""
     tradeoff = plot.tradeoff
     best = list(plot.points.where(tradeoff.frontier.mask).sort(tradeoff.y.cost))
-    named = plot.winners + best[:1] + best[1:][-1:] + best[1:-1]
+    named = list(filter(None, [plot.winner])) + best[:1] + best[1:][-1:] + best[1:-1]
     others = plot.points.where(~tradeoff.frontier.mask)
     named += [point for point in others if len(plot.points) <= 20 or len(point.system) == 1]
     # Where the legend tells load curves apart, a point needs only its load.
-    short_names = {point: curve.load(point) for curve in plot.curves for point in curve.points}
+    short_names = {point: load_name(curve, point) for curve in plot.curves for point in curve.points}
     if len(plot.curves) > len(PALETTE) or any(len(curve.conditions) > 2 for curve in plot.curves):
         short_names = {}
     is_sparse = len(plot.points) <= MAX_POINTS_WITH_LEADERS
@@ -48,6 +51,9 @@ def point_names(plot: Plot, obstacles: list[Box]) -> tuple[list[alt.Chart], int]
     rows = [plot.position(point) | {"name": short_names.get(point, point.name)} for point in named]
     anchors = [(row["name"], *plot.pixel(row)) for row in rows]
     offsets = label_placement.place(anchors, plot.dots, obstacles, (plot.width, HEIGHT), leaders=is_sparse)
+
+    on_phone = label_placement.still_fit(anchors, offsets, PHONE / plot.width, (PHONE, HEIGHT))
+    rows = [row | {"on_phone": fits} for row, fits in zip(rows, on_phone, strict=True)]
 
     rows_by_offset: dict[Offset, list[Row]] = {}
     leaders: list[Row] = []
@@ -64,10 +70,15 @@ def point_names(plot: Plot, obstacles: list[Box]) -> tuple[list[alt.Chart], int]
     layers = [_text(plot, group, offset) for offset, group in rows_by_offset.items()]
     if leaders:
         lines = marks(leaders).mark_rule(color=GREY, strokeWidth=0.8)
-        layers.insert(0, lines.encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q"))
+        layers.insert(0, lines.encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q", opacity=_opacity(plot)))
     return layers, len(offsets) - offsets.count(None)
 
 
 def _text(plot: Plot, rows: list[Row], offset: Offset) -> alt.Chart:
-    text = marks(rows).mark_text(**vars(offset), fontSize=label_placement.FONT_SIZE, color=INK, opacity=0.85)
-    return text.encode(plot.x, plot.y, text="name:N")
+    text = marks(rows).mark_text(**vars(offset), fontSize=label_placement.FONT_SIZE, color=INK, clip=True)
+    return text.encode(plot.x, plot.y, text="name:N", opacity=_opacity(plot))
+
+
+def _opacity(plot: Plot) -> Any:
+    """On a plot much narrower than the names were placed for, hide those that would collide."""
+    return alt.condition(f"width > {0.8 * plot.width:.0f} || datum.on_phone", alt.value(0.85), alt.value(0))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import altair as alt
+import polars as pl
 
 from ...analysis.optimize.frontier import Tradeoff, workload_names
 from ...analysis.optimize.load_curves import Curve, load_curves
@@ -12,7 +13,7 @@ from ...analysis.points.point_frame import Point, Points
 from ..label_placement import Box
 from ..theme import Row, Span, Style, axis_title, style
 
-HEIGHT = 420
+HEIGHT = 400
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,22 @@ class Plot:
         return set(self.points.where(self.tradeoff.frontier.mask))
 
     @cached_property
-    def winners(self) -> list[Point]:
+    def winner(self) -> Point | None:
+        """The pick's winner. Where this chart splits it further, by workload, the best of its points."""
         winner = self.pick and self.pick.winner
-        return [point for point in self.points if point.matches(winner.conditions)] if winner else []
+        if not winner:
+            return None
+        ranked = self.points.sort(pl.col("name") != winner.name, self.tradeoff.y.cost)
+        return next((point for point in ranked if _agrees(point, winner.conditions)), None)
 
     @cached_property
     def dots(self) -> list[tuple[float, float]]:
         return [self.pixel(self.position(point)) for point in self.points]
 
     def outcome(self, point: Point) -> Outcome:
-        return self.pick.outcome_of(point) if self.pick and self.pick.limits else Outcome.PASSES
+        if not self.pick or not self.pick.limits:
+            return Outcome.PASSES
+        return self.pick.outcome_of(point)
 
     @property
     def x(self) -> alt.X:
@@ -76,3 +83,8 @@ class Plot:
         ends = self.pixel(line), self.pixel({"x": line["x2"], "y": line["y2"]})
         (left, right), (top, bottom) = map(sorted, zip(*ends, strict=True))
         return left - 1, top - 1, right + 1, bottom + 1
+
+
+def _agrees(point: Point, conditions: dict[str, str]) -> bool:
+    """Unlike `Point.matches`, a round or a file counts too, since the user may have split by it."""
+    return all(point.shared.get(key, value) == value for key, value in conditions.items())

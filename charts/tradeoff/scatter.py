@@ -43,8 +43,8 @@ def tradeoff_chart(
         layers += _frontier_steps(plot, obstacles)
     if highlighted := [plot.position(point) for point in points if point.name == highlight]:
         layers.append(marks(highlighted).mark_point(size=330, color=ALARM, strokeWidth=2.5).encode(plot.x, plot.y))
-    if plot.winners:
-        rings = marks(list(map(plot.position, plot.winners)))
+    if plot.winner:
+        rings = marks([plot.position(plot.winner)])
         layers.append(rings.mark_point(size=290, color=ALLOWED, strokeWidth=2.5, opacity=1).encode(plot.x, plot.y))
     names, named_count = annotations.point_names(plot, obstacles)
     layers += [*names, _dots(plot, third, channel)]
@@ -52,7 +52,7 @@ def tradeoff_chart(
     if pick and pick.limits:
         shading = "The shaded region is within the limits on these axes. " if allowed_region else ""
         notes.append(f"{shading}Faint points do not pass {' and '.join(limit.text for limit in pick.limits)}.")
-    if plot.winners:
+    if plot.winner:
         notes.append("The green ring marks the winner.")
     if load_lines:
         notes.append("A line follows one system as its load rises.")
@@ -138,7 +138,7 @@ def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
     encoding["strokeWidth"] = alt.condition(on_frontier, alt.value(1.3), alt.value(0))
     if third and channel == "colour":
         scale = alt.Scale(scheme=alt.SchemeParams("viridis", extent=[0.22, 0.95]), zero=False)
-        legend = alt.Legend(gradientLength=140, format=",.4~r")
+        legend = alt.Legend(gradientLength=140, gradientThickness=10, tickCount=4, format=",.4~r")
         gradient = alt.Color("third:Q", title=third.title(), scale=scale, legend=legend)
         encoding["color"] = alt.condition("isValid(datum.third)", gradient, alt.value(GREY))
     elif third:

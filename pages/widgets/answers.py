@@ -1,35 +1,40 @@
 """The parts of an answer that every chart page shows alike: its summary, caveats, file notes and report."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 import streamlit as st
 
-from ...api import defaults
+from ...api import defaults, reports
 from ...api.answer import Answer, Where
 from ...api.questions.frontier import default_frontier
 from ...api.studies import Catalog
-from ...charts.reports.report import FORMATS, Report
+from ...charts.chart import Chart
+from ...charts.reports.report import FORMATS, Report, Section
 from ...schemas.errors import ViewError
 from ...schemas.tables import Tables
+from ...schemas.units import plural
 from . import charts, text
 
 MAX_FILE_NOTES = 10
 
 
-def summary(answer: Answer, *, with_caveats: bool = True) -> None:
-    """What stands above the chart."""
-    st.container(border=True).markdown(text.literal(answer.summary))
+def summary(answer: Answer, *beside: Answer, with_caveats: bool = True) -> None:
+    """What stands above the chart. The caveats include those of other answers that the chart shows."""
+    st.markdown(text.literal(answer.summary))
     if with_caveats:
-        caveats(answer)
+        caveats(answer, *beside)
 
 
-def caveats(answer: Answer, skip: Collection[str] = ()) -> None:
-    """`skip` names kinds of caveat that the page shows elsewhere."""
-    sentences = [text.literal(str(caveat)) for caveat in answer.caveats if caveat.kind not in skip]
-    if sentences:
-        st.markdown("  \n".join(f":small[:orange[:material/warning:] {sentence}]" for sentence in sentences))
+def caveats(*answers: Answer) -> None:
+    """One line, with their number and the start of the first, that opens to show them all."""
+    unique = list(dict.fromkeys(caveat for answer in answers for caveat in answer.caveats))
+    if unique:
+        label = f":orange[**{plural(len(unique), 'caveat')}:**] {text.literal(unique[0].finding)}"
+        with st.expander(label, icon=":material/warning:", type="compact"):
+            st.markdown("\n".join(f"- {text.literal(str(caveat))}" for caveat in unique))
 
 
 def default_tradeoff(tables: Tables, heading: str | None = None) -> bool:
@@ -52,7 +57,7 @@ def other_studies(tables: Tables, where: Where, shown: Answer, ask: Callable[[Ta
     for study in tables.condition_values["study"]:
         if study in drawn or study not in where.get("study", [study]):
             continue
-        st.subheader(text.literal(f"{study}, in a panel of its own"), anchor=False)
+        st.subheader(text.literal(f"{text.study_label(study)}, in a panel of its own"), anchor=False)
         try:
             answer = ask(*defaults.narrow_to_study(tables, where, study))
             text.notes(["Its metric or basis differs from the chart's above, so it has axes of its own."])
@@ -80,6 +85,23 @@ def report_button(make: Callable[[], Report], name: str, kind: Literal["secondar
         for extension, file_format in FORMATS.items():
             label = f"Report as {file_format.label}"
             charts.download_button(label, partial(write, extension), name, extension, file_format.mime, key)
+
+
+def view_report_button(*answers: Answer, drawn: Sequence[Chart] = ()) -> None:
+    """A report of exactly what the page shows.
+
+    `drawn` are the charts of the first answer as they are on the page, if it has others than its main one.
+    """
+
+    def make() -> Report:
+        report = reports.view_report(Catalog(), *answers)
+        if not drawn:
+            return report
+        main, *rest = report.sections
+        further = [Section(chart.title, chart=chart, notes=chart.notes) for chart in drawn[1:]]
+        return replace(report, sections=[replace(main, heading=drawn[0].title, chart=drawn[0]), *further, *rest])
+
+    report_button(make, answers[-1].title)
 
 
 def _panel(answer: Answer, key: str) -> None:

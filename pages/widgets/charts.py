@@ -5,7 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from ...charts import export
+from ...charts import export, fitting
 from ...charts.chart import CLICKED, Chart
 from . import text
 
@@ -13,7 +13,10 @@ from . import text
 def show(chart: Chart, key: str, on_click: Callable[[str], None] | None = None, *, with_table: bool = True) -> None:
     """`on_click` gets the name of a point that is clicked."""
     _heading(chart, key, export.FORMATS)
-    spec = chart.spec | {"autosize": {"type": "fit-x", "contains": "padding"}, "background": "transparent"}
+    rows, fitted = len(fitting.row_names(chart.spec)), fitting.first_screen(chart.spec)
+    rows_key, fitting_rows = f"{key}:all rows", len(fitting.row_names(fitted))
+    spec = chart.spec if st.session_state.get(rows_key) else fitted
+    spec = spec | {"autosize": {"type": "fit-x", "contains": "padding"}, "background": "transparent"}
     if on_click:
 
         def on_select() -> None:
@@ -25,6 +28,8 @@ def show(chart: Chart, key: str, on_click: Callable[[str], None] | None = None, 
         )
     else:
         st.vega_lite_chart(spec=spec, width="stretch", key=key, alt=chart.title)
+    if fitting_rows < rows:
+        st.toggle(f"Show all {rows} rows, and not only the first {fitting_rows}", key=rows_key)
     text.notes([*chart.notes, chart.provenance.text])
     if with_table:
         _table_expander(chart, key)
@@ -72,7 +77,7 @@ def _table(chart: Chart) -> None:
 def _heading(chart: Chart, key: str, extensions: Iterable[str]) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         st.markdown(f"**{text.literal(chart.title)}**", width="stretch")
-        with st.popover("Export", icon=":material/download:", key=f"{key}:export"):
+        with st.popover("Export", icon=":material/download:", type="tertiary", key=f"{key}:export"):
             for extension in extensions:
                 file_format = export.FORMATS[extension]
                 label = f"{'Table' if extension in export.TABLE_FORMATS else 'Chart'} as {file_format.label}"

@@ -9,7 +9,7 @@ from ...api import defaults
 from ...api.studies import Catalog
 from ...live.presets import PRESET_FOR_EXAMPLE
 from ..server import access
-from .text import literal
+from .text import literal, study_label
 
 
 def register(pages: Mapping[str, Any]) -> None:
@@ -38,7 +38,7 @@ def to_repeated_study(name: str, presets: set[str]) -> None:
     repeated = (study for study in Catalog().studies().to_dicts() if presets.intersection(_presets_for(study)))
     if study := next(repeated, None):
         path = defaults.best_page(study["metrics"], study["sampled"])
-        to_page(path, f"Beside {study['study']}", study=name, also=study["study"])
+        to_page(path, f"Beside {study_label(study['study'])}", study=name, also=study["study"])
 
 
 def _presets_for(study: Mapping[str, Any]) -> list[str]:

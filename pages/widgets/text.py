@@ -7,6 +7,7 @@ import polars as pl
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from ...schemas import examples
 from ...schemas.conditions import condition
 from ...schemas.metrics import metric
 from ...schemas.units import format_cell
@@ -31,6 +32,10 @@ def condition_label(key: str) -> str:
     return condition(key).label
 
 
+def study_label(name: str) -> str:
+    return examples.title(name)
+
+
 def name_with_badge(name: str, *, is_example: bool) -> str:
     return f"**{literal(name)}**" + (" :gray-badge[Example]" if is_example else "")
 
@@ -40,6 +45,16 @@ def title_row(title: str) -> DeltaGenerator:
     row = st.container(horizontal=True, vertical_alignment="center", wrap=False)
     row.title(title, anchor=False)
     return row
+
+
+def control_row() -> DeltaGenerator:
+    """The one row of controls above a chart. It wraps on a narrow screen."""
+    return st.container(horizontal=True, vertical_alignment="bottom", key="controls")
+
+
+def more_controls(label: str = "More", icon: str = "tune") -> DeltaGenerator:
+    """A button for that row, behind which further controls fold away."""
+    return st.popover(label, icon=f":material/{icon}:", key=f"fold:{icon}")
 
 
 def notes(lines: Iterable[str]) -> None:

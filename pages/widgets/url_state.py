@@ -4,17 +4,21 @@ Streamlit's own binding puts an option's label in the URL, and silently drops an
 stable name, and warn when a link asks for something that is not there.
 """
 
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from urllib.parse import quote
 
 import streamlit as st
 
-from ...schemas.conditions import as_number, format_value
+from ...schemas.conditions import as_number
 from ...schemas.metrics import metric
 from .text import literal, metric_label
 
 NONE = "none"
 MAX_OPTIONS = 500  # that are sent to the browser; any other can be typed
+MAX_NUMBER = 1_000_000
+PAUSE = "600ms"  # in typing, after which the text counts
 
 
 def select(
@@ -26,9 +30,15 @@ def select(
     *,
     resets: Callable[[str], bool] | None = None,
     help_of: Callable[[str], str] | None = None,
+    rename: Callable[[str], str | None] | None = None,
 ) -> str:
-    """One of the options. Choosing another drops the parameters for which `resets` is true."""
+    """One of the options. Choosing another drops the parameters for which `resets` is true.
+
+    `rename` finds the option that an older link means.
+    """
     linked = st.query_params.get(parameter)
+    if linked and rename:
+        linked = rename(linked) or linked
     value = linked if linked is not None and linked in options else options[0] if default is None else default
 
     def on_change() -> None:
@@ -54,7 +64,9 @@ def optional(
     label: str, parameter: str, options: Sequence[str], default: str | None, label_of: Callable[[str], str]
 ) -> str | None:
     """One of the options, or None."""
-    value = select(label, parameter, [NONE, *options], default or NONE, label_of)
+    value = select(
+        label, parameter, [NONE, *options], default or NONE, lambda key: "None" if key == NONE else label_of(key)
+    )
     return None if value == NONE else value
 
 
@@ -76,6 +88,8 @@ def multiselect(
     default: Sequence[str] = (),
     placeholder: str = "All",
     label_of: Callable[[str], str] = str,
+    *,
+    wrap: bool = True,
 ) -> list[str]:
     """Choose some options. A value from the URL stays chosen even if unknown, or a filter would silently vanish."""
     values = list(default)
@@ -96,37 +110,59 @@ def multiselect(
         key=_key(parameter),
         on_change=on_change,
         placeholder=placeholder,
-        wrap=True,
+        wrap=wrap,
         help=_overflow_help(options),
         accept_new_options=len(options) > MAX_OPTIONS,
     )
     return values
 
 
-def number(label: str, parameter: str, placeholder: str) -> float | None:
-    """A positive number, or None."""
-    value = as_number(st.query_params.get(parameter, ""))
-    value = value if value and 0 < value <= 1e6 else None
-
-    def on_change() -> None:
-        typed = st.session_state[_key(parameter)]
-        _set(parameter, format_value(typed) if typed else "")
-
-    st.session_state[_key(parameter)] = value
-    st.number_input(label, 0.0, 1e6, None, 1.0, key=_key(parameter), on_change=on_change, placeholder=placeholder)
-    return value
+def number(label: str, parameter: str, placeholder: str, *, allow_zero: bool = False) -> float | None:
+    """A number above zero, or None. It counts as it is typed, without Enter."""
+    typed = text_input(label, parameter, placeholder, "")
+    value = as_number(typed)
+    if value is not None and (value > 0 or (allow_zero and value == 0)) and value <= MAX_NUMBER:
+        return value
+    if typed:
+        lowest = "from 0" if allow_zero else "above 0"
+        message = f"{label} takes a number {lowest}, up to {MAX_NUMBER:,}, so {typed} is not used."
+        st.warning(literal(message))
+    return None
 
 
 def text_input(label: str, parameter: str, placeholder: str, help_text: str) -> str:
-    """A line of text. A link may give it in several parts."""
+    """A line of text, which counts as it is typed. A link may give it in several parts."""
     value = "; ".join(st.query_params.get_all(parameter))
 
     def on_change() -> None:
-        _set(parameter, widget_value(parameter).strip())
+        write(parameter, widget_value(parameter).strip())
 
-    st.session_state[_key(parameter)] = value
-    st.text_input(label, key=_key(parameter), on_change=on_change, placeholder=placeholder, help=help_text)
+    if st.session_state.get(_key(parameter), "").strip() != value:  # or it would overwrite what was typed meanwhile
+        st.session_state[_key(parameter)] = value
+    st.text_input(
+        label, key=_key(parameter), on_change=on_change, placeholder=placeholder, help=help_text or None, live=PAUSE
+    )
     return value
+
+
+def write(parameter: str, value: str) -> None:
+    """Set a parameter, or remove it if the value is empty. Each call is a step in the browser's history."""
+    if value:
+        st.query_params[parameter] = value
+    else:
+        st.query_params.pop(parameter, None)
+
+
+def pin(parameter: str, value: str) -> None:
+    """Add a default to the URL in place. Streamlit would add a step to the history, on which Back would then stop."""
+    if parameter not in st.query_params:
+        script = (
+            f"const url = new URL(location); if (!url.searchParams.has('{parameter}')) {{"
+            f"url.searchParams.set('{parameter}', decodeURIComponent('{quote(value, safe='')}'));"
+            "history.replaceState(history.state, '', url) }"
+        )
+        with st.container(key="pin"):  # the browser runs a script only if its text is new
+            st.html(f"<script>{{ {script} }} // {time.monotonic_ns()}</script>", unsafe_allow_javascript=True)
 
 
 def widget_value(parameter: str) -> str:
@@ -138,13 +174,6 @@ def _unambiguous(label_of: Callable[[str], str], options: Sequence[str]) -> Call
     """Streamlit tells options apart by their labels, so those that share one are shown as they are."""
     counts = Counter(map(label_of, options[:MAX_OPTIONS]))
     return lambda option: label_of(option) if counts[label_of(option)] < 2 else option
-
-
-def _set(parameter: str, value: str) -> None:
-    if value:
-        st.query_params[parameter] = value
-    else:
-        st.query_params.pop(parameter, None)
 
 
 def _overflow_help(options: Sequence[str]) -> str | None:

@@ -1,0 +1,138 @@
+"""The limits of a pick, each chosen as a metric, a value and a unit. The URL holds them as the commands take them."""
+
+import re
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+import streamlit as st
+
+from ...api import defaults
+from ...schemas import units
+from ...schemas.metrics import metric
+from ...schemas.tables import Tables
+from . import url_state
+
+PARAMETER = "require"
+SIGNS = {"<=": "≤", ">=": "≥", "<": "<", ">": ">"}
+_STATE = "limit rows"
+_PLAIN_UNITS = ("", "ratio", "count")  # their numbers are written alone
+
+
+@dataclass
+class _Row:
+    metric: str  # with its statistic, if it has one
+    sign: str
+    value: str = ""  # as typed. A row without one is no limit yet.
+    unit: str = ""
+    key: str = field(default_factory=lambda: uuid4().hex)
+
+    @property
+    def text(self) -> str:
+        quantity = units.parse_quantity(self.value)
+        needs_unit = quantity and not quantity[1] and self.unit not in _PLAIN_UNITS
+        return f"{self.metric}{self.sign}{self.value.strip()}{self.unit if needs_unit else ''}"
+
+
+def linked() -> str:
+    """The limits in the URL, as one line."""
+    return "; ".join(st.query_params.get_all(PARAMETER))
+
+
+def editor(tables: Tables, suggested: list[str]) -> None:
+    """A row for each limit and an empty one, which starts on the first `suggested` metric that has no limit."""
+    view, rows = st.session_state.get(_STATE, (None, []))
+    if view != (current := _view(tables, linked())):  # a link, Back, or another study
+        rows = [_read_row(part) for part in re.split(r";|,(?!\d)", linked()) if part.strip()]
+    if all(row.value for row in rows):
+        limited = {_name(tables, row.metric) for row in rows}
+        rows.append(_new_row(tables, next((name for name in suggested if name not in limited), suggested[0])))
+    st.session_state[_STATE] = current, rows
+    labels = defaults.metrics_with_stats(tables)
+    for row in rows:
+        _show_row(tables, rows, row, labels)
+
+
+def _show_row(tables: Tables, rows: list[_Row], row: _Row, labels: dict[str, str]) -> None:
+    def save() -> None:
+        line = "; ".join(each.text for each in rows if each.value.strip())
+        st.session_state[_STATE] = _view(tables, line), rows
+        url_state.write(PARAMETER, line)
+
+    def change(part: str) -> None:
+        setattr(row, part, st.session_state[f"{row.key}:{part}"])
+        if part == "metric":  # 8 GiB is no limit on a time, and a row with a new key forgets it
+            fresh = _new_row(tables, row.metric)
+            if row.unit in _units(tables, row.metric):
+                fresh.value, fresh.unit = row.value, row.unit if row.value else fresh.unit
+            rows[rows.index(row)] = fresh
+        save()
+
+    def remove() -> None:
+        rows.remove(row)
+        save()
+
+    visibility = "visible" if row is rows[0] else "collapsed"
+
+    def choose(label: str, part: str, names: dict[str, str], width: int) -> None:
+        chosen = getattr(row, part)
+        names = names if chosen in names else names | {chosen: chosen}
+        st.selectbox(
+            label,
+            list(names),
+            list(names).index(chosen),
+            names.__getitem__,
+            key=f"{row.key}:{part}",
+            on_change=change,
+            args=(part,),
+            label_visibility=visibility,
+            width=width,
+        )
+
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", key=row.key):
+        choose("Metric", "metric", labels, 215)
+        choose("Is", "sign", SIGNS, 68)
+        st.text_input(
+            "Value",
+            row.value,
+            key=f"{row.key}:value",
+            on_change=change,
+            args=("value",),
+            placeholder="No limit",
+            live=url_state.PAUSE,
+            label_visibility=visibility,
+            width=90,
+        )
+        choose("Unit", "unit", {unit: unit or "none" for unit in _units(tables, row.metric)}, 125)
+        st.button("Remove", key=f"{row.key}:remove", on_click=remove, type="tertiary", disabled=not row.value)
+
+
+def _view(tables: Tables, line: str) -> tuple[list[str], str]:
+    return tables.condition_values["study"], line
+
+
+def _read_row(text: str) -> _Row:
+    """Whatever a link says gets a row, so that a limit that cannot be read can be corrected or removed."""
+    name, sign, typed = [*re.split(r"([<>]=?)", text.replace("≤", "<=").replace("≥", ">="), maxsplit=1), "<=", "?"][:3]
+    name, typed = name.strip(), typed.strip()
+    quantity = units.parse_quantity(typed)
+    unit = quantity and units.match_unit(quantity[1], metric(name.partition(":")[0]).unit)
+    if quantity and unit is not None:
+        return _Row(name, sign, typed.removesuffix(quantity[1]).strip(), unit)
+    return _Row(name, sign, typed or "?")
+
+
+def _new_row(tables: Tables, option: str) -> _Row:
+    name, known = _name(tables, option), _units(tables, option)
+    unit = defaults.axis_unit(tables, name) if name in tables.metrics else ""
+    return _Row(option, ">=" if metric(name).better == "higher" else "<=", "", unit if unit in known else known[0])
+
+
+def _name(tables: Tables, option: str) -> str:
+    return option if option in tables.metrics else option.partition(":")[0]
+
+
+def _units(tables: Tables, option: str) -> list[str]:
+    """The units that a limit on this metric can have, each under one spelling, smallest first."""
+    target = metric(_name(tables, option)).unit
+    by_factor = {units.factor(unit, target) or 1: unit for unit in reversed(units.convertible_to(target))}
+    return [target, *(unit for _, unit in sorted(by_factor.items()) if unit != target)]
