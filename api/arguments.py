@@ -8,10 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..analysis.derived.costs import PriceList
 from ..ingest import overrides
 from ..ingest.generic.mapping import parse_mapping
 from ..ingest.parsing.document import normalise_key
-from ..schemas.conditions import format_value
+from ..schemas.conditions import as_number, format_value
 from ..schemas.errors import InferdeckError, UsageError
 from ..schemas.records import Options
 
@@ -20,7 +21,7 @@ Texts = str | Sequence[str]  # an option that repeats
 Value = str | float | bool
 Pairs = Texts | Mapping[str, Value]  # `key=value` texts, or a mapping
 Filters = Texts | Mapping[str, Value | Sequence[Value]]  # the same, with a list for several values of one key
-Prices = float
+Prices = float | str | Sequence[str | float] | Mapping[str, float]  # of an hour, or `HARDWARE=2.5` for a GPU-hour
 
 Parsed = TypeVar("Parsed")
 
@@ -64,12 +65,20 @@ def studies(argument: Texts | None) -> list[str]:
     return names
 
 
-def price(argument: float | None) -> float | None:
-    if argument is None:
-        return None
-    if not isinstance(argument, Real) or not 0 < float(argument) < math.inf:
-        raise UsageError(f"{argument!r} is not a price. Give a number above zero.", "price")
-    return float(argument)
+def price(argument: Prices | None) -> PriceList:
+    """A number alone is the price of the whole configuration. One with a name is that of one GPU of the hardware."""
+    if isinstance(argument, Mapping):
+        entries = [(text(name, "price").strip(), amount) for name, amount in argument.items()]
+    elif isinstance(argument, str) and "=" not in argument:
+        raise UsageError(f"{argument!r} is not a price. Give a number above zero, or HARDWARE=2.5.", "price")
+    else:
+        entries = [_price_entry(item) for item in ([] if argument is None else _as_list(argument))]
+    by_name = {}
+    for name, amount in entries:
+        if isinstance(amount, bool) or not isinstance(amount, Real) or not 0 < float(amount) < math.inf:
+            raise UsageError(f"{amount!r} is not a price. Give a number above zero, or HARDWARE=2.5.", "price")
+        by_name[name] = float(amount)
+    return PriceList(by_name.pop("", None), tuple(by_name.items()))
 
 
 def split_keys(by: Texts | None) -> list[str] | None:
@@ -112,6 +121,14 @@ def unused_mapping_warning(options: Options, mapped_fields: Iterable[str]) -> st
 
 def _as_list(argument: Any) -> list[Any]:
     return list(argument) if isinstance(argument, Iterable) and not isinstance(argument, str) else [argument]
+
+
+def _price_entry(item: Any) -> tuple[str, Any]:
+    """The hardware, or the empty text, and the amount."""
+    if not isinstance(item, str):
+        return "", item
+    name, _, amount = item.rpartition("=")
+    return name.strip(), as_number(amount) or amount
 
 
 def _pairs(argument: Filters | None, option: str) -> list[tuple[str, str]]:

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ..analysis.optimize.derived_metrics import with_cost
+from ..analysis.derived.costs import PriceList, hardware_names
+from ..analysis.derived.tables import as_measured
+from ..analysis.optimize.derived_metrics import with_derived
 from ..ingest import examples, files, pipeline
 from ..ingest.files import InputFile
 from ..ingest.folders import proposal, study_options
@@ -33,7 +35,18 @@ if TYPE_CHECKING:  # slow to import
 
 QUERY_LIMITS = f"{query.MAX_SECONDS:g} seconds and {query.MAX_ROWS:,} rows"
 
-__all__ = ["QUERY_LIMITS", "Catalog", "Intake", "NewFile", "Outcome", "preview_job", "refusal_of"]
+__all__ = [
+    "QUERY_LIMITS",
+    "Catalog",
+    "Intake",
+    "NewFile",
+    "Outcome",
+    "PriceList",
+    "as_measured",
+    "hardware_names",
+    "preview_job",
+    "refusal_of",
+]
 
 
 @dataclass(frozen=True)
@@ -56,13 +69,13 @@ class Catalog:
         """A value that changes when one of these studies does, or when any study is added or removed."""
         return cache.revision(self.database, studies), set(self.studies()["study"])
 
-    def load(self, studies: Sequence[str], price: float | None = None) -> Tables:
-        """The tables to ask questions of, with the cost of tokens wherever there is an hourly price."""
-        return with_cost(reads.tables(self.database, studies), price)
+    def load(self, studies: Sequence[str], price: PriceList | None = None) -> Tables:
+        """The tables to ask questions of, with the derived metrics."""
+        return with_derived(reads.tables(self.database, studies), price or PriceList())
 
-    def load_cached(self, studies: Sequence[str], price: float | None = None) -> Tables:
+    def load_cached(self, studies: Sequence[str], price: PriceList | None = None) -> Tables:
         """The same, for a page that asks again at every click."""
-        return with_cost(cache.tables(self.database, studies), price)
+        return with_derived(cache.tables(self.database, studies), price or PriceList())
 
     def rename_study(self, old: str, new: str) -> None:
         writes.rename_study(self.database, old, new)

@@ -20,7 +20,14 @@ Filters = Annotated[
     list[str] | None,
     typer.Option(metavar="K=V", help="Keep a condition's or label's value. Twice on one key means either."),
 ]
-Price = Annotated[float | None, typer.Option(help="The price of an hour of the hardware. Adds token_cost.")]
+Price = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[HARDWARE=]P",
+        help="For token_cost and total_token_cost: the price of an hour of the whole configuration, or with a name, "
+        "of one GPU of that hardware. Repeatable.",
+    ),
+]
 Tolerance = Annotated[str, typer.Option(help="The largest change that does not matter.")]
 
 

@@ -36,6 +36,8 @@ class Metric:
     increment: str | None = None  # for a peak, the metric of what the measured work added to the baseline
     includes_weights: bool = False  # a peak of the device's memory, so it shows what a smaller model saves
     understates: str | None = None  # the larger measure that decides whether a run fits
+    at_least: str | None = None  # a metric that is never larger, so it can show that an upper limit is broken
+    shown_in: str | None = None  # the unit that people read it in, if that is not its own
 
     @property
     def default_stat(self) -> str:
@@ -46,7 +48,7 @@ class Metric:
     def valid_range(self) -> tuple[float, float]:
         """The lowest and the highest value that it can have. Tools write -1 for "not measured"."""
         if self.unit == "ratio":
-            return 0, self.highest or 1
+            return self.lowest or 0, self.highest or 1
         is_unsigned = self.family in (*TIME_FAMILIES, "throughput", "memory")
         lowest = (0 if is_unsigned else -math.inf) if self.lowest is None else self.lowest
         return max(lowest, -sys.float_info.max), sys.float_info.max
@@ -93,9 +95,9 @@ _REGISTRY = (
     Metric("vram_capacity", "VRAM capacity", "bytes", "memory", None, "Total memory of the GPU."),
     # First token
     Metric("ttft", "TTFT", "ms", "first token", "lower",
-           "Time from the request to its first token.", per_request=True),
+           "Time from the request to its first token.", per_request=True, at_least="prefill_time"),
     Metric("ttft_visible", "Visible TTFT", "ms", "first token", "lower",
-           "Time to the first answer text, after any hidden reasoning.", per_request=True),
+           "Time to the first answer text, after any hidden reasoning.", per_request=True, at_least="prefill_time"),
     Metric("prefill_time", "Prefill time", "ms", "first token", "lower",
            "Time to process the prompt: a lower bound on TTFT."),
     # Latency
@@ -133,6 +135,8 @@ _REGISTRY = (
            "Output throughput over the GPUs."),
     Metric("total_throughput_per_gpu", "Total per GPU", "tokens/s", "throughput", "higher",
            "Total throughput over the GPUs."),
+    Metric("user_throughput", "User throughput", "tokens/s", "throughput", "higher",
+           "Output tokens a second that one user sees: 1,000 / TPOT."),
     Metric("goodput", "Goodput", "requests/s", "throughput", "higher",
            "Requests a second that met every latency limit."),
     Metric("bandwidth_utilization", "Bandwidth utilization", "ratio", "throughput", "higher",
@@ -151,6 +155,9 @@ _REGISTRY = (
     Metric("kl_divergence", "KL divergence", "nats", "quality", "lower",
            "Divergence from a reference model's token distribution.",
            exact="always", is_likelihood=True, depends_on_tokenizer=True),
+    Metric("perplexity_change", "Perplexity change", "ratio", "quality", "lower",
+           "Relative change in perplexity against the same model's most precise configuration, on the same basis.",
+           exact="always", is_likelihood=True, lowest=-1, highest=sys.float_info.max, shown_in="%"),
     Metric("accuracy", "Accuracy", "ratio", "quality", "higher", "Share of answers graded right."),
     Metric("route_accuracy", "Route accuracy", "ratio", "quality", "higher",
            "Share of questions routed to the right slot."),
@@ -163,6 +170,8 @@ _REGISTRY = (
     # Cost
     Metric("token_cost", "Cost of a million tokens", "", "cost", "lower",
            "Hourly price over millions of output tokens an hour."),
+    Metric("total_token_cost", "Cost of a million total tokens", "", "cost", "lower",
+           "Hourly price over millions of input and output tokens an hour."),
     Metric("energy_per_token", "Energy per token", "J", "cost", "lower", "The board's energy for each output token."),
     Metric("power", "Power", "W", "cost", "lower", "The board's mean draw."),
     # Counts

@@ -1,22 +1,32 @@
-"""Metrics that depend on the question: goodput on the limits, and cost on the price. They are never stored."""
+"""Adding the derived metrics to a study's tables, and goodput, which depends on a question's limits."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
 
-from ...schemas.conditions import as_number, format_value
 from ...schemas.errors import ViewError
 from ...schemas.metrics import METRICS, metric
-from ...schemas.tables import CONDITION, Tables, condition_column
+from ...schemas.tables import Tables
+from ..derived import costs, perplexity, rates
+from ..derived.costs import PRICE as PRICE
+from ..derived.costs import PriceList
+from ..derived.tables import derivation_notes, own_values, with_derivations
 from .constraints import Limit
 
-PRICE = "hourly_price"  # as a condition, it gives trials on different hardware their own prices
 GOODPUT, ATTAINMENT, COST = "goodput", "slo_attainment", "token_cost"
 
 _PER_REQUEST = [name for name, entry in METRICS.items() if entry.per_request]
 _INPUTS = {
-    COST: "an output throughput and an hourly price (--price)",
+    COST: "an output throughput and an hourly price (--price, or Prices in a page's sidebar)",
+    "total_token_cost": "a total throughput and an hourly price (--price, or Prices in a page's sidebar)",
+    "user_throughput": "TPOT",
+    "output_throughput_per_gpu": "an output throughput and a GPU count (the condition gpus or tp)",
+    "total_throughput_per_gpu": "a total throughput and a GPU count (the condition gpus or tp)",
+    "prefill_time": "the prefill throughput of one request at a time, and the condition prompt_len",
+    "perplexity_change": "the perplexity or NLL of one model at several precisions (the condition quant or dtype)",
     GOODPUT: "stored requests, a request throughput and a latency limit (--require)",
 }
 
@@ -34,27 +44,25 @@ class _RequestCounts(NamedTuple):
     sent: int
 
 
+@lru_cache(maxsize=6)  # a page loads the same tables at every click, and selections are cached by their identity
+def with_derived(tables: Tables, prices: PriceList) -> Tables:
+    """Offer every metric that follows from the stored ones and the prices."""
+    priced = list(costs.derivations(tables, prices))
+    derived = with_derivations(tables, [*rates.derivations(tables), *perplexity.derivations(tables), *priced])
+    if not costs.has_price(tables, prices):
+        return derived
+    # Whoever gives a price asks for a cost, so the cost of output tokens joins the defaults.
+    return replace(derived, measured=with_derivations(tables, (entry for entry in priced if entry.name == COST)))
+
+
 def check_derivable(tables: Tables, names: Iterable[str]) -> None:
     """Refuse a derived metric that could not be computed, saying what it needs."""
-    for name in names:
-        if name in _INPUTS and name not in tables.metrics:
-            raise ViewError(f"No trial has {name}. It is computed from {_INPUTS[name]}.")
-
-
-def with_cost(tables: Tables, price: float | None) -> Tables:
-    """Add the cost of a million output tokens, wherever there is a price and an output throughput."""
-    if not price and CONDITION + PRICE not in tables.trials:
-        return tables
-    own_prices = tables.trials.select("trial", price=condition_column(tables.trials, PRICE))
-    prices = {trial: price if text is None else as_number(text) for trial, text in own_prices.iter_rows()}
-    costs = [
-        _Derived(
-            trial, hourly / (rate * 3600) * 1e6, f"{format_value(hourly)} an hour / ({pointer} × 3600) × 10^6", basis
-        )
-        for trial, rate, pointer, basis in trial_rates(tables, "output_throughput").rows()
-        if (hourly := prices[trial]) and min(hourly, rate) > 0
-    ]
-    return _with_derived(tables, COST, costs)
+    for name in (text.partition(":")[0] for text in names):
+        if name not in _INPUTS or name in tables.sampled:
+            continue
+        if name not in tables.metrics or tables.measurements(name).is_empty():
+            reasons = derivation_notes(tables, name, tables.trials["trial"])
+            raise ViewError(" ".join([f"No trial has {name}. It is computed from {_INPUTS[name]}.", *reasons]))
 
 
 def with_goodput(tables: Tables, limits: Sequence[Limit]) -> Tables:
@@ -88,9 +96,7 @@ def with_goodput(tables: Tables, limits: Sequence[Limit]) -> Tables:
 
 def trial_rates(tables: Tables, name: str) -> pl.DataFrame:
     """Each trial's own value of a rate, with its pointer and basis."""
-    preference = pl.col("stat").replace_strict({"value": 0, "mean": 1, "median": 2}, default=None)
-    rows = tables.measurements(name).filter(preference.is_not_null()).sort(preference)
-    return rows.unique(["trial", "basis"], keep="first").select("trial", "value", "pointer", "basis").sort("trial")
+    return own_values(tables, name).select("trial", "value", "pointer", "basis")
 
 
 def _count_requests(tables: Tables, limits: dict[str, Limit]) -> dict[int, _RequestCounts]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...api.studies import Catalog
+from ...api.studies import Catalog, PriceList
 from ...schemas.tables import Tables
 from . import url_state
 
@@ -12,4 +12,4 @@ def load_with_prices(catalog: Catalog, studies: Sequence[str]) -> Tables:
     tables = catalog.load_cached(studies, None)
     if "output_throughput" not in tables.metrics:
         return tables
-    return catalog.load_cached(studies, url_state.number("Hourly price", "price", "Adds the cost of tokens"))
+    return catalog.load_cached(studies, PriceList(url_state.number("Hourly price", "price", "Adds the cost of tokens")))

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from inferdeck.analysis.optimize.constraints import parse_limits
-from inferdeck.analysis.optimize.derived_metrics import with_cost, with_goodput
+from inferdeck.analysis.optimize.derived_metrics import with_goodput
 from inferdeck.analysis.optimize.pick import pick
 from inferdeck.analysis.points.view import build_view
-from inferdeck.api.studies import Catalog
+from inferdeck.api.studies import Catalog, PriceList
 
 
 def only_value(tables, name):
@@ -44,12 +44,12 @@ def test_no_goodput_where_a_limit_cannot_be_checked(study):
 
 
 def test_token_cost_can_be_a_goal_and_uses_the_price_of_each_trial(study):
-    tables = study(
+    study(
         ({"device": "small"}, {"output_throughput": 1000}),
         ({"device": "big", "hourly_price": 7.2}, {"output_throughput": 1500}),
         ({"device": "odd", "hourly_price": "$4"}, {"output_throughput": 9000}),
     )
-    result = pick(with_cost(tables, 3.6), "token_cost", "minimize")
+    result = pick(Catalog().load(["s"], PriceList(3.6)), "token_cost", "minimize")
     assert [(point.name, point[result.goal]) for point in result.passing] == [
         ("small", 1),
         ("big", pytest.approx(4 / 3)),
