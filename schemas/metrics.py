@@ -35,6 +35,7 @@ class Metric:
     part_of: str | None = None  # the total that it is a part of
     increment: str | None = None  # for a peak, the metric of what the measured work added to the baseline
     includes_weights: bool = False  # a peak of the device's memory, so it shows what a smaller model saves
+    decides_fit: bool = False  # it covers all that a process holds, so a run fits in any memory that is larger
     understates: str | None = None  # the larger measure that decides whether a run fits
     at_least: str | None = None  # a metric that is never larger, so it can show that an upper limit is broken
     shown_in: str | None = None  # the unit that people read it in, if that is not its own
@@ -59,7 +60,7 @@ _REGISTRY = (
     # Memory
     Metric("vram_process", "Process VRAM", "bytes", "memory", "lower",
            "Most GPU memory that the driver counted for the process and its children: what must fit on the card.",
-           exact="always", includes_weights=True),
+           exact="always", includes_weights=True, decides_fit=True),
     Metric("vram_increment", "VRAM increment", "bytes", "memory", "lower",
            "Peak allocated GPU memory less the baseline.", exact="if counted by torch", lowest=-math.inf),
     Metric("vram_peak_allocated", "Peak VRAM allocated", "bytes", "memory", "lower",
@@ -68,14 +69,14 @@ _REGISTRY = (
     Metric("vram_peak_reserved", "Peak VRAM reserved", "bytes", "memory", "lower",
            "Most GPU memory held by the allocator.", exact="always", understates="vram_process"),
     Metric("vram_used", "VRAM used", "bytes", "memory", "lower",
-           "Memory in use on the whole GPU, other processes included."),
+           "Memory in use on the whole GPU, other processes included.", decides_fit=True),
     Metric("tensor_increment", "Tensor increment", "bytes", "memory", "lower",
            "Peak tensor memory on a CPU less the baseline.", exact="always", lowest=-math.inf),
     Metric("tensor_peak", "Peak tensor memory", "bytes", "memory", "lower",
            "Most memory held by tensors on a CPU at once.",
            exact="always", increment="tensor_increment", understates="ram_peak", includes_weights=True),
     Metric("ram_peak", "Peak RAM", "bytes", "memory", "lower",
-           "Most host memory that the process held, loading included."),
+           "Most host memory that the process held, loading included.", decides_fit=True),
     Metric("ram_load_peak", "Peak RAM while loading", "bytes", "memory", "lower",
            "Most host memory held while the model loaded."),
     Metric("ram_request_peak", "Peak RAM in a request", "bytes", "memory", "lower",

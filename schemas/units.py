@@ -74,8 +74,10 @@ def convertible_to(target: str) -> list[str]:
     return [target, *(unit for unit in _UNITS if base_unit(unit) == target)]
 
 
-def display_unit(unit: str, values: Iterable[float]) -> tuple[str, float]:
+def display_unit(unit: str, values: Iterable[float], preferred: str | None = None) -> tuple[str, float]:
     """The unit to show these values in, and what to divide them by."""
+    if preferred:
+        return preferred, _UNITS[preferred][1]
     if unit != "bytes":
         return ("" if unit in ("ratio", "count") else unit), 1
     largest = max((abs(value) for value in values), default=0)

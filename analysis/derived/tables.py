@@ -86,6 +86,7 @@ def derivation_notes(tables: Tables, name: str, trials: pl.Series) -> list[str]:
     entry = tables.derivations.get(name) if isinstance(tables, DerivedTables) else None
     if not entry:
         return []
+    trials = trials.unique()
     finished = trials.filter(trials.is_in(entry.trials.implode()) & ~trials.is_in(tables.failed["trial"].implode()))
     return entry.notes(finished) if len(finished) else []
 
