@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -15,9 +16,11 @@ from .arguments import AnyPath, Filters, Pairs, Prices, Texts
 from .log_trial import logged_trial
 from .questions.compare import ComparisonAnswer, compare
 from .questions.frontier import FrontierAnswer, frontier
-from .questions.history import HistoryAnswer, history
 from .questions.pick import Direction, PickAnswer, pick, with_goodput
 from .studies import Catalog
+
+if TYPE_CHECKING:
+    from .questions.history import HistoryAnswer
 
 
 class Store:
@@ -136,8 +139,10 @@ class Store:
         tolerance: str | float = "5%",
         where: Filters | None = None,
         price: Prices | None = None,
-    ) -> HistoryAnswer:
+    ) -> "HistoryAnswer":
         """Find where each configuration's metrics changed along dates or builds, and judge the latest build."""
+        from .questions.history import history  # it needs NumPy, which is slow to import
+
         return history(
             self._catalog.load(arguments.studies(study), arguments.price(price)),
             arguments.texts(metric, "metric"),

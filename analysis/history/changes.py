@@ -56,7 +56,9 @@ def _of_series(
         """Cuts of one kind in a row are one change: each step is alone, and gradual cuts go by their direction."""
         effect = effect_of(heights[index - 1], heights[index], is_ratio=is_ratio)
         old, new, margin = spans[index - 1], spans[index], 0
-        if any(rises[index - 1] == other for other in (*rises[max(index - 2, 0) : index - 1], *rises[index : index + 1])):
+        if any(
+            rises[index - 1] == other for other in (*rises[max(index - 2, 0) : index - 1], *rises[index : index + 1])
+        ):
             # One of several cuts in a direction is likely to be part of a drift, which a long flat level would hide.
             old, new, margin = old[-2 * len(new) :], new[: 2 * len(old)], 2 * _STEP_COST
         is_step = is_beyond_tolerance(effect, tolerance) and not _line(levels.scores, [old, new], margin)
@@ -68,9 +70,11 @@ def _of_series(
         old, new, before, after = spans[first], spans[last], heights[first], heights[last]
         drift = None if step else range(old.stop - 1, new.start + 1)
         if not step and (slope := _line(levels.scores, spans[first : last + 1], _STEP_COST * (last - first - 1))):
-            # A level is the middle of its stretch of the line, which goes on to both ends.
+            # A level is the middle of its stretch of the line, which goes on to both ends, but not beyond any value.
             slope *= levels.noise[series]
             before, after = before - slope * (len(old) - 1) / 2, after + slope * (len(new) - 1) / 2
+            measured = levels.scaled.values[old.start : new.stop]
+            before, after = np.clip([before, after], measured.min(), measured.max()).tolist()
             drift = range(old.start, new.stop)
         yield Shift(series, old, new, before, after, effect_of(before, after, is_ratio=is_ratio), drift)
 

@@ -5,11 +5,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from .levels import MIN_LEVEL, Flags, Floats, Ints, Levels, Scaled, fit_levels, t_quantile
+from .levels import MIN_LEVEL, SHORT_HISTORY, Flags, Floats, Ints, Levels, Scaled, fit_levels, t_quantile
 
 FALSE_ALARMS = 0.01  # of the nights on which nothing changed, however many series there are
 MIN_HISTORY, MIN_HISTORY_WITH_REPEATS = 5, 3  # builds before the latest
-SHORT_HISTORY = 10  # with fewer, the noise is too uncertain to call a large difference noise
 MANY_SERIES = 10
 
 
@@ -55,7 +54,7 @@ def judge_latest(scaled: Scaled, tolerance: float, extra_noise: Floats, family: 
         other = scaled.values[np.maximum(last - count + 1, scaled.starts)] - level
         nearest = np.minimum(nearest, other * np.sign(difference))
         is_significant |= nearest > margin(count)
-    needed = np.where(scaled.repeat_df >= MIN_HISTORY, MIN_HISTORY_WITH_REPEATS, MIN_HISTORY)
+    needed = np.where(scaled.repeat_df > 0, MIN_HISTORY_WITH_REPEATS, MIN_HISTORY)
     is_uncertain = (earlier.sizes < SHORT_HISTORY) | (np.abs(difference) > z * error(levels.noise, 1))
     return Latest(level, scaled.sizes > needed, is_significant, is_uncertain, margin(1))
 

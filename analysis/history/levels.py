@@ -15,6 +15,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 MIN_LEVEL = 3  # builds. One or two that differ are a spike.
+SHORT_HISTORY = 10  # builds. With fewer, they say little about their noise.
 OUTLIER = 3.0  # standard deviations
 _WINDOW = 2 * MIN_LEVEL - 1
 # Against its whole segment, a short excursion would not show. Short windows give more chances to noise, and must
@@ -127,7 +128,8 @@ def _noise(scaled: Scaled, running: Floats, tolerance: float) -> tuple[Floats, F
     spread = np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)
     # Exact values have no noise. Any that is far below the tolerance gives the same changes, and it needs no estimate.
     floor = np.maximum(size * tolerance / 100, 1e-6 * spread + 1e-12)
-    return np.maximum.reduce([noise, scaled.repeat_noise, floor]), np.where(noise < floor, np.maximum(df, 10), df)
+    of_repeats = np.where(scaled.sizes < SHORT_HISTORY, scaled.repeat_noise, 0)  # a few builds may agree by chance
+    return np.maximum.reduce([noise, of_repeats, floor]), np.where(noise < floor, np.maximum(df, 10), df)
 
 
 def _t_statistic(sums: Floats, start: Ints, cut: Ints, end: Ints) -> Floats:

@@ -92,7 +92,7 @@ def _in_range(tables: Tables, key: str, first: str, last: str) -> list[str]:
             return set()
         if end in positions:
             return set(range(positions[end] + 1, len(order.builds)) if is_last else range(positions[end]))
-        ranks = _ranks(key, [*order.builds, end]) if not order.moments else [*order.moments, *parse_dates([end]) or ()]
+        ranks = order.moments + (parse_dates([end]) or []) if order.moments else _ranks(key, [*order.builds, end])
         if not ranks or len(ranks) == len(order.builds):
             raise ViewError(f"{end} cannot end a range of {key}, which runs from {order.range_text(0, -1)}.")
         *ranks, limit = ranks

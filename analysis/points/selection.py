@@ -21,6 +21,7 @@ from ...schemas.tables import (
     label_keys,
     ordered_enum,
 )
+from ..derived.tables import derivation_notes
 from .order import matching_values
 
 Where = Mapping[str, Collection[str]]  # for each filtered condition or label, the values to keep
@@ -39,13 +40,14 @@ class Selection:
     samples: pl.DataFrame  # each with its repeat
     bases: list[str]  # the selected one comes first
     unused_filters: list[str]  # keys that no trial of this metric states
+    derivation_notes: list[str]  # of a derived metric: its formula or prices, and why some trials have no value
     _values_by_stat: dict[str, pl.Series] = field(default_factory=dict)
 
     def filter_notes(self) -> list[str]:
-        if not self.unused_filters:
-            return []
+        """The notes on which trials were selected, and on how their values were derived."""
         keys = ", ".join(self.unused_filters)
-        return [f"The filter on {keys} does not apply to {self.metric.label}: none of its trials state that."]
+        unused = f"The filter on {keys} does not apply to {self.metric.label}: none of its trials state that."
+        return [*self.derivation_notes, *([unused] if keys else [])]
 
     def stated(self, stat: str) -> pl.DataFrame:
         """For each repeat that has one, the measurement that states the statistic or can serve as it."""
@@ -132,17 +134,21 @@ def _select(
     if VARIANT in known_keys and (wanted := dict(filters).get(VARIANT)) and _is_of_another_tool(tables, trials, wanted):
         known_keys.remove(VARIANT)
     unused_filters = [key for key, _ in filters if key not in known_keys and not is_basis_key(key)]
+    within = trials.select("trial")
     for key, allowed in filters:
         if key in known_keys:
             trial_passes = is_in(trials.filter(condition_column(trials, key).is_in(allowed))["trial"])
             measurements = measurements.filter(trial_passes)  # so after a filter on a label, only samples count
+            within = within.filter(trial_passes)
             # A sample's own label takes precedence over its trial's condition.
             samples = samples.filter(condition_column(samples, key, LABEL).is_in(allowed).fill_null(trial_passes))
 
     bases, measurements, samples = _one_basis(name, measurements, samples, dict(filters).get(basis_key(name), ()))
     entry = metric(name) if name in METRICS else metric(name, min(_units(measurements, samples), default=""))
     repeats, measurements, samples = _repeats(trials, measurements, samples, divide_by)
-    return Selection(entry, repeats.with_columns(metric=pl.lit(name)), measurements, samples, bases, unused_filters)
+    repeats = repeats.with_columns(metric=pl.lit(name))
+    notes = derivation_notes(tables, name, pl.concat([within["trial"], repeats["trial"]]))
+    return Selection(entry, repeats, measurements, samples, bases, unused_filters, notes)
 
 
 def _is_of_another_tool(tables: Tables, trials: pl.DataFrame, variants: Collection[str]) -> bool:

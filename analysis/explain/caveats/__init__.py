@@ -1,7 +1,8 @@
 """Reasons to distrust a chart, a pick or a comparison, computed from its data. Each comes with a remedy."""
 
+from .blending import BlendedLevels
 from .comparisons import of_comparison
 from .picks import of_pick
 from .values import Caveat, of_view
 
-__all__ = ["Caveat", "of_comparison", "of_pick", "of_view"]
+__all__ = ["BlendedLevels", "Caveat", "of_comparison", "of_pick", "of_view"]

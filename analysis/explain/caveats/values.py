@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 import polars as pl
 
@@ -13,7 +12,8 @@ from ....schemas.tables import CONDITION, LABEL, Tables, condition_column, condi
 from ....schemas.units import plural
 from ...compare.change import is_exact
 from ...compare.significance import ALPHA
-from ...optimize.derived_metrics import COST, PRICE, trial_rates
+from ...derived.costs import COSTS, GPU_PRICE, PRICE
+from ...optimize.derived_metrics import trial_rates
 from ...optimize.frontier import main_workload
 from ...points import distribution
 from ...points.aggregation import Axis, make_axis
@@ -22,22 +22,14 @@ from ...points.related_metrics import diversity_beside
 from ...points.selection import select
 from ...points.view import View
 from ..summaries import system_name
+from .blending import blended_levels
+from .caveat import Caveat as Caveat
 
 WIDE_SPREAD = 1.5  # the highest repeat over the lowest
 MIN_DIVERSITY_LOSS = 0.02
 FEW_REQUESTS = "few requests"
 
 PointsByAxis = dict[Axis, Points]
-
-
-@dataclass(frozen=True)
-class Caveat:
-    kind: str
-    finding: str
-    remedy: str
-
-    def __str__(self) -> str:
-        return f"{self.finding} {self.remedy}".rstrip()
 
 
 def of_view(view: View, axes: Iterable[Axis] | None = None, points: Points | None = None) -> list[Caveat]:
@@ -51,6 +43,7 @@ def of_values(tables: Tables, points: Points, axes: Sequence[Axis], *, per_run: 
     """Find caveats on each value alone, such as failed requests. With `per_run`, samples are not pooled over runs."""
     shown = {axis: measured for axis in axes if (measured := points.having(axis))}
     return [
+        *blended_levels(tables, shown),
         *_recorded_with_trials(tables, shown),
         *_failed_requests(tables, shown),
         *_one_price(shown),
@@ -59,6 +52,17 @@ def of_values(tables: Tables, points: Points, axes: Sequence[Axis], *, per_run: 
         *_suspect_samples(shown),
         *_few_requests(shown, per_run),
         *_single_run(tables, shown),
+    ]
+
+
+def of_trials(tables: Tables, shown: PointsByAxis) -> list[Caveat]:
+    """Those that hold for each trial on its own, where a point's trials are not shown as one value."""
+    return [
+        *_recorded_with_trials(tables, shown),
+        *_failed_requests(tables, shown),
+        *_one_price(shown),
+        *_suspect_samples(shown),
+        *_few_requests(shown, per_run=True),
     ]
 
 
@@ -177,9 +181,10 @@ def _one_price(shown: PointsByAxis) -> Iterator[Caveat]:
     Every run within the filters counts, since the price also decided which of them lost a pick.
     """
     for axis in shown:
-        if axis.metric.name != COST:
+        if axis.metric.name not in COSTS or GPU_PRICE not in axis.selection.measurements:
             continue
-        runs = axis.selection.repeats.filter(is_in(axis.selection.measurements.filter(origin="derived")["trial"]))
+        priced_whole = axis.selection.measurements.filter(pl.col(GPU_PRICE).is_null(), origin="derived")
+        runs = axis.selection.repeats.filter(is_in(priced_whole["trial"]))
         runs = runs.with_columns(price=condition_column(runs, PRICE))
         for key in condition_keys(runs):
             if condition(key).is_hardware or key == VARIANT:
@@ -187,7 +192,7 @@ def _one_price(shown: PointsByAxis) -> Iterator[Caveat]:
                 if values := distinct(runs.filter(column.n_unique().over("price") > 1)[CONDITION + key]):
                     hardware = "what may be different hardware" if key == VARIANT else "different hardware"
                     finding = f"One hourly price is used for {hardware} ({key}: {join_names(values, 3)})."
-                    yield Caveat("price", finding, f"Give each machine's files their own, with --set {PRICE}=….")
+                    yield Caveat("price", finding, "Price each kind of hardware, as in --price HARDWARE=2.5.")
                     return
 
 

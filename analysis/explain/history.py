@@ -1,0 +1,103 @@
+"""A history in words: its summary, its notes, and the gate with its reasons."""
+
+from collections.abc import Iterable
+
+from ...schemas.units import plural
+from ..compare.gate import Check, Status
+from ..history.latest import MIN_HISTORY
+from ..history.series import Change, History, Series
+from ..points.names import label_in_sentence
+from ..points.point_frame import join_names
+from .summaries import format_percent
+
+
+def check(history: History) -> Check:
+    """The latest build as a gate. A series that is only new does not stop the others from passing."""
+    ranked, build = history.by_urgency, history.latest_build
+    reasons = []
+    if failed := [series.name for series in ranked if series.state == "failed"]:
+        reasons.append(f"The latest build, {build}, failed where earlier ones ran: {join_names(failed, 3)}.")
+    if worse := [series for series in ranked if series.latest == "worse" and series.state == "ran"]:
+        reasons.append(f"The latest build, {build}, is worse than the current level: {_with_effects(worse)}.")
+    status = Status.WORSE if reasons else Status.NOT_JUDGED
+    if missing := [series.name for series in ranked if series.state == "missing"]:
+        reasons.append(f"The latest build, {build}, has no result for {join_names(missing, 3)}.")
+    if suspects := [series for series in ranked if series.is_suspect]:
+        reasons.append(f"There is too little history to judge what looks worse at {build}: {_with_effects(suspects)}.")
+    if changed := [series for series in ranked if series.latest == "changed"]:
+        reasons.append(
+            f"Neither higher nor lower is known to be better for what changed at {build}: {_with_effects(changed)}."
+        )
+    if not reasons and all(series.latest == "too few" for series in ranked):
+        longest = max((series.builds for series in ranked if series.state == "ran"), default=0)
+        reasons.append(
+            f"There is too little history to judge the latest build, {build}: that takes {MIN_HISTORY + 1} builds "
+            f"of a configuration, and there {'is' if longest == 1 else 'are'} {longest}."
+        )
+    return Check(status if reasons else Status.PASSED, reasons)
+
+
+def summary(history: History, gate: Check) -> str:
+    """The latest build first if it needs attention, and otherwise the worst change."""
+    count, builds = len(history.series), plural(len(history.positions), "build")
+    if history.changes:
+        series, change = history.changes[0]
+        past = f"{series.name} {describe_change(history, series, change)}"
+        if not change.is_drift and abs(change.end_effect - change.effect) > history.tolerance / 2:
+            past += f" ({format_effect(series, change.end_effect)} from the build before)"
+        if len(history.changes) > 1:
+            past += f", the {'worst' if change.verdict == 'worse' else 'largest'} of {len(history.changes):,} changes"
+        past += f" in {count:,} series." if count > 1 else "."
+    else:
+        where = f"any of {count:,} series" if count > 1 else history.series[0].name
+        past = f"No lasting change beyond {history.tolerance * 100:g}% was found in {where}, over {builds}."
+    if gate.reasons:
+        return " ".join([*gate.reasons, past])
+    if better := [series for series in history.by_urgency if series.latest == "better"]:
+        return f"{past} The latest build, {history.latest_build}, is better in {_with_effects(better)}."
+    return f"{past} The latest build, {history.latest_build}, is no worse than the current level."
+
+
+def describe_change(history: History, series: Series, change: Change) -> str:
+    """`fell from 1,909 to 1,305 tokens/s (-31.6%) at 2026-02-05`."""
+    axis, names = series.track.axis, history.order.builds
+    effect = format_effect(series, change.effect)
+    size = f"from {axis.format_number(change.before)} to {axis.format(change.after)} ({effect})"
+    if change.is_drift:
+        return f"drifted {size} between {names[change.ends[0]]} and {names[change.ends[1]]}"
+    return f"{'rose' if change.effect > 0 else 'fell'} {size} at {names[change.at]}"
+
+
+def format_effect(series: Series, effect: float) -> str:
+    applies_to = series.track.axis.metric.log_of
+    return format_percent(effect) + (f" in {applies_to}" if applies_to else "")
+
+
+def format_differences(change: Change) -> str:
+    """`driver 550 → 570; …`"""
+    return "; ".join(
+        f"{label_in_sentence(key)} {before or 'not stated'} → {after or 'not stated'}"
+        for key, (before, after) in change.differences.items()
+    )
+
+
+def notes(history: History) -> list[str]:
+    order, tracks = history.order, list(history.levels)
+    first, last = (order.builds[history.positions[index]] for index in (0, -1))
+    along = label_in_sentence(order.key)
+    lines = [f"Along {along}: {plural(len(history.positions), 'build')}, from {first} to {last}."]
+    if len(order.position_of) > len(order.builds):
+        cause = "Runs with no long pause between them" if order.moments else f"Values of {along} that have no order"
+        lines.append(f"{cause} count as repeats of one build. To tell them apart, give each a build number.")
+    if followers := list(dict.fromkeys(key for track in tracks for key in track.followers)):
+        names = ", ".join(map(label_in_sentence, followers))
+        lines.append(f"These only follow the {along}, so they split no series, and each change names them: {names}.")
+    young = [series.name for series in history.series if series.latest == "too few" and series.state == "ran"]
+    if 0 < len(young) < len(history.series):
+        lines.append(f"Too few builds to judge the latest: {join_names(young)}.")
+    return list(dict.fromkeys([*lines, *(note for track in tracks for note in track.view.notes)]))
+
+
+def _with_effects(entries: list[Series]) -> str:
+    names: Iterable[str] = (f"{series.name} ({format_effect(series, series.effect)})" for series in entries[:3])
+    return join_names(names, 3, max(len(entries) - 3, 0))
