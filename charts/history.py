@@ -15,15 +15,28 @@ from ..analysis.explain.summaries import format_percent
 from ..analysis.history.series import Change, History, Series
 from ..analysis.history.tracks import Track
 from ..analysis.points.names import label_in_sentence
-from ..schemas.conditions import condition
+from ..schemas.conditions import condition, is_workload
 from ..schemas.tables import SOURCE, avoid_title_clashes
 from .chart import CLICKED, Chart, make_chart, provenance
-from .theme import ALARM, ALLOWED, FIRST_SCREEN, GREY, INK, PALETTE, Row, axis_title, colour, marks, span, tooltips
+from .theme import (
+    ALARM,
+    ALLOWED,
+    FIRST_SCREEN,
+    GREY,
+    INK,
+    PALETTE,
+    Row,
+    Span,
+    colour,
+    marks,
+    span,
+    tooltips,
+)
 
 MAX_SERIES = 6
 MAX_BUILDS = 2000  # the latest, of each series
 MAX_LABELS = 8
-LOW = 270  # pixels
+LOW = 280  # pixels
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 _VERDICT_COLOURS = {"worse": ALARM, "better": ALLOWED, "changed": GREY}
 
@@ -52,7 +65,8 @@ def history_chart(
     failures = track.failures.filter(pl.col("point").is_in(list(names)))
 
     heights = [row["y"] for row in dots] + [row[end] for row in levels for end in ("low", "high")]
-    y_encoding = span(heights, pad=0.12).encoding(axis_title(axis))
+    y_title = (axis.unit or axis.label) + (f", {axis.metric.better} is better" if axis.metric.better else "")
+    y_encoding = _y_span(heights).encoding(y_title)
     x, y = timeline.channel(), alt.Y("y:Q", **y_encoding)
     tint = _colour(history, drawn)
     level_marks, dot_marks = marks(levels).encode(x, **tint), marks(dots).encode(x, y, **tint)
@@ -127,13 +141,22 @@ class _Timeline:
         return alt.X("x:Q", title=title, scale=alt.Scale(domain=self.domain, nice=False, zero=False), axis=axis)
 
 
+def _y_span(heights: list[float]) -> Span:
+    """Logarithmic sooner than other charts, so that a change of 10% looks alike in a slow series and in a fast one."""
+    low, high = min(heights), max(heights)
+    if low > 0 and high > 3 * low:
+        margin = (high / low) ** 0.1
+        return Span(low / margin, high * margin, log=True)
+    return span(heights, pad=0.12)
+
+
 def _colour(history: History, drawn: Sequence[Series]) -> dict[str, Any]:
     """Series that differ in one condition take its colours, as on every page."""
     names = [series.configuration for series in drawn]
     if names == [""]:
         return {"color": alt.value(PALETTE[0])}
     colours = PALETTE[: len(names)]
-    for key in drawn[0].track.view.points.keys:
+    for key in sorted(drawn[0].track.view.points.keys, key=is_workload):
         values = [series.conditions.get(key, "") for series in drawn]
         if all(values) and len(set(values)) == len(values):
             scale = colour(history.tables, key, values).to_dict()["scale"]
@@ -223,10 +246,14 @@ def _change_layers(
             }
         )
     lines = [row | {"x": row["start"], "y": row["before"]} for row in rows]
+    labels = [row | {"y": max(row["before"], row["after"])} for row in rows[:MAX_LABELS]]
+    above_lower_level = alt.ExprRef("datum.after > datum.before ? 'right' : 'left'")
     triangles = marks(rows).mark_point(filled=True, opacity=1, cursor="pointer", stroke=INK, strokeWidth=1)
     return [
         marks(lines).mark_rule(strokeDash=[3, 3], color=GREY, clip=True).encode(x, y, x2="end", y2="after"),
-        marks(rows[:MAX_LABELS]).mark_text(align="left", dx=11, color=INK, fontSize=12).encode(x, y, text="size:N"),
+        marks(labels)
+        .mark_text(baseline="bottom", dy=-6, align=above_lower_level, color=INK, fontSize=12)
+        .encode(x, y, text="size:N"),
         triangles.encode(
             x,
             y,

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 
+from ...schemas.records import FAILURES
+from ...schemas.tables import SOURCE
 from ...schemas.units import plural
 from ..compare.gate import Check, Status
 from ..history.latest import MIN_HISTORY
 from ..history.series import Change, History, Series
+from ..history.timeline import passes
 from ..points.names import label_in_sentence
 from ..points.point_frame import join_names
 from .summaries import format_percent
@@ -22,6 +25,9 @@ def check(history: History) -> Check:
     status = Status.WORSE if reasons else Status.NOT_JUDGED
     if missing := [series.name for series in ranked if series.state == "missing"]:
         reasons.append(f"The latest build, {build}, has no result for {join_names(missing, 3)}.")
+    last = history.tables.trials.filter(passes(history.tables, history.where)).top_k(1, by="trial")
+    if last["status"][0] in FAILURES and history.order.positions(last).has_nulls():
+        reasons.append(f"The newest trial, in {last[SOURCE][0]}, failed before it stated its {history.order.key}.")
     if suspects := [series for series in ranked if series.is_suspect]:
         reasons.append(f"There is too little history to judge what looks worse at {build}: {_with_effects(suspects)}.")
     if changed := [series for series in ranked if series.latest == "changed"]:

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import polars as pl
 
+from ...schemas.conditions import condition
 from ...schemas.errors import ViewError
 from ...schemas.tables import CONDITION, Tables, condition_column, is_in, ordered_enum
 from ..points.order import matching_values, order_of
+from ..points.point_frame import join_names
 from ..points.selection import Where
 from .timeline import following_keys, passes
 
@@ -39,7 +41,7 @@ def _as_one_value(tables: Tables, key: str, periods: Mapping[str, set[str]], whe
     for other in followers:
         stated = finished.filter(passes(tables, where)).select("period", value=condition_column(finished, other))
         spans = stated.drop_nulls().group_by("period").agg(pl.col("value").unique(maintain_order=True))
-        names = {text: own[0] if len(own) == 1 else f"{own[0]} to {own[-1]}" for text, own in spans.iter_rows()}
+        names = {text: _summarise(other, own) for text, own in spans.iter_rows()}
         columns[other] = period.replace_strict(names, default=None, return_dtype=pl.String)
     renamed = (
         ordered_enum(column.zip_with(period.is_not_null(), trials[CONDITION + name].cast(pl.String))).alias(
@@ -48,3 +50,10 @@ def _as_one_value(tables: Tables, key: str, periods: Mapping[str, set[str]], whe
         for name, column in columns.items()
     )
     return replace(tables, trials=trials.with_columns(renamed))
+
+
+def _summarise(key: str, values: list[str]) -> str:
+    """The values that a period had, which are in the order of its builds."""
+    if condition(key).order and len(values) > 1:
+        return f"{values[0]} to {values[-1]}"
+    return join_names(sorted(values), 3)
