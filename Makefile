@@ -23,6 +23,7 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.dashboard
+	$(BIN)/python -m benchmarks.history
 	$(BIN)/python -m benchmarks.decode
 	$(BIN)/python -m benchmarks.workers
 

@@ -248,12 +248,11 @@ def _change_layers(
     lines = [row | {"x": row["start"], "y": row["before"]} for row in rows]
     labels = [row | {"y": max(row["before"], row["after"])} for row in rows[:MAX_LABELS]]
     above_lower_level = alt.ExprRef("datum.after > datum.before ? 'right' : 'left'")
+    sizes = marks(labels).mark_text(baseline="bottom", dy=-6, align=above_lower_level, color=INK, fontSize=12)
     triangles = marks(rows).mark_point(filled=True, opacity=1, cursor="pointer", stroke=INK, strokeWidth=1)
     return [
         marks(lines).mark_rule(strokeDash=[3, 3], color=GREY, clip=True).encode(x, y, x2="end", y2="after"),
-        marks(labels)
-        .mark_text(baseline="bottom", dy=-6, align=above_lower_level, color=INK, fontSize=12)
-        .encode(x, y, text="size:N"),
+        sizes.encode(x, y, text="size:N"),
         triangles.encode(
             x,
             y,

@@ -1,12 +1,11 @@
 """A history in words: its summary, its notes, and the gate with its reasons."""
 
-from collections.abc import Iterable
-
 from ...schemas.records import FAILURES
 from ...schemas.tables import SOURCE
 from ...schemas.units import plural
 from ..compare.gate import Check, Status
 from ..history.latest import MIN_HISTORY
+from ..history.levels import MIN_LEVEL
 from ..history.series import Change, History, Series
 from ..history.timeline import passes
 from ..points.names import label_in_sentence
@@ -54,6 +53,8 @@ def summary(history: History, gate: Check) -> str:
         if len(history.changes) > 1:
             past += f", the {'worst' if change.verdict == 'worse' else 'largest'} of {len(history.changes):,} changes"
         past += f" in {count:,} series." if count > 1 else "."
+    elif max(series.builds for series in history.series) < 2 * MIN_LEVEL:
+        past = f"Finding a change takes {2 * MIN_LEVEL} builds."
     else:
         where = f"any of {count:,} series" if count > 1 else history.series[0].name
         past = f"No lasting change beyond {history.tolerance * 100:g}% was found in {where}, over {builds}."
@@ -105,5 +106,5 @@ def notes(history: History) -> list[str]:
 
 
 def _with_effects(entries: list[Series]) -> str:
-    names: Iterable[str] = (f"{series.name} ({format_effect(series, series.effect)})" for series in entries[:3])
+    names = (f"{series.name} ({format_effect(series, series.effect)})" for series in entries[:3])
     return join_names(names, 3, max(len(entries) - 3, 0))
