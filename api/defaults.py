@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
+from ..analysis.derived.tables import as_measured as as_measured
 from ..analysis.points.aggregation import make_axis
 from ..analysis.points.related_metrics import diversity_beside, related_metrics, share_trials
 from ..analysis.points.related_metrics import diversity_metrics as diversity_metrics
@@ -47,6 +48,12 @@ def headline_metrics(names: Collection[str], limit: int = 4) -> list[str]:
     return list(dict.fromkeys([*sort_metrics(first_of_family.values()), *sort_metrics(names)]))[:limit]
 
 
+def measured_first(tables: Tables, names: Sequence[str]) -> list[str]:
+    """The metrics with the derived ones last, so that a page opens on one that was measured."""
+    measured = as_measured(tables).metrics
+    return sorted(names, key=lambda name: name not in measured)
+
+
 def first_metric(names: Sequence[str], kind: str) -> str:
     if not names:
         raise ViewError(f"This study has no {kind} metric.")
@@ -54,11 +61,11 @@ def first_metric(names: Sequence[str], kind: str) -> str:
 
 
 def costs_of_quality(tables: Tables, name: str) -> list[str]:
-    return related_metrics(tables, name, resource_metrics(tables.metrics))
+    return related_metrics(tables, name, measured_first(tables, resource_metrics(tables.metrics)))
 
 
 def times_beside_memory(tables: Tables, name: str) -> list[str]:
-    return related_metrics(tables, name, _times_by_relevance(tables))
+    return related_metrics(tables, name, measured_first(tables, _times_by_relevance(tables)))
 
 
 def stats(tables: Tables, name: str) -> list[str]:
@@ -93,6 +100,7 @@ def bases(tables: Tables, name: str, where: Where) -> list[str]:
 
 def default_axes(tables: Tables) -> tuple[str, str] | None:
     """The most informative x and y: a likelihood against its cost, else a time against memory or throughput."""
+    tables = as_measured(tables)
     names = sort_metrics(tables.metrics)
     if any(map(tables.varies, LOADS)):  # a load sweep: latency against throughput
         for y in in_families(names, *TIME_FAMILIES):
@@ -123,7 +131,7 @@ def default_third(tables: Tables, x: str, y: str) -> str | None:
         return diversity
     if {metric(x).family, metric(y).family} != {"memory", "quality"}:
         return None
-    for name in related_metrics(tables, x, ("ttft", "tpot", "decode_throughput", "prefill_time")):
+    for name in related_metrics(as_measured(tables), x, ("ttft", "tpot", "decode_throughput", "prefill_time")):
         keys = set(filter(splits_points, varying_keys(tables, [name])))
         if share_trials(tables, x, y, name) or keys <= set(varying_keys(tables, [x, y])):  # or it would split points
             return name

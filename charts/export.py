@@ -12,7 +12,9 @@ import altair as alt
 import polars as pl
 import vl_convert
 
+from ..analysis.derived.costs import PriceNote
 from ..schemas.safe_text import CONTROL_CHARACTERS, printable
+from ..schemas.tables import avoid_title_clashes
 from .chart import Chart
 from .reports.templates import render
 from .theme import INK
@@ -79,7 +81,11 @@ def _csv(chart: Chart) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = pl.col(pl.String)
     is_formula = text.str.contains(r"^[=+\-@\t\r]") & text.cast(pl.Float64, strict=False).is_null()
-    table = chart.table.with_columns(text.str.replace_all(CONTROL_CHARACTERS, "")).rename(printable)
+    prices = " ".join(dict.fromkeys(note for note in chart.provenance.notes if isinstance(note, PriceNote)))
+    added = avoid_title_clashes({"Prices": pl.lit(prices)} if prices else {}, chart.table.columns, "note")
+    table = (
+        chart.table.with_columns(**added).with_columns(text.str.replace_all(CONTROL_CHARACTERS, "")).rename(printable)
+    )
     table = table.with_columns(pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text))
     return table.rename(lambda name: f"'{name}" if name.startswith(tuple("=+-@")) else name).write_csv().encode()
 

@@ -14,7 +14,7 @@ def show() -> None:
 
     controls = text.control_row()
     with controls, st.container(width=230):
-        names = defaults.time_metrics(tables.metrics)
+        names = defaults.measured_first(tables, defaults.time_metrics(tables.metrics))
         name = url_state.select_metric("Metric", "metric", names, resets=("by", "colour", "against"))
     where = sidebar.choose_filters(tables, [name])
     with controls:

@@ -13,7 +13,7 @@ def show() -> None:
     tables = sidebar.choose_studies("quality", "quality, such as NLL or accuracy", defaults.quality_metrics)
 
     with text.control_row():
-        names = defaults.quality_metrics(tables.metrics)
+        names = defaults.measured_first(tables, defaults.quality_metrics(tables.metrics))
         name = url_state.select_metric("Quality", "metric", names, resets=("against", "diversity"))
         costs = defaults.costs_of_quality(tables, name)
         against = url_state.optional("X axis", "against", costs, next(iter(costs), None), text.metric_label)

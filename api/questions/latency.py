@@ -33,7 +33,7 @@ def latency(tables: Tables, metric: str, where: Where, by: Sequence[str]) -> Lat
 
 
 def default_latency(tables: Tables, where: Where) -> LatencyAnswer:
-    metric = defaults.first_metric(defaults.time_metrics(tables.metrics), "time or throughput")
+    metric = defaults.first_metric(defaults.time_metrics(defaults.as_measured(tables).metrics), "time or throughput")
     return latency(tables, metric, where, defaults.default_split(tables, metric, where))
 
 

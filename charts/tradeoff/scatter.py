@@ -138,7 +138,7 @@ def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
     encoding["strokeWidth"] = alt.condition(on_frontier, alt.value(1.3), alt.value(0))
     if third and channel == "colour":
         scale = alt.Scale(scheme=alt.SchemeParams("viridis", extent=[0.22, 0.95]), zero=False)
-        legend = alt.Legend(gradientLength=140, gradientThickness=10, tickCount=4, format=",.4~r")
+        legend = alt.Legend(gradientLength=140, gradientThickness=10, format=",.4~r")
         gradient = alt.Color("third:Q", title=third.title(), scale=scale, legend=legend)
         encoding["color"] = alt.condition("isValid(datum.third)", gradient, alt.value(GREY))
     elif third:
