@@ -37,6 +37,7 @@ class Chart:
     rows: pl.LazyFrame  # lazy, since a page shows only the first of a million
     provenance: Provenance
     notes: list[str] = field(default_factory=list)  # on how to read it
+    panels: Sequence["Chart"] = ()  # if `spec` puts several side by side. A page lays them out to suit its width.
 
     @cached_property
     def table(self) -> pl.DataFrame:

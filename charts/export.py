@@ -35,7 +35,8 @@ def standalone(chart: Chart, *, captioned: bool = True) -> dict[str, Any]:
     """The Vega-Lite spec with what a page otherwise supplies: a title, the sources, a size and a background."""
     config = chart.spec["config"]
     config = config | {"axis": config["axis"] | {"gridColor": "#e8e8e8"}}
-    spec = chart.spec | {"width": WIDTH, "background": "white", "padding": 16, "config": config}
+    size = {} if chart.panels else {"width": WIDTH}
+    spec = chart.spec | size | {"background": "white", "padding": 16, "config": config}
     if not captioned:
         return dict(_printable(spec))
     title = {
@@ -59,18 +60,25 @@ def _printable(value: Any) -> Any:
     return printable(value, multiline=True) if isinstance(value, str) else value
 
 
-def to_altair(chart: Chart) -> alt.LayerChart:
+def to_altair(chart: Chart) -> alt.LayerChart | alt.ConcatChart:
     """The captioned chart without top-level settings, so that Altair can combine it with others."""
     spec = standalone(chart)
+    if not chart.panels:
+        return _layered(spec, spec["datasets"])
+    panels = [_layered(panel, spec["datasets"]) for panel in spec["concat"]]
+    return alt.ConcatChart(concat=panels, **{key: spec[key] for key in ("title", "columns", "resolve")})
+
+
+def _layered(spec: dict[str, Any], datasets: dict[str, Any]) -> alt.LayerChart:
     layers = []
     for layer in spec["layer"]:
         # A notebook's text may be white, but Vega's background always is.
         mark = {key: "black" if value == INK else value for key, value in layer["mark"].items()}
         # The rows are added afterwards, or Altair would make an object of each.
         unit = alt.Chart.from_dict({"mark": mark, "encoding": layer["encoding"]}, validate=False)
-        unit.data = {"values": spec["datasets"][layer["data"]["name"]]}
+        unit.data = {"values": datasets[layer["data"]["name"]]}
         layers.append(unit)
-    return alt.LayerChart(layer=layers, title=spec["title"], width=WIDTH, height=spec["height"])
+    return alt.LayerChart(layer=layers, title=spec["title"], width=spec["width"], height=spec["height"])
 
 
 def file_name(title: str, extension: str) -> str:

@@ -1,14 +1,16 @@
 """Keeping a chart's width for its plot, however long the names in its legends and on its rows are."""
 
+from copy import deepcopy
 from typing import Any
 
-from .theme import CONFIG, FIRST_SCREEN, INK, Row
+from .theme import CONFIG, CONTAINER_WIDTH, FIRST_SCREEN, INK
 
 Spec = dict[str, Any]  # Vega-Lite
 
-CHAR_WIDTH = 6.6  # pixels, at the labels' size
-MAX_SIDE_NAME = 32  # characters. A longer name stands above its row, inside the plot.
-NAME_HEIGHT, MIN_ROW_HEIGHT = 13, 20
+CHAR_WIDTH = 5.7  # pixels, at the labels' size
+NAMES_SHARE = 1 / 3  # of a chart's width. Names that need more stand above their rows, inside the plot.
+ROW_HEIGHT = 26  # the least that has room for a name above the marks
+_NAMES = {"name": "row-names"}  # the data of the layer that writes them inside the plot
 _LEGEND_CHANNELS = ("color", "shape", "stroke", "strokeDash")
 
 
@@ -18,14 +20,12 @@ def row_names(spec: Spec) -> list[str]:
 
 
 def fit(spec: Spec) -> Spec:
-    """Wrap the legends above the plot, and move long row names into it."""
+    """Wrap the legends above the plot, and move row names into it where they would take too much of its width."""
     for layer in spec["layer"]:
         for name in _LEGEND_CHANNELS:
             _wrap_legend(layer.get("encoding", {}).get(name, {}))
     names = row_names(spec)
-    if max(map(len, names), default=0) > MAX_SIDE_NAME:
-        spec = _with_names_inside(spec, names)
-    return spec | {"config": CONFIG}
+    return (_with_movable_names(spec, names) if names else spec) | {"config": CONFIG}
 
 
 def first_screen(spec: Spec) -> Spec:
@@ -33,18 +33,11 @@ def first_screen(spec: Spec) -> Spec:
     names = row_names(spec)
     if not names or spec["height"] <= FIRST_SCREEN:
         return spec
-    row_height = spec["height"] / len(names)
-    least_height = MIN_ROW_HEIGHT + (NAME_HEIGHT // 2 + 2 if max(map(len, names)) > MAX_SIDE_NAME else 0)
-    kept = names[: int(FIRST_SCREEN // min(row_height, least_height))]
+    kept = names[: FIRST_SCREEN // ROW_HEIGHT]
     dropped = set(names) - set(kept)
-
-    def with_kept_rows(layer: Spec) -> Spec:
-        if not (y := next(iter(_row_channels({"layer": [layer]})), None)):
-            return layer
-        return layer | {"encoding": layer["encoding"] | {"y": y | {"scale": y["scale"] | {"domain": kept}}}}
-
     datasets = {key: [row for row in rows if row.get("name") not in dropped] for key, rows in spec["datasets"].items()}
-    return spec | {"layer": list(map(with_kept_rows, spec["layer"])), "datasets": datasets, "height": FIRST_SCREEN}
+    layers = deepcopy([layer for layer in spec["layer"] if layer["data"] != _NAMES])
+    return _with_movable_names(spec | {"layer": layers, "datasets": datasets, "height": FIRST_SCREEN}, kept)
 
 
 def _row_channels(spec: Spec) -> list[Spec]:
@@ -58,30 +51,28 @@ def _wrap_legend(channel: Spec) -> None:
     if channel.get("type") != "nominal" or not entries or channel.get("legend", {}) is None:
         return
     title_width = CHAR_WIDTH * len(channel.get("title") or "") + 10
-    widths = [CHAR_WIDTH * len(str(entry)) + 32 for entry in entries]
+    widths = [CHAR_WIDTH * len(str(entry)) + 36 for entry in entries]
     room = f"(width - {title_width:.0f})"
     columns = f"{room} > {sum(widths):.0f} ? {len(widths)} : max(1, floor({room} / {max(widths):.0f}))"
     limits = {"columns": {"expr": columns}, "labelLimit": {"expr": f"max(80, {room} - 24)"}}
     channel["legend"] = channel.get("legend", {}) | limits
 
 
-def _with_names_inside(spec: Spec, names: list[str]) -> Spec:
-    """Each row gains a line of text, and its marks move down to make room."""
+def _with_movable_names(spec: Spec, names: list[str]) -> Spec:
+    """Only the browser knows the chart's width. A file has no container, and grows to hold the names."""
+    least_width = CHAR_WIDTH * max(map(len, names)) / NAMES_SHARE
+    is_narrow = f"({CONTAINER_WIDTH} < {least_width:.0f})"
     channels = _row_channels(spec)
-    height = spec["height"] + (NAME_HEIGHT * len(names) if spec["height"] < 40 * len(names) else 0)
     for y in channels:
-        y["axis"] = {"labels": False, "ticks": False, "domain": False, "grid": True, "bandPosition": 1.1}
-        y["scale"] = {"type": "band", "domain": names, "paddingInner": 0.42, "paddingOuter": 0.26, "align": 1}
-    rows: list[Row] = [{"name": name} for name in names]
+        y["axis"] |= {"labelExpr": f"{is_narrow} ? '' : datum.label", "bandPosition": 1}
+        y["scale"] |= {"domain": names, "align": 1, "paddingInner": {"expr": f"{is_narrow} ? 0.5 : 0"}}
+        y["scale"] |= {"paddingOuter": {"expr": f"{is_narrow} ? 0.25 : 0"}}
     text = {"type": "text", "align": "left", "baseline": "bottom", "x": 2, "fontSize": 11, "color": INK}
     labels = {
-        "data": {"name": "row-names"},
-        "mark": text | {"limit": {"expr": "width"}, "opacity": 0.85},
-        "encoding": {
-            "y": channels[0] | {"bandPosition": 0},
-            "text": {"field": "name", "type": "nominal"},
-            "tooltip": {"field": "name", "type": "nominal"},
-        },
+        "data": _NAMES,
+        "mark": text | {"text": {"expr": f"{is_narrow} ? datum.name : ''"}, "limit": {"expr": "width"}, "aria": False},
+        "encoding": {"y": channels[0] | {"bandPosition": 0}, "tooltip": {"field": "name", "type": "nominal"}},
     }
-    datasets = spec["datasets"] | {"row-names": rows}
+    datasets = spec["datasets"] | {_NAMES["name"]: [{"name": name} for name in names]}
+    height = max(spec["height"], ROW_HEIGHT * len(names))
     return spec | {"layer": [*spec["layer"], labels], "datasets": datasets, "height": height}

@@ -11,7 +11,7 @@ from ..analysis.compare.significance import VERDICTS
 from ..analysis.explain import caveats, summaries
 from .chart import Chart, make_chart, provenance
 from .tables import pair_table
-from .theme import ALARM, GREY, INK, PALETTE, Row, Span, marks, row_axis, tooltips
+from .theme import ALARM, CONTAINER_WIDTH, GREY, INK, PALETTE, Row, Span, marks, row_axis, tooltips
 from .thinning import MAX_ROWS
 
 _COLOURS = [ALARM, PALETTE[2], PALETTE[0], PALETTE[1], GREY]  # for each of the verdicts
@@ -37,7 +37,7 @@ def forest_chart(comparison: Comparison) -> Chart:
     tooltip = tooltips(name="Pair", before="Baseline", after="Candidate", interval="95% interval", verdict="Verdict")
     whiskers = [row | {"x": row["low"]} for row in rows if "low" in row]
     dots = marks(rows).mark_point(filled=True, size=90, opacity=1)
-    label = alt.ExprRef("containerSize()[0] < 600 ? datum.percent : datum.label")
+    label = alt.ExprRef(f"{CONTAINER_WIDTH} < 600 ? datum.percent : datum.label")
     layers = [
         marks([band]).mark_rect(color=GREY, opacity=0.18).encode(x, x2="high:Q"),
         marks([{"x": 1}]).mark_rule(color=INK, opacity=0.6).encode(x),

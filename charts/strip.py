@@ -102,7 +102,7 @@ def samples_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str 
 
 def _height(names: list[str]) -> int:
     count = len(set(names))
-    return count * (64 if count <= 5 else 30 if count <= 20 else 22)
+    return count * (64 if count <= 5 else 30)
 
 
 def _shift() -> alt.YOffset:
@@ -133,6 +133,6 @@ def _marker_layers(rows: list[Row], x: alt.X, y: alt.Y) -> list[alt.Chart]:
         scale=alt.Scale(domain=titles, range=[_MARKERS[title] for title in titles]),
         legend=alt.Legend(symbolStrokeColor=INK, symbolFillColor="transparent", symbolStrokeWidth=1.5),
     )
-    size = alt.condition(alt.FieldOneOfPredicate("stat", ["Median", "Mean"]), alt.value(500), alt.value(170))
+    size = alt.condition(alt.FieldOneOfPredicate("stat", ["Median", "Mean"]), alt.value(360), alt.value(150))
     mark = marks(rows).mark_point(stroke=INK, strokeWidth=1.8, opacity=0.9)
     return [mark.encode(x, y, shape=shape, size=size, tooltip=tooltips(name="Point", stat="Statistic", shown="Value"))]

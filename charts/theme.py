@@ -19,6 +19,8 @@ Row = dict[str, Any]  # one mark's data
 
 # Okabe and Ito's colour-blind-safe set, less black and yellow, each of which vanishes in one theme; then Paul Tol's.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933", "#8877dd", "#aa4499", "#44aa99"]
+# For a study with more values than one chart would colour, so that each can keep its own under any filter.
+_ALL_COLOURS = [*PALETTE, "#a6761d", "#ee6677", "#66a61e", "#6699cc", "#c4a000", "#b05070"]
 INK = "currentColor"  # the page's text colour, in either theme; black in an export
 GREY, ALARM, ALLOWED = "#8a8f98", "#d55e00", "#009e73"
 SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "triangle-right"]
@@ -26,6 +28,8 @@ DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [12, 4], [1, 4]]
 NARROW, WIDE = 400, 680  # the least width to expect of a plot that shares its row, and of one that does not
 PHONE = 280  # and of any plot on a phone
 FIRST_SCREEN = 420  # the highest plot that leaves its x-axis on a screen of 900 pixels
+# In a Vega expression. Naming `width` has it worked out again when the window changes. In a file it is no number.
+CONTAINER_WIDTH = "containerSize()[0] + 0 * width"
 UNSTATED = "not stated"
 CONFIG: dict[str, dict[str, Any]] = {
     "axis": {"labelFontSize": 12, "titleFontSize": 13, "titleFontWeight": "normal", "titlePadding": 10},
@@ -103,17 +107,8 @@ def axis_title(axis: Axis, label: str | None = None) -> str:
 
 def row_axis(names: list[str]) -> alt.Y:
     """The y-axis of a chart with a row for each name."""
-    limit = alt.ExprRef("(containerSize()[0] || 1000) * 0.33")  # a file has no container
-    axis = alt.Axis(
-        labelLimit=limit,
-        maxExtent=1000,
-        grid=True,
-        tickBand="extent",
-        ticks=False,
-        labelBaseline="middle",
-        labelPadding=8,
-    )
-    scale = alt.Scale(type="band", padding=0, domain=list(dict.fromkeys(names)))
+    axis = alt.Axis(labelLimit=0, maxExtent=1000, grid=True, ticks=False, labelBaseline="middle", labelPadding=8)
+    scale = alt.Scale(type="band", domain=list(dict.fromkeys(names)))
     return alt.Y("name:N", title=None, scale=scale, axis=axis)
 
 
@@ -133,13 +128,13 @@ def colour(tables: Tables, key: str, shown: Iterable[str], *, lines: bool = Fals
     known = tables.condition_values.get(key) or tables.labels().get(key, [])
     all_values = dict.fromkeys([*known, *(value for value in domain if value != UNSTATED)])
     all_ranks = {value: rank for rank, value in enumerate(all_values)}
-    ranks = {value: all_ranks[value] % len(PALETTE) for value in domain if value in all_ranks}
-    unused = [rank for rank in range(len(PALETTE)) if rank not in ranks.values()]
+    ranks = {value: all_ranks[value] % len(_ALL_COLOURS) for value in domain if value in all_ranks}
+    unused = [rank for rank in range(len(_ALL_COLOURS)) if rank not in ranks.values()]
     taken = set()
     for value, rank in ranks.items():  # of two values that would share a colour, only the later one moves
         ranks[value] = unused.pop(0) if rank in taken and unused else rank
         taken.add(rank)
-    colours = [PALETTE[ranks[value]] if value in ranks else GREY for value in domain]
+    colours = [_ALL_COLOURS[ranks[value]] if value in ranks else GREY for value in domain]
     return alt.Color(
         "colour:N",
         title=condition(key).label,

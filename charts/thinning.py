@@ -10,7 +10,7 @@ from ..analysis.points.aggregation import Axis
 from ..analysis.points.point_frame import Points
 
 MAX_MARKS = 2000
-FEW_ROWS, MAX_ROWS = 14, 60
+FEW_ROWS, MAX_ROWS = 16, 60
 TAIL = 20  # the lowest and the highest that are always drawn
 
 

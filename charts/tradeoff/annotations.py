@@ -4,13 +4,14 @@ from typing import Any
 
 import altair as alt
 
-from ...analysis.explain.summaries import load_name
+from ...analysis.explain.summaries import load_name, system_name
+from ...analysis.points.point_frame import Point
 from .. import label_placement
 from ..label_placement import Box, Offset
 from ..theme import GREY, INK, PALETTE, PHONE, Row, marks
 from .layout import HEIGHT, Plot
 
-MAX_NAMES = 40
+MAX_NAMES, MAX_NAME_CHARS = 40, 45
 MAX_POINTS_WITH_LEADERS = 400  # among more points, leader lines would only add to the crowd
 
 
@@ -48,7 +49,7 @@ def point_names(plot: Plot, obstacles: list[Box]) -> tuple[list[alt.Chart], int]
         short_names = {}
     is_sparse = len(plot.points) <= MAX_POINTS_WITH_LEADERS
     named = list(dict.fromkeys(named))[: MAX_NAMES if is_sparse else MAX_NAMES // 4]
-    rows = [plot.position(point) | {"name": short_names.get(point, point.name)} for point in named]
+    rows = [plot.position(point) | {"name": short_names.get(point) or _shortened(point)} for point in named]
     anchors = [(row["name"], *plot.pixel(row)) for row in rows]
     offsets = label_placement.place(anchors, plot.dots, obstacles, (plot.width, HEIGHT), leaders=is_sparse)
 
@@ -72,6 +73,14 @@ def point_names(plot: Plot, obstacles: list[Box]) -> tuple[list[alt.Chart], int]
         lines = marks(leaders).mark_rule(color=GREY, strokeWidth=0.8)
         layers.insert(0, lines.encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q", opacity=_opacity(plot)))
     return layers, len(offsets) - offsets.count(None)
+
+
+def _shortened(point: Point) -> str:
+    """A name too long to find room loses its workload, or else its start. The tooltip has it whole."""
+    if len(point.name) <= MAX_NAME_CHARS:
+        return point.name
+    name = system_name(point)
+    return f"{name} …" if len(name) <= MAX_NAME_CHARS else f"…{name[-MAX_NAME_CHARS:]}"
 
 
 def _text(plot: Plot, rows: list[Row], offset: Offset) -> alt.Chart:

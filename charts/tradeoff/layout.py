@@ -57,9 +57,7 @@ class Plot:
         return [self.pixel(self.position(point)) for point in self.points]
 
     def outcome(self, point: Point) -> Outcome:
-        if not self.pick or not self.pick.limits:
-            return Outcome.PASSES
-        return self.pick.outcome_of(point)
+        return self.pick.outcome_of(point) if self.pick and self.pick.limits else Outcome.PASSES
 
     @property
     def x(self) -> alt.X:

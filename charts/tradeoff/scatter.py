@@ -18,6 +18,8 @@ from ..theme import ALARM, ALLOWED, GREY, INK, NARROW, WIDE, Row, Span, marks, s
 from . import annotations
 from .layout import HEIGHT, Plot
 
+RING_RADIUS = 10  # pixels
+
 
 def tradeoff_chart(
     tradeoff: Tradeoff,
@@ -45,13 +47,16 @@ def tradeoff_chart(
         layers.append(marks(highlighted).mark_point(size=330, color=ALARM, strokeWidth=2.5).encode(plot.x, plot.y))
     if plot.winner:
         rings = marks([plot.position(plot.winner)])
+        left, top = (pixels - RING_RADIUS for pixels in plot.pixel(plot.position(plot.winner)))
+        obstacles.append((left, top, left + 2 * RING_RADIUS, top + 2 * RING_RADIUS))
         layers.append(rings.mark_point(size=290, color=ALLOWED, strokeWidth=2.5, opacity=1).encode(plot.x, plot.y))
     names, named_count = annotations.point_names(plot, obstacles)
     layers += [*names, _dots(plot, third, channel)]
 
     if pick and pick.limits:
         shading = "The shaded region is within the limits on these axes. " if allowed_region else ""
-        notes.append(f"{shading}Faint points do not pass {' and '.join(limit.text for limit in pick.limits)}.")
+        limits = (f"{axis.label} {limit.sign} {axis.format(limit.bound)}" for limit, axis in pick.limits.items())
+        notes.append(f"{shading}Faint points do not pass {' and '.join(limits)}.")
     if plot.winner:
         notes.append("The green ring marks the winner.")
     if load_lines:

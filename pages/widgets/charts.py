@@ -12,11 +12,27 @@ from . import text
 
 def show(chart: Chart, key: str, on_click: Callable[[str], None] | None = None, *, with_table: bool = True) -> None:
     """`on_click` gets the name of a point that is clicked."""
-    _heading(chart, key, export.FORMATS)
+    heading(chart, key, export.FORMATS)
+    if chart.panels:
+        count = chart.spec["columns"]
+        columns = [column for _ in chart.panels[::count] for column in st.columns(count)]
+        for index, (panel, column) in enumerate(zip(chart.panels, columns, strict=False)):
+            with column.container(gap=None):
+                st.markdown(f":small[**{text.literal(panel.title)}**]")
+                _plot(panel, f"{key}:{index}", on_click)
+    else:
+        _plot(chart, key, on_click)
+    text.notes([*chart.notes, chart.provenance.text])
+    if with_table:
+        _table_expander(chart, key)
+
+
+def _plot(chart: Chart, key: str, on_click: Callable[[str], None] | None) -> None:
     rows, fitted = len(fitting.row_names(chart.spec)), fitting.first_screen(chart.spec)
     rows_key, fitting_rows = f"{key}:all rows", len(fitting.row_names(fitted))
     spec = chart.spec if st.session_state.get(rows_key) else fitted
     spec = spec | {"autosize": {"type": "fit-x", "contains": "padding"}, "background": "transparent"}
+    spec["padding"] = {"right": 14, "bottom": 6}
     if on_click:
 
         def on_select() -> None:
@@ -30,9 +46,6 @@ def show(chart: Chart, key: str, on_click: Callable[[str], None] | None = None, 
         st.vega_lite_chart(spec=spec, width="stretch", key=key, alt=chart.title)
     if fitting_rows < rows:
         st.toggle(f"Show all {rows} rows, and not only the first {fitting_rows}", key=rows_key)
-    text.notes([*chart.notes, chart.provenance.text])
-    if with_table:
-        _table_expander(chart, key)
 
 
 def stacked(charts: Iterable[Chart]) -> None:
@@ -48,7 +61,7 @@ def side_by_side(charts: Sequence[Chart]) -> None:
 
 def show_table(chart: Chart, key: str) -> None:
     """A `Chart` that has only its table."""
-    _heading(chart, key, export.TABLE_FORMATS)
+    heading(chart, key, export.TABLE_FORMATS)
     _table(chart)
     text.notes([*chart.notes, chart.provenance.text])
 
@@ -74,7 +87,7 @@ def _table(chart: Chart) -> None:
     text.table(rows.drop("Source") if has_one_source else rows, "Export has them all.")
 
 
-def _heading(chart: Chart, key: str, extensions: Iterable[str]) -> None:
+def heading(chart: Chart, key: str, extensions: Iterable[str]) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         st.markdown(f"**{text.literal(chart.title)}**", width="stretch")
         with st.popover("Export", icon=":material/download:", type="tertiary", key=f"{key}:export"):
