@@ -34,8 +34,8 @@ def breakdown_chart(breakdown: Breakdown, capacities: Sequence[float] = ()) -> C
     tooltip = tooltips(name="Point", part="Part", shown="Size")
     fill = alt.Color("part:N", title=None, scale=scale)
     layers = [
-        marks(bars).mark_bar(size=18).encode(x, y, x2="end:Q", color=fill, tooltip=tooltip),
-        marks(totals).mark_text(align="left", dx=5, color=INK, fontSize=11).encode(x, y, text="shown:N"),
+        marks(bars).mark_bar(size=18).encode(x, y, x2=alt.X2("end:Q"), color=fill, tooltip=tooltip),
+        marks(totals).mark_text(align="left", dx=5, color=INK, fontSize=11).encode(x, y, text=alt.Text("shown:N")),
     ]
     for capacity in capacities:
         layers += capacity_layers(axis, capacity, x)

@@ -15,4 +15,4 @@ def capacity_layers(axis: Axis, capacity: float, channel: alt.X | alt.Y) -> list
     else:
         label = line.mark_text(align="left", x=4, dy=-9, color=ALARM, fontSize=12)
     rule = line.mark_rule(color=ALARM, strokeDash=[5, 4], strokeWidth=2)
-    return [rule.encode(channel), label.encode(channel, text="shown:N")]
+    return [rule.encode(channel), label.encode(channel, text=alt.Text("shown:N"))]

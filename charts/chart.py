@@ -67,7 +67,9 @@ def make_chart(
         rows = cast(dict[str, list[Row]], layer.data)["values"]
         name = f"data-{zlib.crc32(repr(rows).encode()):x}-{len(datasets)}"
         datasets[name], layer.data = rows, alt.NamedData(name)
-    spec = alt.layer(*layers).properties(height=height).to_dict(validate=False) | {"datasets": datasets}
+    # `alt.layer` would copy each of them several times.
+    units = [layer.to_dict(validate=False, context={"top_level": False}) for layer in layers]
+    spec = {"$schema": alt.SCHEMA_URL, "layer": units, "height": height, "datasets": datasets}
     return Chart(title, fitting.fit(spec), table, provenance, list(notes))
 
 

@@ -31,8 +31,8 @@ def ecdf_chart(view: View, axis: Axis, samples: pl.DataFrame) -> Chart:
         .encode(
             alt.X("x:Q", **span((row["x"] for row in rows), pad=0.04).encoding(axis_title(axis, axis.metric.label))),
             alt.Y("y:Q", title=y_title, axis=alt.Axis(format="%", values=[0, 0.25, 0.5, 0.75, 1])),
-            order="y:Q",
-            detail="name:N",
+            order=alt.Order("y:Q"),
+            detail=alt.Detail("name:N"),
             tooltip=alt.Tooltip("name:N", title="Group"),
             **series_style.colour(lines=True),
             **series_style.dash(),
@@ -74,7 +74,7 @@ def trend_chart(view: View, axis: Axis, samples: pl.DataFrame, column: str, x_ti
             for index, at, value in medians.rows()
         ]
         line = marks(rows).mark_line(strokeWidth=1, opacity=0.6)
-        layers.insert(0, line.encode(x, y, detail="name:N", **series_style.colour()))
+        layers.insert(0, line.encode(x, y, detail=alt.Detail("name:N"), **series_style.colour()))
         notes.append("A line joins each group's medians.")
     table = sample_table(view, axis, placed, {column: x_title})
     title = f"{axis.metric.label} against {x_title.lower()}"

@@ -39,9 +39,9 @@ def forest_chart(comparison: Comparison) -> Chart:
     dots = marks(rows).mark_point(filled=True, size=90, opacity=1)
     label = alt.ExprRef(f"{CONTAINER_WIDTH} < 600 ? datum.percent : datum.label")
     layers = [
-        marks([band]).mark_rect(color=GREY, opacity=0.18).encode(x, x2="high:Q"),
+        marks([band]).mark_rect(color=GREY, opacity=0.18).encode(x, x2=alt.X2("high:Q")),
         marks([{"x": 1}]).mark_rule(color=INK, opacity=0.6).encode(x),
-        marks(whiskers).mark_rule(strokeWidth=2.5).encode(x, y, x2="high:Q", color=colour),
+        marks(whiskers).mark_rule(strokeWidth=2.5).encode(x, y, x2=alt.X2("high:Q"), color=colour),
         dots.encode(x, y, color=colour, shape=shape, tooltip=tooltip),
         marks(rows).mark_text(align="left", x="width", dx=12, fontSize=12, color=INK, text=label).encode(y),
     ]

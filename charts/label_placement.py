@@ -81,10 +81,11 @@ def _attempt(
             other_dots = [_square(*mark, _DOT_RADIUS) for mark in near if math.dist(mark, (x, y)) > 2 * _DOT_RADIUS]
             for offset in offsets:
                 box, end = text_box(name, x, y, offset), (x + offset.dx, y + offset.dy)
-                if not _is_inside(box, size) or any(overlap(box, other) for other in (*lines, *taken, *dots)):
+                if not _is_inside(box, size) or _hits(box, taken) or _hits(box, dots) or _hits(box, lines):
                     continue
                 leader = line_boxes((x, y), end) if offsets is FAR else []
-                if any(overlap(step, other) for step in leader for other in (*taken, *other_dots)):
+                extent = (min(x, end[0]) - 2, min(y, end[1]) - 2, max(x, end[0]) + 2, max(y, end[1]) + 2)
+                if leader and any(_hits(other, leader) for other in (*taken, *other_dots) if overlap(other, extent)):
                     continue
                 length = math.hypot(offset.dx, offset.dy)
                 if leader or not leaders or all(math.dist(end, mark) > length + 3 for mark in others):
@@ -102,10 +103,16 @@ def still_fit(
     fits = []
     for (name, x, y), offset in zip(names, offsets, strict=True):
         box = text_box(name, x * scale, y, offset) if offset and offset in NEAR else None
-        fits.append(box is not None and _is_inside(box, size) and not any(overlap(box, other) for other in taken))
+        fits.append(box is not None and _is_inside(box, size) and not _hits(box, taken))
         if box and fits[-1]:
             taken.append(box)
     return fits
+
+
+def _hits(box: Box, others: Sequence[Box]) -> bool:
+    """Whether the box overlaps any other. Written out, since a crowded chart asks a hundred thousand times."""
+    left, top, right, bottom = box
+    return any(left < other[2] and other[0] < right and top < other[3] and other[1] < bottom for other in others)
 
 
 def _is_inside(box: Box, size: tuple[float, float]) -> bool:

@@ -14,7 +14,22 @@ from . import thinning
 from .capacity import capacity_layers
 from .chart import Chart, make_chart, provenance
 from .tables import point_table, sample_table, value_columns
-from .theme import ALARM, GREY, INK, PALETTE, UNSTATED, Row, axis_title, colour, marks, row_axis, span, style, tooltips
+from .theme import (
+    ALARM,
+    GREY,
+    INK,
+    PALETTE,
+    UNSTATED,
+    Row,
+    axis_title,
+    colour,
+    either,
+    marks,
+    row_axis,
+    span,
+    style,
+    tooltips,
+)
 
 _TICK = "M0,-1L0,1"
 _MARKERS = {"Median": _TICK, "Mean": _TICK, "Nearest-rank p50": "diamond", "p90": "triangle-right", "p99": "square"}
@@ -57,7 +72,7 @@ def trials_chart(view: View, points: Points, axis: Axis, capacity: float | None 
     x, y = alt.X("x:Q", **x_span.encoding(axis_title(axis))), row_axis(names)
     tooltip = tooltips(name="Point", shown=axis.label, order="Trial", file="File")
     layers = [
-        marks(ranges).mark_rule(color=GREY, opacity=0.6).encode(x, y, x2="high:Q"),
+        marks(ranges).mark_rule(color=GREY, opacity=0.6).encode(x, y, x2=alt.X2("high:Q")),
         marks(dots).mark_circle(size=70, opacity=0.9).encode(x, y, _shift(), tooltip=tooltip, **series_style.colour()),
         *_marker_layers(markers, x, y),
     ]
@@ -65,7 +80,7 @@ def trials_chart(view: View, points: Points, axis: Axis, capacity: float | None 
         layers += capacity_layers(axis, capacity, x)
     if failed:
         reasons = marks(failed).mark_text(align="right", color=ALARM, fontWeight="bold", x="width")
-        layers.append(reasons.encode(y, text="reason:N"))
+        layers.append(reasons.encode(y, text=alt.Text("reason:N")))
     if ranges:
         notes.append("Each dot is a trial; within a row they stand in the order stored, from the top.")
     table, sources = point_table(points, value_columns(points, [axis])), provenance(view, points, [axis])
@@ -91,7 +106,7 @@ def samples_chart(view: View, axis: Axis, samples: pl.DataFrame, colour_by: str 
     names = list(name_at.values())
     x_span = span((row["x"] for row in dots + markers), zero=False, pad=0.04)
     x, y = alt.X("x:Q", **x_span.encoding(axis_title(axis, axis.metric.label))), row_axis(names)
-    fill = colour(view.tables, colour_by, (dot["colour"] for dot in dots)) if colour_by else alt.value(PALETTE[0])
+    fill = colour(view.tables, colour_by, (dot["colour"] for dot in dots)) if colour_by else alt.ColorValue(PALETTE[0])
     tooltip = tooltips(name="Group", shown=axis.metric.label, file="File", pointer="Pointer")
     circles = marks(dots).mark_circle(size=55 if len(dots) < 500 else 20, opacity=0.75)
     layers = [circles.encode(x, y, _shift(), color=fill, tooltip=tooltip), *_marker_layers(markers, x, y)]
@@ -133,6 +148,6 @@ def _marker_layers(rows: list[Row], x: alt.X, y: alt.Y) -> list[alt.Chart]:
         scale=alt.Scale(domain=titles, range=[_MARKERS[title] for title in titles]),
         legend=alt.Legend(symbolStrokeColor=INK, symbolFillColor="transparent", symbolStrokeWidth=1.5),
     )
-    size = alt.condition(alt.FieldOneOfPredicate("stat", ["Median", "Mean"]), alt.value(360), alt.value(150))
+    size = alt.SizeValue(**either("datum.stat == 'Median' || datum.stat == 'Mean'", 360, 150))
     mark = marks(rows).mark_point(stroke=INK, strokeWidth=1.8, opacity=0.9)
     return [mark.encode(x, y, shape=shape, size=size, tooltip=tooltips(name="Point", stat="Statistic", shown="Value"))]

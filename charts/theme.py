@@ -117,6 +117,11 @@ def marks(rows: Sequence[Row]) -> alt.Chart:
     return alt.Chart({"values": list(rows)})
 
 
+def either(test: str, if_true: float, if_false: float) -> dict[str, Any]:
+    """The arguments of a channel such as `alt.SizeValue`. Altair takes 30 ms to read each `alt.condition`."""
+    return {"condition": {"test": test, "value": if_true}, "value": if_false}
+
+
 def tooltips(**titles: str) -> list[alt.Tooltip]:
     """Fields that hold text, each with its title."""
     return [alt.Tooltip(f"{field}:N", title=title) for field, title in titles.items()]
@@ -160,7 +165,7 @@ class Style:
 
     def colour(self, *, lines: bool = False) -> dict[str, Any]:
         if not self.colour_key:
-            return {"color": alt.value(PALETTE[0])}
+            return {"color": alt.ColorValue(PALETTE[0])}
         shown = (self.fields(point)["colour"] for point in self.points)
         return {"color": colour(self.tables, self.colour_key, shown, lines=lines)}
 

@@ -1,14 +1,12 @@
 """The text on a trade-off chart: the names of its points, and its reference lines."""
 
-from typing import Any
-
 import altair as alt
 
 from ...analysis.explain.summaries import load_name, system_name
 from ...analysis.points.point_frame import Point
 from .. import label_placement
 from ..label_placement import Box, Offset
-from ..theme import GREY, INK, PALETTE, PHONE, Row, marks
+from ..theme import GREY, INK, PALETTE, PHONE, Row, either, marks
 from .layout import HEIGHT, Plot
 
 MAX_NAMES, MAX_NAME_CHARS = 40, 45
@@ -71,7 +69,7 @@ def point_names(plot: Plot, obstacles: list[Box]) -> tuple[list[alt.Chart], int]
     layers = [_text(plot, group, offset) for offset, group in rows_by_offset.items()]
     if leaders:
         lines = marks(leaders).mark_rule(color=GREY, strokeWidth=0.8)
-        layers.insert(0, lines.encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q", opacity=_opacity(plot)))
+        layers.insert(0, lines.encode(plot.x, plot.y, x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q"), opacity=_opacity(plot)))
     return layers, len(offsets) - offsets.count(None)
 
 
@@ -85,9 +83,9 @@ def _shortened(point: Point) -> str:
 
 def _text(plot: Plot, rows: list[Row], offset: Offset) -> alt.Chart:
     text = marks(rows).mark_text(**vars(offset), fontSize=label_placement.FONT_SIZE, color=INK, clip=True)
-    return text.encode(plot.x, plot.y, text="name:N", opacity=_opacity(plot))
+    return text.encode(plot.x, plot.y, text=alt.Text("name:N"), opacity=_opacity(plot))
 
 
-def _opacity(plot: Plot) -> Any:
+def _opacity(plot: Plot) -> alt.OpacityValue:
     """On a plot much narrower than the names were placed for, hide those that would collide."""
-    return alt.condition(f"width > {0.8 * plot.width:.0f} || datum.on_phone", alt.value(0.85), alt.value(0))
+    return alt.OpacityValue(**either(f"width > {0.8 * plot.width:.0f} || datum.on_phone", 0.85, 0))

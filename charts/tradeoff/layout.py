@@ -59,11 +59,11 @@ class Plot:
     def outcome(self, point: Point) -> Outcome:
         return self.pick.outcome_of(point) if self.pick and self.pick.limits else Outcome.PASSES
 
-    @property
+    @cached_property
     def x(self) -> alt.X:
         return alt.X("x:Q", **self.x_span.encoding(axis_title(self.tradeoff.x)))
 
-    @property
+    @cached_property
     def y(self) -> alt.Y:
         return alt.Y("y:Q", **self.y_span.encoding(axis_title(self.tradeoff.y)))
 

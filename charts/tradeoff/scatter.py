@@ -14,7 +14,7 @@ from .. import label_placement, thinning
 from ..chart import CLICKED, Chart, make_chart, provenance
 from ..label_placement import Box
 from ..tables import point_table, value_columns
-from ..theme import ALARM, ALLOWED, GREY, INK, NARROW, WIDE, Row, Span, marks, span
+from ..theme import ALARM, ALLOWED, GREY, INK, NARROW, WIDE, Row, Span, either, marks, span
 from . import annotations
 from .layout import HEIGHT, Plot
 
@@ -104,7 +104,12 @@ def _allowed_region(plot: Plot) -> list[alt.Chart]:
             edges.append(marks(ends).mark_rule(color=ALLOWED, strokeDash=[4, 3]).encode(channel))
     if not edges or region["x"] >= region["x2"] or region["y"] >= region["y2"]:
         return []
-    return [marks([region]).mark_rect(color=ALLOWED, opacity=0.12).encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q"), *edges]
+    return [
+        marks([region])
+        .mark_rect(color=ALLOWED, opacity=0.12)
+        .encode(plot.x, plot.y, x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q")),
+        *edges,
+    ]
 
 
 def _load_lines(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
@@ -117,9 +122,11 @@ def _load_lines(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
         for line, curve in enumerate(plot.curves)
         for step, point in enumerate(curve.points)
     ]
-    colour = plot.style.colour() if plot.colour_by_condition else {"stroke": alt.value(GREY)}
+    colour = plot.style.colour() if plot.colour_by_condition else {"stroke": alt.StrokeValue(GREY)}
     lines = marks(rows).mark_line(strokeWidth=1.5, opacity=0.6)
-    return [lines.encode(plot.x, plot.y, detail="line:N", order="step:Q", **colour)] if rows else []
+    return (
+        [lines.encode(plot.x, plot.y, detail=alt.Detail("line:N"), order=alt.Order("step:Q"), **colour)] if rows else []
+    )
 
 
 def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
@@ -137,19 +144,18 @@ def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
         | {"verdict": plot.outcome(point).value}
         for point in plot.points.sort(tradeoff.frontier.mask)  # the frontier on top
     ]
-    on_frontier = alt.datum.frontier == "yes"
+    on_frontier = "datum.frontier == 'yes'"
     encoding: dict[str, Any] = plot.style.colour() | plot.style.shape()
-    encoding["size"] = alt.condition(on_frontier, *map(alt.value, (130, 70) if len(rows) < 500 else (45, 20)))
-    encoding["strokeWidth"] = alt.condition(on_frontier, alt.value(1.3), alt.value(0))
+    encoding["size"] = alt.SizeValue(**either(on_frontier, *((130, 70) if len(rows) < 500 else (45, 20))))
+    encoding["strokeWidth"] = alt.StrokeWidthValue(**either(on_frontier, 1.3, 0))
     if third and channel == "colour":
         scale = alt.Scale(scheme=alt.SchemeParams("viridis", extent=[0.22, 0.95]), zero=False)
         legend = alt.Legend(gradientLength=140, gradientThickness=10, format=",.4~r")
-        gradient = alt.Color("third:Q", title=third.title(), scale=scale, legend=legend)
-        encoding["color"] = alt.condition("isValid(datum.third)", gradient, alt.value(GREY))
+        encoding["color"] = alt.Color("third:Q", title=third.title(), scale=scale, legend=legend, **_unmeasured(GREY))
     elif third:
         legend = alt.Legend(symbolFillColor=GREY, symbolStrokeWidth=0, tickCount=4)
-        area = alt.Size("third:Q", title=third.title(), scale=alt.Scale(range=[30, 280], zero=False), legend=legend)
-        encoding["size"] = alt.condition("isValid(datum.third)", area, alt.value(20))
+        scale = alt.Scale(range=[30, 280], zero=False)
+        encoding["size"] = alt.Size("third:Q", title=third.title(), scale=scale, legend=legend, **_unmeasured(20))
     tooltip = [
         alt.Tooltip("name:N", title="Point"),
         *(alt.Tooltip(f"shown{i}:N", title=axis.label) for i, axis in enumerate(axes)),
@@ -158,8 +164,8 @@ def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
     if plot.frontier:
         tooltip.append(alt.Tooltip("frontier:N", title="On the frontier"))
     if plot.pick and plot.pick.limits:
-        passes = alt.datum.verdict == Outcome.PASSES.value
-        encoding["fillOpacity"] = encoding["strokeOpacity"] = alt.condition(passes, alt.value(1), alt.value(0.3))
+        faded = either(f"datum.verdict == '{Outcome.PASSES.value}'", 1, 0.3)
+        encoding |= {"fillOpacity": alt.FillOpacityValue(**faded), "strokeOpacity": alt.StrokeOpacityValue(**faded)}
         tooltip.append(alt.Tooltip("verdict:N", title="Limits"))
     return (
         marks(rows)
@@ -167,6 +173,11 @@ def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
         .encode(plot.x, plot.y, tooltip=tooltip, **encoding)
         .add_params(alt.selection_point(CLICKED, fields=["name"], toggle=False))
     )
+
+
+def _unmeasured(value: str | int) -> dict[str, Any]:
+    """What a point without the third metric gets instead."""
+    return {"condition": {"test": "!isValid(datum.third)", "value": value}}
 
 
 def _whiskers(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
@@ -181,7 +192,11 @@ def _whiskers(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
                 rows.append(position | {"x2": position["x"], "y2": position["y"]} | ends)
     if len(plot.points) <= annotations.MAX_POINTS_WITH_LEADERS:
         obstacles += map(plot.box, rows)
-    return [marks(rows).mark_rule(color=GREY, opacity=0.7).encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q")] if rows else []
+    return (
+        [marks(rows).mark_rule(color=GREY, opacity=0.7).encode(plot.x, plot.y, x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q"))]
+        if rows
+        else []
+    )
 
 
 def _frontier_steps(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
@@ -200,4 +215,4 @@ def _frontier_steps(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
             rows += [start | {"x2": end["x"], "y2": end["y"]} for start, end in ((first, corner), (corner, second))]
     obstacles += map(plot.box, rows)
     lines = marks(rows).mark_rule(color=INK, opacity=0.45, strokeWidth=1.3)
-    return [lines.encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q")] if rows else []
+    return [lines.encode(plot.x, plot.y, x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q"))] if rows else []
