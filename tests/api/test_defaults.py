@@ -29,3 +29,27 @@ def test_the_default_view_shows_what_the_arms_changed(example, study):
     )
     lossless = study(*(({"arm": i}, {"tensor_increment": i, "e2e": i, "nll": 4 + i / 1e7}) for i in (1, 2)))
     assert defaults.default_axes(lossless) == ("tensor_increment", "e2e")
+
+
+def test_filters_that_say_the_same_thing_are_offered_once(example):
+    main, other = defaults.filter_choices(example("quantization"), ["nll"])
+    assert list(main) == ["quant"]
+    assert not {"arm", "quantizer"} & set(other)
+
+
+def test_a_detail_that_follows_from_another_condition_is_folded(study):
+    kernels = {"a": "x", "b": "x", "c": "y"}
+    tables = study(*(({"arm": arm, "kernel": kernels[arm], "depth": d}, {"ttft": 1}) for arm in "abc" for d in (1, 2)))
+    assert list(map(list, defaults.filter_choices(tables, ["ttft"]))) == [["depth", "arm"], ["kernel"]]
+
+
+def test_a_setting_with_two_values_is_no_sweep(study):
+    tables = study(*(({"build": build}, {"model_bytes": 1}) for build in (9187, 9193)))
+    assert defaults.default_sweep(tables, "model_bytes") is None
+
+
+def test_speed_from_another_tool_is_the_third_metric_unless_it_splits_points(example, study):
+    assert defaults.default_third(example("qwen-quants"), "vram_increment", "nll") == "decode_throughput"
+    sizes = [({"quant": quant}, {"model_bytes": 1, "nll": 2}) for quant in "ab"]
+    speeds = [({"quant": quant, "depth": depth}, {"ttft": 1}) for quant in "ab" for depth in (1, 2)]
+    assert defaults.default_third(study(*sizes, *speeds), "model_bytes", "nll") is None

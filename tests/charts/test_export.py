@@ -62,8 +62,8 @@ def test_a_chart_exports_in_each_format(example):
 
 def test_a_caption_names_a_filter_only_for_the_metrics_it_applies_to(example):
     view = build_view(example("phone-chat"), ["ram_peak", "ttft"], {"thermal": ["nominal"]})
-    assert "Only thermal=nominal, for TTFT." in tradeoff_chart(tradeoff(view, *view.axes)).caption[0]
-    assert "Only thermal" not in " ".join(trials_chart(view, view.points, view.axes[0]).caption)
+    assert "Only Thermal state: nominal, for TTFT." in tradeoff_chart(tradeoff(view, *view.axes)).caption[0]
+    assert "Only Thermal" not in " ".join(trials_chart(view, view.points, view.axes[0]).caption)
 
 
 def test_markup_and_formulas_in_names_are_escaped(study):

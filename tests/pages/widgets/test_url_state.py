@@ -7,7 +7,7 @@ def test_choices_go_to_the_url_and_come_back_from_it(example):
     app.multiselect(key="url:by").unselect("model")
     rerun(app)
     reloaded = visit("latency", **app.query_params)
-    assert "Only thermal=nominal" in page_text(reloaded)
+    assert "Only Thermal state: nominal" in page_text(reloaded)
     assert "Pooled over model" in page_text(reloaded)
     assert page_text(reloaded) == page_text(app)
 
@@ -27,8 +27,8 @@ def test_a_stale_link_is_reported_and_not_silently_replaced(example):
 def test_a_link_with_one_stale_filter_value_still_shows_the_others(example):
     app = visit("memory", study="example-planner-cache", **{"where.arm": ["kv_only", "gone"]})
     assert chart_count(app)
-    assert "No trial has arm=gone." in page_text(app)
-    assert "Only arm=kv_only." in page_text(app)
+    assert "No trial has Arm: gone." in page_text(app)
+    assert "Only Arm: kv_only." in page_text(app)
 
 
 def test_two_conditions_with_one_label_can_both_be_chosen(study):
