@@ -21,6 +21,7 @@ class Metric:
     better: Better
     definition: str
     _: KW_ONLY
+    aliases: tuple[str, ...] = ()  # what else people call it
     exact: Exactness = "never"  # whether another run gives the same value, so that one run is enough to judge it
     lowest: float | None = None  # the lowest value that it can have, if that is not its family's
     highest: float | None = None  # the highest, if that is not its unit's
@@ -96,17 +97,21 @@ _REGISTRY = (
     Metric("vram_capacity", "VRAM capacity", "bytes", "memory", None, "Total memory of the GPU."),
     # First token
     Metric("ttft", "TTFT", "ms", "first token", "lower",
-           "Time from the request to its first token.", per_request=True, at_least="prefill_time"),
+           "Time from the request to its first token.", per_request=True, at_least="prefill_time",
+           aliases=("Time to first token",)),
     Metric("ttft_visible", "Visible TTFT", "ms", "first token", "lower",
            "Time to the first answer text, after any hidden reasoning.", per_request=True, at_least="prefill_time"),
     Metric("prefill_time", "Prefill time", "ms", "first token", "lower",
            "Time to process the prompt: a lower bound on TTFT."),
     # Latency
     Metric("e2e", "End-to-end time", "ms", "latency", "lower",
-           "Time from the request, or batch, to its last token.", per_request=True),
+           "Time from the request, or batch, to its last token.", per_request=True,
+           aliases=("End-to-end latency",)),
     Metric("tpot", "TPOT", "ms", "latency", "lower",
-           "Time per output token: (e2e − TTFT) / (output tokens − 1).", per_request=True),
-    Metric("itl", "ITL", "ms", "latency", "lower", "Gap between two streamed chunks.", sample_kind="chunk"),
+           "Time per output token: (e2e − TTFT) / (output tokens − 1).", per_request=True,
+           aliases=("Time per output token",)),
+    Metric("itl", "ITL", "ms", "latency", "lower", "Gap between two streamed chunks.", sample_kind="chunk",
+           aliases=("Inter-token latency",)),
     Metric("step_time", "Step time", "ms", "latency", "lower", "Time of one forward step.", sample_kind="step"),
     Metric("step_attention", "Attention time", "ms", "latency", "lower",
            "The part of a step spent in attention.", sample_kind="step", part_of="step_time"),
@@ -210,11 +215,27 @@ _REGISTRY = (
 # fmt: on
 METRICS = {entry.name: entry for entry in _REGISTRY}
 _ORDER = {name: rank for rank, name in enumerate(METRICS)}
+_BY_WORDS = {words.lower(): entry.name for entry in _REGISTRY for words in (entry.name, entry.label, *entry.aliases)}
 
 
 def metric(name: str, unit: str = "") -> Metric:
     """The registry's entry. An unregistered metric keeps its own name and unit, and has no direction."""
     return METRICS.get(name) or Metric(name, name, unit, "other", None, "Not in the registry; kept as it was named.")
+
+
+def named(words: str) -> str | None:
+    """The registered metric with this name, label or alias, in any case."""
+    return _BY_WORDS.get(" ".join(words.lower().split()))
+
+
+def similar_metrics(words: str) -> list[str]:
+    """A few registered metrics that someone who wrote this may have meant."""
+    from difflib import get_close_matches
+
+    starting = [known for known in _BY_WORDS if known.startswith(words.lower())]
+    return list(dict.fromkeys(_BY_WORDS[known] for known in starting or get_close_matches(words.lower(), _BY_WORDS)))[
+        :3
+    ]
 
 
 def sort_metrics(names: Iterable[str]) -> list[str]:

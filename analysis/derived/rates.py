@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from ...schemas.conditions import splits_points
+from ...schemas.conditions import format_value, splits_points
 from ...schemas.metrics import metric
 from ...schemas.stats import percentile_level
 from ...schemas.tables import CONDITION, Tables, condition_column, condition_keys, is_in
 from ...schemas.units import plural
 from .hardware import counted_trials
-from .tables import INPUT, Derivation, derive, number_text
+from .tables import FORMULA, INPUT, Derivation, derive, number_text
 
 PER_GPU = {"output_throughput_per_gpu": "output_throughput", "total_throughput_per_gpu": "total_throughput"}
 _FLIPPED = "A percentile flips: its p1 comes from the p99 of {0}. Without samples, its mean comes from the mean of {0}."
@@ -60,7 +60,7 @@ def _reciprocal(
 
     def samples() -> pl.DataFrame:
         rows = tables.samples(source).join(trials, on="trial", maintain_order="left").filter(pl.col("value") > 0)
-        return _derive_samples(rows, value, formula.replace("{input}", "{{}}"), term)
+        return _derive_samples(rows, source, value, formula)
 
     sampled = samples if source in tables.sampled else None
     return Derivation(name, (source,), trials["trial"], measurements, lambda _: [note], sampled)
@@ -69,16 +69,17 @@ def _reciprocal(
 def _per_gpu(tables: Tables, name: str, total: str) -> Derivation:
     lacking = _lacking(tables, name, total)
     counted = counted_trials(lacking).rename({"gpus": "term"})
+    formula = "{input} / {} GPUs"
     value, term = pl.col("value") / pl.col("term"), number_text(pl.col("term"))
 
     def measurements() -> pl.DataFrame:
         rows = tables.measurements(total).join(counted, on="trial", maintain_order="left")
         rows = rows.filter((pl.col("origin") != "computed") | (pl.col("stat") == "value"))
-        return derive(rows, value, "{input} / {} GPUs", term).drop("term")
+        return derive(rows, value, formula, term).drop("term")
 
     def samples() -> pl.DataFrame:
         rows = tables.samples(total).join(counted, on="trial", maintain_order="left")
-        return _derive_samples(rows, value, "{{}} / {} GPUs", term)
+        return _derive_samples(rows, total, value, formula)
 
     def notes(trials: pl.Series) -> list[str]:
         label, unknown = metric(name).label, int((~trials.is_in(counted["trial"].implode())).sum())
@@ -92,11 +93,13 @@ def _per_gpu(tables: Tables, name: str, total: str) -> Derivation:
     )
 
 
-def _derive_samples(rows: pl.DataFrame, value: pl.Expr, formula: str, term: pl.Expr) -> pl.DataFrame:
-    """Keep each sample's place and input. The formula is written once for each term, with `{}` for the input."""
-    formulas = rows.select(pl.col("term").unique()).with_columns(formula=pl.format(formula, term).cast(pl.Categorical))
-    rows = rows.join(formulas, on="term", maintain_order="left")
-    return rows.with_columns(pl.col("value").alias(INPUT), value=value).filter(pl.col("value").is_finite()).drop("term")
+def _derive_samples(rows: pl.DataFrame, source: str, value: pl.Expr, formula: str) -> pl.DataFrame:
+    """Turn an input's samples into derived ones. In the formula, `{input}` is the input and `{}` the row's `term`."""
+    formulas = {term: formula.format(format_value(term), input="{}") for term in rows["term"].unique()}
+    written = pl.col("term").replace_strict(formulas, return_dtype=pl.Enum(sorted(formulas.values())))
+    inputs = pl.struct("value", unit=pl.lit(metric(source).unit, pl.Enum([metric(source).unit])))
+    rows = rows.with_columns(inputs.alias(INPUT), written.alias(FORMULA), value=value)
+    return rows.filter(pl.col("value").is_finite()).drop("term")
 
 
 def _flip(stat: str) -> str | None:

@@ -10,7 +10,8 @@ from ...schemas.metrics import metric
 from ...schemas.tables import Tables, is_in
 
 WORKING = "working"  # a column of derived measurements: the formula, with the numbers that went in
-INPUT = "input"  # a column of derived samples: the value of the sample that went in
+# Columns of derived samples: the `value` and `unit` of the sample that went in, and the formula with {} in its place.
+INPUT, FORMULA = "input", "formula"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From a point back to its files: its trials, and each number's pointer, raw value and conversion."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -20,10 +21,13 @@ from ...schemas.tables import (
     distinct,
     is_in,
 )
+from ..derived.tables import FORMULA, INPUT, WORKING, as_measured
 from ..points.aggregation import Aggregate, Axis
 from ..points.point_frame import Points
 
 MAX_NUMBERS = 1000  # that are listed for each of a point's values
+
+Row = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,19 @@ class Trace:
     credits: list[str]
 
 
-def trace_point(tables: Tables, point: Points) -> Trace:
-    """The trace of a selection of one point."""
-    methods = [_method(axis, aggregate) for axis, aggregate in point[0].aggregates.items()]
-    methods += _origins(point.members())
-    rows = [row for axis in point.all_runs for row in islice(_numbers(point, axis), MAX_NUMBERS)]
-    return Trace(methods, pl.DataFrame(rows, infer_schema_length=None), _trials(tables, point), credits(tables, point))
+def trace_point(tables: Tables, point: Points, *others: Points) -> Trace:
+    """The trace of a selection of one point. The `others` are that point in other views, which add their axes."""
+    selections = [selection for selection in (point, *others) if selection]
+    values: dict[tuple[str, float], tuple[Points, Axis]] = {}
+    for selection in selections:
+        for axis, aggregate in selection[0].aggregates.items():
+            values.setdefault((axis.column(), aggregate.value), (selection, axis))
+    methods = [_method(axis, selection[0].aggregates[axis]) for selection, axis in values.values()]
+    methods += dict.fromkeys(origin for selection in selections for origin in _origins(selection.members()))
+    rows = [row for value in values.values() for row in islice(_numbers(tables, *value), MAX_NUMBERS)]
+    trials = pl.concat(selection.members()["trial"] for selection in selections)
+    credited = list(dict.fromkeys(credit for selection in selections for credit in credits(tables, selection)))
+    return Trace(methods, pl.DataFrame(rows, infer_schema_length=None), _trials(tables, trials), credited)
 
 
 def credits(tables: Tables, points: Points) -> list[str]:
@@ -74,8 +85,8 @@ def _origins(members: pl.DataFrame) -> Iterator[str]:
             yield f"{key} is the median {name} of the runs with about this length."
 
 
-def _trials(tables: Tables, points: Points) -> pl.DataFrame:
-    trials = tables.trials.filter(is_in(points.members()["trial"]))
+def _trials(tables: Tables, ids: pl.Series) -> pl.DataFrame:
+    trials = tables.trials.filter(is_in(ids))
     conditions = {
         key: pl.col(CONDITION + key).cast(pl.String) for key in condition_keys(trials) if key not in LOCATIONS
     }
@@ -84,36 +95,85 @@ def _trials(tables: Tables, points: Points) -> pl.DataFrame:
     return trials.select(column.alias(title) for title, column in columns.items())
 
 
-def _numbers(points: Points, axis: Axis) -> Iterator[dict[str, Any]]:
+def _numbers(tables: Tables, points: Points, axis: Axis) -> Iterator[dict[str, Any]]:
     runs = points.runs(axis).head(MAX_NUMBERS).select("repeat", "samples", SOURCE)
     stated = axis.selection.stated(axis.stat).join(runs, on="repeat")
     stated = stated if axis.stat == "value" else stated.filter(samples=0)
     sampled_runs = runs.filter(~is_in(stated["repeat"], "repeat"))
     samples = axis.selection.samples.join(sampled_runs, on="repeat", maintain_order="left").head(MAX_NUMBERS)
-    samples = samples.with_columns(POINTER, pl.col("raw_unit").cast(pl.String), origin=pl.lit("sample"))
-    columns = "repeat", "trial", SOURCE, "value", "origin", "pointer", "raw_unit"
-    rows = pl.concat([stated.select(*columns, "raw"), samples.select(columns)], how="diagonal")
-    for _, trial, file, value, origin, pointer, unit, raw in rows.sort("repeat", maintain_order=True).iter_rows():
-        if origin == "sample":  # its text is not stored. Undoing a conversion is exact to 15 digits.
-            unit = unit or axis.metric.unit
-            factor = units.factor(unit, axis.metric.unit)
-            raw = format_value(value) if factor == 1 else f"{value / factor:.15g}" if factor else None
+    samples = samples.with_columns(POINTER, origin=pl.lit("sample"))
+    columns = ["repeat", "trial", SOURCE, "value", "origin", "pointer", "raw_unit", "raw", WORKING, INPUT, FORMULA]
+    parts = (rows.select(pl.selectors.by_name(columns, require_all=False)) for rows in (stated, samples))
+    rows = pl.concat((part.cast({pl.selectors.enum(): pl.String}) for part in parts), how="diagonal")
+    inputs = _inputs(tables, rows)
+    for row in rows.sort("repeat", maintain_order=True).iter_rows(named=True):
+        pointer, raw, steps = _working(row, axis, inputs.get(row["trial"], {}))
+        steps += [f"÷ {axis.divisor:,.0f} to {axis.unit}"] if axis.divisor > 1 else []
+        steps += [f"× {1 / axis.divisor:,.0f} to {axis.unit}"] if axis.divisor < 1 else []
         yield {
             "Metric": axis.metric.label,
-            "Trial": trial,
-            "File": file,
+            "Trial": row["trial"],
+            "File": row[SOURCE],
             "Pointer": pointer,
-            "Raw value": raw and f"{raw} {unit or ''}".strip(),
-            "Conversion": _conversion(axis, unit),
-            "Shown": axis.format(value),
-            "Origin": origin,
+            "Raw value": raw,
+            "Conversion": ", ".join(steps) or "none",
+            "Shown": axis.format(row["value"]),
+            "Origin": "derived" if row.get(FORMULA) else row["origin"],
         }
 
 
-def _conversion(axis: Axis, raw_unit: str | None) -> str:
-    factor = units.factor(raw_unit or axis.metric.unit, axis.metric.unit)
+def _working(row: Row, axis: Axis, inputs: Mapping[str, Row]) -> tuple[str | None, str | None, list[str]]:
+    """A number's pointer, its raw value, and the steps from that to its value in the registry's unit."""
+    pointer, unit = row["pointer"], axis.metric.unit
+    if formula := row.get(FORMULA):  # derived from a sample
+        source = row[INPUT]
+        raw = _sample_text(source["value"], row["raw_unit"], source["unit"])
+        return formula.format(pointer or "sample"), raw, [formula.format(f"{source['value']:.10g}")]
+    if row["origin"] == "derived":
+        working, used = _substitute(pointer, inputs)
+        return (
+            pointer,
+            _raw_text(row) or ", ".join(filter(None, map(_raw_text, used))) or None,
+            [row.get(WORKING) or working],
+        )
+    raw = _sample_text(row["value"], row["raw_unit"], unit) if row["origin"] == "sample" else _raw_text(row)
+    factor = units.factor(row["raw_unit"] or unit, unit)
     if factor is None:
-        return f"from {raw_unit}"
-    steps = [f"× {factor:,.12g} to {axis.metric.unit}"] if factor != 1 else []
-    steps += [f"÷ {axis.divisor:,.0f} to {axis.unit}"] if axis.divisor != 1 else []
-    return ", ".join(steps) or "none"
+        return pointer, raw, [f"from {row['raw_unit']}"]
+    return pointer, raw, [f"× {factor:,.12g} to {unit}"] if factor != 1 else []
+
+
+def _raw_text(row: Row) -> str | None:
+    return f"{row['raw']} {row['raw_unit'] or ''}".strip() if row["raw"] else None
+
+
+def _sample_text(value: float, raw_unit: str | None, unit: str) -> str | None:
+    """A sample's text is not stored. Undoing a conversion is exact to 15 digits."""
+    factor = units.factor(raw_unit or unit, unit)
+    number = format_value(value) if factor == 1 else f"{value / factor:.15g}" if factor else None
+    return number and f"{number} {raw_unit or unit}".strip()
+
+
+def _inputs(tables: Tables, rows: pl.DataFrame) -> dict[int, dict[str, Row]]:
+    """For the trials of the rows that a reader derived: the values that their files state, by pointer."""
+    trials = rows.filter(pl.col("origin") == "derived", pl.col("raw").is_null())["trial"]
+    stored = as_measured(tables)
+    inputs: dict[int, dict[str, Row]] = {}
+    for name, ids in stored.trials_by_metric.items() if len(trials) else ():
+        if trials.is_in(ids.implode()).any():
+            for row in stored.measurements(name).filter(is_in(trials), origin="stated").iter_rows(named=True):
+                by_pointer = inputs.setdefault(row["trial"], {})
+                # A line may hold a value and its error. The formula is about the value.
+                if row["pointer"] not in by_pointer or row["stat"] == "value":
+                    by_pointer[row["pointer"]] = row
+    return inputs
+
+
+def _substitute(formula: str, inputs: Mapping[str, Row]) -> tuple[str, list[Row]]:
+    """The formula with the raw values in place of those of its pointers that are stored, and their rows."""
+    pointers = "|".join(map(re.escape, sorted(filter(None, inputs), key=len, reverse=True)))
+    if not pointers:
+        return formula, []
+    pattern = re.compile(rf"(?<![\w/])(?:{pointers})(?![\w/])")
+    used = [inputs[pointer] for pointer in pattern.findall(formula)]
+    return pattern.sub(lambda match: inputs[match[0]]["raw"] or match[0], formula), used

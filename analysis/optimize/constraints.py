@@ -3,18 +3,20 @@
 import math
 import operator
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from ...schemas import units
+from ...schemas import stats, units
 from ...schemas.conditions import as_number
 from ...schemas.errors import UsageError
-from ...schemas.metrics import metric
+from ...schemas.metrics import METRICS, metric, named, similar_metrics
 
 _ROUNDING = 1e-12  # converting 0.07 s gives slightly over 70 ms
 _OPERATORS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 _LIMIT = re.compile(r"(?P<metric>[^<>=]+?)\s*(?P<sign>[<>]=?)\s*(?P<quantity>.+)")
+_TITLE = re.compile(r"(?P<words>[^()]+?)(?: ?\((?P<unit>[^()]+)\))?")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Limit:
     stat: str | None
     sign: str
     bound: float  # in the registry's unit
+    has_unit: bool = True  # whether one was written
 
     @property
     def metric(self) -> str:
@@ -51,6 +54,9 @@ class Limit:
         """The headroom as a fraction of the limit, or as it is if the limit is zero."""
         return self.headroom(value) / (abs(self.bound) or 1)
 
+    def relative_headrooms(self, values: pl.Expr) -> pl.Expr:
+        return (self.bound - values if self.is_ceiling else values - self.bound) / (abs(self.bound) or 1)
+
 
 def parse_limits(line: str) -> list[Limit]:
     """Limits separated by semicolons or commas. A comma inside a number does not separate them."""
@@ -58,20 +64,54 @@ def parse_limits(line: str) -> list[Limit]:
 
 
 def parse_limit(text: str) -> Limit:
-    """A number with no unit is in the registry's."""
+    """The metric may be named as an axis shows it. A number with no unit is in that axis's, or else the registry's."""
     match = _LIMIT.fullmatch(text.strip().replace("≤", "<=").replace("≥", ">="))
     if not match or not (quantity := units.parse_quantity(match["quantity"])):
         raise UsageError(f"{text!r} is not a limit. Write one as vram_increment<=8GiB or ttft:p99<=300ms.", "require")
     number, typed_unit = quantity
-    name, _, stat = match["metric"].partition(":")
-    target = metric(name).unit
-    unit = units.match_unit(typed_unit, target)
+    name, stat, title_unit = _parse_name(match["metric"])
+    written_unit, target = typed_unit or title_unit, metric(name).unit
+    unit = units.match_unit(written_unit, target)
     if unit is None:
-        known = ", ".join(units.convertible_to(target))
-        advice = f"Use {known}." if target else f"Give the number alone, as {name} is stored."
-        raise UsageError(f"In {text!r}, {typed_unit} is not a unit of {name}. {advice}", "require")
+        raise UsageError(f"In {text!r}, {_why_no_unit(name, written_unit)}", "require")
     compact = match["metric"] + match["sign"] + match["quantity"].removesuffix(typed_unit).strip() + typed_unit
-    return Limit(compact, name, stat or None, match["sign"], number * (units.factor(unit, target) or 1))
+    return Limit(compact, name, stat, match["sign"], number * (units.factor(unit, target) or 1), bool(written_unit))
+
+
+def with_own_names(limits: Iterable[Limit], names: Collection[str]) -> list[Limit]:
+    """Where a limit names one of these metrics exactly, prefer it to the registered metric with that label."""
+    resolved = []
+    for limit in limits:
+        written, _, stat = re.split("[<>]", limit.text)[0].partition(":")
+        is_own = written != limit.name and written in names and limit.text.endswith(tuple("0123456789."))
+        resolved.append(replace(limit, name=written, stat=stat or None) if is_own else limit)
+    return resolved
+
+
+def _parse_name(text: str) -> tuple[str, str | None, str]:
+    """The metric, statistic and unit of `ttft:p99`, `Time to first token` or `TTFT p99 (ms)`."""
+    if title := _TITLE.fullmatch(text):
+        words, unit = title["words"], title["unit"] or ""
+        label, _, last = words.replace(":", " ").rpartition(" ")
+        if name := named(words):
+            return name, None, unit
+        if (name := named(label)) and ":" not in words and (stat := stats.canonical(last)):
+            return name, stat, unit
+    name, _, stat = text.partition(":")
+    return named(name) or name, stat or None, ""
+
+
+def _why_no_unit(name: str, unit: str) -> str:
+    if name in METRICS:
+        target = metric(name).unit
+        advice = f"Use {', '.join(units.convertible_to(target))}." if target else "Give the number alone."
+        return f"{unit} is not a unit of {name}. {advice}"
+    similar = similar_metrics(name)
+    question = f" Did you mean {' or '.join(similar)}?" if similar else ""
+    return (
+        f"{name} is not a known metric.{question} "
+        "For a metric of the study's own, give the number alone, in the unit that its file uses."
+    )
 
 
 def parse_tolerance(text: str) -> float:

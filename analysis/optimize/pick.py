@@ -1,18 +1,25 @@
-"""The best configuration within some limits, and why each of the others is not it."""
+"""The best configuration within some limits, and why each of the others is not it.
 
-from collections.abc import Iterable, Mapping, Sequence
+Candidates are judged and ranked as one frame, since a study may have a hundred thousand.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, NamedTuple
+
+import polars as pl
 
 from ...schemas.conditions import splits_points
-from ...schemas.tables import Tables
+from ...schemas.tables import CONDITION, Tables, condition_keys
 from ..points.aggregation import Axis
 from ..points.point_frame import Point, Points
 from ..points.selection import Where
-from ..points.view import View, build_view
+from ..points.split import SPLIT
+from ..points.view import View
 from .constraints import Limit
+from .limit_axes import LimitAxes, view_for_limits
 from .load_curves import Curve, load_curves
 
 Direction = Literal["minimize", "maximize"]
@@ -24,14 +31,12 @@ class Outcome(StrEnum):
     NOT_MEASURED = "not measured"
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     name: str
     conditions: dict[str, str]
-    point: Point | None  # None if its trials did not finish
+    values: dict[str, float]  # by metric and statistic; none if its trials did not finish
     outcome: Outcome
     reasons: list[str]
-    within_limits: bool  # whether it was shown to meet every limit, even if its goal was not measured
 
 
 @dataclass(frozen=True)
@@ -39,16 +44,23 @@ class Pick:
     view: View
     goal: Axis
     direction: Direction
-    limits: dict[Limit, Axis]
-    candidates: list[Candidate]  # those that pass, best first; then those that fail, nearest first; then the rest
+    limit_axes: LimitAxes
+    ranked: Points  # with an `outcome`: those that pass, best first; then those that fail, nearest first; then the rest
+    unfinished: list[Candidate]
 
     @property
     def axes(self) -> list[Axis]:
-        return list(dict.fromkeys([self.goal, *self.limits.values()]))
+        return list(dict.fromkeys([self.goal, *(axis for axes in self.limit_axes.values() for axis in axes)]))
+
+    @cached_property
+    def limits(self) -> dict[Limit, Axis]:
+        """Each limit with the axis that it was checked on for the first candidate."""
+        leader = next(iter(self.ranked[:1]), None)
+        return {limit: self.axis_of(limit, leader) for limit in self.limit_axes}
 
     @cached_property
     def passing(self) -> Points:
-        return self.view.points.at(point.index for point in self._points_that(Outcome.PASSES))
+        return self._with_outcome(Outcome.PASSES)
 
     @cached_property
     def winner(self) -> Point | None:
@@ -58,56 +70,114 @@ class Pick:
     def runner_up(self) -> Point | None:
         return self.passing[1] if len(self.passing) > 1 else None
 
+    @cached_property
+    def nearest_point(self) -> Point | None:
+        """The point of the nearest miss, if no candidate passes."""
+        return None if self.winner else next(iter(self._with_outcome(Outcome.FAILS)[:1]), None)
+
     @property
     def nearest_miss(self) -> Candidate | None:
-        misses = (candidate for candidate in self._finished if candidate.outcome is Outcome.FAILS)
-        return None if self.winner else next(misses, None)
+        return self.nearest_point and self.candidate(self.nearest_point)
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        """In their order, with those that did not finish after the others that fail."""
+        finished = list(self._describe(self.ranked))
+        judged = len(finished) - self.count(Outcome.NOT_MEASURED)
+        return [*finished[:judged], *self.unfinished, *finished[judged:]]
 
     @cached_property
     def highest_loads(self) -> list[tuple[Curve, Point | None]]:
-        """For each load sweep, its highest load within the limits."""
-        if not self.limits:
+        """For each load sweep, its highest load that was shown to meet every limit, whether or not it has the goal."""
+        if not self.limit_axes or not (curves := load_curves(self.view.points)):
             return []
-        allowed = {candidate.point for candidate in self.candidates if candidate.point and candidate.within_limits}
-        return [(curve, curve.highest(allowed)) for curve in load_curves(self.view.points)]
+        allowed = set(self.ranked.where(*(limit.allows_each(_value(axes)) for limit, axes in self.limit_axes.items())))
+        return [(curve, curve.highest(allowed)) for curve in curves]
+
+    def count(self, outcome: Outcome | None = None) -> int:
+        """How many candidates there are, or how many have this outcome."""
+        unfinished = len(self.unfinished) if outcome in (None, Outcome.FAILS) else 0
+        return len(self._with_outcome(outcome) if outcome else self.ranked) + unfinished
+
+    def candidate(self, point: Point) -> Candidate:
+        return next(self._describe(self.ranked.at([point.index])))
+
+    def axis_of(self, limit: Limit, point: Point | None) -> Axis:
+        """The axis on which a limit is checked for a point."""
+        axes = self.limit_axes[limit]
+        return next((axis for axis in axes if point and axis in point.aggregates), axes[0])
 
     def limits_on(self, axis: Axis) -> list[Limit]:
-        return [limit for limit, limited in self.limits.items() if limited.key == axis.key]
+        return [limit for limit, axes in self.limit_axes.items() if any(other.key == axis.key for other in axes)]
+
+    def best_match(self, point: Point) -> Points:
+        """For a point of another view of the same study: the best of the candidates that it could be, if any."""
+        position = self._index.first_match(point.shared)
+        return self.ranked[:0] if position is None else self.ranked[position : position + 1]
 
     def outcome_of(self, point: Point) -> Outcome:
-        """For a point of another view of the same study: the best outcome among the candidates that it could be."""
-        position = self._finished_index.first_match(point.shared)
-        return Outcome.NOT_MEASURED if position is None else self._finished[position].outcome
+        """The outcome of its `best_match`."""
+        position = self._index.first_match(point.shared)
+        return Outcome.NOT_MEASURED if position is None else Outcome(self.ranked.frame["outcome"][position])
 
-    def _points_that(self, outcome: Outcome) -> list[Point]:
-        return [candidate.point for candidate in self.candidates if candidate.point and candidate.outcome is outcome]
-
-    @cached_property
-    def _finished(self) -> list[Candidate]:
-        return [candidate for candidate in self.candidates if candidate.point]
+    def _with_outcome(self, outcome: Outcome) -> Points:
+        return self.ranked.where(pl.col("outcome") == outcome.value)
 
     @cached_property
-    def _finished_index(self) -> "_ConditionIndex":
-        return _ConditionIndex(candidate.conditions for candidate in self._finished)
+    def _index(self) -> "_ConditionIndex":
+        return _ConditionIndex(self.ranked.frame, SPLIT)
+
+    def _describe(self, points: Points) -> Iterator[Candidate]:
+        frame, keys = points.frame, points.keys
+        names, outcomes = frame["name"].to_list(), map(Outcome, frame["outcome"].to_list())
+        conditions = _as_dicts({key: frame[SPLIT + key] for key in keys}, frame.height)
+        values = _as_dicts({axis.key: frame[axis.column()] for axis in self.axes}, frame.height)
+        reasons = ([reason for reason in row if reason] for row in zip(*self._reasons(frame), strict=True))
+        return map(Candidate, names, conditions, values, outcomes, reasons)
+
+    def _reasons(self, frame: pl.DataFrame) -> Iterator[list[str | None]]:
+        """A column for each kind of reason, in the order in which a candidate lists them."""
+
+        def column(applies: pl.Expr, value: pl.Expr) -> list[float | None]:
+            return frame.select(pl.when(applies).then(value)).to_series().to_list()
+
+        for limit, axes in self.limit_axes.items():
+            for position, axis in enumerate(axes):
+                is_used = _value(axes[:position]).is_null()
+                broken = column(is_used & ~limit.allows_each(axis.col()), axis.col())
+                yield [None if value is None else _why_broken(limit, axis, value) for value in broken]
+        for axes in dict.fromkeys([*self.limit_axes.values(), (self.goal,)]):
+            reason = _why_unknown(axes[0])
+            yield [reason if is_missing else None for is_missing in frame.select(_value(axes).is_null()).to_series()]
+        passes, goal = pl.col("outcome") == Outcome.PASSES.value, self.goal
+        if winner := self.winner:
+            best, behind = winner[goal], column(passes & (pl.col("point") != winner.index), goal.col())
+            yield [None if value is None else _why_behind(goal, abs(value - best)) for value in behind]
+        for limit, axes in self.limit_axes.items():
+            if axes[-1].metric.name != limit.name:
+                reason = f"Only its {axes[-1].metric.label} is known to be within {limit.text}."
+                unproven = column(passes & _value(axes[:-1]).is_null(), axes[-1].col())
+                yield [None if value is None else reason for value in unproven]
 
 
 class _ConditionIndex:
-    """Finds, among many sets of conditions, the first that another set does not contradict."""
+    """Finds the first row of a frame whose conditions another set does not contradict."""
 
-    def __init__(self, entries: Iterable[Mapping[str, str]]) -> None:
-        self._by_keys: dict[tuple[str, ...], list[tuple[int, Mapping[str, str]]]] = {}
+    def __init__(self, frame: pl.DataFrame, prefix: str) -> None:
+        keys = list(filter(splits_points, condition_keys(frame, prefix)))
+        self._prefix = prefix
+        rows = frame.select(*(prefix + key for key in keys), position=pl.int_range(pl.len()))
+        groups = rows.group_by(pl.exclude("position").is_null()) if keys else [((), rows)] if rows.height else []
+        self._by_keys = {tuple(key for key in keys if group[prefix + key].count()): group for _, group in groups}
         self._positions: dict[tuple[tuple[str, ...], ...], dict[tuple[str, ...], int]] = {}
-        for position, entry in enumerate(entries):
-            self._by_keys.setdefault(tuple(filter(splits_points, entry)), []).append((position, entry))
 
     def first_match(self, conditions: Mapping[str, str]) -> int | None:
         matches = []
-        for keys, entries in self._by_keys.items():
+        for keys, group in self._by_keys.items():
             common = tuple(key for key in keys if key in conditions)
             if (keys, common) not in self._positions:
-                self._positions[keys, common] = {
-                    tuple(entry[key] for key in common): position for position, entry in reversed(entries)
-                }
+                rows = group.select("position", *(self._prefix + key for key in common)).reverse().iter_rows()
+                self._positions[keys, common] = {row[1:]: row[0] for row in rows}
             matches.append(self._positions[keys, common].get(tuple(conditions[key] for key in common)))
         return min((position for position in matches if position is not None), default=None)
 
@@ -120,61 +190,64 @@ def pick(
     where: Where | None = None,
     by: Sequence[str] | None = None,
 ) -> Pick:
-    view = build_view(tables, [goal, *(limit.metric for limit in limits)], where, by)
-    goal_axis, limit_axes = view.axes[0], dict(zip(limits, view.axes[1:], strict=True))
-
-    def rank(candidate: Candidate) -> tuple[float, ...]:
-        point = candidate.point
-        assert point
-        headrooms = [
-            limit.relative_headroom(point[axis]) for limit, axis in limit_axes.items() if axis in point.aggregates
-        ]
-        score = (point.get(goal_axis) or 0) * (1 if direction == "minimize" else -1)
-        if candidate.outcome is Outcome.FAILS:  # a miss with every metric measured is nearer than one without
-            return 1, len({*view.axes} - {*point.aggregates}), -min(headrooms), score
-        return 0 if candidate.outcome is Outcome.PASSES else 2, score, -min(headrooms, default=0)
-
-    ranked = sorted((_judge(point, goal_axis, limit_axes) for point in view.points), key=rank)
-    for position, candidate in enumerate(ranked[1:], 1):
-        if candidate.outcome is Outcome.PASSES and candidate.point and (winner := ranked[0].point):
-            ranked[position] = replace(candidate, reasons=[_why_behind(candidate.point, winner, goal_axis)])
-    candidates = sorted([*ranked, *_unfinished(view)], key=lambda candidate: candidate.outcome is Outcome.NOT_MEASURED)
-    return Pick(view, goal_axis, direction, limit_axes, candidates)
+    view, limit_axes = view_for_limits(tables, goal, limits, where, by)
+    goal_axis = view.axes[0]
+    values = {limit: _value(axes) for limit, axes in limit_axes.items()}
+    fails = pl.any_horizontal(False, *(~limit.allows_each(value).fill_null(True) for limit, value in values.items()))
+    missing = pl.sum_horizontal(_value(axes).is_null() for axes in {*limit_axes.values(), (goal_axis,)})
+    headrooms = [limit.relative_headrooms(value) for limit, value in values.items()]
+    closeness = -pl.min_horizontal(_value(()), *headrooms).fill_null(0)
+    score = goal_axis.col().fill_null(0) * (1 if direction == "minimize" else -1)
+    order = pl.when(fails).then(1).when(missing > 0).then(2).otherwise(0)
+    outcome = order.replace_strict(dict(enumerate(member.value for member in Outcome)))
+    points = replace(view.points, frame=view.points.frame.with_columns(outcome=outcome))
+    # A miss with every metric measured is nearer than one without.
+    ranked = points.sort(order, pl.when(fails).then(missing), pl.when(fails).then(closeness), score, closeness)
+    return Pick(view, goal_axis, direction, limit_axes, ranked, _unfinished(view))
 
 
-def _judge(point: Point, goal: Axis, limits: dict[Limit, Axis]) -> Candidate:
-    broken = [
-        f"{axis.format(point[axis])} breaks {limit.text}"
-        + (f" by {abs(limit.relative_headroom(point[axis])):,.1%}." if limit.bound else ".")
-        for limit, axis in limits.items()
-        if axis in point.aggregates and not limit.allows(point[axis])
-    ]
-    missing = [axis for axis in dict.fromkeys([*limits.values(), goal]) if axis not in point.aggregates]
-    unknown = [
-        f"{axis.key} was not measured"
-        + (f" on the basis '{axis.basis}'." if axis.basis and axis.has_other_bases else ".")
-        for axis in missing
-    ]
-    outcome = Outcome.FAILS if broken else Outcome.NOT_MEASURED if unknown else Outcome.PASSES
-    within_limits = not broken and not any(axis in missing for axis in limits.values())
-    return Candidate(point.name, point.conditions, point, outcome, broken + unknown, within_limits)
+def _value(axes: Sequence[Axis]) -> pl.Expr:
+    """Each point's value on the first of these axes that it has."""
+    return pl.coalesce(*(axis.col() for axis in axes), pl.repeat(None, pl.len(), dtype=pl.Float64))
+
+
+def _as_dicts(columns: Mapping[str, pl.Series], height: int) -> list[dict[str, Any]]:
+    """Each row, without its nulls."""
+    if not columns:
+        return [{} for _ in range(height)]
+    rows = pl.DataFrame(columns).to_dicts()
+    if not any(column.has_nulls() for column in columns.values()):
+        return rows
+    return [{key: value for key, value in row.items() if value is not None} for row in rows]
 
 
 def _unfinished(view: View) -> list[Candidate]:
     """The configurations with no finished run. A failure beside runs that did finish is a caveat instead."""
     if view.failed.is_empty():
         return []
-    finished = _ConditionIndex(point.shared for point in view.points)
+    finished = _ConditionIndex(view.points.frame, CONDITION)
     failures = {
         failure.name: failure for failure in view.failures() if finished.first_match(failure.all_conditions) is None
     }
     return [
-        Candidate(name, failure.conditions, None, Outcome.FAILS, [f"Did not finish: {failure.reason}."], False)
+        Candidate(name, failure.conditions, {}, Outcome.FAILS, [f"Did not finish: {failure.reason}."])
         for name, failure in failures.items()
     ]
 
 
-def _why_behind(point: Point, winner: Point, goal: Axis) -> str:
-    if point[goal] == winner[goal]:
+def _why_broken(limit: Limit, axis: Axis, value: float) -> str:
+    subject = axis.format(value) if axis.metric.name == limit.name else f"{axis.label} alone, {axis.format(value)},"
+    return f"{subject} breaks {limit.text}" + (
+        f" by {abs(limit.relative_headroom(value)):,.1%}." if limit.bound else "."
+    )
+
+
+def _why_unknown(axis: Axis) -> str:
+    basis = f" on the basis '{axis.basis}'" if axis.basis and axis.has_other_bases else ""
+    return f"{axis.key} was not measured{basis}."
+
+
+def _why_behind(goal: Axis, gap: float) -> str:
+    if not gap:
         return f"It ties with the winner on {goal.label}, and has no more headroom."
-    return f"{goal.format(abs(point[goal] - winner[goal]))} behind the winner in {goal.label}."
+    return f"{goal.format(gap)} behind the winner in {goal.label}."

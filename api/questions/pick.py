@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,13 @@ import polars as pl
 
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
+from ...analysis.explain.caveats.picks import missing_units
+from ...analysis.explain.trace import Trace, trace_point
 from ...analysis.optimize import pick as analysis
-from ...analysis.optimize.constraints import Limit, parse_limits
+from ...analysis.optimize.constraints import Limit, parse_limits, with_own_names
 from ...analysis.optimize.derived_metrics import ATTAINMENT, GOODPUT, check_derivable, with_goodput
 from ...analysis.optimize.frontier import tradeoff
+from ...analysis.optimize.limit_axes import limitable_metrics
 from ...analysis.optimize.load_curves import load_curves
 from ...analysis.optimize.pick import Direction, Pick
 from ...analysis.points.point_frame import Point, Points
@@ -23,13 +26,14 @@ from ...analysis.points.selection import Where
 from ...analysis.points.view import build_view, check_filters
 from ...schemas.conditions import as_number, sort_keys
 from ...schemas.errors import ViewError
+from ...schemas.metrics import named
 from ...schemas.tables import Tables, avoid_title_clashes
 from ..answer import Answer
 
 if TYPE_CHECKING:
     from ...charts.chart import Chart
 
-__all__ = ["Direction", "Limit", "PickAnswer", "parse_limits", "pick", "with_goodput"]
+__all__ = ["Direction", "Limit", "PickAnswer", "limitable_metrics", "parse_limits", "pick", "with_goodput"]
 
 MAX_LOADS_IN_SUMMARY = 3
 
@@ -46,6 +50,8 @@ def pick(
 
     To use goodput as the goal or in a limit, pass `with_goodput(tables, limits)`.
     """
+    goal = goal if goal in tables.metrics else named(goal) or goal
+    limits = with_own_names(limits, tables.metrics)
     check_derivable(tables, [goal, *(limit.name for limit in limits)])
     check_filters(tables, where)
     return PickAnswer(analysis.pick(tables, goal, direction, limits, where, by), by)
@@ -63,7 +69,8 @@ class PickAnswer(Answer):
 
     @property
     def summary(self) -> str:
-        return " ".join([*summaries.of_pick(self.result), *self.loads[:MAX_LOADS_IN_SUMMARY]])
+        misread = map(str, missing_units(self.result))  # first, since the rest answers another question
+        return " ".join([*misread, *summaries.of_pick(self.result), *self.loads[:MAX_LOADS_IN_SUMMARY]])
 
     @cached_property
     def loads(self) -> list[str]:
@@ -126,33 +133,39 @@ class PickAnswer(Answer):
     @cached_property
     def display_table(self) -> pl.DataFrame:
         """A row for each candidate, the best first."""
-        rows = []
-        for candidate in self.result.candidates:
-            point = candidate.point
-            is_winner = point is not None and point is self.result.winner
-            row: dict[str, Any] = {
-                "Candidate": candidate.name,
-                "Verdict": "winner" if is_winner else candidate.outcome.value,
-            }
-            for axis in self.result.axes:
-                row[axis.title()] = axis.scaled(point[axis]) if point and axis in point.aggregates else None
-            rows.append(row | {"Reason": " ".join(candidate.reasons)})
-        return pl.DataFrame(rows, infer_schema_length=None)
+        candidates = self.result.candidates
+        verdicts = [candidate.outcome.value for candidate in candidates]
+        if self.result.winner:
+            verdicts[0] = "winner"
+        columns = {"Candidate": pl.Series([candidate.name for candidate in candidates], dtype=pl.String)}
+        columns["Verdict"] = pl.Series(verdicts, dtype=pl.String)
+        for axis in self.result.axes:
+            key, divisor = axis.key, axis.divisor
+            values = (candidate.values.get(key) for candidate in candidates)
+            columns[axis.title()] = pl.Series([value and value / divisor for value in values], dtype=pl.Float64)
+        columns["Reason"] = pl.Series([" ".join(candidate.reasons) for candidate in candidates], dtype=pl.String)
+        return pl.DataFrame(columns)
+
+    def trace(self, point: Points) -> Trace:
+        """Where the values of one point of any view come from, with the goal and limits that it was judged on."""
+        match = self.result.best_match(point[0])
+        trace = trace_point(self.result.view.tables, point, match)
+        if not match:
+            return trace
+        candidate = self.result.candidate(match[0])
+        verdict = "winner" if match[0] is self.result.winner else candidate.outcome.value
+        opening = " ".join([f"Verdict for {candidate.name}: {verdict}.", *candidate.reasons])
+        return replace(trace, methods=[opening, *trace.methods])
 
     def _json_fields(self) -> dict[str, Any]:
-        result, miss = self.result, self.result.nearest_miss
+        result = self.result
         return {
             "winner": self._json_point(result.winner),
             "runner_up": self._json_point(result.runner_up),
-            "nearest_miss": self._json_point(miss.point if miss else None),
+            "nearest_miss": self._json_point(result.nearest_point),
             "candidates": [
-                {
-                    "conditions": candidate.conditions,
-                    "verdict": candidate.outcome,
-                    "reasons": candidate.reasons,
-                    "values": candidate.point.values if candidate.point else {},
-                }
-                for candidate in result.candidates
+                {"conditions": conditions, "verdict": outcome, "reasons": reasons, "values": values}
+                for _, conditions, values, outcome, reasons in result.candidates
             ],
             "loads": [
                 {"conditions": curve.conditions, "load": curve.key, "highest": point and point.shared[curve.key]}
@@ -163,6 +176,6 @@ class PickAnswer(Answer):
     def _json_point(self, point: Point | None) -> dict[str, Any] | None:
         if not point:
             return None
-        limits = self.result.limits.items()
+        limits = [(limit, self.result.axis_of(limit, point)) for limit in self.result.limits]
         headroom = {limit.text: limit.headroom(point[axis]) for limit, axis in limits if axis in point.aggregates}
         return {"conditions": point.conditions, "values": point.values, "headroom": headroom}

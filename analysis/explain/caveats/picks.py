@@ -2,24 +2,33 @@
 
 from collections.abc import Iterator
 
+import polars as pl
+
 from ....schemas.conditions import condition, is_workload
+from ....schemas.metrics import metric
 from ....schemas.tables import CONDITION
-from ....schemas.units import plural
+from ....schemas.units import format_number, plural
 from ...optimize.pick import Pick
 from ...points.point_frame import join_names
 from . import values
 from .memory_limits import understated_memory
 from .values import FEW_REQUESTS, Caveat
 
+FAR_ABOVE = 1000  # if every size is this many times a limit, the limit was not meant in bytes
+MAX_GIB = 200  # a larger number was more likely meant in MiB
+MAX_CHANGE = 0.4  # a larger limit on a change was more likely meant in percent
+
 
 def of_pick(pick: Pick) -> list[Caveat]:
     """The caveats of the points that it names: the winner and runner-up or the nearest miss, and the highest loads."""
-    view, miss = pick.view, pick.nearest_miss
-    leaders = view.points.at([miss.point.index]) if miss and miss.point else pick.passing[:2]
-    named = leaders + view.points.at(dict.fromkeys(point.index for _, point in pick.highest_loads if point))
+    view, miss = pick.view, pick.nearest_point
+    leaders = pick.ranked.at([miss.index]) if miss else pick.passing[:2]
+    named = leaders + pick.ranked.at(dict.fromkeys(point.index for _, point in pick.highest_loads if point))
     unproven = list(_unproven_limits(pick))
     of_values = values.of_values(view.tables, named, pick.axes)
     return [
+        *missing_units(pick),
+        *_lower_bounds(pick),
         *_mixed_workloads(pick),
         *values.mixed_tokenizers(pick.passing, [pick.goal]),
         *(values.less_diverse(view, leaders, [pick.goal]) if pick.direction == "minimize" else ()),
@@ -28,6 +37,35 @@ def of_pick(pick: Pick) -> list[Caveat]:
         *unproven,
         *(caveat for caveat in of_values if not (unproven and caveat.kind == FEW_REQUESTS)),
     ]
+
+
+def missing_units(pick: Pick) -> Iterator[Caveat]:
+    """Warn of a number with no unit that makes sense only in another unit than the registry's."""
+    for limit, axis in pick.limits.items():
+        if limit.has_unit or limit.bound <= 0:
+            continue
+        number, entry = format_number(limit.bound), axis.metric
+        if entry.unit == "bytes" and not pick.ranked.where(axis.col().is_between(1, limit.bound * FAR_ABOVE)):
+            meaning, unit = f"{number} bytes", "GiB" if limit.bound < MAX_GIB else "MiB"
+        elif entry.unit == "ratio" and limit.bound > (MAX_CHANGE if entry.shown_in else entry.valid_range[1]):
+            meaning, unit = f"{format_number(limit.bound * 100)}%", "%"
+        else:
+            continue
+        yield Caveat(
+            "no unit", f"{limit.text} has no unit, so it means {meaning}.", f"Did you mean {limit.text}{unit}?"
+        )
+
+
+def _lower_bounds(pick: Pick) -> Iterator[Caveat]:
+    """Warn if candidates pass a limit on a metric that is only a part of the limited one."""
+    for limit, (*measured, bound) in pick.limit_axes.items():
+        if bound.metric.name == limit.name:
+            continue
+        if unproven := pick.passing.having(bound).where(pl.lit(True), *(axis.col().is_null() for axis in measured)):
+            label = metric(limit.name).label
+            whose = "The winner passes" if pick.winner in unproven else f"{unproven.join_names()} passed"
+            finding = f"{whose} {limit.text} on {bound.label} alone. {label} was not measured, and is longer."
+            yield Caveat("lower bound", finding, f"Measure {label} with your own prompts, or leave headroom.")
 
 
 def _mixed_workloads(pick: Pick) -> Iterator[Caveat]:
