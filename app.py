@@ -9,7 +9,7 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from inferdeck.api.studies import Catalog
-from inferdeck.pages import compare, data, latency, live, memory, overview, quality, tradeoffs, upload
+from inferdeck.pages import compare, data, explore, latency, live, memory, overview, quality, tradeoffs, upload
 from inferdeck.pages.server import host_check
 from inferdeck.pages.widgets import links
 from inferdeck.pages.widgets.text import literal
@@ -18,6 +18,7 @@ from inferdeck.schemas.errors import InferdeckError, ViewError
 PAGES = {
     "overview": ("Overview", "home", overview.show),
     "trade-offs": ("Trade-offs", "scatter_plot", tradeoffs.show),
+    "explore": ("Explore", "table_chart", explore.show),
     "compare": ("Compare", "compare_arrows", compare.show),
     "memory": ("Memory", "memory", memory.show),
     "latency": ("Latency", "timer", latency.show),

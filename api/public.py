@@ -16,6 +16,8 @@ from .log_trial import logged_trial
 from .questions.compare import ComparisonAnswer, compare
 from .questions.frontier import FrontierAnswer, frontier
 from .questions.pick import Direction, PickAnswer, pick, with_goodput
+from .questions.plot import PlotAnswer, plot
+from .questions.table import TableAnswer, table
 from .studies import Catalog
 
 
@@ -147,6 +149,54 @@ class Store:
         studies = [*arguments.texts(study, "study"), *(side["study"] for side in sides if "study" in side)]
         tables = self._catalog.load(arguments.studies(studies), arguments.price(price))
         return compare(tables, *sides, arguments.texts(metric, "metric"), filters, share, strict=strict)
+
+    def table(
+        self,
+        study: Texts,
+        *,
+        metric: Texts | None = None,
+        by: Texts | None = None,
+        pivot: str | None = None,
+        baseline: Pairs | None = None,
+        sort: str | None = None,
+        where: Filters | None = None,
+        price: Prices | None = None,
+    ) -> TableAnswer:
+        """A row for each configuration, with metrics as columns. `pivot` spreads a condition's values across."""
+        return table(
+            self._catalog.load(arguments.studies(study), arguments.price(price)),
+            arguments.texts(metric, "metric"),
+            arguments.filters(where),
+            arguments.split_keys(by),
+            pivot=None if pivot is None else arguments.text(pivot, "pivot"),
+            baseline=arguments.side(baseline, "baseline") if baseline else None,
+            sort=None if sort is None else arguments.text(sort, "sort"),
+        )
+
+    def plot(
+        self,
+        study: Texts,
+        x: str,
+        y: str,
+        *,
+        color: str | None = None,
+        facet: Texts | None = None,
+        kind: str | None = None,
+        by: Texts | None = None,
+        where: Filters | None = None,
+        price: Prices | None = None,
+    ) -> PlotAnswer:
+        """The metric `y` against the condition `x`, as `"lines"` or `"bars"`, with a panel for each `facet` value."""
+        return plot(
+            self._catalog.load(arguments.studies(study), arguments.price(price)),
+            arguments.text(x, "x"),
+            arguments.text(y, "y"),
+            arguments.filters(where),
+            arguments.split_keys(by),
+            color=None if color is None else arguments.text(color, "color"),
+            facet=arguments.split_keys(facet),
+            kind=None if kind is None else arguments.text(kind, "kind"),
+        )
 
     def query(self, sql: str) -> pl.DataFrame:
         """Run read-only SQL on the views `results` and `samples`."""

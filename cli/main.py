@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ..schemas.errors import InferdeckError, UsageError
-from . import files, questions, run, serve
+from . import explore, files, questions, run, serve
 from .terminal import echo
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (serve, files, questions, run):
+for group in (serve, files, explore, questions, run):
     app.add_typer(group.app)
 
 
