@@ -1,0 +1,1 @@
+"""Lays points and failed runs out as a table or as series: which conditions make rows, columns, lines and panels."""
