@@ -1,5 +1,7 @@
 """A metric against a numeric condition, a line for each series, with failed trials marked."""
 
+from typing import Any
+
 import altair as alt
 import polars as pl
 
@@ -12,6 +14,8 @@ from . import label_placement, thinning
 from .chart import Chart, make_chart, provenance
 from .tables import point_table, value_columns
 from .theme import ALARM, NARROW, Row, Span, axis_title, marks, span, style, tooltips
+
+Channels = dict[str, Any]  # encodings, by the name of their channel
 
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 _CROSS_Y = 12  # pixels from the top
@@ -35,9 +39,6 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Chart:
         | {"line": series_name(point.conditions)}
         for point in drawn
     ]
-    colours = list(dict.fromkeys(row.get("colour") for row in reversed(rows)))
-    for row in rows:  # series that nearly coincide would hide each other, so the dots beneath are larger
-        row["area"] = 40 + colours.index(row.get("colour")) * 180 / len(colours)
     failed: list[Row] = [
         {"x": x_value, "name": failure.name, "reason": failure.reason, "series": series_name(failure.conditions)}
         for failure in view.failures(thinning.MAX_MARKS)
@@ -47,19 +48,12 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Chart:
     x = alt.X("x:Q", **span(ticks).encoding(x_title, ticks if len(ticks) <= 12 else None))
     y_span = span((row[end] for row in rows for end in ("low", "y", "high")), zero=True, pad=0.16 if failed else 0.06)
     y = alt.Y("y:Q", **y_span.encoding(axis_title(axis)))
-    tooltip = tooltips(name="Point", shown=axis.label)
 
-    base = marks(rows).encode(x, y, **series_style.colour())
-    layers = [
-        base.mark_rule(opacity=0.6).encode(y=alt.Y("low:Q", **y_span.encoding(axis_title(axis))), y2="high:Q"),
-        base.mark_point(filled=True, opacity=1).encode(
-            size=alt.Size("area:Q", scale=None), tooltip=tooltip, **series_style.shape()
-        ),
-    ]
-    if len(drawn) == len(placed):  # a line through thinned points would pass where the series does not
-        layers.insert(0, base.mark_line(strokeWidth=2, opacity=0.8).encode(detail="line:N"))
+    # A line through thinned points would pass where the series does not.
+    line = {} if len(drawn) == len(placed) else None
+    layers = line_layers(rows, x, y, axis, series_style.colour(), series_style.shape(), line)
     if failed:
-        layers += _failure_layers(failed, x, span(ticks))
+        layers += failure_layers(failed, x, span(ticks))
     if unplaced := measured.where(~placed.mask):
         notes.append(f"Not drawn, because they have no number for {key}: {unplaced.join_names()}.")
     table = point_table(placed, value_columns(placed, [axis]), [] if key in placed.keys else [key])
@@ -67,7 +61,26 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Chart:
     return make_chart(f"{axis.label} against {x_title}", layers, 320, table, sources, notes, narrow=True)
 
 
-def _failure_layers(failed: list[Row], x: alt.X, x_span: Span) -> list[alt.Chart]:
+def line_layers(
+    rows: list[Row], x: alt.X, y: alt.Y, axis: Axis, colour: Channels, shape: Channels, line: Channels | None
+) -> list[alt.Chart]:
+    """A dot for each row, with the range of its repeats. Unless `line` is None, rows of one `line` are joined."""
+    colours = list(dict.fromkeys(row.get("colour") for row in reversed(rows)))
+    for row in rows:  # series that nearly coincide would hide each other, so the dots beneath are larger
+        row["area"] = 40 + colours.index(row.get("colour")) * 180 / len(colours)
+    base, low = marks(rows).encode(x, y, **colour), y.copy()
+    low["shorthand"] = "low:Q"
+    dots = base.mark_point(filled=True, opacity=1)
+    layers = [
+        base.mark_rule(opacity=0.6).encode(y=low, y2="high:Q"),
+        dots.encode(size=alt.Size("area:Q", scale=None), tooltip=tooltips(name="Point", shown=axis.label), **shape),
+    ]
+    if line is not None:
+        layers.insert(0, base.mark_line(strokeWidth=2, opacity=0.8).encode(detail="line:N", **line))
+    return layers
+
+
+def failure_layers(failed: list[Row], x: alt.X, x_span: Span) -> list[alt.Chart]:
     """Crosses along the top. What a failed run reached is not what it needed, so it has no height of its own."""
     groups: dict[tuple[float, str], list[Row]] = {}
     for failure in failed:

@@ -1,7 +1,7 @@
 """A view's points and failed runs as one frame, with a row for each configuration."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import polars as pl
@@ -40,7 +40,6 @@ class Configurations:
     keys: list[str]  # the conditions that vary, or that were asked for
     constants: dict[str, str]
     failed: pl.DataFrame  # trials
-    notes: list[str]
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -55,6 +54,12 @@ class Configurations:
     def determine(self, keys: Iterable[str], key: str) -> bool:
         """Whether rows that agree on the `keys` agree on `key` too."""
         return _determine(self.frame, keys, key)
+
+    def conditions(self, frame: pl.DataFrame) -> list[dict[str, str]]:
+        """For each of these rows, its values of the keys, as a filter would take them."""
+        keys = [key for key in self.keys if CONDITION + key in frame]
+        rows = frame.select("id", *(CONDITION + key for key in keys)).iter_rows()
+        return [{key: value for key, value in zip(keys, row[1:], strict=True) if value is not None} for row in rows]
 
     def points_of(self, rows: pl.DataFrame) -> Points:
         return self.view.points.at(rows["point"].drop_nulls())
@@ -96,13 +101,13 @@ def configurations(
     frame = frame.with_row_index("id").with_columns(workload=_workloads(frame))
     if not keys or frame.n_unique([SHOWN + key for key in keys]) < frame.height:
         frame, keys = frame.with_columns(pl.col("name").alias(SHOWN + NAME)), [*keys, NAME]
-    notes = list(view.notes)
     if placed := failed["is_placed"].sum():
-        notes.append(
+        note = (
             f"{plural(int(placed), 'failed run')} did not state every condition. The others are taken from the "
             "finished runs whose files have the same words in their names."
         )
-    return Configurations(view, frame, keys, constants, failed, notes)
+        view = replace(view, notes=[*view.notes, note])
+    return Configurations(view, frame, keys, constants, failed)
 
 
 def phrase(key: str, value: str | None) -> str:

@@ -75,21 +75,24 @@ class Grid:
     def shown_height(self) -> int:
         return min(self.height, MAX_ROWS, max(1, MAX_CELLS // (len(self.axes) * len(self.headings))))
 
-    def row_conditions(self) -> pl.DataFrame:
-        """Each `row`, with its value in each of the layout's columns."""
-        shown = (pl.col(SHOWN + key).drop_nulls().first().cast(pl.String) for key in self.layout.columns)
-        return self.frame.group_by("row", maintain_order=True).agg(shown)
+    @property
+    def cell_titles(self) -> list[str]:
+        """A title for each of a row's cells."""
+        if self.pivot and len(self.axes) == 1:
+            return self.headings
+        return [f"{head}: {axis.title()}" if head else axis.title() for axis in self.axes for head in self.headings]
 
-    def shown_rows(self) -> list[Row]:
-        is_shown = pl.col("row") < self.shown_height
-        records = {(record["row"], record["column"]): record for record in self.frame.filter(is_shown).to_dicts()}
+    def shown_rows(self, limit: int = MAX_ROWS) -> list[Row]:
+        frame = self.frame.filter(pl.col("row") < min(limit, self.shown_height))
+        shown = (pl.col(SHOWN + key).drop_nulls().first().cast(pl.String) for key in self.layout.columns)
+        records = {(record["row"], record["column"]): record for record in frame.to_dicts()}
         places = [(axis, column) for axis in self.axes for column in range(len(self.headings))]
         return [
             Row(
                 [value or "" for value in conditions],
                 [_cell(records[row, column], axis) if (row, column) in records else Cell() for axis, column in places],
             )
-            for row, *conditions in self.row_conditions().filter(is_shown).rows()
+            for row, *conditions in frame.group_by("row", maintain_order=True).agg(shown).rows()
         ]
 
     def notes(self) -> Iterator[str]:
@@ -104,7 +107,6 @@ class Grid:
             yield f"Within a row, cells also differ in {labels(self.layout.loose)}. A cell's trace has its own."
         yield from follower_notes(rows, self.layout)
         yield from stated_once(rows.constants)
-        yield from rows.notes
 
 
 def make_grid(rows: Configurations, pivot: str | None, baseline: Mapping[str, str], sort: Axis | str | None) -> Grid:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import polars as pl
 
@@ -15,7 +14,7 @@ from .configurations import HAS_FAILED, Configurations, stated_once
 from .file_names import SHOWN
 from .layout import Layout, follower_notes, is_one_to_one, labels, lay_out
 
-Kind = Literal["lines", "bars"]
+KINDS = ("lines", "bars")
 MAX_COLOURS, MAX_DASHES = 10, 6  # that a reader can tell apart
 
 
@@ -25,7 +24,7 @@ class Series:
 
     configurations: Configurations
     frame: pl.DataFrame
-    kind: Kind
+    kind: str
     x: str
     is_numeric: bool
     colour: str | None
@@ -51,11 +50,10 @@ class Series:
             yield f"Not drawn, because they have no {lack} {label}: {names}."
         yield from follower_notes(rows, self.layout)
         yield from stated_once(rows.constants)
-        yield from rows.notes
 
 
 def make_series(
-    rows: Configurations, x: str, colour: str | None, panels: Sequence[str] | None, kind: Kind | None
+    rows: Configurations, x: str, colour: str | None, panels: Sequence[str] | None, kind: str | None
 ) -> Series:
     """Use what was chosen, and find a place for every other condition that tells configurations apart."""
     if x in (panels or ()):
@@ -108,7 +106,7 @@ def _untold(rows: Configurations, keys: Sequence[str], told: Sequence[str]) -> l
     return [key for key in keys if key not in told and not (told and rows.determine(told, key))]
 
 
-def _default_colour(rows: Configurations, keys: Sequence[str], kind: Kind) -> str | None:
+def _default_colour(rows: Configurations, keys: Sequence[str], kind: str) -> str | None:
     """What was compared, which is more often a variant or an engine than the model. A workload only for lines."""
     few = [key for key in keys if 1 < rows.counts[key] <= MAX_COLOURS and (kind == "lines" or not is_workload(key))]
     return min(few, key=lambda key: (is_workload(key), key not in (VARIANT, "engine"), key not in MAIN_KEYS), default=None)

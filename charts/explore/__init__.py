@@ -1,0 +1,1 @@
+"""The charts and exported tables of `table` and `plot`."""
