@@ -6,11 +6,13 @@ import altair as alt
 import polars as pl
 
 from ..analysis.points.aggregation import Axis
+from ..analysis.points.names import in_words
 from ..analysis.points.point_frame import Points, join_names
 from ..analysis.points.view import View
-from ..schemas.conditions import as_number, condition, describe
+from ..schemas.conditions import as_number, condition
 from ..schemas.errors import ViewError
 from . import label_placement, thinning
+from .capacity import capacity_layers
 from .chart import Chart, make_chart, provenance
 from .tables import point_table, value_columns
 from .theme import ALARM, NARROW, Row, Span, axis_title, marks, span, style, tooltips
@@ -21,14 +23,14 @@ _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 _CROSS_Y = 12  # pixels from the top
 
 
-def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Chart:
+def sweep_chart(view: View, points: Points, axis: Axis, key: str, capacity: float | None = None) -> Chart:
     measured = points.having(axis)
     placed = measured.where(measured.shared(key).cast(pl.Float64, strict=False).is_finite())
     if not placed:
         raise ViewError(f"No finished trial has both {axis.label} and a number for {key}.")
 
     def series_name(conditions: dict[str, str]) -> str:
-        return describe({other: value for other, value in conditions.items() if other != key})
+        return in_words({other: value for other, value in conditions.items() if other != key})
 
     drawn, notes = thinning.thin_points(placed, [axis])
     series_style = style(view.tables, drawn, without=key)
@@ -46,12 +48,15 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str) -> Chart:
     ]
     ticks, x_title = sorted({row["x"] for row in rows + failed}), condition(key).label
     x = alt.X("x:Q", **span(ticks).encoding(x_title, ticks if len(ticks) <= 12 else None))
-    y_span = span((row[end] for row in rows for end in ("low", "y", "high")), zero=True, pad=0.16 if failed else 0.06)
+    heights = [row[end] for row in rows for end in ("low", "y", "high")] + ([axis.scaled(capacity)] if capacity else [])
+    y_span = span(heights, zero=True, pad=0.16 if failed else 0.06)
     y = alt.Y("y:Q", **y_span.encoding(axis_title(axis)))
 
     # A line through thinned points would pass where the series does not.
     line = {} if len(drawn) == len(placed) else None
     layers = line_layers(rows, x, y, axis, series_style.colour(), series_style.shape(), line)
+    if capacity:
+        layers += capacity_layers(axis, capacity, y)
     if failed:
         layers += failure_layers(failed, x, span(ticks))
     if unplaced := measured.where(~placed.mask):
