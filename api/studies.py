@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ..analysis.derived.costs import PriceList, hardware_names
+from ..analysis.derived.costs import COSTS, PriceList, hardware_names
 from ..analysis.derived.tables import as_measured
 from ..analysis.optimize.derived_metrics import with_derived
 from ..ingest import examples, files, pipeline
@@ -36,6 +36,7 @@ if TYPE_CHECKING:  # slow to import
 QUERY_LIMITS = f"{query.MAX_SECONDS:g} seconds and {query.MAX_ROWS:,} rows"
 
 __all__ = [
+    "COSTS",
     "QUERY_LIMITS",
     "Catalog",
     "Intake",

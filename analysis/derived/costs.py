@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import polars as pl
 
@@ -31,6 +32,7 @@ class PriceList:
     per_gpu: tuple[tuple[str, float], ...] = ()  # of a GPU-hour, by hardware
 
 
+@lru_cache(maxsize=6)
 def hardware_names(tables: Tables) -> list[str]:
     """The hardware that can be given a price."""
     trials = tables.trials.filter(tables.has_metric(*COSTS.values()))

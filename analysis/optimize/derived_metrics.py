@@ -20,8 +20,8 @@ GOODPUT, ATTAINMENT, COST = "goodput", "slo_attainment", "token_cost"
 
 _PER_REQUEST = [name for name, entry in METRICS.items() if entry.per_request]
 _INPUTS = {
-    COST: "an output throughput and an hourly price (--price, or Prices in a page's sidebar)",
-    "total_token_cost": "a total throughput and an hourly price (--price, or Prices in a page's sidebar)",
+    COST: "an output throughput and an hourly price (--price)",
+    "total_token_cost": "a total throughput and an hourly price (--price)",
     "user_throughput": "TPOT",
     "output_throughput_per_gpu": "an output throughput and a GPU count (the condition gpus or tp)",
     "total_throughput_per_gpu": "a total throughput and a GPU count (the condition gpus or tp)",
@@ -60,9 +60,15 @@ def check_derivable(tables: Tables, names: Iterable[str]) -> None:
     for name in (text.partition(":")[0] for text in names):
         if name not in _INPUTS or name in tables.sampled:
             continue
-        if name not in tables.metrics or tables.measurements(name).is_empty():
+        if name not in tables.metrics:
+            raise ViewError(f"No trial has {name}. It is computed from {_INPUTS[name]}.")
+        if tables.measurements(name).is_empty():
             reasons = derivation_notes(tables, name, tables.trials["trial"])
-            raise ViewError(" ".join([f"No trial has {name}. It is computed from {_INPUTS[name]}.", *reasons]))
+            if name in costs.COSTS and not reasons:
+                raise ViewError(
+                    f"{metric(name).label} needs a price. Give one under Prices in the sidebar, or with --price."
+                )
+            raise ViewError(" ".join([f"No trial has {name}.", *(reasons or [f"It needs {_INPUTS[name]}."])]))
 
 
 def with_goodput(tables: Tables, limits: Sequence[Limit]) -> Tables:
