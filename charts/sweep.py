@@ -15,11 +15,12 @@ from . import label_placement, thinning
 from .capacity import capacity_layers
 from .chart import Chart, make_chart, provenance
 from .tables import point_table, value_columns
-from .theme import ALARM, NARROW, Row, Span, axis_title, marks, span, style, tooltips
+from .theme import ALARM, GREY, NARROW, Row, Span, axis_title, marks, span, style, tooltips
 
 Channels = dict[str, Any]  # encodings, by the name of their channel
 
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
+_FAILURE_COLOURS = {"out of memory": ALARM, "failed": "#cc3355"}
 _CROSS_Y = 12  # pixels from the top
 
 
@@ -85,7 +86,7 @@ def line_layers(
     return layers
 
 
-def failure_layers(failed: list[Row], x: alt.X, x_span: Span) -> list[alt.Chart]:
+def failure_layers(failed: list[Row], x: alt.X, x_span: Span, width: int = NARROW) -> list[alt.Chart]:
     """Crosses along the top. What a failed run reached is not what it needed, so it has no height of its own."""
     groups: dict[tuple[float, str], list[Row]] = {}
     for failure in failed:
@@ -96,13 +97,14 @@ def failure_layers(failed: list[Row], x: alt.X, x_span: Span) -> list[alt.Chart]
         for (x_value, reason), group in groups.items()
     ]
     reasons = sorted({row["reason"] for row in rows}, reverse=True)
-    stroke = alt.Stroke("reason:N", title="Did not finish", scale=alt.Scale(domain=reasons, range=[ALARM, "#8877dd"]))
+    colours = [_FAILURE_COLOURS.get(reason, GREY) for reason in reasons]
+    stroke = alt.Stroke("reason:N", title="Did not finish", scale=alt.Scale(domain=reasons, range=colours))
     crosses = marks(rows).mark_point(shape=_CROSS, size=150, strokeWidth=2.5, opacity=1, y=_CROSS_Y)
     layers = [
         crosses.encode(x, stroke=stroke.legend(symbolType=_CROSS), tooltip=tooltips(name="Trial", reason="Status"))
     ]
-    names = [(row["series"], x_span.fraction(row["x"]) * NARROW, _CROSS_Y) for row in rows]
-    offsets = label_placement.place(names, [name[1:] for name in names], [], (NARROW, 40))
+    names = [(row["series"], x_span.fraction(row["x"]) * width, _CROSS_Y) for row in rows]
+    offsets = label_placement.place(names, [name[1:] for name in names], [], (width, 40))
     for row, offset in zip(rows, offsets, strict=True):
         if offset:
             label = marks([row]).mark_text(**vars(offset), y=_CROSS_Y, color=ALARM, fontSize=label_placement.FONT_SIZE)

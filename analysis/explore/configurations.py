@@ -6,13 +6,22 @@ from functools import cached_property, lru_cache
 
 import polars as pl
 
-from ...schemas.conditions import NUMBER, PHASE, SWITCH_VALUES, VARIANT, condition, is_workload, splits_points
+from ...schemas.conditions import (
+    CONDITIONS,
+    NUMBER,
+    PHASE,
+    SWITCH_VALUES,
+    VARIANT,
+    condition,
+    is_workload,
+    splits_points,
+)
 from ...schemas.errors import ViewError
 from ...schemas.records import FAILURES
 from ...schemas.tables import CONDITION, Tables, concat_frames, condition_column, condition_keys, is_in, ordered_enum
 from ...schemas.units import plural
 from ..points.aggregation import Axis
-from ..points.names import MAIN_KEYS
+from ..points.names import MAIN_KEYS, label_in_sentence
 from ..points.point_frame import WORKLOAD, Points, join_names, join_parts
 from ..points.selection import Where, is_basis_key
 from ..points.view import View, build_view, check_filters, check_keys
@@ -100,7 +109,7 @@ def configurations(
     frame = _with_failures(rows, keys, tables.caveats) if failed.height else rows.with_columns(**_NO_FAILURES)
     frame = frame.with_row_index("id").with_columns(workload=_workloads(frame))
     if not keys or frame.n_unique([SHOWN + key for key in keys]) < frame.height:
-        frame, keys = frame.with_columns(pl.col("name").alias(SHOWN + NAME)), [*keys, NAME]
+        frame, keys = frame.with_columns(ordered_enum(frame["name"]).alias(SHOWN + NAME)), [*keys, NAME]
     if placed := failed["is_placed"].sum():
         note = (
             f"{plural(int(placed), 'failed run')} did not state every condition. The others are taken from the "
@@ -110,26 +119,35 @@ def configurations(
     return Configurations(view, frame, keys, constants, failed)
 
 
-def phrase(key: str, value: str | None) -> str:
-    """A condition's value in words. A name stands alone, and a number or a switch gets its label."""
+def heading(key: str, value: str | None) -> str:
+    """A condition's value as a heading. A name stands alone, and a number or a switch gets its label."""
     if value is not None and not NUMBER.fullmatch(value) and value.lower() not in SWITCH_VALUES:
         return value
     return f"{condition(key).label} {value or UNSTATED}"
 
 
 def phrases(rows: pl.DataFrame, keys: Iterable[str]) -> pl.Series:
-    """The `phrase` of each of these conditions, joined, for every row. An unstated one is left out."""
+    """Each row's values of these conditions, as `in_words` writes them. An unstated one is left out."""
     parts = []
     for key in keys:
         column = rows[SHOWN + key].cast(pl.String)
+        if key == "model" and (short := column.str.replace("^.*/", "")).n_unique() == column.n_unique():
+            column = short  # without its owner
         is_bare = column.str.contains(f"^{NUMBER.pattern}$") | column.str.to_lowercase().is_in(SWITCH_VALUES)
-        parts.append((f"{condition(key).label} " + column).zip_with(is_bare.fill_null(False), column).alias(key))
+        prefix = f"{label_in_sentence(key)} " if key in CONDITIONS else f"{key}="
+        parts.append((prefix + column).zip_with(is_bare.fill_null(False), column).alias(key))
     return join_parts(parts, rows.height)
 
 
 def stated_once(conditions: Mapping[str, str]) -> list[str]:
     pairs = (f"{condition(key).label}: {value}" for key, value in conditions.items())
     return [f"The same throughout. {join_names(pairs, 12)}."] if conditions else []
+
+
+def group_number(keys: Iterable[str]) -> pl.Expr:
+    """The same number for all the rows that agree on these conditions."""
+    columns = sorted({SHOWN + key for key in keys})
+    return pl.col("id").min().over(columns) if columns else pl.lit(0, pl.UInt32)
 
 
 def best_mark(axis: Axis, *groups: str) -> pl.Expr:
@@ -218,7 +236,9 @@ def _with_failures(rows: pl.DataFrame, keys: Sequence[str], caveats: pl.DataFram
     )
     finished = rows.filter(~HAS_FAILED)
     own_rows = failures.join(finished, columns, "anti", nulls_equal=True, maintain_order="left")
-    names = phrases(own_rows, keys).replace("", "failed runs")
+    names = phrases(own_rows, (key for key in keys if key in (*identity, *MAIN_KEYS, VARIANT))).replace(
+        "", "failed runs"
+    )
     beside = failures.select(*columns, "failed", "cause")
     finished = finished.join(beside, columns, "left", nulls_equal=True, maintain_order="left")
     return pl.concat([finished, own_rows.with_columns(name=names)], how="diagonal").drop("trial", "same")

@@ -29,7 +29,9 @@ def trace(rows: Configurations, name: str) -> Trace | None:
     if row.is_empty():
         return None
     failed = rows.failed.filter(is_in(row["failed"].explode()))
-    causes = rows.view.tables.caveats.filter(is_in(failed["trial"])).group_by("trial").agg(pl.col("finding").str.join(" "))
+    causes = (
+        rows.view.tables.caveats.filter(is_in(failed["trial"])).group_by("trial").agg(pl.col("finding").str.join(" "))
+    )
     failed = failed.join(causes, "trial", "left", maintain_order="left")
     sentences = [
         f"{file}: {STATUS_WORDS[status]}. {finding or 'The file gives no cause.'}"

@@ -11,6 +11,7 @@ from ...schemas.errors import ViewError
 from ...schemas.tables import condition_column
 from ...schemas.units import format_number, plural
 from ..points.aggregation import Axis
+from ..points.names import in_words
 from ..points.point_frame import join_names
 from .configurations import (
     HAS_FAILED,
@@ -18,7 +19,8 @@ from .configurations import (
     Configurations,
     best_mark,
     comparable_by,
-    phrase,
+    group_number,
+    heading,
     stated_once,
 )
 from .file_names import SHOWN
@@ -98,8 +100,7 @@ class Grid:
     def notes(self) -> Iterator[str]:
         rows, frame = self.configurations, self.frame
         if self.baseline:
-            name = " · ".join(phrase(key, value) for key, value in self.baseline.items())
-            yield f"A ratio is the value over that of {name}, under the same other conditions."
+            yield f"A ratio is the value over that of {in_words(self.baseline)}, under the same other conditions."
             if (unmatched := frame.filter(~HAS_FAILED, ~pl.col("has_baseline"))["name"]).len():
                 names = join_names(unmatched.head(3), 3, max(0, len(unmatched) - 3))
                 yield f"No ratio for {plural(len(unmatched), 'configuration')} with no finished baseline: {names}."
@@ -120,9 +121,9 @@ def make_grid(rows: Configurations, pivot: str | None, baseline: Mapping[str, st
                 f"{condition(pivot).label} has {len(values):,} values, and a table has room for {MAX_PIVOTED} columns. "
                 "Filter on it, or pivot on another condition."
             )
-        headings = [phrase(pivot, value) for value in values]
+        headings = [heading(pivot, value) for value in values]
         column = pl.col(SHOWN + pivot).rank("dense").fill_null(len(values)) - 1
-        frame = frame.with_columns(column=column, group=_group(layout.identity))
+        frame = frame.with_columns(column=column, group=group_number(layout.identity))
     else:
         frame = frame.with_columns(column=pl.lit(0, pl.UInt32), group="id")
     within = ["group"] if pivot else []
@@ -136,11 +137,6 @@ def make_grid(rows: Configurations, pivot: str | None, baseline: Mapping[str, st
     return Grid(rows, frame, layout, pivot, headings, baseline, matching.loose if matching else [])
 
 
-def _group(keys: Sequence[str]) -> pl.Expr:
-    """The same number for all the rows that agree on these conditions."""
-    return pl.col("id").min().over(SHOWN + key for key in keys) if keys else pl.lit(0, pl.UInt32)
-
-
 def _with_ratios(
     frame: pl.DataFrame, axes: Sequence[Axis], baseline: Mapping[str, str], identity: Sequence[str]
 ) -> pl.DataFrame:
@@ -148,7 +144,7 @@ def _with_ratios(
         (condition_column(frame, key) == value) | (condition_column(frame, key, SHOWN) == value)
         for key, value in baseline.items()
     )
-    frame = frame.with_columns(is_baseline=pl.all_horizontal(matches).fill_null(False), match=_group(identity))
+    frame = frame.with_columns(is_baseline=pl.all_horizontal(matches).fill_null(False), match=group_number(identity))
     if not frame["is_baseline"].any():
         wanted = ", ".join(f"{key}={value}" for key, value in baseline.items())
         known = frame[SHOWN + next(iter(baseline))].drop_nulls().unique().sort().cast(pl.String)
@@ -164,17 +160,17 @@ def _with_ratios(
 
 
 def _sorted(frame: pl.DataFrame, keys: Sequence[str], sort: Axis | str | None, ranked: Axis | None) -> pl.DataFrame:
-    """Number the rows. Without a `sort`, each workload's rows stay together, and `ranked` orders them."""
+    """Number the rows. Without a `sort`, a workload's rows stay together: with `ranked`, the largest and best first."""
 
     def best_first(axis: Axis) -> pl.Expr:
         return pl.when(~axis.col("implausible")).then(axis.cost).min().over("group")
 
     def by_condition(key: str) -> pl.Expr:
-        return pl.col(SHOWN + key).rank("dense").min().over("group")
+        return pl.col(SHOWN + key).to_physical().min().over("group")
 
     if sort is None:
         first = [by_condition(key) for key in keys if condition(key).role == "workload"]
-        first += [best_first(ranked)] if ranked else []
+        first = [-pl.len().over("workload").cast(pl.Int64), *first, best_first(ranked)] if ranked else first
     else:
         first = [by_condition(sort) if isinstance(sort, str) else best_first(sort)]
     order = [*first, *map(by_condition, keys), pl.col("group"), pl.col("column")]

@@ -23,6 +23,11 @@ class Layout:
     followers: dict[str, str]  # each only repeats another condition, so it is stated once
     loose: list[str]  # settings that differ between configurations that belong together
 
+    @property
+    def naming(self) -> list[str]:
+        """The columns that a sentence needs to name a group."""
+        return [key for key in self.columns if key in (*self.identity, *MAIN_KEYS) or is_workload(key)]
+
 
 def lay_out(rows: Configurations, across: Sequence[str] = ()) -> Layout:
     """Group the configurations so that no two of a group have the same values of the conditions `across`."""

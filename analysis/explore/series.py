@@ -10,7 +10,7 @@ from ...schemas.errors import ViewError
 from ..points.aggregation import Axis
 from ..points.names import MAIN_KEYS
 from ..points.point_frame import join_names
-from .configurations import HAS_FAILED, Configurations, stated_once
+from .configurations import HAS_FAILED, Configurations, group_number, stated_once
 from .file_names import SHOWN
 from .layout import Layout, follower_notes, is_one_to_one, labels, lay_out
 
@@ -41,8 +41,8 @@ class Series:
         rows, label = self.configurations, condition(self.x).label
         if self.kind == "lines" and self.breaks:
             yield (
-                f"A line stops where {labels(self.breaks)} changes along with {label}. "
-                "To join its parts, name the only conditions to split by."
+                f"Lines stop where other conditions change along with {label}: {labels(self.breaks)}. "
+                "To join them, name the only conditions to split by."
             )
         if (unplaced := rows.frame.join(self.frame, "id", "anti")["name"]).len():
             names = join_names(unplaced.head(4), 4, max(0, len(unplaced) - 4))
@@ -89,11 +89,10 @@ def make_series(
         if not rows.determine(series, key)
     ]
     order = [SHOWN + key for key in all_panels]
-    frame = frame.sort([*order, "x", "id"], nulls_last=True)
-    line_keys = dict.fromkeys(SHOWN + key for key in (*series, *breaks) if key != x)
+    frame = frame.sort([*order, *(SHOWN + key for key in series if key not in all_panels), "x", "id"], nulls_last=True)
     frame = frame.with_columns(
         panel=pl.struct(order).rle_id() if order else pl.lit(0, pl.UInt32),
-        line=pl.col("id").min().over(line_keys) if line_keys else pl.lit(0, pl.UInt32),
+        line=group_number([*series, *breaks]),
     )
     if frame.filter(~HAS_FAILED).is_empty():
         rows.view.require(rows.view.axes[0])
@@ -109,4 +108,6 @@ def _untold(rows: Configurations, keys: Sequence[str], told: Sequence[str]) -> l
 def _default_colour(rows: Configurations, keys: Sequence[str], kind: str) -> str | None:
     """What was compared, which is more often a variant or an engine than the model. A workload only for lines."""
     few = [key for key in keys if 1 < rows.counts[key] <= MAX_COLOURS and (kind == "lines" or not is_workload(key))]
-    return min(few, key=lambda key: (is_workload(key), key not in (VARIANT, "engine"), key not in MAIN_KEYS), default=None)
+    return min(
+        few, key=lambda key: (is_workload(key), key not in (VARIANT, "engine"), key not in MAIN_KEYS), default=None
+    )

@@ -1,22 +1,23 @@
 """The metrics that a table starts with, and the view that suits a study."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import polars as pl
 
-from ...schemas.conditions import VARIANT, condition, is_workload
+from ...schemas.conditions import REPLICATE, VARIANT, condition, is_workload
 from ...schemas.errors import ViewError
 from ...schemas.metrics import in_families, metric, sort_metrics
-from ...schemas.tables import Tables
+from ...schemas.tables import Tables, distinct, is_in
 from ..derived.tables import as_measured
 from ..points.related_metrics import related_metrics
 from .configurations import HAS_FAILED, NAME, Configurations, configurations
-from .file_names import SHOWN
+from .file_names import SHOWN, model_fields, with_shown_names
 from .layout import lay_out
 
 # How many metrics of each family a table starts with. The first family that a study has ranks its rows.
-_FAMILIES = {"quality": 1, "throughput": 2, "first token": 1, "latency": 1, "memory": 1, "cost": 1}
+_FAMILIES = {"quality": 1, "throughput": 2, "first token": 1, "latency": 1, "memory": 1}
 MIN_PIVOTED, MAX_COLUMNS = 12, 8  # configurations, and values of the pivot
 MIN_FILLED = 0.7  # the share of a pivot's cells that must hold something
 
@@ -30,6 +31,7 @@ class Suggestion:
 
 def default_metrics(tables: Tables) -> list[str]:
     """The main metric of each family, of those that were measured on the same systems as the first."""
+    priced = [name for name in in_families(tables.metrics, "cost") if tables.measurements(name).height]
     tables = as_measured(tables)
     directed = [name for name in tables.metrics if metric(name).better]
     names = [name for family, count in _FAMILIES.items() for name in in_families(directed, family)[:count]]
@@ -38,7 +40,7 @@ def default_metrics(tables: Tables) -> list[str]:
         raise ViewError("No trial of this study measured anything.")
     first = max(names, key=lambda name: 2 * len(tables.trials_by_metric[name]) > tables.trials.height / len(names))
     related = related_metrics(tables, first, names)
-    return [first, *(name for name in names if name in related)]
+    return list(dict.fromkeys([first, *(name for name in names if name in related), *priced[:2]]))
 
 
 @lru_cache(maxsize=4)
@@ -55,6 +57,18 @@ def suggest(tables: Tables, name: str) -> Suggestion:
     names = sorted((key for key in keys if not is_workload(key)), key=lambda key: (key != VARIANT, -rows.counts[key]))
     x = next(iter([*loads, *numeric, *names, *keys]), None)
     return Suggestion(bool(loads), max(pivots, key=lambda key: (key == VARIANT, filled[key]), default=None), x)
+
+
+def baseline_choices(tables: Tables, keys: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """The condition and value of each `key=value` that can be a baseline. A variant is named as a table shows it."""
+    choices = {}
+    for key in (key for key in keys if key not in REPLICATE and len(tables.condition_values.get(key, ())) <= 100):
+        values = tables.choices(key)
+        if key == VARIANT and (fields := model_fields(tables)):
+            finished = tables.trials.filter(~is_in(tables.failed["trial"]))
+            values = distinct(with_shown_names(finished, fields)[SHOWN + key])
+        choices |= {f"{key}={value}": (key, value) for value in values}
+    return choices
 
 
 def _filled(rows: Configurations, key: str) -> float:

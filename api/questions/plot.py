@@ -101,7 +101,9 @@ class PlotAnswer(Answer):
                 for conditions, own in zip(rows.conditions(frame), others, strict=True)
             ]
 
-        frame = pl.concat([self.series.frame.select(rows.frame.columns), rows.frame.join(self.series.frame, "id", "anti")])
+        frame = pl.concat(
+            [self.series.frame.select(rows.frame.columns), rows.frame.join(self.series.frame, "id", "anti")]
+        )
         finished, failed = frame.filter(~HAS_FAILED), frame.filter(HAS_FAILED)
         spread = {end: axis.column(end) for end in ("low", "high")}
         return {

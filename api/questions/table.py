@@ -17,6 +17,7 @@ from ...analysis.explore.configurations import configurations
 from ...analysis.explore.grid import Grid as Grid
 from ...analysis.explore.grid import make_grid
 from ...analysis.explore.layout import labels
+from ...analysis.explore.suggestions import baseline_choices as baseline_choices
 from ...analysis.explore.suggestions import default_metrics as default_metrics
 from ...analysis.explore.suggestions import suggest as suggest
 from ...analysis.optimize.derived_metrics import check_derivable
@@ -134,10 +135,13 @@ class TableAnswer(Answer):
     def _legend(self) -> list[str]:
         grid = self.grid
         has_best = any(grid.frame[axis.column("best")].any() for axis in grid.axes)
-        has_gaps = any(grid.frame[axis.column()].count() < grid.height * len(grid.headings) for axis in grid.axes)
+        cells = grid.height * len(grid.headings) - grid.frame["point"].null_count()
+        has_gaps = any(grid.frame[axis.column()].count() < cells for axis in grid.axes)
         rivals = "its row" if grid.pivot else "its workload" if grid.frame["workload"].n_unique() > 1 else "its column"
         parts = [f"★ marks the best value of {rivals}."] if has_best else []
-        return [" ".join([*parts, *(["A dash means not measured."] if has_gaps else [])])] if has_best or has_gaps else []
+        return (
+            [" ".join([*parts, *(["A dash means not measured."] if has_gaps else [])])] if has_best or has_gaps else []
+        )
 
     def _cut_note(self, shown: int) -> list[str]:
         if shown == self.grid.height:

@@ -12,6 +12,7 @@ from ...analysis.explore.configurations import HAS_FAILED, STATUS_WORDS, phrases
 from ...analysis.explore.file_names import SHOWN
 from ...analysis.explore.layout import labels
 from ...analysis.explore.series import MAX_COLOURS, Series
+from ...analysis.points.names import label_in_sentence
 from ...schemas.conditions import condition, value_order
 from ...schemas.errors import ViewError
 from ..chart import Chart, make_chart, provenance
@@ -24,6 +25,7 @@ from ..theme import (
     PALETTE,
     SHAPES,
     UNSTATED,
+    WIDE,
     Row,
     Span,
     axis_title,
@@ -37,7 +39,7 @@ from ..thinning import MAX_MARKS, MAX_ROWS
 from .tables import series_table
 
 MAX_PANELS = 24
-_BAR_HEIGHT = 22  # pixels
+_BAR_HEIGHT, _LOW_PANEL = 22, 200  # pixels
 _FILE_WIDTH = 1020  # of a row of panels in a file
 
 
@@ -48,18 +50,24 @@ def series_chart(series: Series, title: str, notes: list[str]) -> Chart:
     scales = _Scales.of(series, [row for own in rows for row in own])
     sources = provenance(series.configurations.view, series.configurations.points_of(series.frame), [series.axis])
     table, is_alone = series_table(series), not series.panels
-    panels = []
+    panels, first_key = [], next(iter(series.panels), "")
     for part, own in zip(parts, rows, strict=True):
         if series.kind == "lines":
-            layers, height = _line_layers(series, own, scales), 400 if is_alone else 340 if len(parts) <= 3 else 200
+            height = 400 if is_alone else 340 if len(parts) <= 3 else _LOW_PANEL
+            layers = _line_layers(series, own, scales, height)
         else:
             layers, height = _bar_layers(series, own, scales), len(own) * _BAR_HEIGHT
         heading = phrases(part.head(1), series.panels)[0] or f"{labels(series.panels)} {UNSTATED}"
+        heading = (
+            heading[0].upper() + heading[1:] if heading.startswith(label_in_sentence(first_key) + " ") else heading
+        )
         panels.append(make_chart(title if is_alone else heading, layers, height, table, sources, [*cuts, *notes]))
     if is_alone:
         return panels[0]
     columns = 1 if series.kind == "bars" else 2 if len(panels) in (2, 4) else 3
-    return replace(panels[0], title=title, spec=_side_by_side(panels, columns), panels=panels)
+    return replace(
+        panels[0], title=title, spec=_side_by_side(panels, columns, len(scales.colours) <= MAX_COLOURS), panels=panels
+    )
 
 
 @dataclass(frozen=True)
@@ -92,7 +100,8 @@ def _x_span(ticks: list[float], is_numeric: bool) -> Span:
         return Span(0.5, max(ticks) + 0.5, log=False)
     doubles = len(ticks) > 2 and ticks[0] > 0 and all(b >= 1.9 * a for a, b in zip(ticks, ticks[1:], strict=False))
     if not doubles:
-        return span(ticks)
+        own = span(ticks)
+        return replace(own, low=-0.05 * own.high) if ticks[0] == 0 else own  # or the axis would cross the first dots
     margin = (ticks[-1] / ticks[0]) ** 0.06
     return Span(ticks[0] / margin, ticks[-1] * margin, log=True)
 
@@ -147,7 +156,11 @@ def _rows(series: Series, frame: pl.DataFrame) -> list[Row]:
         remarks += ["some runs failed"] if record["failed"] else []
         remark = f" ({', '.join(remarks)})" if remarks else ""
         value = record[axis.column()]
-        row |= {"y": axis.scaled(value), "shown": axis.format(value) + remark, "number": axis.format_number(value) + remark}
+        row |= {
+            "y": axis.scaled(value),
+            "shown": axis.format(value) + remark,
+            "number": axis.format_number(value) + remark,
+        }
         row |= {end: axis.scaled(record[axis.column(end)]) for end in ("low", "high")}
         rows.append(row | {"reason": "some runs failed" if record["failed"] else ""})
     return rows
@@ -163,15 +176,20 @@ def _colour(series: Series, rows: list[Row], scales: _Scales) -> Channels:
             f"{label} has {len(shown):,} values in one panel, and only {MAX_COLOURS} colours can be told apart. "
             f"Filter on {label}, make panels of it, or put it on the x-axis."
         )
-    return {"color": colour(series.configurations.view.tables, series.colour, shown)}
+    tables, key = series.configurations.view.tables, series.colour
+    is_renamed = not {*shown} <= {*tables.choices(key), UNSTATED}  # then the study's own values give it no rank
+    channel = colour(tables, SHOWN + key if is_renamed else key, shown)
+    channel["title"] = condition(key).label
+    return {"color": channel}
 
 
-def _line_layers(series: Series, rows: list[Row], scales: _Scales) -> list[alt.Chart]:
+def _line_layers(series: Series, rows: list[Row], scales: _Scales, height: int) -> list[alt.Chart]:
     ticks = list(scales.ticks) if len(scales.ticks) <= 12 or not series.is_numeric else None
     x_encoding = scales.x.encoding(condition(series.x).label, ticks)
     if not series.is_numeric:
         x_encoding["axis"]["labelExpr"] = f"{json.dumps(['', *scales.ticks.values()])}[datum.value]"
-    x, y = alt.X("x:Q", **x_encoding), alt.Y("y:Q", **scales.y.encoding(axis_title(series.axis)))
+    y_title = axis_title(series.axis) if height > _LOW_PANEL else series.axis.unit or series.axis.label
+    x, y = alt.X("x:Q", **x_encoding), alt.Y("y:Q", **scales.y.encoding(y_title))
     shape: Channels = {}
     dash: Channels = {}
     if series.marked:
@@ -182,12 +200,14 @@ def _line_layers(series: Series, rows: list[Row], scales: _Scales) -> list[alt.C
         dash["strokeDash"] = alt.StrokeDash("shape:N", scale=dashes, legend=None)
     measured, failed = [row for row in rows if "y" in row], [row for row in rows if row["reason"]]
     layers = line_layers(measured, x, y, series.axis, _colour(series, rows, scales), shape, dash)
-    return layers + (failure_layers(failed, x, scales.x) if failed else [])
+    return layers + (failure_layers(failed, x, scales.x, 240 if series.panels else WIDE) if failed else [])
 
 
 def _bar_layers(series: Series, rows: list[Row], scales: _Scales) -> list[alt.Chart]:
     y, encoding = row_axis([row["name"] for row in rows]), scales.y.encoding(axis_title(series.axis))
     y["axis"]["grid"] = False
+    if not series.panels:  # a page may show only the first bars, and they should then fill the width
+        encoding["scale"] = alt.Scale(zero=True)
     measured, failed = [row for row in rows if "y" in row], [row for row in rows if "y" not in row]
     for row in rows:
         row["end"] = max(0, row.get("y", 0), row.get("high", 0))
@@ -207,15 +227,30 @@ def _bar_layers(series: Series, rows: list[Row], scales: _Scales) -> list[alt.Ch
     return layers
 
 
-def _side_by_side(panels: list[Chart], columns: int) -> dict[str, Any]:
+def _side_by_side(panels: list[Chart], columns: int, has_one_legend: bool) -> dict[str, Any]:
     """One spec with all the panels, for a file."""
     width = 700 if columns == 1 else _FILE_WIDTH // columns - 60
     views, datasets = [], {}
     for index, panel in enumerate(panels):
         datasets |= {f"{name}-{index}": rows for name, rows in panel.spec["datasets"].items()}
-        layers = [layer | {"data": {"name": f"{layer['data']['name']}-{index}"}} for layer in panel.spec["layer"]]
+        layers = [
+            _with_plain_legends(layer, 4 if has_one_legend else 1)
+            | {"data": {"name": f"{layer['data']['name']}-{index}"}}
+            for layer in panel.spec["layer"]
+        ]
         title = {"text": panel.title, "fontSize": 12, "anchor": "start", "frame": "group", "limit": width}
         views.append({"title": title, "layer": layers, "width": width, "height": panel.spec["height"]})
-    own = dict.fromkeys(("color", "shape", "stroke", "strokeDash"), "independent")
+    own = {"stroke": "independent", "color": "shared" if has_one_legend else "independent"}
     shared = {key: value for key, value in panels[0].spec.items() if key in ("$schema", "config")}
     return shared | {"concat": views, "columns": columns, "resolve": {"scale": own}, "datasets": datasets}
+
+
+def _with_plain_legends(layer: dict[str, Any], columns: int) -> dict[str, Any]:
+    """Fix the legends' columns. A single chart computes them from its width, which a row of panels does not have."""
+    encoding = {
+        name: channel | {"legend": channel["legend"] | {"columns": columns, "labelLimit": 0}}
+        if isinstance(channel, dict) and channel.get("legend")
+        else channel
+        for name, channel in layer["encoding"].items()
+    }
+    return layer | {"encoding": encoding}

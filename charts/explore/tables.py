@@ -35,7 +35,9 @@ def grid_table(grid: Grid) -> pl.LazyFrame:
             columns[f"{heading}: {title}" if heading else title] = value
     heading = pl.lit(pl.Series(grid.headings)).gather(pl.col("column"))
     names = (
-        pl.when(axis.col("best")).then(pl.format("{}: {}", heading, pl.lit(axis.title())) if grid.pivot else pl.lit(axis.label))
+        pl.when(axis.col("best")).then(
+            pl.format("{}: {}", heading, pl.lit(axis.title())) if grid.pivot else pl.lit(axis.label)
+        )
         for axis in grid.axes
     )
     frame = frame.with_columns(best=pl.concat_str(names, separator="; ", ignore_nulls=True).replace("", None))
@@ -72,7 +74,11 @@ def _cause_column(frame: pl.DataFrame) -> dict[str, pl.Expr]:
 
 
 def _titled(
-    rows: Configurations, frame: pl.DataFrame, by: str, conditions: Mapping[str, pl.Expr], columns: Mapping[str, pl.Expr]
+    rows: Configurations,
+    frame: pl.DataFrame,
+    by: str,
+    conditions: Mapping[str, pl.Expr],
+    columns: Mapping[str, pl.Expr],
 ) -> pl.LazyFrame:
     """Aggregate the configurations of each row into the conditions, these columns, and their files."""
     titles = condition_titles(list(conditions))
