@@ -1,6 +1,5 @@
 """Commands that read files, or that change what the store holds."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -91,8 +90,6 @@ def ingest(
     study = None if study is None else study_name(study)
     options, catalog = reading_options(conditions, pattern, mapping), _catalog()
     find_files = partial(find, paths, study, Globs(include or (), exclude or ()))
-    gc.freeze()  # or a collection would walk all that was imported, again and again
-    gc.set_threshold(50_000)
     if watch:
         _watch(catalog, find_files, options)
         return

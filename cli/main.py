@@ -1,5 +1,7 @@
 """The entry point: the groups of commands, and how an error becomes an exit status."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -19,6 +21,9 @@ for group in (serve, files, questions, run):
 
 
 def main() -> None:
+    # Imports, files and points are many objects and little garbage, so collections during them and at exit are wasted.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments = ["serve", *arguments]

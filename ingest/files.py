@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import NoReturn
 
@@ -57,7 +58,7 @@ def find(paths: Iterable[Path], study: str | None = None, globs: Globs = ALL_FIL
     files = []
     for own_study, path, folder, is_folder in arguments:
         prefix = "".join(f"{part}/" for part in folder.parts[shared[own_study] :])
-        by_name = {file.relative_to(path).as_posix(): file for file in _walk(path)} if is_folder else {path.name: path}
+        by_name = _walk(path) if is_folder else {path.name: path}
         if not by_name:  # to be refused with the cause
             files.append(InputFile.from_path(own_study, str(path), path))
         files += [
@@ -124,16 +125,18 @@ def _raise(error: RefusedError) -> NoReturn:
     raise error
 
 
-def _walk(folder: Path) -> list[Path]:
-    """The files in order. A folder that cannot be listed is included, so that it is refused with the cause."""
+def _walk(folder: Path) -> dict[str, Path]:
+    """The files by name, in order. A folder that cannot be listed is included, so that it is refused with the cause."""
     files: list[Path] = []
     errors: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=errors.append):
         folders[:] = [name for name in folders if not is_hidden(name)]
-        paths = (Path(parent, name) for name in names if not is_hidden(name))
+        paths = map(Path(parent).joinpath, filterfalse(is_hidden, names))
         # Regular files and broken links. Reading a pipe would block.
         files += [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]  # noqa: PTH110, PTH113
-    return sorted(files + [Path(error.filename) for error in errors])
+    files += [Path(error.filename) for error in errors]
+    start = len(folder.parts)
+    return {"/".join(file.parts[start:]) or ".": file for file in sorted(files, key=lambda file: file.parts)}
 
 
 def _printable(name: str) -> str:

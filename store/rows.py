@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -24,8 +25,14 @@ _COLUMNS = {  # a source's bytes are added once they are compressed
 }
 _DTYPES: dict[str, Any] = {  # of the columns that are not text
     **dict.fromkeys(("source", "size", "reader_version", "trial", "series", "length"), pl.Int64),
-    **{"value": pl.Float64, "example": pl.Boolean, "notes": pl.List(pl.String), "metrics": pl.List(pl.String)},
+    **{"value": pl.Float64, "example": pl.Boolean, "metrics": pl.List(pl.String)},
 }
+_FROM_JSON = {  # Polars is slow to take many Python lists and dictionaries
+    "sources": "* REPLACE (notes::JSON::VARCHAR[] AS notes)",
+    "trials": "* REPLACE (conditions::JSON::MAP(VARCHAR, VARCHAR) AS conditions)",
+}
+_measurement_row = attrgetter(*_COLUMNS["measurements"].split()[1:])
+_SMALL_FILE = 2**15  # clearing zlib's usual tables would take longer than compressing it
 _LARGE_FILE = 16 * 2**20  # a larger one is mostly digits, and looking for repeats in them costs more than it saves
 _SAMPLES_AT_ONCE = 500_000
 
@@ -53,13 +60,19 @@ class Rows:
     def add(self, source: Source, number: int, sha256: str, added: datetime, folder: str | None) -> None:
         reading = source.reading
         identity = (number, source.study, source.name, sha256, len(source.content))
-        how_read = (reading.reader, reading.version, source.options.as_json(), reading.notes, reading.credit)
+        how_read = (
+            reading.reader,
+            reading.version,
+            source.options.as_json(),
+            json.dumps(reading.notes),
+            reading.credit,
+        )
         self.tables["sources"].append((*identity, *how_read, source.example, added.isoformat(), folder))
         self.contents.append(source.content)
         for trial in reading.trials:
             self.last_trial += 1
             self.tables["trials"].append((self.last_trial, number, json.dumps(trial.conditions), trial.status))
-            self.tables["measurements"] += [(self.last_trial, *vars(entry).values()) for entry in trial.measurements]
+            self.tables["measurements"] += [(self.last_trial, *_measurement_row(entry)) for entry in trial.measurements]
             self.tables["caveats"] += [(self.last_trial, *vars(entry).values()) for entry in trial.caveats]
             for series_number, series in enumerate(trial.series):
                 for name, values in series.values.items():
@@ -82,16 +95,15 @@ class Rows:
                     if count >= _SAMPLES_AT_ONCE or end == len(columns):
                         _insert_samples(db, labels, columns[start:end])
                         start, count = end, 0
-        for table, rows in self.tables.items():
-            if rows:
-                by_column = zip(_COLUMNS[table].split(), zip(*rows, strict=True), strict=True)
-                frame = pl.DataFrame(
-                    [pl.Series(name, values, _DTYPES.get(name, pl.String)) for name, values in by_column]
-                )
-                if table == "sources":
-                    frame = frame.with_columns(pl.Series("content_zlib", compressed.result(), pl.Binary))
-                as_map = "* REPLACE (conditions::JSON::MAP(VARCHAR, VARCHAR) AS conditions)"
-                _insert(db, table, frame, as_map if table == "trials" else "*")
+            for table, rows in reversed(self.tables.items()):  # sources last, once they are compressed
+                if rows:
+                    by_column = zip(_COLUMNS[table].split(), zip(*rows, strict=True), strict=True)
+                    frame = pl.DataFrame(
+                        [pl.Series(name, values, _DTYPES.get(name, pl.String)) for name, values in by_column]
+                    )
+                    if table == "sources":
+                        frame = frame.with_columns(pl.Series("content_zlib", compressed.result(), pl.Binary))
+                    _insert(db, table, frame, _FROM_JSON.get(table, "*"))
 
 
 def digest(source: Source) -> str:
@@ -100,7 +112,7 @@ def digest(source: Source) -> str:
 
 def _compress(content: bytes) -> bytes:
     strategy = zlib.Z_HUFFMAN_ONLY if len(content) > _LARGE_FILE else zlib.Z_DEFAULT_STRATEGY
-    compressor = zlib.compressobj(1, strategy=strategy)
+    compressor = zlib.compressobj(1, memLevel=8 if len(content) > _SMALL_FILE else 4, strategy=strategy)
     return compressor.compress(content) + compressor.flush()
 
 
