@@ -1,9 +1,6 @@
 """The size of the change from a baseline's runs to a candidate's, with its confidence interval."""
 
-import math
-import statistics
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -11,44 +8,10 @@ from ...schemas.metrics import Metric
 from ...schemas.tables import SOURCE, STUDY, Tables, condition_column
 from ..points.aggregation import Axis
 from ..points.point_frame import Points
-from .significance import Difference, Interval, Samples, t_tests
+from .significance import t_tests
 from .variants import MAX_EXACT_SPREAD
 
-
-@dataclass(frozen=True)
-class Runs:
-    """One side of a pair."""
-
-    values: list[float]
-    exact: bool = False  # whether another run would give the same value
-    rounds: Sequence[tuple[str | None, ...]] = ()  # each run's round, study and source
-    chunks: Mapping[int, float] = field(default_factory=dict)  # the first run's loss on each chunk of its text
-
-
-@dataclass(frozen=True)
-class Change:
-    before: float
-    after: float
-    interval: Interval | None  # of `relative`
-    effect: float  # what the tolerance applies to: `relative`, but for NLL the change in perplexity
-    effect_interval: Interval | None
-    method: str
-    exact: bool = False
-    p: float | None = None  # if a test was made
-
-    @property
-    def relative(self) -> float:
-        return _fraction(self.after - self.before, self.before)
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """How a pair is to be tested."""
-
-    method: str
-    exact: bool
-    by_ratio: bool  # whether the test is of the values' logarithms
-    samples: Samples | None = None
+_EACH, _TESTED, _IS_AFTER = pl.col("each"), pl.col("tested"), pl.col("is_after")
 
 
 def is_exact(tables: Tables, metric: Metric) -> pl.Expr:
@@ -59,96 +22,129 @@ def is_exact(tables: Tables, metric: Metric) -> pl.Expr:
     return pl.lit(metric.exact == "always")
 
 
-def runs_by_point(tables: Tables, points: Points, axis: Axis) -> dict[int, Runs]:
-    runs = points.runs(axis)
+def runs_of_pairs(tables: Tables, points: Points, axis: Axis, pairs: pl.DataFrame) -> pl.DataFrame:
+    """The runs of each `pair`'s `baseline` and `candidate` points, with whether each `is_after`: the candidate's."""
+    sides = pl.concat(
+        pairs.select("pair", point=side, is_after=pl.lit(side == "candidate")) for side in ("baseline", "candidate")
+    )
+    runs = points.all_runs[axis]
     runs = runs.with_columns(exact=is_exact(tables, axis.metric), round=condition_column(runs, "round"))
-    chunks: dict[int, dict[int, float]] = {}
-    if axis.metric.log_of:
-        first_runs = runs.filter(pl.col("point").is_first_distinct()).select("point", "repeat")
-        samples = axis.selection.samples.filter(pl.col("kind").cast(pl.String) == "chunk").join(first_runs, on="repeat")
-        for point, position, value in samples.select("point", "position", "value").iter_rows():
-            chunks.setdefault(point, {})[position] = value
-    grouped = runs.group_by("point").agg("each", pl.col("exact").all(), "round", STUDY, SOURCE)
-    return {
-        point: Runs(values, exact, list(zip(*rounds, strict=True)), chunks.get(point, {}))
-        for point, values, exact, *rounds in grouped.rows()
-    }
+    runs = runs.select("point", "repeat", "each", "exact", "round", STUDY, SOURCE)
+    return runs.join(sides, on="point", maintain_order="left")
 
 
-def measure_changes(metric: Metric, pairs: Sequence[tuple[Runs, Runs]]) -> list[Change]:
-    """The change in each pair of a baseline and a candidate."""
-    plans = [_plan(metric, *pair) for pair in pairs]
-    differences = iter(t_tests([plan.samples for plan in plans if plan.samples]))
-    return [
-        _change(metric, *pair, plan, next(differences) if plan.samples else None)
-        for pair, plan in zip(pairs, plans, strict=True)
+def measure_changes(axis: Axis, runs: pl.DataFrame) -> pl.DataFrame:
+    """From `runs_of_pairs` to a row for each pair, with the fields of its `Change`. An interval is two columns."""
+    metric = axis.metric
+    runs = runs.with_columns(by_ratio=(_EACH.min().over("pair") > 0) & (not metric.log_of))
+    runs = runs.with_columns(tested=pl.when("by_ratio").then(_EACH.log()).otherwise(_EACH))
+    pairs = _side(runs.filter(~_IS_AFTER), metric, "before").join(
+        _side(runs.filter(_IS_AFTER), metric, "after").drop("by_ratio"), on="pair"
+    )
+    pairs = pairs.with_columns(exact=pl.col("before_steady") & pl.col("after_steady"))
+
+    repeated = pairs.filter(~pl.col("exact"), pl.min_horizontal("before_runs", "after_runs") > 1)
+    in_rounds = runs.join(repeated, on="pair", how="semi").filter(pl.col("round").is_not_null().all().over("pair"))
+    by_round = pl.lit("paired by round")
+    chunks = _chunks(axis, runs.join(pairs.filter("exact"), on="pair", how="semi", maintain_order="left"))
+    tests = [
+        _paired(chunks, ["position"], pl.format("exact; {} chunks", _with_commas(pl.col("count")))),
+        _paired(in_rounds, ["round"], by_round),
+        _paired(in_rounds, ["round", STUDY, SOURCE], by_round),  # two files each have a round 1
+        _welch(repeated),
     ]
+    best_tests = t_tests(pl.concat(tests).unique("pair", keep="first"))
+    return _changes(pairs.join(best_tests, on="pair", how="left"), metric)
 
 
-def _plan(metric: Metric, baseline: Runs, candidate: Runs) -> _Plan:
-    by_ratio = not metric.log_of and min(baseline.values + candidate.values) > 0
-    if all(_is_steady(metric, side) for side in (baseline, candidate)):
-        if len(baseline.chunks) > 1 and baseline.chunks.keys() == candidate.chunks.keys():
-            before, after = ([loss for _, loss in sorted(side.chunks.items())] for side in (baseline, candidate))
-            return _Plan(f"exact; {len(before):,} chunks", True, by_ratio, Samples(before, after, paired=True))
-        return _Plan("exact", True, by_ratio)
-    if min(len(baseline.values), len(candidate.values)) < 2:
-        return _Plan("one run", False, by_ratio)
-    paired = _pair_by_round(baseline, candidate)
-    sides = paired or (baseline.values, candidate.values)
-    before, after = ([math.log(value) if by_ratio else value for value in side] for side in sides)
-    return _Plan("paired by round" if paired else "Welch", False, by_ratio, Samples(before, after, bool(paired)))
+def fraction(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
+    """`part` as a fraction of `whole`. Any change from zero is infinite."""
+    return pl.when(part == 0).then(0.0).otherwise(part / whole.abs())
 
 
-def _change(metric: Metric, baseline: Runs, candidate: Runs, plan: _Plan, difference: Difference | None) -> Change:
-    before, after = (_mean(side.values, geometric=plan.by_ratio) for side in (baseline, candidate))
-    effect = _expm1(after - before) if metric.log_of else _fraction(after - before, before)
-    if not difference:
-        return Change(before, after, None, effect, None, plan.method, plan.exact)
-    centre = difference.mean if plan.by_ratio else after - before
-    low, high = centre - difference.margin, centre + difference.margin
-    ratios = _expm1(low), _expm1(high)
-    if not difference.margin:  # so that rounding cannot leave the change outside its interval
-        low = high = after - before
-    interval = ratios if plan.by_ratio and difference.margin else (_fraction(low, before), _fraction(high, before))
-    return Change(
-        before, after, interval, effect, ratios if metric.log_of else interval, plan.method, plan.exact, difference.p
+def _side(runs: pl.DataFrame, metric: Metric, name: str) -> pl.DataFrame:
+    """One side of each pair. Its value is the mean that the test is about, so a change lies inside its interval."""
+    sides = runs.group_by("pair").agg(
+        pl.col("by_ratio").first(),
+        pl.col("exact").all(),
+        runs=pl.len(),
+        low=_EACH.min(),
+        high=_EACH.max(),
+        centre=_TESTED.mean(),
+        variance=_TESTED.var(),
+    )
+    low, high, centre = pl.col("low"), pl.col("high"), pl.col("centre")
+    centre_if_equal = pl.when("by_ratio").then(low.log()).otherwise(low)  # a mean of equal values may be rounded
+    columns = {
+        name: pl.when(low == high).then(low).when("by_ratio").then(centre.exp()).otherwise(centre),
+        f"{name}_centre": pl.when(low == high).then(centre_if_equal).otherwise(centre),
+        f"{name}_variance": pl.when(low == high).then(0).otherwise(pl.col("variance") / pl.col("runs")),
+        f"{name}_runs": pl.col("runs"),
+        f"{name}_steady": pl.col("exact") & (high - low <= MAX_EXACT_SPREAD * (1 if metric.log_of else low.abs())),
+    }
+    return sides.select("pair", "by_ratio", **columns)
+
+
+def _chunks(axis: Axis, runs: pl.DataFrame) -> pl.DataFrame:
+    """The loss on each chunk of the text, in the first run of each side."""
+    samples = axis.selection.samples if axis.metric.log_of else axis.selection.samples.clear()
+    chunks = samples.filter(pl.col("kind").cast(pl.String) == "chunk").select("repeat", "position", tested="value")
+    first_runs = runs.filter(pl.col("point").is_first_distinct()).select("repeat", "pair", "is_after")
+    return chunks.unique(["repeat", "position"], keep="last").join(first_runs, on="repeat")
+
+
+def _paired(rows: pl.DataFrame, keys: Sequence[str], method: pl.Expr) -> pl.DataFrame:
+    """Student's test of the differences, for the pairs whose sides each have one row for each of the same keys."""
+    couples = rows.group_by("pair", *keys).agg(
+        pl.len(), pl.col("is_after").sum(), difference=pl.when(_IS_AFTER).then(_TESTED).otherwise(-_TESTED).sum()
+    )
+    difference = pl.col("difference")
+    pairs = (
+        couples.sort("pair", *keys)  # so that sums are rounded alike every time
+        .with_columns(is_couple=(pl.col("len") == 2) & (pl.col("is_after") == 1))
+        .group_by("pair")
+        .agg(
+            pl.col("is_couple").all(),
+            count=pl.len(),
+            mean=difference.mean(),
+            deviation=difference.std(),
+            varies=difference.min() < difference.max(),
+        )
+    )
+    count = pl.col("count")
+    error = pl.when("varies").then(pl.col("deviation") / count.sqrt()).otherwise(0)
+    return pairs.filter("is_couple", count > 1).select("pair", "mean", error=error, freedom=count - 1.0, method=method)
+
+
+def _welch(pairs: pl.DataFrame) -> pl.DataFrame:
+    variance = pl.col("before_variance") + pl.col("after_variance")
+    before, after = (
+        (pl.col(f"{side}_variance") / variance) ** 2 / (pl.col(f"{side}_runs") - 1) for side in ("before", "after")
+    )
+    mean = pl.col("after_centre") - pl.col("before_centre")
+    return pairs.select("pair", mean=mean, error=variance.sqrt(), freedom=1 / (before + after), method=pl.lit("Welch"))
+
+
+def _changes(pairs: pl.DataFrame, metric: Metric) -> pl.DataFrame:
+    before, margin, by_ratio = pl.col("before"), pl.col("margin"), pl.col("by_ratio")
+    difference = pl.col("after") - before
+    columns = {"relative": fraction(difference, before)}
+    columns["effect"] = _expm1(difference) if metric.log_of else columns["relative"]
+    for name, offset in (("low", -margin), ("high", margin)):
+        # With no margin, rounding must not leave the change outside its interval.
+        end = pl.when(by_ratio, margin > 0).then(_expm1(pl.col("mean") + offset))
+        columns[name] = end.otherwise(fraction(difference + offset, before))
+        columns[f"effect_{name}"] = _expm1(difference + offset) if metric.log_of else columns[name]
+    method = pl.col("method").fill_null(pl.when("exact").then(pl.lit("exact")).otherwise(pl.lit("one run")))
+    return pairs.select("pair", "before", "after", "before_runs", "after_runs", method, "exact", "p", **columns)
+
+
+def _expm1(exponent: pl.Expr) -> pl.Expr:
+    """exp(x) − 1, in a form that keeps its digits near zero."""
+    return (
+        pl.when(exponent.abs() < 1).then(2 * (exponent / 2).exp() * (exponent / 2).sinh()).otherwise(exponent.exp() - 1)
     )
 
 
-def _fraction(part: float, whole: float) -> float:
-    """`part` as a fraction of `whole`. Any change from zero is infinite."""
-    if whole:
-        return part / abs(whole)
-    return math.copysign(math.inf, part) if part else 0.0
-
-
-def _expm1(exponent: float) -> float:
-    """exp(x) − 1, which is infinite rather than an error when too large."""
-    return math.expm1(exponent) if exponent < 700 else math.inf
-
-
-def _mean(values: list[float], *, geometric: bool) -> float:
-    """The mean that the test is about, so that a change always lies inside its own interval."""
-    if min(values) == max(values):
-        return values[0]
-    return statistics.geometric_mean(values) if geometric else statistics.fmean(values)
-
-
-def _is_steady(metric: Metric, side: Runs) -> bool:
-    low, high = min(side.values), max(side.values)
-    return side.exact and high - low <= MAX_EXACT_SPREAD * (1 if metric.log_of else abs(low))
-
-
-def _pair_by_round(baseline: Runs, candidate: Runs) -> tuple[list[float], list[float]] | None:
-    """The sides' values in the same order, if each side ran once in each of the same rounds."""
-    if not baseline.rounds or any(key[0] is None for key in (*baseline.rounds, *candidate.rounds)):
-        return None
-    for length in (1, 3):  # by round alone, then by round and file, since two files each have a round 1
-        before, after = (
-            {key[:length]: value for key, value in zip(side.rounds, side.values, strict=True)}
-            for side in (baseline, candidate)
-        )
-        if before.keys() == after.keys() and len(before) == len(baseline.values) == len(candidate.values):
-            return list(before.values()), [after[key] for key in before]
-    return None
+def _with_commas(count: pl.Expr) -> pl.Expr:
+    return count.map_batches(lambda counts: pl.Series([f"{n:,}" for n in counts], dtype=pl.String), pl.String)

@@ -18,41 +18,23 @@ from ...schemas.tables import (
     condition_column,
     condition_keys,
     conditions_of,
+    distinct,
     is_in,
 )
 from ..points.aggregation import Axis, make_axis
-from ..points.point_frame import Point, Points, join_names
+from ..points.point_frame import Points, join_names
 from ..points.selection import Where, basis_key, failed_trials, select
 from ..points.variants import variant_names
 from ..points.view import FAILURE_REASON, View, check_keys, copy_notes, parse_metric
-from .change import Change, measure_changes, runs_by_point
+from .change import measure_changes, runs_of_pairs
 from .failures import ERROR_RATE, fails_more, new_failures
-from .matching import Differences, Match, Side, Sides, differences, match_sides
-from .significance import CONCLUSIVE, Verdict, holm, verdict
+from .matching import Matching, Side, Sides, conditions_of_matches, match_sides
+from .pairs import Pair as Pair
+from .pairs import NO_PAIRS, Pairs
+from .significance import CONCLUSIVE, Verdict, holm, judge, outcome
 from .variants import keys_in_labels, without_side_words
 
 DEFAULT_TOLERANCE = 0.05
-
-
-@dataclass(frozen=True)
-class Pair:
-    conditions: dict[str, str]
-    configuration: str  # the conditions' short name
-    axis: Axis
-    baseline: Point
-    candidate: Point
-    differences: Differences  # beyond the conditions that choose the sides
-    change: Change
-    verdict: Verdict = "unreplicated"
-    reason: str = "a side has one run"
-
-    @property
-    def name(self) -> str:
-        return " · ".join(filter(None, [self.axis.label, self.configuration]))
-
-    @property
-    def runs(self) -> tuple[int, int]:
-        return self.baseline.aggregates[self.axis].repeats, self.candidate.aggregates[self.axis].repeats
 
 
 @dataclass(frozen=True)
@@ -61,7 +43,7 @@ class Unmatched:
     conditions: dict[str, str]
     axis: Axis | None  # None for a trial that did not finish
     reason: str
-    point: Point | None = None
+    point: int | None = None  # its index
     is_worse: bool = False  # the candidate failed here, and the baseline ran
 
 
@@ -70,7 +52,7 @@ class Comparison:
     view: View  # its points are the sides of the pairs
     sides: Sides
     tolerance: float
-    pairs: list[Pair]
+    pairs: Pairs
     unmatched: list[Unmatched]
     named_metrics: list[str]  # none, if the defaults were compared
 
@@ -89,7 +71,7 @@ class Comparison:
 
     @cached_property
     def verdict_counts(self) -> Counter[Verdict]:
-        return Counter(pair.verdict for pair in self.pairs)
+        return Counter(dict(self.pairs.frame["verdict"].value_counts().iter_rows()))
 
     @property
     def is_conclusive(self) -> bool:
@@ -126,35 +108,27 @@ def compare(
     sided = _with_labels(sided, in_labels, chosen)
     matching = match_sides([*axes, *unasked], sides, sided, in_labels)
 
-    pairs: list[Pair] = []
-    unmatched: list[Unmatched] = []
+    frames, untestable = [], []
     for index, axis in enumerate([*axes, *unasked]):
-        points = matching.points.where(pl.col("axis") == index)
-        testable = _testable_points(points, axis)
-        complete = []
-        for match in matching.matches(points):
-            if len(match.points) == 2 and all(point.index in testable for point in match.points.values()):
-                complete.append(match)
-            else:
-                unmatched += _unmatched(match, testable, axis)
-        pairs += _pairs(compared, points, axis, complete, chosen, tolerance)
-    paired = matching.points.at(point.index for pair in pairs for point in (pair.baseline, pair.candidate))
-    # A repeat may have joined several matches. It is unmatched only if it is in no pair at all.
-    in_no_pair = set(matching.points.all_members.join(paired.members(), on=["axis", "repeat"], how="anti")["point"])
-    unmatched = [entry for entry in unmatched if entry.point and entry.point.index in in_no_pair]
+        untestable += _untestable_points(matching.points, index, axis)
+        is_complete = (pl.col(side).is_not_null() & ~pl.col(side).is_in(untestable) for side in Side)
+        matches = matching.matches.filter(*is_complete, axis=index)
+        frames.append(_with_changes(compared, matching.points, axis, matches, tolerance))
+    pairs = Pairs(pl.concat(frames or [NO_PAIRS]), [*axes, *unasked], matching.points, chosen)
+    unmatched = list(_unmatched(matching, pairs, set(untestable)))
     unmatched = _with_new_errors(unmatched, matching.points, new_failures(sided, {*chosen, *in_labels}, with_errors))
     unmatched = [entry for entry in unmatched if entry.is_worse or entry.axis not in unasked]
     unmatched += _unfinished(compared, where, sided, matching.keys, {*chosen, *in_labels})
-    pairs = [pair for pair in pairs if pair.verdict == "worse" or pair.axis not in unasked]
+    pairs = _with_verdicts(pairs.where(pl.col("fails_more") | pairs.on(lambda axis: axis not in unasked)), tolerance)
 
-    paired = paired.at(point.index for pair in pairs for point in (pair.baseline, pair.candidate))
-    paired_axes = list(dict.fromkeys(pair.axis for pair in pairs))
+    paired = matching.points.where(_is_side_of(pairs))
+    paired_axes = [pairs.axes[index] for index in distinct(pairs.frame["axis"])]
     notes = [note for axis in paired_axes for note in axis.selection.filter_notes()]
     if paired_axes and RUN in compared.trials:
         notes += copy_notes(concat_frames(axis.selection.repeats for axis in axes), matching.points.all_members)
     view = View(compared, where, paired_axes, paired, pl.DataFrame(), notes)
     named = [name for name, _ in requested] if metrics else []
-    return Comparison(view, sides, tolerance, _with_verdicts(pairs, tolerance), unmatched, named)
+    return Comparison(view, sides, tolerance, pairs, unmatched, named)
 
 
 def _with_labels(trials: pl.DataFrame, keys: Sequence[str], chosen: set[str]) -> pl.DataFrame:
@@ -175,7 +149,7 @@ def _with_new_errors(unmatched: list[Unmatched], points: Points, failing: set[in
         return unmatched
     worse = set(points.all_members.filter(pl.col("trial").is_in(failing), metric=ERROR_RATE)["point"])
     return [
-        replace(entry, reason="requests failed", is_worse=True) if entry.point and entry.point.index in worse else entry
+        replace(entry, reason="requests failed", is_worse=True) if entry.point in worse else entry
         for entry in unmatched
     ]
 
@@ -217,37 +191,40 @@ def _axes_by_basis(tables: Tables, name: str, stat: str | None, where: Where) ->
             yield make_axis(selection, stat)
 
 
-def _testable_points(points: Points, axis: Axis) -> set[int]:
-    """The points whose runs each give the statistic on their own."""
-    runs = points.runs(axis)
+def _untestable_points(points: Points, index: int, axis: Axis) -> list[int]:
+    """Those of an axis's points whose runs do not each give the statistic on their own."""
+    runs = points.all_runs[axis]
     lacks_value = axis.selection.values(axis.stat).gather(runs["repeat"]).is_null()
-    return set(runs["point"]) - set(runs["point"].filter(lacks_value))
+    is_untestable = ~is_in(runs["point"], "point") | is_in(runs["point"].filter(lacks_value), "point")
+    return points.frame.filter(is_untestable, axis=index)["point"].to_list()
 
 
-def _pairs(
-    tables: Tables, points: Points, axis: Axis, matches: list[Match], chosen_keys: set[str], tolerance: float
-) -> Iterator[Pair]:
-    runs = runs_by_point(tables, points, axis)
-    sides = [(match.points[Side.BASELINE], match.points[Side.CANDIDATE]) for match in matches]
-    changes = measure_changes(axis.metric, [(runs[before.index], runs[after.index]) for before, after in sides])
-    for match, (before, after), change in zip(matches, sides, changes, strict=True):
-        pair = Pair(
-            match.conditions, match.name, axis, before, after, differences([before], [after], chosen_keys), change
-        )
-        if axis.metric.name == ERROR_RATE and fails_more(
-            runs[before.index].values, runs[after.index].values, tolerance
-        ):
-            pair = replace(pair, verdict="worse", reason="more requests failed")
-        yield pair
+def _with_changes(tables: Tables, points: Points, axis: Axis, matches: pl.DataFrame, tolerance: float) -> pl.DataFrame:
+    runs = runs_of_pairs(tables, points, axis, matches)
+    failing = fails_more(runs if axis.metric.name == ERROR_RATE else runs.clear(), tolerance)
+    changes = measure_changes(axis, runs).with_columns(fails_more=is_in(failing, "pair"))
+    return matches.join(changes, on="pair", maintain_order="left")
 
 
-def _unmatched(match: Match, testable: set[int], axis: Axis) -> Iterator[Unmatched]:
-    for side, point in match.points.items():
-        if side.other not in match.points:
-            reason = f"the {side.other} has no such measurement{' on this basis' if axis.has_other_bases else ''}"
-            yield Unmatched(side, match.conditions, axis, reason, point)
-        elif point.index not in testable:
-            yield Unmatched(side, match.conditions, axis, f"its trials cannot give the {axis.stat}", point)
+def _is_side_of(pairs: Pairs) -> pl.Expr:
+    """Whether a row's point is in one of the pairs."""
+    return is_in(pl.concat(pairs.frame[side] for side in Side), "point")
+
+
+def _unmatched(matching: Matching, pairs: Pairs, untestable: set[int]) -> Iterator[Unmatched]:
+    """The points that have no match or no value. A repeat may have joined several matches, and must be in no pair."""
+    members = matching.points.all_members.select("point", "axis", "repeat")
+    in_no_pair = set(members.join(members.filter(_is_side_of(pairs)), on=["axis", "repeat"], how="anti")["point"])
+    matches = matching.matches.join(pairs.frame, on="pair", how="anti", maintain_order="left")
+    rows = matches.select("axis", *Side).iter_rows()
+    for conditions, (index, *points) in zip(conditions_of_matches(matches), rows, strict=True):
+        axis = pairs.axes[index]
+        for side, point in zip(Side, points, strict=True):
+            if point in in_no_pair and None in points:
+                reason = f"the {side.other} has no such measurement{' on this basis' if axis.has_other_bases else ''}"
+                yield Unmatched(side, conditions, axis, reason, point)
+            elif point in in_no_pair and point in untestable:
+                yield Unmatched(side, conditions, axis, f"its trials cannot give the {axis.stat}", point)
 
 
 def _unfinished(
@@ -269,20 +246,23 @@ def _unfinished(
             yield Unmatched(side, conditions_of(row), None, row["reason"], is_worse=row["trial"] in worse)
 
 
-def _with_verdicts(pairs: list[Pair], tolerance: float) -> list[Pair]:
-    """Judge the pairs that have no verdict yet."""
-    tested = ((index, pair.change) for index, pair in enumerate(pairs) if pair.verdict != "worse")
-    p_values = {index: change.p for index, change in tested if change.p is not None and not change.exact}
-    adjusted = dict(zip(p_values, holm(list(p_values.values())), strict=True))
-    judged = []
-    for index, pair in enumerate(pairs):
-        change, better = pair.change, pair.axis.metric.better
-        name, reason = pair.verdict, pair.reason
-        if pair.axis.metric.depends_on_tokenizer and all(pair.differences.get("tokenizer", [None])):
-            name, reason = "inconclusive", "the tokenizers differ"
-        elif change.exact:
-            name, reason = verdict(change.effect, (change.effect, change.effect), 0, tolerance, better)
-        elif index in adjusted:
-            name, reason = verdict(change.effect, change.effect_interval, adjusted[index], tolerance, better)
-        judged.append(replace(pair, verdict=name, reason=reason))
-    return judged
+def _with_verdicts(pairs: Pairs, tolerance: float) -> Pairs:
+    before, after = pairs.shared("tokenizer")
+    per_token = pairs.on(lambda axis: axis.metric.depends_on_tokenizer)
+    frame = pairs.frame.with_columns(
+        adjusted=holm(pl.when(~pl.col("fails_more"), ~pl.col("exact")).then("p")),
+        better=pairs.of_axis(lambda axis: axis.metric.better),
+    )
+    effect, adjusted, better = pl.col("effect"), pl.col("adjusted"), pl.col("better")
+    verdict = (
+        pl.when(per_token, before != after, pl.lit("tokenizer" not in pairs.chosen_keys))
+        .then(outcome("inconclusive", "the tokenizers differ"))
+        .when("exact")
+        .then(judge(effect, (effect, effect), pl.lit(0), tolerance, better))
+        .when(adjusted.is_not_null())
+        .then(judge(effect, (pl.col("effect_low"), pl.col("effect_high")), adjusted, tolerance, better))
+        .when("fails_more")
+        .then(outcome("worse", "more requests failed"))
+        .otherwise(outcome("unreplicated", "a side has one run"))
+    )
+    return replace(pairs, frame=frame.with_columns(verdict.struct.unnest()))

@@ -1,9 +1,8 @@
 """Failures that make a candidate worse whatever its timings: more failed requests, and runs that crashed."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
-from statistics import fmean
 from typing import NamedTuple
 
 import polars as pl
@@ -15,12 +14,14 @@ from .matching import Side
 ERROR_RATE = "error_rate"
 
 
-def fails_more(baseline: Sequence[float], candidate: Sequence[float], tolerance: float) -> bool:
-    """Whether the candidate's runs lose more requests than the baseline's differ among themselves.
+def fails_more(runs: pl.DataFrame, tolerance: float) -> pl.Series:
+    """The pairs whose candidate's runs lose more requests than the baseline's differ among themselves.
 
     A ratio to zero cannot be tested, and one run that loses requests is evidence enough.
     """
-    return fmean(candidate) > (2 * max(baseline) - min(baseline)) * (1 + tolerance)
+    baseline, candidate = (pl.col("each").filter(pl.col("is_after") == is_after) for is_after in (False, True))
+    is_worse = candidate.mean() > (2 * baseline.max() - baseline.min()) * (1 + tolerance)
+    return runs.group_by("pair").agg(is_worse=is_worse).filter("is_worse")["pair"]
 
 
 class _Tally(NamedTuple):

@@ -1,16 +1,17 @@
 """Matching: which of the baseline's repeats are compared with which of the candidate's."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 import polars as pl
 
 from ...schemas.conditions import VARIANT, is_system, is_workload, sort_keys, splits_points, value_order
-from ...schemas.tables import CONDITION, concat_frames, condition_keys, is_in, ordered_enum
+from ...schemas.tables import CONDITION, concat_frames, condition_keys, distinct, is_in, ordered_enum
 from ..points.aggregation import Axis
 from ..points.names import short_names
-from ..points.point_frame import Point, Points, describe_rows, group_members
+from ..points.point_frame import Points, as_dicts, describe_rows, group_members
 from ..points.split import SPLIT, drop_workload_keys, naming_keys, split_by_keys, without_copies
 from .variants import are_repeats, labels_name_hardware
 
@@ -29,29 +30,27 @@ Differences = dict[str, tuple[str | None, str | None]]  # a condition's value on
 
 
 @dataclass(frozen=True)
-class Match:
-    """The sides' points for one configuration on one axis. One side may be absent."""
-
-    conditions: dict[str, str]
-    name: str  # of the conditions
-    points: dict[Side, Point]
-
-
-@dataclass(frozen=True)
 class Matching:
     points: Points  # the frame also has each point's `match`, `match_name`, `side` and `axis`, an index into the axes
     keys: list[str]  # the conditions that tell matches apart
 
-    def matches(self, points: Points) -> Iterator[Match]:
-        grouped: dict[int, dict[Side, Point]] = {}
-        names: dict[int, str] = {}
-        for point, (number, name, side) in zip(points, points.frame["match", "match_name", "side"].rows(), strict=True):
-            grouped.setdefault(number, {})[Side(side)] = point
-            names[number] = max(names.get(number, ""), name, key=len)  # one side may state less
-        for number, by_side in grouped.items():
-            stated = [point.conditions for point in by_side.values()]
-            conditions = {key: side[key] for key in self.keys for side in stated if key in side}
-            yield Match(conditions, names[number], by_side)
+    @cached_property
+    def matches(self) -> pl.DataFrame:
+        """A row for each configuration on each axis: its number as a `pair`, `axis`, `name`, and conditions.
+
+        `baseline` and `candidate` are its points, of which one may be null.
+        """
+        frame = self.points.frame
+        columns = [SPLIT + key for key in self.keys if SPLIT + key in frame]
+        baselines, candidates = (
+            frame.filter(side=side.value).select("axis", *columns, **{side: "point"}, pair="match", name="match_name")
+            for side in Side
+        )
+        both = baselines.join(candidates, on=["pair", "axis"], how="full", coalesce=True).sort("pair")
+        is_longer = pl.col("name_right").str.len_chars() > pl.col("name").str.len_chars()  # one side may state less
+        name = pl.when(is_longer).then("name_right").otherwise(pl.coalesce("name", "name_right")).alias("name")
+        conditions = (pl.coalesce(f"{column}_right", column).alias(column) for column in columns)
+        return both.select(pl.col("pair").cast(pl.UInt32), "axis", *Side, name, *conditions)
 
 
 def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame, in_labels: Sequence[str]) -> Matching:
@@ -60,7 +59,8 @@ def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame, in_lab
     `trials` has each trial's `side`, `variant` and `label`. The keys `in_labels` split only as part of the label.
     """
     if not axes:
-        empty = pl.DataFrame(schema={"point": pl.UInt32, "axis": pl.Int32, "repeat": pl.UInt32, "name": pl.String})
+        numbers = {"point": pl.UInt32, "axis": pl.Int32, "repeat": pl.UInt32, "match": pl.UInt32}
+        empty = pl.DataFrame(schema=numbers | dict.fromkeys(("name", "match_name", "side"), pl.String))
         return Matching(Points(empty, empty, {}), [])
     chosen = list(dict.fromkeys(key for conditions in sides.values() for key in conditions))
     frames, match_count = [], 0
@@ -122,24 +122,23 @@ def _variant_of_match(members: pl.DataFrame) -> pl.Series:
     return members.select(pl.when(words.n_unique().over("match") == 1).then(name)).to_series()
 
 
-def differences(baseline: Iterable[Point], candidate: Iterable[Point], chosen: Collection[str]) -> Differences:
+def conditions_of_matches(matches: pl.DataFrame) -> list[dict[str, str]]:
+    return as_dicts(
+        matches, SPLIT, [column.removeprefix(SPLIT) for column in matches.columns if column.startswith(SPLIT)]
+    )
+
+
+def differences(baseline: Points, candidate: Points, chosen: Collection[str]) -> Differences:
     """Each condition in which the sides differ, other than the `chosen` ones."""
-    before, after = _values_by_key(baseline), _values_by_key(candidate)
+    before, after = (
+        {key: _join_values(distinct(side.frame[CONDITION + key])) for key in condition_keys(side.frame)}
+        for side in (baseline, candidate)
+    )
     keys = (key for key in {*before, *after} if before.get(key) != after.get(key))
     return {
-        key: (_join_values(before.get(key, ())), _join_values(after.get(key, ())))
-        for key in sort_keys(keys)
-        if splits_points(key) and key not in chosen
+        key: (before.get(key), after.get(key)) for key in sort_keys(keys) if splits_points(key) and key not in chosen
     }
 
 
-def _values_by_key(points: Iterable[Point]) -> dict[str, set[str]]:
-    values: dict[str, set[str]] = {}
-    for point in points:
-        for key, value in point.shared.items():
-            values.setdefault(key, set()).add(value)
-    return values
-
-
-def _join_values(values: Iterable[str]) -> str | None:
-    return " and ".join(sorted(values, key=value_order)) or None
+def _join_values(values: Iterable[str]) -> str:
+    return " and ".join(sorted(values, key=value_order))

@@ -73,7 +73,7 @@ class Points(Sequence[Point]):
     def __iter__(self) -> Iterator[Point]:
         new = self.frame.filter(~pl.col("point").is_in(list(self._objects)))
         rows_by_axis = {axis: new.select(map(axis.column, _AGGREGATE_FIELDS)).rows() for axis in self.all_runs}
-        points = zip(new["point"], new["name"], _as_dicts(new, SPLIT), _as_dicts(new, CONDITION), strict=True)
+        points = zip(new["point"], new["name"], as_dicts(new, SPLIT), as_dicts(new, CONDITION), strict=True)
         for row, (index, name, conditions, shared) in enumerate(points):
             aggregates = {
                 axis: Aggregate(*rows[row]) for axis, rows in rows_by_axis.items() if rows[row][0] is not None
@@ -186,7 +186,8 @@ def join_parts(parts: Sequence[pl.Series], height: int) -> pl.Series:
     return pl.select(pl.concat_str([nulls, *parts], separator=" · ", ignore_nulls=True)).to_series()
 
 
-def _as_dicts(frame: pl.DataFrame, prefix: str) -> list[dict[str, str]]:
-    keys = condition_keys(frame, prefix)
-    rows = frame.select("point", *(prefix + key for key in keys)).iter_rows()
+def as_dicts(frame: pl.DataFrame, prefix: str, keys: Sequence[str] = ()) -> list[dict[str, str]]:
+    """Each row's conditions, in the order of the `keys` if they are given."""
+    keys = keys or condition_keys(frame, prefix)
+    rows = frame.select(pl.int_range(pl.len()), *(prefix + key for key in keys)).iter_rows()
     return [{key: value for key, value in zip(keys, row[1:], strict=True) if value is not None} for row in rows]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,9 @@ import polars as pl
 
 from ...analysis.compare import comparison as analysis
 from ...analysis.compare import gate
-from ...analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison, Pair
+from ...analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison
 from ...analysis.compare.gate import Check
-from ...analysis.compare.significance import VERDICTS
+from ...analysis.compare.pairs import Pair
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
 from ...analysis.optimize.derived_metrics import check_derivable
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = ["DEFAULT_TOLERANCE", "ComparisonAnswer", "compare"]
 
-MAX_IN_METRIC_ORDER = 200  # a longer table is often cut off, so it has the worse pairs first
+MAX_SHOWN_WHOLE = 200  # rows. A longer table is often cut off.
 
 
 def compare(
@@ -83,30 +83,28 @@ class ComparisonAnswer(Answer):
     def charts(self) -> list[Chart]:
         from ...charts.forest import forest_chart
 
-        return [forest_chart(self.result)] if self.result.pairs else []
+        return [forest_chart(self._largest_first)] if self.result.pairs else []
 
     @property
     def display_table(self) -> pl.DataFrame:
-        """A row for each pair. Values are text, each in its own unit."""
-        pairs = self.result.pairs
-        if len(pairs) > MAX_IN_METRIC_ORDER:
-            pairs = sorted(pairs, key=lambda pair: VERDICTS.index(pair.verdict))
-        rows = [
-            {
-                "Metric": pair.axis.label,
-                "Conditions": pair.configuration,
-                "Basis": _basis_if_ambiguous(pair.axis),
-                "Baseline": pair.axis.format(pair.change.before),
-                "Candidate": pair.axis.format(pair.change.after),
-                "Change": summaries.format_effect(pair),
-                "95% interval": summaries.format_interval(pair.change.effect_interval),
-                "Verdict": pair.verdict,
-                "Runs": " and ".join(map(str, pair.runs)),
-                "Why": pair.reason or pair.change.method,
-            }
-            for pair in pairs
-        ]
-        return _without_empty_columns(rows)
+        """A row for each pair, the largest changes first. Values are text, each in its own unit."""
+        pairs = self._largest_first.pairs
+        axes = [pairs.axes[index] for index in pairs.frame["axis"]]
+        intervals = pairs.frame.select("effect_low", "effect_high").iter_rows()
+        columns = {
+            "Metric": pairs.of_axis(lambda axis: axis.label),
+            "Conditions": pl.col("name"),
+            "Basis": pairs.of_axis(_basis_if_ambiguous),
+            "Baseline": _texts(map(Axis.format, axes, pairs.frame["before"])),
+            "Candidate": _texts(map(Axis.format, axes, pairs.frame["after"])),
+            "Change": _texts(map(summaries.format_percent, pairs.frame["effect"]))
+            + pairs.of_axis(lambda axis: f" in {axis.metric.log_of}" if axis.metric.log_of else ""),
+            "95% interval": _texts("" if None in ends else summaries.format_interval(ends) for ends in intervals),
+            "Verdict": pl.col("verdict"),
+            "Runs": pl.format("{} and {}", "before_runs", "after_runs"),
+            "Why": pl.when(pl.col("reason") != "").then("reason").otherwise("method"),
+        }
+        return _without_empty_columns(pairs.frame.select(**columns))
 
     @property
     def extra_tables(self) -> dict[str, pl.DataFrame]:
@@ -121,7 +119,11 @@ class ComparisonAnswer(Answer):
             }
             for entry in self.result.unmatched
         ]
-        return {"Unmatched results": _without_empty_columns(rows)} if rows else {}
+        return {"Unmatched results": _without_empty_columns(pl.DataFrame(rows))} if rows else {}
+
+    @cached_property
+    def _largest_first(self) -> Comparison:
+        return replace(self.result, pairs=self.result.pairs.largest_first(MAX_SHOWN_WHOLE))
 
     def _json_fields(self) -> dict[str, Any]:
         unmatched = [
@@ -166,6 +168,9 @@ def _basis_if_ambiguous(axis: Axis | None) -> str:
     return axis.basis or "" if axis and axis.has_other_bases else ""
 
 
-def _without_empty_columns(rows: list[dict[str, str]]) -> pl.DataFrame:
-    table = pl.DataFrame(rows)
+def _texts(texts: Iterable[str]) -> pl.Expr:
+    return pl.lit(pl.Series(list(texts), dtype=pl.String))
+
+
+def _without_empty_columns(table: pl.DataFrame) -> pl.DataFrame:
     return table.select(column for column in table if (column != "").any())

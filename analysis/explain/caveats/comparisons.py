@@ -4,12 +4,15 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 
+import polars as pl
+
 from ....schemas.conditions import LOADS, VARIANT, condition, is_workload
 from ....schemas.metrics import metric
-from ....schemas.tables import SOURCE
+from ....schemas.tables import SOURCE, distinct
 from ....schemas.units import plural
-from ...compare.comparison import Comparison, Pair
+from ...compare.comparison import Comparison
 from ...compare.matching import Side, differences
+from ...compare.pairs import Pairs
 from ...points.aggregation import Axis
 from ...points.point_frame import Points, join_names
 from ..summaries import format_differences
@@ -29,11 +32,15 @@ def of_comparison(comparison: Comparison) -> list[Caveat]:
     view = comparison.view
     has_diversity = any(metric(name).is_diversity for name in view.tables.metrics)
 
-    def first_caveat(
-        applies: Callable[[Pair], bool], check: Callable[[Points, Sequence[Axis]], Iterator[Caveat]]
-    ) -> Iterator[Caveat]:
-        pairs = islice(filter(applies, comparison.pairs), MAX_PAIRS)
-        sides = ((view.points.at([pair.baseline.index, pair.candidate.index]), [pair.axis]) for pair in pairs)
+    pairs = comparison.pairs
+    before, after = pairs.shared("tokenizer")
+    other_tokenizers = pairs.where(pairs.on(lambda axis: axis.metric.depends_on_tokenizer), before.ne_missing(after))
+    more_likely = pairs.where(pairs.on(lambda axis: axis.metric.is_likelihood), pl.col("after") < pl.col("before"))
+
+    def first_caveat(pairs: Pairs, check: Callable[[Points, Sequence[Axis]], Iterator[Caveat]]) -> Iterator[Caveat]:
+        sides = (
+            (view.points.at([pair.baseline.index, pair.candidate.index]), [pair.axis]) for pair in pairs[:MAX_PAIRS]
+        )
         return islice((caveat for points, axes in sides for caveat in check(points, axes)), 1)
 
     def less_diverse(points: Points, axes: Sequence[Axis]) -> Iterator[Caveat]:
@@ -43,20 +50,11 @@ def of_comparison(comparison: Comparison) -> list[Caveat]:
         *_confounders(comparison),
         *_pooled_variants(comparison),
         *_different_bases(comparison),
-        *first_caveat(_tokenizers_differ, values.mixed_tokenizers),
+        *first_caveat(other_tokenizers, values.mixed_tokenizers),
         *_unfinished_runs(comparison),
-        *(first_caveat(_likelihood_improved, less_diverse) if has_diversity else ()),
+        *(first_caveat(more_likely, less_diverse) if has_diversity else ()),
         *values.of_values(view.tables, view.points, view.axes, per_run=True),
     ]
-
-
-def _tokenizers_differ(pair: Pair) -> bool:
-    differ = pair.baseline.shared.get("tokenizer") != pair.candidate.shared.get("tokenizer")
-    return differ and pair.axis.metric.depends_on_tokenizer
-
-
-def _likelihood_improved(pair: Pair) -> bool:
-    return pair.axis.metric.is_likelihood and pair.change.after < pair.change.before
 
 
 def _is_confounder(key: str, side_values: tuple[str | None, str | None], chosen: Collection[str]) -> bool:
@@ -76,14 +74,10 @@ def _is_confounder(key: str, side_values: tuple[str | None, str | None], chosen:
 
 def _confounders(comparison: Comparison) -> Iterator[Caveat]:
     chosen = comparison.chosen_keys
-    confounders = [
-        item for pair in comparison.pairs for item in pair.differences.items() if _is_confounder(*item, chosen)
-    ]
-    for axis in dict.fromkeys(entry.axis for entry in comparison.unmatched):  # workloads that kept sides from matching
-        baseline, candidate = (
-            [entry.point for entry in comparison.unmatched if entry.point and (entry.axis, entry.side) == (axis, side)]
-            for side in Side
-        )
+    confounders = [item for item in comparison.pairs.differences() if _is_confounder(*item, chosen)]
+    unmatched = comparison.pairs.points.at(entry.point for entry in comparison.unmatched if entry.point is not None)
+    for index in distinct(unmatched.frame["axis"]):  # workloads that kept the sides from matching
+        baseline, candidate = (unmatched.where(pl.col("axis") == index, pl.col("side") == side.value) for side in Side)
         if baseline and candidate:
             confounders += [item for item in differences(baseline, candidate, chosen).items() if is_workload(item[0])]
     if confounders:

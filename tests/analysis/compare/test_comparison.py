@@ -10,11 +10,11 @@ import pytest
 from scipy import stats
 
 from inferdeck.analysis.compare import significance
-from inferdeck.analysis.compare.change import Runs, measure_changes
+from inferdeck.analysis.compare.change import measure_changes
 from inferdeck.analysis.compare.comparison import compare
 from inferdeck.analysis.explain import caveats
 from inferdeck.schemas.errors import ViewError
-from inferdeck.schemas.metrics import metric
+from inferdeck.schemas.tables import SOURCE, STUDY
 
 A, B = {"arm": "a"}, {"arm": "b"}
 
@@ -75,11 +75,11 @@ def test_a_vram_increment_counted_by_torch_is_exact(study, stated, other_metrics
 @pytest.mark.parametrize("rounds", [False, True])
 def test_intervals_agree_with_scipy(study, rounds):
     before, after = [100, 140, 80, 120], [111, 153, 89, 131]
-    pair = only_pair(study(*runs(A, "e2e", before, rounds=rounds), *runs(B, "e2e", after, rounds=rounds)))
+    pairs = compare(study(*runs(A, "e2e", before, rounds=rounds), *runs(B, "e2e", after, rounds=rounds)), A, B).pairs
     logs = [list(map(math.log, side)) for side in (after, before)]
     expected = stats.ttest_rel(*logs) if rounds else stats.ttest_ind(*logs, equal_var=False)
-    assert pair.change.interval == pytest.approx(list(map(math.expm1, expected.confidence_interval())))
-    assert pair.change.p == pytest.approx(expected.pvalue)
+    assert pairs[0].change.interval == pytest.approx(list(map(math.expm1, expected.confidence_interval())))
+    assert pairs.frame["p"].item() == pytest.approx(expected.pvalue)
     assert pair.change.relative == pytest.approx(stats.gmean(after) / stats.gmean(before) - 1)
     assert pair.verdict == ("worse" if rounds else "inconclusive")
 
@@ -90,7 +90,8 @@ def test_sides_with_different_rounds_are_not_paired(study):
 
 
 def test_holm_makes_a_marginal_pair_inconclusive_among_many(study):
-    assert significance.holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
+    adjusted = pl.DataFrame({"p": [0.01, None, 0.04, 0.03]}).select(significance.holm(pl.col("p")))
+    assert adjusted["p"].to_list() == pytest.approx([0.03, None, 0.06, 0.06])
     trials = []
     for depth in range(6):
         after = [110, 114, 118] if depth == 0 else [96, 100, 104]
@@ -111,20 +112,27 @@ def test_nll_is_paired_chunk_by_chunk(study):
 
 @pytest.mark.parametrize("rounds", [False, True])
 @pytest.mark.parametrize(("slowdown", "tolerance"), [(1, 0), (1.2, 0.05)])
-def test_simulated_false_alarms_and_power(rounds, slowdown, tolerance):
+def test_simulated_false_alarms_and_power(study, rounds, slowdown, tolerance):
     """Five runs of 20 requests a side, with 3% noise between and within runs. False alarms use a tolerance of 0."""
     rng, comparisons = random.Random(5), 1000
 
     def side(scale):
         levels = [scale * rng.lognormvariate(0, 0.03) for _ in range(5)]
-        medians = [statistics.median(level * rng.lognormvariate(0, 0.03) for _ in range(20)) for level in levels]
-        return Runs(medians, rounds=[(str(run),) for run in range(5)] if rounds else [])
+        return [statistics.median(level * rng.lognormvariate(0, 0.03) for _ in range(20)) for level in levels]
 
-    changes = measure_changes(metric("ttft"), [(side(100), side(100 * slowdown)) for _ in range(comparisons)])
-    verdicts = [
-        significance.verdict(change.effect, change.effect_interval, change.p, tolerance, "lower")[0]
-        for change in changes
+    rows = [
+        (pair, 2 * pair + is_after, is_after, run, str(run) if rounds else None, median)
+        for pair in range(comparisons)
+        for is_after, scale in ((False, 100), (True, 100 * slowdown))
+        for run, median in enumerate(side(scale))
     ]
+    rows = pl.DataFrame(rows, ["pair", "point", "is_after", "repeat", "round", "each"], orient="row")
+    rows = rows.with_columns(pl.col("repeat").cast(pl.UInt32), exact=False, **dict.fromkeys((STUDY, SOURCE), 0))
+    changes = measure_changes(only_pair(study((A, {"ttft": 1}), (B, {"ttft": 1}))).axis, rows)
+    assert changes["method"].to_list() == ["paired by round" if rounds else "Welch"] * comparisons
+    interval = pl.col("effect_low"), pl.col("effect_high")  # each pair is judged alone, with no correction for the rest
+    judged = significance.judge(pl.col("effect"), interval, pl.col("p"), tolerance, pl.lit("lower"))
+    verdicts = changes.select(judged.struct["verdict"]).to_series().to_list()
     if slowdown == 1:
         assert (verdicts.count("worse") + verdicts.count("better")) / comparisons <= 0.05 + 2 * math.sqrt(
             0.05 * 0.95 / comparisons
