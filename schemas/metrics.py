@@ -35,7 +35,10 @@ class Metric:
     part_of: str | None = None  # the total that it is a part of
     increment: str | None = None  # for a peak, the metric of what the measured work added to the baseline
     includes_weights: bool = False  # a peak of the device's memory, so it shows what a smaller model saves
+    decides_fit: bool = False  # it covers all that a process holds, so a run fits in any memory that is larger
     understates: str | None = None  # the larger measure that decides whether a run fits
+    at_least: str | None = None  # a metric that is never larger, so it can show that an upper limit is broken
+    shown_in: str | None = None  # the unit that people read it in, if that is not its own
 
     @property
     def default_stat(self) -> str:
@@ -46,7 +49,7 @@ class Metric:
     def valid_range(self) -> tuple[float, float]:
         """The lowest and the highest value that it can have. Tools write -1 for "not measured"."""
         if self.unit == "ratio":
-            return 0, self.highest or 1
+            return self.lowest or 0, self.highest or 1
         is_unsigned = self.family in (*TIME_FAMILIES, "throughput", "memory")
         lowest = (0 if is_unsigned else -math.inf) if self.lowest is None else self.lowest
         return max(lowest, -sys.float_info.max), sys.float_info.max
@@ -57,7 +60,7 @@ _REGISTRY = (
     # Memory
     Metric("vram_process", "Process VRAM", "bytes", "memory", "lower",
            "Most GPU memory that the driver counted for the process and its children: what must fit on the card.",
-           exact="always", includes_weights=True),
+           exact="always", includes_weights=True, decides_fit=True),
     Metric("vram_increment", "VRAM increment", "bytes", "memory", "lower",
            "Peak allocated GPU memory less the baseline.", exact="if counted by torch", lowest=-math.inf),
     Metric("vram_peak_allocated", "Peak VRAM allocated", "bytes", "memory", "lower",
@@ -66,14 +69,14 @@ _REGISTRY = (
     Metric("vram_peak_reserved", "Peak VRAM reserved", "bytes", "memory", "lower",
            "Most GPU memory held by the allocator.", exact="always", understates="vram_process"),
     Metric("vram_used", "VRAM used", "bytes", "memory", "lower",
-           "Memory in use on the whole GPU, other processes included."),
+           "Memory in use on the whole GPU, other processes included.", decides_fit=True),
     Metric("tensor_increment", "Tensor increment", "bytes", "memory", "lower",
            "Peak tensor memory on a CPU less the baseline.", exact="always", lowest=-math.inf),
     Metric("tensor_peak", "Peak tensor memory", "bytes", "memory", "lower",
            "Most memory held by tensors on a CPU at once.",
            exact="always", increment="tensor_increment", understates="ram_peak", includes_weights=True),
     Metric("ram_peak", "Peak RAM", "bytes", "memory", "lower",
-           "Most host memory that the process held, loading included."),
+           "Most host memory that the process held, loading included.", decides_fit=True),
     Metric("ram_load_peak", "Peak RAM while loading", "bytes", "memory", "lower",
            "Most host memory held while the model loaded."),
     Metric("ram_request_peak", "Peak RAM in a request", "bytes", "memory", "lower",
@@ -93,9 +96,9 @@ _REGISTRY = (
     Metric("vram_capacity", "VRAM capacity", "bytes", "memory", None, "Total memory of the GPU."),
     # First token
     Metric("ttft", "TTFT", "ms", "first token", "lower",
-           "Time from the request to its first token.", per_request=True),
+           "Time from the request to its first token.", per_request=True, at_least="prefill_time"),
     Metric("ttft_visible", "Visible TTFT", "ms", "first token", "lower",
-           "Time to the first answer text, after any hidden reasoning.", per_request=True),
+           "Time to the first answer text, after any hidden reasoning.", per_request=True, at_least="prefill_time"),
     Metric("prefill_time", "Prefill time", "ms", "first token", "lower",
            "Time to process the prompt: a lower bound on TTFT."),
     # Latency
@@ -133,6 +136,8 @@ _REGISTRY = (
            "Output throughput over the GPUs."),
     Metric("total_throughput_per_gpu", "Total per GPU", "tokens/s", "throughput", "higher",
            "Total throughput over the GPUs."),
+    Metric("user_throughput", "User throughput", "tokens/s", "throughput", "higher",
+           "Output tokens a second that one user sees: 1,000 / TPOT."),
     Metric("goodput", "Goodput", "requests/s", "throughput", "higher",
            "Requests a second that met every latency limit."),
     Metric("bandwidth_utilization", "Bandwidth utilization", "ratio", "throughput", "higher",
@@ -151,6 +156,9 @@ _REGISTRY = (
     Metric("kl_divergence", "KL divergence", "nats", "quality", "lower",
            "Divergence from a reference model's token distribution.",
            exact="always", is_likelihood=True, depends_on_tokenizer=True),
+    Metric("perplexity_change", "Perplexity change", "ratio", "quality", "lower",
+           "Relative change in perplexity against the same model's most precise configuration, on the same basis.",
+           exact="always", is_likelihood=True, lowest=-1, highest=sys.float_info.max, shown_in="%"),
     Metric("accuracy", "Accuracy", "ratio", "quality", "higher", "Share of answers graded right."),
     Metric("route_accuracy", "Route accuracy", "ratio", "quality", "higher",
            "Share of questions routed to the right slot."),
@@ -163,6 +171,8 @@ _REGISTRY = (
     # Cost
     Metric("token_cost", "Cost of a million tokens", "", "cost", "lower",
            "Hourly price over millions of output tokens an hour."),
+    Metric("total_token_cost", "Cost of a million total tokens", "", "cost", "lower",
+           "Hourly price over millions of input and output tokens an hour."),
     Metric("energy_per_token", "Energy per token", "J", "cost", "lower", "The board's energy for each output token."),
     Metric("power", "Power", "W", "cost", "lower", "The board's mean draw."),
     # Counts
