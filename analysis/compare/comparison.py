@@ -29,8 +29,8 @@ from ..points.view import FAILURE_REASON, View, check_keys, copy_notes, parse_me
 from .change import measure_changes, runs_of_pairs
 from .failures import ERROR_RATE, fails_more, new_failures
 from .matching import Matching, Side, Sides, conditions_of_matches, match_sides
-from .pairs import Pair as Pair
 from .pairs import NO_PAIRS, Pairs
+from .pairs import Pair as Pair
 from .significance import CONCLUSIVE, Verdict, holm, judge, outcome
 from .variants import keys_in_labels, without_side_words
 

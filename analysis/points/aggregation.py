@@ -83,7 +83,7 @@ class Aggregate:
 def make_axis(selection: Selection, stat: str | None = None) -> Axis:
     stat = stat or _default_stat(selection)
     largest = selection.values(stat).abs().drop_nulls().top_k(1)
-    unit, divisor = units.display_unit(selection.metric.unit, largest)
+    unit, divisor = units.display_unit(selection.metric.unit, largest, selection.metric.shown_in)
     return Axis(selection.metric, stat, tuple(selection.bases), unit, divisor, selection)
 
 

@@ -14,6 +14,7 @@ from ...analysis.compare import gate
 from ...analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison
 from ...analysis.compare.gate import Check
 from ...analysis.compare.pairs import Pair
+from ...analysis.derived.tables import as_measured
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
 from ...analysis.optimize.derived_metrics import check_derivable
@@ -46,6 +47,7 @@ def compare(
     """Judge the candidate against the baseline. With no `metrics`, compare all where higher or lower is better."""
     check_derivable(tables, metrics)
     check_filters(tables, where)
+    tables = tables if metrics else as_measured(tables)  # or a change in TPOT would count again as user throughput
     return ComparisonAnswer(analysis.compare(tables, baseline, candidate, metrics, where, tolerance), strict)
 
 

@@ -12,7 +12,17 @@ import polars as pl
 
 from ...schemas.conditions import LOCATIONS
 from ...schemas.metrics import metric
-from ...schemas.tables import CONDITION, COPY_RANK, FROM_PATH, PATH_VARIANT, RUN, SOURCE, STUDY, condition_keys
+from ...schemas.tables import (
+    CONDITION,
+    COPY_RANK,
+    FROM_PATH,
+    PATH_VARIANT,
+    RUN,
+    SOURCE,
+    STUDY,
+    condition_column,
+    condition_keys,
+)
 from ..database import Connection, fetch_frame
 from .files import File, spread
 from .forms import same_stem, shared_stems
@@ -100,7 +110,8 @@ def _ranked(db: Connection, trials: pl.DataFrame, files: Sequence[File], timings
     """
     keys = [key for key in condition_keys(trials) if key not in LOCATIONS]
     columns = {key: pl.col(CONDITION + key).to_physical() for key in keys}
-    if FROM_PATH + "date" in trials:  # a copy may have been filed under another day
+    day = condition_column(trials, "date").str.head(10)
+    if FROM_PATH + "date" in trials:  # a file that grows may be filed again each day
         columns["date"] = pl.when(pl.col(FROM_PATH + "date").is_null()).then(columns["date"])
     rows = trials.select(
         "trial",
@@ -109,6 +120,7 @@ def _ranked(db: Connection, trials: pl.DataFrame, files: Sequence[File], timings
         name=pl.col(SOURCE).cast(pl.String),
         folder=spread(trials, {file.source: file.folder_words for file in files}),
         conditions=pl.struct("status", *columns.values()).hash(),
+        day=day,
         file_trials=pl.len().over("source"),
     ).join(fetch_frame(db, sql, timings=list(timings)), on="trial", how="left")
     order = ["samples", "measurements", "file_trials", pl.len().over("folder"), pl.col("name").str.len_chars(), "trial"]
@@ -128,7 +140,9 @@ def _links(rows: pl.DataFrame) -> Links:
 
 
 def _same_values(rows: pl.DataFrame) -> Links:
-    """The same bytes, or so many equal timings that it cannot be chance."""
+    """The same bytes, or so many equal timings that it cannot be chance. Two days are two runs, whatever they give."""
+    day = pl.col("day").fill_null(pl.col("day").max().over("conditions", "numbers"))  # as for a folder named latest
+    rows = rows.with_columns(conditions=pl.struct("conditions", day).hash())
     rows = rows.filter(pl.struct("conditions", "numbers").is_duplicated())
     yield from _links(_to_first(rows, "conditions", "numbers", "content"))
     yield from _links(_to_first(rows.filter(pl.col("fractions") >= MIN_EQUAL_TIMINGS), "conditions", "numbers"))
