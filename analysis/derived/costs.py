@@ -1,7 +1,7 @@
 """The cost of a million tokens, from the prices that the user gives."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,7 +15,12 @@ from .hardware import machines
 from .tables import Derivation, derive, number_text, own_values
 
 PRICE = "hourly_price"  # as a condition, the price of an hour of that trial's whole configuration
-COSTS = {"token_cost": "output_throughput", "total_token_cost": "total_throughput"}  # each with its rate
+# Each cost with the rate of the whole configuration, and that of one GPU, which is all that some files state.
+COSTS = {
+    "token_cost": ("output_throughput", "output_throughput_per_gpu"),
+    "total_token_cost": ("total_throughput", "total_throughput_per_gpu"),
+}
+_WHOLE_RATES, _GPU_RATES = zip(*COSTS.values(), strict=True)
 GPU_PRICE = "gpu_price"  # a column of the costs' measurements; null where the whole configuration was priced
 MAX_LISTED = 12
 
@@ -35,7 +40,7 @@ class PriceList:
 @lru_cache(maxsize=6)
 def hardware_names(tables: Tables) -> list[str]:
     """The hardware that can be given a price."""
-    trials = tables.trials.filter(tables.has_metric(*COSTS.values()))
+    trials = tables.trials.filter(tables.has_metric(*_WHOLE_RATES, *_GPU_RATES))
     return distinct(machines(trials.filter(condition_column(trials, PRICE).is_null()))["hardware"])
 
 
@@ -46,42 +51,48 @@ def has_price(tables: Tables, prices: PriceList) -> bool:
 def derivations(tables: Tables, prices: PriceList) -> Iterator[Derivation]:
     """A cost is offered wherever there is a rate, so that it can be chosen before there is a price."""
     priced = _hourly_prices(tables, prices) if has_price(tables, prices) else None
-    for name, rate in COSTS.items():
-        if rate in tables.metrics:
-            yield _cost(tables, name, rate, priced)
+    for name, rates in COSTS.items():
+        if stored := [rate for rate in rates if rate in tables.metrics]:
+            yield _cost(tables, name, stored, priced)
 
 
-def _cost(tables: Tables, name: str, rate: str, priced: pl.DataFrame | None) -> Derivation:
-    trials = tables.trials_by_metric[rate]
+def _cost(tables: Tables, name: str, rates: Sequence[str], priced: pl.DataFrame | None) -> Derivation:
+    ids = [tables.trials_by_metric[rate] for rate in rates]
+    trials = pl.concat(ids).unique() if len(ids) > 1 else ids[0]
     if priced is None:
-        return Derivation(name, (rate,), trials, lambda: tables.measurements(rate).clear(), lambda _: [])
+        return Derivation(name, tuple(rates), trials, lambda: tables.measurements(rates[0]).clear(), lambda _: [])
 
-    def measurements() -> pl.DataFrame:
-        prices = priced.select("trial", "hourly", "written", GPU_PRICE).drop_nulls("hourly")
+    def from_rate(rate: str) -> pl.DataFrame:
+        prices = priced.filter(per_gpu=rate in _GPU_RATES).select("trial", "hourly", "written", GPU_PRICE)
         rows = own_values(tables, rate).filter(pl.col("value") > 0).join(prices, on="trial", maintain_order="left")
+        if rate in _GPU_RATES:  # with a basis, it is the rate of only some of the GPUs
+            rows = rows.filter(pl.col("basis").is_null())
         cost = pl.col("hourly") / (pl.col("value") * 3600) * 1e6
         rows = derive(rows, cost, "{} an hour / ({input} × 3600) × 10^6", pl.col("written"))
         return rows.drop("hourly", "written").with_columns(stat=pl.lit("value"))
 
+    def measurements() -> pl.DataFrame:
+        return pl.concat(map(from_rate, rates)).sort("trial", maintain_order=True)
+
     def notes(shown: pl.Series) -> list[str]:
         return list(_price_notes(priced.filter(is_in(shown))))
 
-    return Derivation(name, (rate,), trials, measurements, notes, caveats=[_count_caveats(priced, name)])
+    return Derivation(name, tuple(rates), trials, measurements, notes, caveats=[_count_caveats(priced, name)])
 
 
 def _hourly_prices(tables: Tables, prices: PriceList) -> pl.DataFrame:
-    """For each trial with a rate, its machine, the `hourly` price of all of it, and how that is `written`."""
-    trials = tables.trials.filter(tables.has_metric(*COSTS.values()))
-    rows = machines(trials).hstack(trials.select(own=condition_column(trials, PRICE)))
+    """For each trial with a rate: its machine, the `hourly` price of what gave the rate, and how that is `written`."""
+    trials = tables.trials.filter(tables.has_metric(*_WHOLE_RATES, *_GPU_RATES))
+    details = trials.select(own=condition_column(trials, PRICE), per_gpu=~tables.has_metric(*_WHOLE_RATES))
+    rows, own, per_gpu = machines(trials).hstack(details), pl.col("own"), pl.col("per_gpu")
     gpu_price = pl.col("machine").replace_strict(_match(rows, prices), default=None, return_dtype=pl.Float64)
     rows = rows.with_columns(
-        pl.when(pl.col("own").is_null()).then(gpu_price).alias(GPU_PRICE), count=pl.coalesce("gpus", "named_gpus", 1)
-    )
-    hourly = (
-        pl.when(pl.col("own").is_not_null())
-        .then(pl.col("own").cast(pl.Float64, strict=False))
-        .otherwise(pl.coalesce(pl.col(GPU_PRICE) * pl.col("count"), pl.lit(prices.whole, pl.Float64)))
-    )
+        pl.when(own.is_null()).then(gpu_price).alias(GPU_PRICE),
+        pl.when(per_gpu).then(1).otherwise("gpus").alias("gpus"),
+        pl.when(~per_gpu).then("named_gpus"),
+    ).with_columns(count=pl.coalesce("gpus", "named_gpus", 1))
+    whole = pl.when(own.is_null()).then(pl.lit(prices.whole, pl.Float64)).otherwise(own.cast(pl.Float64, strict=False))
+    hourly = pl.coalesce(pl.col(GPU_PRICE) * pl.col("count"), pl.when(~per_gpu).then(whole))
     rows = rows.with_columns(hourly=pl.when(hourly.is_finite() & (hourly > 0)).then(hourly))
     by_gpu = pl.format("{} × {}", number_text(pl.col(GPU_PRICE)), "count")
     return rows.with_columns(written=pl.coalesce(by_gpu, number_text(pl.col("hourly"))))
@@ -155,6 +166,8 @@ def _price_notes(rows: pl.DataFrame) -> Iterator[str]:
         reason = pl.coalesce(pl.lit(f"{PRICE}=") + pl.col("own"), "hardware", pl.lit("unnamed hardware"))
         names = _listed(distinct(unpriced.select(reason).to_series()), MAX_LISTED)
         yield f"There is no cost for {plural(unpriced.height, 'trial')} without a price: {names}."
+        if unpriced["per_gpu"].any():
+            yield "A throughput for each GPU needs the price of one GPU, given with its hardware's name."
 
 
 def _listed(names: list[str], limit: int) -> str:

@@ -19,7 +19,7 @@ _DP_ATTENTION = ("dp_attention", "enable_dp_attention")  # its data-parallel ran
 _DISAGGREGATED = {"disagg": ["true"], "disaggregation_mode": ["prefill", "decode"]}  # tp is then only one worker's
 
 _COUNT = r"(?P<count>[1-9]\d?)"
-_GPU = r"[a-z]\d+[a-z]?|\d{4}"  # the end of a GPU's name: h100, l40s, mi300x, 4090
+_GPU = r"[a-z]\d+[a-z]?|[a-z][-_ ]\d{4}|[1-5]0[5-9]0"  # the end of a GPU's name: h100, l40s, rtx_6000, 4090
 _COUNT_IN_NAME = (
     re.compile(rf"(?P<before>.*?(?:{_GPU}).*?)(?:[-_ ][x×][-_ ]?|(?<=\d\d)[x×]){_COUNT}(?P<after>[-_ ].*|)", re.I),
     re.compile(rf"(?P<before>|.*?[-_ ]){_COUNT}[-_ ]?[x×][-_ ]?(?P<after>(?=[a-z]|\d{{4}}).*(?:{_GPU}).*)", re.I),

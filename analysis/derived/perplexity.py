@@ -11,6 +11,7 @@ from functools import cache, lru_cache
 import polars as pl
 
 from ...schemas.conditions import VARIANT, condition, is_workload, splits_points
+from ...schemas.records import FAILURES
 from ...schemas.tables import CONDITION, Tables, condition_keys, conditions_of, is_in
 from .tables import WORKING, Derivation, own_values
 
@@ -19,6 +20,7 @@ FULL_BITS = 16
 MAX_SPREAD = 1e-3  # equally precise configurations that agree this closely are one reference
 MAX_NAMED = 4
 
+_TEXT_COLUMNS = ("basis", "pointer", "raw", WORKING)
 _WEIGHT_KEYS = ("quant", "quantization", "dtype")
 _CACHE_KEYS = ("kv_cache", "kv_cache_dtype", "type_k", "type_v")
 _UNQUANTIZED = ("none", "auto", "false", "off", "no", "unquantized", "original", "baseline", "half")
@@ -45,11 +47,11 @@ def derivations(tables: Tables) -> Iterator[Derivation]:
     """Offer it where the trials with a perplexity differ in precision."""
     if not any(name in tables.metrics for name in INPUTS):
         return
-    trials = tables.trials.filter(tables.has_metric(*INPUTS), ~is_in(tables.failed["trial"]))
+    trials = tables.trials.filter(tables.has_metric(*INPUTS), ~pl.col("status").is_in(FAILURES))
     columns = [CONDITION + key for key in (*_WEIGHT_KEYS, *_CACHE_KEYS) if CONDITION + key in trials]
     if not any(trials[column].n_unique() > 1 for column in columns):
         return
-    wanted = trials.filter(~tables.has_metric(NAME))["trial"]
+    wanted = trials.select(pl.col("trial").filter(~tables.has_metric(NAME))).to_series()
 
     @cache
     def references() -> list[tuple[_Score, _Reference]]:
@@ -149,9 +151,6 @@ def _bits(name: str) -> int | None:
     if name.lower() in _UNQUANTIZED:
         return None
     return min((int(match[1] or match[2]) for match in _BITS.finditer(name.lower())), default=0)
-
-
-_TEXT_COLUMNS = ("basis", "pointer", "raw", WORKING)
 
 
 def _change(score: _Score, reference: Sequence[_Score]) -> tuple[int, float, str | None, str, str, str]:

@@ -19,20 +19,22 @@ _FLIPPED = "A percentile flips: its p1 comes from the p99 of {0}. Without sample
 def derivations(tables: Tables) -> Iterator[Derivation]:
     if "tpot" in tables.metrics:
         yield _user_throughput(tables)
-    yield from (_per_gpu(tables, name, total) for name, total in PER_GPU.items() if total in tables.metrics)
+    for name, total in PER_GPU.items():
+        if total in tables.metrics and (counts := counted_trials(tables.trials)).height:
+            yield _per_gpu(tables, name, total, counts)
     if "prefill_throughput" in tables.metrics:
         yield _prefill_time(tables)
 
 
 def _user_throughput(tables: Tables) -> Derivation:
-    trials = _lacking(tables, "user_throughput", "tpot").select("trial", term=pl.lit(1000.0))
+    trials = _lacking(tables, "user_throughput", "tpot").to_frame("trial").with_columns(term=pl.lit(1000.0))
     note = f"User throughput is 1,000 / TPOT. {_FLIPPED.format('TPOT')}"
     return _reciprocal(tables, "user_throughput", "tpot", trials, 1, "{} / {input}", note)
 
 
 def _prefill_time(tables: Tables) -> Derivation:
     """Only for one request at a time: a server's or a batch's rate does not say how long one prompt takes."""
-    trials = _lacking(tables, "prefill_time", "prefill_throughput")
+    trials = tables.trials.filter(is_in(_lacking(tables, "prefill_time", "prefill_throughput")))
     is_alone = [condition_column(trials, key).fill_null("1") == "1" for key in ("batch_size", "concurrency")]
     is_alone.append(condition_column(trials, "request_rate").is_null())
     length = condition_column(trials, "prompt_len").cast(pl.Float64, strict=False)
@@ -66,9 +68,9 @@ def _reciprocal(
     return Derivation(name, (source,), trials["trial"], measurements, lambda _: [note], sampled)
 
 
-def _per_gpu(tables: Tables, name: str, total: str) -> Derivation:
+def _per_gpu(tables: Tables, name: str, total: str, counts: pl.DataFrame) -> Derivation:
     lacking = _lacking(tables, name, total)
-    counted = counted_trials(lacking).rename({"gpus": "term"})
+    counted = counts.filter(is_in(lacking)).rename({"gpus": "term"})
     formula = "{input} / {} GPUs"
     value, term = pl.col("value") / pl.col("term"), number_text(pl.col("term"))
 
@@ -87,10 +89,8 @@ def _per_gpu(tables: Tables, name: str, total: str) -> Derivation:
         left_out = f"{label} is missing for {plural(unknown, 'trial')} with no GPU count. Give one with --set gpus=…."
         return [*([how] if unknown < len(trials) else []), *([left_out] if unknown else [])]
 
-    offered = lacking if counted.height else counted
-    return Derivation(
-        name, (total,), offered["trial"], measurements, notes, samples if total in tables.sampled else None
-    )
+    offered = lacking if counted.height else lacking.clear()
+    return Derivation(name, (total,), offered, measurements, notes, samples if total in tables.sampled else None)
 
 
 def _derive_samples(rows: pl.DataFrame, source: str, value: pl.Expr, formula: str) -> pl.DataFrame:
@@ -110,15 +110,14 @@ def _flip(stat: str) -> str | None:
     return None if level is None else {0: "max", 1: "min"}.get(level, f"p{round(100 - level * 100, 6):g}")
 
 
-def _lacking(tables: Tables, name: str, source: str) -> pl.DataFrame:
+def _lacking(tables: Tables, name: str, source: str) -> pl.Series:
     """The trials that have the source, unless they or a repeat of theirs measured the metric itself."""
-    trials = tables.trials.filter(tables.has_metric(source))
     if name not in tables.metrics:
-        return trials
-    trials = trials.filter(~tables.has_metric(name))
+        return tables.trials_by_metric[source]
+    trials = tables.trials.filter(tables.has_metric(source), ~tables.has_metric(name))
     measured = tables.trials.filter(tables.has_metric(name), ~is_in(tables.failed["trial"]))
     columns = [CONDITION + key for key in condition_keys(trials) if splits_points(key) or key == "study"]
     kept = [trials.clear()]
     for _, group in trials.group_by(pl.col(columns).is_null()) if columns else ():
         kept.append(group.join(measured, [column for column in columns if group[column].count()], "anti"))
-    return pl.concat(kept).sort("trial")
+    return pl.concat(kept)["trial"]

@@ -29,11 +29,11 @@ class Derivation:
 
 @dataclass(frozen=True, eq=False)
 class DerivedTables(Tables):
-    measured: Tables  # before any filter
+    measured: Tables | None  # what `as_measured` gives, before any filter; None if that is these tables
     derivations: Mapping[str, Derivation]
 
 
-def with_derivations(tables: Tables, derivations: Iterable[Derivation]) -> DerivedTables:
+def with_derivations(tables: Tables, derivations: Iterable[Derivation], measured: Tables | None) -> DerivedTables:
     """Offer derived metrics beside the stored ones. A trial that gets a derived value loses any stored one."""
     by_name = {entry.name: entry for entry in derivations if len(entry.trials)}
 
@@ -70,13 +70,13 @@ def with_derivations(tables: Tables, derivations: Iterable[Derivation]) -> Deriv
         samples=samples,
     )
     parts = {part.name: getattr(extended, part.name) for part in fields(Tables) if part.init}
-    return DerivedTables(**parts, measured=tables, derivations=by_name)
+    return DerivedTables(**parts, measured=measured, derivations=by_name)
 
 
 @lru_cache(maxsize=6)  # selections are cached by the identity of their tables
 def as_measured(tables: Tables) -> Tables:
     """The tables without the metrics that only restate others. Defaults are chosen from these."""
-    if not isinstance(tables, DerivedTables):
+    if not isinstance(tables, DerivedTables) or not tables.measured:
         return tables
     is_whole = tables.trials.height == tables.measured.trials.height
     return tables.measured if is_whole else tables.measured.filter(is_in(tables.trials["trial"]))

@@ -130,12 +130,10 @@ def _working(row: Row, axis: Axis, inputs: Mapping[str, Row]) -> tuple[str | Non
         raw = _sample_text(source["value"], row["raw_unit"], source["unit"])
         return formula.format(pointer or "sample"), raw, [formula.format(f"{source['value']:.10g}")]
     if row["origin"] == "derived":
+        if row.get(WORKING):
+            return pointer, _raw_text(row), [row[WORKING]]
         working, used = _substitute(pointer, inputs)
-        return (
-            pointer,
-            _raw_text(row) or ", ".join(filter(None, map(_raw_text, used))) or None,
-            [row.get(WORKING) or working],
-        )
+        return pointer, _raw_text(row) or ", ".join(filter(None, map(_raw_text, used))) or None, [working]
     raw = _sample_text(row["value"], row["raw_unit"], unit) if row["origin"] == "sample" else _raw_text(row)
     factor = units.factor(row["raw_unit"] or unit, unit)
     if factor is None:
@@ -171,7 +169,9 @@ def _inputs(tables: Tables, rows: pl.DataFrame) -> dict[int, dict[str, Row]]:
 
 def _substitute(formula: str, inputs: Mapping[str, Row]) -> tuple[str, list[Row]]:
     """The formula with the raw values in place of those of its pointers that are stored, and their rows."""
-    pointers = "|".join(map(re.escape, sorted(filter(None, inputs), key=len, reverse=True)))
+    file, separator, formula = formula.rpartition(": ")  # a converted file puts its original's name before each pointer
+    inputs = {pointer.removeprefix(file + separator): row for pointer, row in inputs.items() if pointer}
+    pointers = "|".join(map(re.escape, sorted(inputs, key=len, reverse=True)))
     if not pointers:
         return formula, []
     pattern = re.compile(rf"(?<![\w/])(?:{pointers})(?![\w/])")

@@ -1,7 +1,6 @@
 """Adding the derived metrics to a study's tables, and goodput, which depends on a question's limits."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -48,11 +47,10 @@ class _RequestCounts(NamedTuple):
 def with_derived(tables: Tables, prices: PriceList) -> Tables:
     """Offer every metric that follows from the stored ones and the prices."""
     priced = list(costs.derivations(tables, prices))
-    derived = with_derivations(tables, [*rates.derivations(tables), *perplexity.derivations(tables), *priced])
-    if not costs.has_price(tables, prices):
-        return derived
-    # Whoever gives a price asks for a cost, so the cost of output tokens joins the defaults.
-    return replace(derived, measured=with_derivations(tables, (entry for entry in priced if entry.name == COST)))
+    measured = tables
+    if costs.has_price(tables, prices):  # whoever gives a price asks for a cost, so this one joins the defaults
+        measured = with_derivations(tables, (entry for entry in priced if entry.name == COST), None)
+    return with_derivations(tables, [*rates.derivations(tables), *perplexity.derivations(tables), *priced], measured)
 
 
 def check_derivable(tables: Tables, names: Iterable[str]) -> None:

@@ -125,7 +125,7 @@ class Pick:
 
     @cached_property
     def _index(self) -> "_ConditionIndex":
-        return _ConditionIndex(self.ranked.frame, SPLIT)
+        return _ConditionIndex(self.ranked.frame, SPLIT, self.ranked.keys)
 
     def _describe(self, points: Points) -> Iterator[Candidate]:
         frame, keys = points.frame, points.keys
@@ -154,7 +154,7 @@ class Pick:
             best, behind = winner[goal], column(passes & (pl.col("point") != winner.index), goal.col())
             yield [None if value is None else _why_behind(goal, abs(value - best)) for value in behind]
         for limit, axes in self.limit_axes.items():
-            if axes[-1].metric.name != limit.name:
+            if len(axes) > 1:  # if no candidate has the limit's own metric, the caveat speaks for all
                 reason = f"Only its {axes[-1].metric.label} is known to be within {limit.text}."
                 unproven = column(passes & _value(axes[:-1]).is_null(), axes[-1].col())
                 yield [None if value is None else reason for value in unproven]
@@ -163,8 +163,7 @@ class Pick:
 class _ConditionIndex:
     """Finds the first row of a frame whose conditions another set does not contradict."""
 
-    def __init__(self, frame: pl.DataFrame, prefix: str) -> None:
-        keys = list(filter(splits_points, condition_keys(frame, prefix)))
+    def __init__(self, frame: pl.DataFrame, prefix: str, keys: Sequence[str]) -> None:
         self._prefix = prefix
         rows = frame.select(*(prefix + key for key in keys), position=pl.int_range(pl.len()))
         groups = rows.group_by(pl.exclude("position").is_null()) if keys else [((), rows)] if rows.height else []
@@ -225,7 +224,8 @@ def _unfinished(view: View) -> list[Candidate]:
     """The configurations with no finished run. A failure beside runs that did finish is a caveat instead."""
     if view.failed.is_empty():
         return []
-    finished = _ConditionIndex(view.points.frame, CONDITION)
+    frame = view.points.frame
+    finished = _ConditionIndex(frame, CONDITION, list(filter(splits_points, condition_keys(frame))))
     failures = {
         failure.name: failure for failure in view.failures() if finished.first_match(failure.all_conditions) is None
     }

@@ -23,7 +23,7 @@ Typed = dict[str, str]  # the text of each price, by hardware
 def load_with_prices(catalog: Catalog, studies: Sequence[str]) -> Tables:
     """Ask for prices if these studies measured a throughput, and return their tables with the costs."""
     tables = catalog.load_cached(studies)
-    if not any(rate in tables.metrics for rate in COSTS.values()):
+    if not any(name in tables.metrics for name in COSTS):
         return tables
     typed = _current(tables, studies)
     prices, problems = _read(catalog, studies, typed)
@@ -102,7 +102,7 @@ def _editor(tables: Tables, typed: Typed) -> None:
             row(name, name)
         if len(hardware) > MAX_ROWS:
             st.caption(f"And {len(hardware) - MAX_ROWS:,} more. Set the condition Device to group them.")
-        st.caption("The whole configuration for an hour")
+        st.caption("A whole machine for an hour")
         row(WHOLE, "Any other" if names else "Any hardware")
 
 

@@ -9,6 +9,7 @@ from ....schemas.metrics import metric
 from ....schemas.tables import CONDITION
 from ....schemas.units import format_number, plural
 from ...optimize.pick import Pick
+from ...points.names import label_in_sentence
 from ...points.point_frame import join_names
 from . import values
 from .memory_limits import understated_memory
@@ -63,8 +64,10 @@ def _lower_bounds(pick: Pick) -> Iterator[Caveat]:
             continue
         if unproven := pick.passing.having(bound).where(pl.lit(True), *(axis.col().is_null() for axis in measured)):
             label = metric(limit.name).label
-            whose = "The winner passes" if pick.winner in unproven else f"{unproven.join_names()} passed"
-            finding = f"{whose} {limit.text} on {bound.label} alone. {label} was not measured, and is longer."
+            whose = "The winner passes" if pick.winner in unproven else f"Each of {unproven.join_names()} passes"
+            finding = (
+                f"{whose} {limit.text} on its {bound.metric.label} alone. {label} is longer, and was not measured."
+            )
             yield Caveat("lower bound", finding, f"Measure {label} with your own prompts, or leave headroom.")
 
 
@@ -73,8 +76,11 @@ def _mixed_workloads(pick: Pick) -> Iterator[Caveat]:
     points = pick.passing
     keys = [key for key in points.keys if is_workload(key) and not condition(key).is_load]
     if mixed := [key for key in keys if points.frame[CONDITION + key].n_unique() > 1]:
-        finding = f"The candidates differ in workload ({', '.join(mixed)}), so the winner may only have had less to do."
-        yield Caveat("sides differ", finding, f"Filter on one value of {mixed[0]}.")
+        labels = list(map(label_in_sentence, mixed))
+        finding = (
+            f"The candidates differ in workload ({', '.join(labels)}), so the winner may only have had less to do."
+        )
+        yield Caveat("sides differ", finding, f"Filter on one value of {labels[0]}.")
 
 
 def _unreliable_winner(pick: Pick) -> Iterator[Caveat]:

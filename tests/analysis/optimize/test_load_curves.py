@@ -11,8 +11,8 @@ def test_the_highest_load_within_the_limits(study):
     sweeps = {"a": {1: 10, 4: 20, 16: 900, "unlimited": 2000}, "b": {1: 10, "unlimited": 50}, "c": {1: 500, 4: 600}}
     tables = study(*(({"engine": e, "concurrency": c}, {"ttft": t}) for e in sweeps for c, t in sweeps[e].items()))
     assert list(summaries.of_highest_loads(pick(tables, "ttft", "minimize", parse_limits("ttft<=100ms")))) == [
-        "The highest load within the limits for a is concurrency=4; the next measured is 16.",
-        "The highest load within the limits for b is concurrency=unlimited; no higher one has results.",
+        "The highest load within the limits for a is concurrency 4; the next measured is 16.",
+        "The highest load within the limits for b is concurrency unlimited; no higher one has results.",
         "No measured concurrency for c is known to be within the limits.",
     ]
 

@@ -1,7 +1,10 @@
 """Picking the best point within limits, on synthetic trials."""
 
+from pathlib import Path
+
 import pytest
 
+from inferdeck import Store
 from inferdeck.analysis.explain import summaries
 from inferdeck.analysis.optimize.constraints import parse_limits
 from inferdeck.analysis.optimize.pick import pick
@@ -45,3 +48,44 @@ def test_the_nearest_miss_is_the_one_whose_worst_limit_is_least_broken(quants):
 def test_a_tie_goes_to_the_most_headroom(study):
     tables = study(*(({"arm": arm}, {"nll": 2, "ttft": ttft}) for arm, ttft in (("a", 9), ("b", 5))))
     assert pick(tables, "nll", "minimize", parse_limits("ttft<=10")).winner.name == "b"
+
+
+def test_prefill_time_fails_a_ttft_limit_but_passes_it_only_with_a_caveat(study):
+    study(
+        ({"arm": "slow", "prompt_len": 512}, {"nll": 1, "prefill_throughput": 1280}),
+        ({"arm": "quick", "prompt_len": 512}, {"nll": 2, "prefill_throughput": 5120}),
+        ({"arm": "timed", "prompt_len": 512}, {"nll": 3, "ttft": 250, "prefill_time": 200}),
+        ({"arm": "queued", "prompt_len": 512}, {"nll": 0, "ttft": 600, "prefill_time": 200}),
+    )
+    answer = Store().pick("s", minimize="nll", require="ttft<=300ms")
+    assert answer.table.select("Candidate", "Verdict").rows() == [
+        ("quick", "winner"),
+        ("timed", "passes"),
+        ("slow", "fails"),
+        ("queued", "fails"),
+    ]
+    assert answer.caveats[0].kind == "lower bound"
+    assert answer.to_dict()["winner"]["values"] == {"nll": 2, "prefill_time": 100}
+    measured = Store().pick("s", minimize="nll", require="ttft<=300ms", where={"arm": "timed"})
+    assert "lower bound" not in [caveat.kind for caveat in measured.caveats]
+    assert Store().pick("s", minimize="nll", require="ttft>=50ms").result.winner.name == "queued"
+
+
+def test_a_size_with_no_unit_is_in_bytes_and_the_answer_says_so(quants):
+    answer = Store().pick("s", minimize="nll", require="vram_increment<=2200")
+    assert answer.summary.startswith("vram_increment<=2200 has no unit, so it means 2,200 bytes.")
+    assert not answer.result.winner
+    assert not Store().pick("s", minimize="nll", require=f"vram_increment<={1000 * MIB}").summary.startswith("vram")
+
+
+def test_a_point_has_the_outcome_of_its_own_round_when_rounds_are_the_candidates(study):
+    tables = study(*(({"round": index}, {"ttft": ttft}) for index, ttft in enumerate((5, 20))))
+    result = pick(tables, "ttft", "minimize", parse_limits("ttft<=10"), by=["round"])
+    assert list(map(result.outcome_of, result.view.points)) == ["passes", "fails"]
+
+
+def test_the_walkthrough_finds_what_fits_is_quick_and_loses_least():
+    store, folder = Store(), Path(__file__).parents[3] / "docs" / "walkthrough"
+    store.ingest(folder, name_pattern="{model}-{_}-{quant}", map="delta_mib=vram_increment:MiB")
+    answer = store.pick("walkthrough", minimize="perplexity_change", require=["vram_increment<=2GB", "ttft<=300ms"])
+    assert (answer.result.winner.name, answer.result.winner[answer.result.goal]) == ("Q8_0", pytest.approx(0.0125))

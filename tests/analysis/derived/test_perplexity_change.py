@@ -1,0 +1,71 @@
+"""The reference of a change in perplexity, on synthetic trials."""
+
+import math
+
+import pytest
+
+from inferdeck import Store
+from inferdeck.analysis.points.view import build_view
+from inferdeck.schemas.errors import ViewError
+
+
+def changes(tables, **where):
+    view = build_view(tables, ["perplexity_change"], where)
+    return {point.shared["arm"]: round(point[view.axes[0]], 9) for point in view.points}
+
+
+def scored(study, *rows, basis="wiki"):
+    """A row is the arm, its conditions beyond `model=m`, its perplexity, and optionally its status and caveats."""
+    return study(
+        *(({"arm": arm, "model": "m"} | own, {f"perplexity@{basis}": value}, *rest) for arm, own, value, *rest in rows)
+    )
+
+
+def test_each_model_and_basis_has_its_own_reference_whatever_the_filter(study):
+    tables = study(
+        ({"arm": "a16", "model": "a", "quant": "F16"}, {"perplexity@wiki": 10, "perplexity@code": 2}),
+        ({"arm": "a8", "model": "a", "quant": "Q8_0"}, {"perplexity@wiki": 10.2, "ttft": 9}),
+        ({"arm": "a4", "model": "a", "quant": "IQ4_XS"}, {"perplexity@wiki": 11, "perplexity@code": 3, "ttft": 5}),
+        ({"arm": "b16", "model": "b", "dtype": "bfloat16"}, {"nll@wiki": math.log(20)}),
+        ({"arm": "b4", "model": "b", "dtype": "bfloat16", "quant": "awq"}, {"nll@wiki": math.log(21)}),
+    )
+    assert changes(tables) == {"a16": 0, "a8": 0.02, "a4": 0.1, "b16": 0, "b4": 0.05}
+    assert changes(tables, quant=["IQ4_XS"], **{"perplexity_change.basis": ["code"]}) == {"a4": 0.5}
+    assert Store().pick("s", minimize="ttft", require="perplexity_change<=2%").result.winner.shared["arm"] == "a8"
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [
+        ([("a", {"quant": "F16"}, 10), ("b", {"quant": "BF16"}, 11), ("c", {"quant": "Q4_0"}, 12)], "differ in"),
+        ([("a", {"quant": "Q4_K_M"}, 10), ("b", {"quant": "Q4_0"}, 11)], "known to be more precise"),
+        ([("a", {"quant": "int8"}, 10), ("b", {"quant": "gptq"}, 11)], "known to be more precise"),
+        ([("a", {"quant": "fp8", "model": "m-FP8"}, 10), ("b", {"quant": "int4"}, 11)], "known to be more precise"),
+    ],
+)
+def test_there_is_no_change_without_a_clear_reference(study, rows, reason):
+    scored(study, *rows)
+    with pytest.raises(ViewError, match=f"No trial has perplexity_change.*{reason}"):
+        Store().pick("s", minimize="perplexity_change")
+
+
+def test_a_failed_run_is_no_reference_and_a_caveat_on_the_reference_travels(study):
+    caveat = {"kind": "cut short", "finding": "It stopped early.", "remedy": "", "metrics": ["perplexity"]}
+    tables = scored(
+        study,
+        ("crashed", {"quant": "F32"}, 5, {"status": "failed"}),
+        ("full", {"quant": "F16"}, 10, {"caveats": [caveat]}),
+        ("small cache", {"quant": "F16", "type_k": "q4_0"}, 11),
+    )
+    assert changes(tables) == {"full": 0, "small cache": 0.1}
+    answer = Store().pick("s", minimize="perplexity_change", where={"arm": "small cache"})
+    assert "cut short" in [caveat.kind for caveat in answer.caveats]
+
+
+def test_without_a_basis_a_setting_that_was_varied_must_match(study):
+    rows = [
+        ("f", {"quant": "f16", "ctx": 1}, 10),
+        ("q", {"quant": "q4", "ctx": 1}, 11),
+        ("r", {"quant": "q4", "ctx": 9}, 7),
+    ]
+    assert changes(scored(study, *rows, basis="")) == {"f": 0, "q": 0.1}
