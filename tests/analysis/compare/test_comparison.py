@@ -80,8 +80,8 @@ def test_intervals_agree_with_scipy(study, rounds):
     expected = stats.ttest_rel(*logs) if rounds else stats.ttest_ind(*logs, equal_var=False)
     assert pairs[0].change.interval == pytest.approx(list(map(math.expm1, expected.confidence_interval())))
     assert pairs.frame["p"].item() == pytest.approx(expected.pvalue)
-    assert pair.change.relative == pytest.approx(stats.gmean(after) / stats.gmean(before) - 1)
-    assert pair.verdict == ("worse" if rounds else "inconclusive")
+    assert pairs[0].change.relative == pytest.approx(stats.gmean(after) / stats.gmean(before) - 1)
+    assert pairs[0].verdict == ("worse" if rounds else "inconclusive")
 
 
 def test_sides_with_different_rounds_are_not_paired(study):
