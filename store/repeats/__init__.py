@@ -21,7 +21,7 @@ def tell_apart(db: Connection, trials: pl.DataFrame, trials_by_metric: Mapping[s
         return trials
     files = read_files(db, trials)
     trials = with_path_conditions(with_merged_outcomes(trials), files)
-    if len(files) > 1:
+    if files.frame.height > 1:
         trials = mark_copies(db, trials, files, list(trials_by_metric))
         trials = share_conditions(with_variants(db, trials, files, trials_by_metric))
     return with_measured_lengths(db, trials)

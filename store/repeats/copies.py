@@ -24,7 +24,7 @@ from ...schemas.tables import (
     condition_keys,
 )
 from ..database import Connection, fetch_frame
-from .files import File, spread
+from .files import Files, spread
 from .forms import same_stem, shared_stems
 
 ORIGINAL = "original"  # the trial whose conditions describe this one: itself, unless it is a copy
@@ -35,10 +35,10 @@ _IS_LOADED = "trial IN (SELECT trial FROM loaded_trials)"
 Links = Iterator[tuple[int, int]]  # the ranks of two trials of one run
 
 
-def mark_copies(db: Connection, trials: pl.DataFrame, files: Sequence[File], metrics: Sequence[str]) -> pl.DataFrame:
+def mark_copies(db: Connection, trials: pl.DataFrame, files: Files, metrics: Sequence[str]) -> pl.DataFrame:
     """If there are copies, add the columns RUN, COPY_RANK and ORIGINAL."""
     same_starts, stems = _same_first_sample(db), shared_stems(files)
-    if not (same_starts or stems or _has_equal_values(db)):
+    if not (same_starts or stems.height or _has_equal_values(db)):
         return trials
     timings = [name for name in metrics if metric(name).family not in ("quality", "memory", "counts")]
     rows = _ranked(db, trials, files, timings)
@@ -95,7 +95,7 @@ def _has_equal_values(db: Connection) -> bool:
     return bool(db.execute(sql).fetchall()[0][0])
 
 
-def _ranked(db: Connection, trials: pl.DataFrame, files: Sequence[File], timings: Sequence[str]) -> pl.DataFrame:
+def _ranked(db: Connection, trials: pl.DataFrame, files: Files, timings: Sequence[str]) -> pl.DataFrame:
     """A row for each trial with hashes of what it states, ranked with the fullest first."""
     sql = f"""
         WITH measured AS (
@@ -118,7 +118,7 @@ def _ranked(db: Connection, trials: pl.DataFrame, files: Sequence[File], timings
         "source",
         STUDY,
         name=pl.col(SOURCE).cast(pl.String),
-        folder=spread(trials, {file.source: file.folder_words for file in files}),
+        folder=spread(trials, files.folder_words()).fill_null(""),
         conditions=pl.struct("status", *columns.values()).hash(),
         day=day,
         file_trials=pl.len().over("source"),

@@ -1,72 +1,95 @@
 """The stored files of some trials: their paths as tokens, and the conditions that their trials state."""
 
+import json
 import posixpath
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
 
 import polars as pl
 
-from ...schemas.conditions import VARIANT
 from ...schemas.path_tokens import Token, tokenize, without_extension
 from ...schemas.records import Options
 from ...schemas.tables import CONDITION, ordered_enum
 from ..database import Connection, fetch_frame
 
-FORMAT_FOLDER = re.compile(r"(?<![^/])(jsonl?|csv|logs?|txt|raw|stdout|console)/", re.IGNORECASE)
+FORMAT_FOLDER = "(?i:jsonl?|csv|logs?|txt|raw|stdout|console)"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class File:
-    source: int
-    study: str
-    path: str  # its name, after the folders that tell it from the files that other commands added
-    tokens: list[Token]
-    user_keys: frozenset[str]  # the conditions that the user has set or removed
-    pattern_start: int  # where the part of its path begins that the user's pattern explains
+class Files(NamedTuple):
+    """A study may have a hundred thousand files, so work on each is done in frames. Both are in the files' order."""
 
-    @property
-    def has_own_variant(self) -> bool:
-        return VARIANT in self.user_keys
+    # source, study, and:
+    # path: its name, after the folders that tell it from the files that other commands added
+    # user_keys: the conditions that the user has set or removed
+    # pattern_start: where the part of its path begins that the user's pattern explains
+    frame: pl.DataFrame
+    tokens: pl.DataFrame  # source, and the fields of a Token
 
-    @property
-    def folder_words(self) -> str:
-        """Its folder, without dates, the marks of a repeat and the names of formats."""
-        end = self.path.rfind("/")
-        texts = (token.text for token in self.tokens if token.start < end and token.kind == "word")
-        return FORMAT_FOLDER.sub("", "".join(f"{text}/" for text in texts))
-
-    @property
-    def is_its_study(self) -> bool:
-        """Whether the study was named after this file."""
-        return self.study == without_extension(self.path)
+    def folder_words(self) -> pl.DataFrame:
+        """Each file's folder, without dates, the marks of a repeat and the names of formats."""
+        tokens = self.tokens.join(self.frame.select("source", end=NAME_START), on="source", maintain_order="left")
+        is_format = pl.col("text").str.contains(f"^{FORMAT_FOLDER}$")
+        words = tokens.filter(pl.col("start") < pl.col("end"), ~is_format, kind="word")
+        return words.group_by("source").agg(pl.col("text").str.join("/"))
 
 
-def read_files(db: Connection, trials: pl.DataFrame) -> list[File]:
-    @cache  # most files have the same options
-    def read_options(text: str) -> tuple[frozenset[tuple[str, str]], frozenset[str], int]:
-        options = Options.from_json(text)
-        keys = {*options.conditions, *options.named, *(key for edit in options.edits for key in edit.conditions)}
-        covered = options.pattern.count("/") + 1 if options.named else 0
-        return frozenset(options.conditions.items()), frozenset(keys), covered
+NAME_START = pl.col("path").str.replace("[^/]*$", "").str.len_chars()
 
+
+def read_files(db: Connection, trials: pl.DataFrame) -> Files:
     db.register("loaded_sources", trials.select("source").unique())
     sql = "SELECT source, study, folder, name, options FROM core.sources SEMI JOIN loaded_sources USING (source)"
     sources = fetch_frame(db, sql).sort("source")
+    kinds = sources["study", "folder", "options"].unique()  # most files have the same as many others
+    options = [Options.from_json(text) for text in kinds["options"]]
     # Conditions that the user types tell two folders apart as well as their names would.
-    folders = defaultdict(list)
-    for study, folder, options in sources["study", "folder", "options"].drop_nulls().unique().iter_rows():
-        folders[study, read_options(options)[0]].append(folder)
-    prefixes = {group: _differing_parts(own) for group, own in folders.items()}
-    files = []
-    for source, study, folder, name, options in sources.iter_rows():
-        typed, user_keys, covered = read_options(options)
-        path = prefixes[study, typed][folder] + name if folder else name
-        pattern_start = len("/".join(path.split("/")[:-covered])) if covered else len(path)
-        files.append(File(source, study, path, tokenize(path), user_keys, pattern_start))
-    return files
+    groups = [(study, frozenset(own.conditions.items())) for study, own in zip(kinds["study"], options, strict=True)]
+    folders = defaultdict(set)
+    for group, folder in zip(groups, kinds["folder"], strict=True):
+        if folder:
+            folders[group].add(folder)
+    prefixes = {group: _differing_parts(list(own)) for group, own in folders.items()}
+    user_keys = [
+        [*own.conditions, *own.named, *(key for edit in own.edits for key in edit.conditions)] for own in options
+    ]
+    kinds = kinds.with_columns(
+        prefix=pl.Series(
+            [prefixes[group][folder] if folder else "" for group, folder in zip(groups, kinds["folder"], strict=True)]
+        ),
+        user_keys=pl.Series(list(map(json.dumps, user_keys))).str.json_decode(pl.List(pl.String)),
+        covered=pl.Series([own.pattern.count("/") + 1 if own.named else 0 for own in options]),
+    )
+    sources = sources.join(kinds, on=["study", "folder", "options"], nulls_equal=True, maintain_order="left")
+    path = pl.col("prefix") + pl.col("name")
+    parts = path.str.split("/")
+    unexplained = parts.list.head((parts.list.len() - pl.col("covered")).clip(0)).list.join("/")
+    frame = sources.select("source", "study", "user_keys", path=path, pattern_start=unexplained.str.len_chars())
+    return Files(frame, token_frame(frame["source"], map(tokenize, frame["path"].to_list())))
+
+
+def token_frame(owners: pl.Series, token_lists: Iterable[list[Token]]) -> pl.DataFrame:
+    """A row for each token, after its owner."""
+    token_lists = list(token_lists)
+    columns = list(zip(*chain.from_iterable(token_lists), strict=True)) or [()] * len(Token._fields)
+    counts = pl.Series(list(map(len, token_lists)), dtype=pl.UInt32)
+    return pl.DataFrame(
+        [
+            owners.repeat_by(counts).explode().drop_nulls(),
+            *(
+                pl.Series(name, values, pl.Int64 if name == "start" else pl.String)
+                for name, values in zip(Token._fields, columns, strict=True)
+            ),
+        ]
+    )
+
+
+def stems(paths: pl.Series) -> pl.Series:
+    """`without_extension` of each path."""
+    endings = paths.str.extract(r"(\.[a-zA-Z]+)*$", 0)
+    extensions = {ending: ending.removeprefix(without_extension(ending)) for ending in endings.unique()}
+    return paths.str.strip_suffix(endings.replace(extensions))
 
 
 def _differing_parts(folders: list[str]) -> dict[str, str]:
@@ -78,20 +101,18 @@ def _differing_parts(folders: list[str]) -> dict[str, str]:
     return {folder: path[start:] for folder, path in paths.items()}
 
 
-def values_by_file(trials: pl.DataFrame, keys: Iterable[str]) -> dict[str, dict[int, str | None]]:
-    """For each key, the files that state it, each with its value, or with None if it states several."""
-    values = {}
-    for key in keys:
-        column = pl.col(CONDITION + key)
-        stating = trials.select("source", column).drop_nulls().group_by("source")
-        single = stating.agg(pl.when(column.min() == column.max()).then(column.first()))
-        values[key] = dict(single.iter_rows())
-    return values
+def values_by_file(trials: pl.DataFrame, keys: Iterable[str]) -> pl.DataFrame:
+    """A row for each file, with each condition's value if the file states exactly one."""
+    columns = [CONDITION + key for key in keys]
+    if trials["source"].is_unique().all():
+        return trials.select("source", *columns)
+    single = (pl.when(pl.col(name).min() == pl.col(name).max()).then(pl.col(name).min()) for name in columns)
+    return trials.group_by("source").agg(single)
 
 
-def spread(trials: pl.DataFrame, by_file: Mapping[int, object], dtype: type[pl.DataType] = pl.String) -> pl.Series:
-    """Each trial's value, from its file's."""
-    return trials["source"].replace_strict(list(by_file), list(by_file.values()), default=None, return_dtype=dtype)
+def spread(rows: pl.DataFrame, by_file: pl.DataFrame) -> pl.Series:
+    """Each row's value, from a frame of sources and their values."""
+    return rows.select("source").join(by_file, on="source", how="left", maintain_order="left").to_series(1)
 
 
 def fill_condition(trials: pl.DataFrame, key: str, values: pl.Series) -> pl.DataFrame:

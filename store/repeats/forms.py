@@ -1,17 +1,16 @@
 """One run saved in two forms, such as `run.json` and `run.log`: their values agree as far as both print them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
 import polars as pl
 
 from ...schemas.conditions import is_workload
-from ...schemas.path_tokens import without_extension
 from ...schemas.tables import CONDITION, FROM_PATH, STUDY, condition_keys
 from ..database import Connection, fetch_frame
-from .files import FORMAT_FOLDER, File, spread
+from .files import FORMAT_FOLDER, Files, stems
 
 LOOK_AHEAD = 50  # trials in a row that one form may have and the other lack
 
@@ -24,20 +23,20 @@ class _Trial(NamedTuple):
     values: Values
 
 
-def shared_stems(files: Sequence[File]) -> dict[int, str]:
+def shared_stems(files: Files) -> pl.DataFrame:
     """The files whose names differ from another's only in their format, each with the rest of its name."""
-    stems = [(file.study, FORMAT_FOLDER.sub("", without_extension(file.path))) for file in files]
-    counts = Counter(stems)
-    return {file.source: stem[1] for file, stem in zip(files, stems, strict=True) if counts[stem] > 1}
+    stem = ("/" + stems(files.frame["path"])).str.replace_all(f"(/{FORMAT_FOLDER})+/", "/")
+    rows = files.frame.select("source", "study", stem=stem)
+    return rows.filter(pl.struct("study", "stem").is_duplicated()).drop("study")
 
 
 def same_stem(
-    db: Connection, ranked: pl.DataFrame, stems: Mapping[int, str], trials: pl.DataFrame, timings: Sequence[str]
+    db: Connection, ranked: pl.DataFrame, shared: pl.DataFrame, trials: pl.DataFrame, timings: Sequence[str]
 ) -> Iterator[tuple[int, int]]:
     """The ranks of two trials of one run, from files with the same stem."""
-    if not stems:
+    if shared.is_empty():
         return
-    rows = ranked.with_columns(stem=spread(ranked, stems)).drop_nulls("stem")
+    rows = ranked.join(shared, on="source")
     values = _stated_values(db, rows)
     keys = [key for key in condition_keys(trials) if is_workload(key) or (FROM_PATH + key in trials and key != "date")]
     columns = [CONDITION + key for key in keys]
