@@ -57,7 +57,7 @@ class Configurations:
 
     def distinct(self, keys: Iterable[str]) -> int:
         """How many combinations of these conditions there are."""
-        columns = [SHOWN + key for key in keys]
+        columns = sorted({SHOWN + key for key in keys})
         return self.frame.n_unique(columns) if columns else 1
 
     def determine(self, keys: Iterable[str], key: str) -> bool:
@@ -129,7 +129,7 @@ def heading(key: str, value: str | None) -> str:
 def phrases(rows: pl.DataFrame, keys: Iterable[str]) -> pl.Series:
     """Each row's values of these conditions, as `in_words` writes them. An unstated one is left out."""
     parts = []
-    for key in keys:
+    for key in dict.fromkeys(keys):
         column = rows[SHOWN + key].cast(pl.String)
         if key == "model" and (short := column.str.replace("^.*/", "")).n_unique() == column.n_unique():
             column = short  # without its owner
@@ -173,7 +173,9 @@ def _says(key: str) -> pl.Expr:
 
 
 def _determine(rows: pl.DataFrame, keys: Iterable[str], key: str) -> bool:
-    columns = [SHOWN + other for other in keys]
+    columns = sorted({SHOWN + other for other in keys})
+    if SHOWN + key in columns:
+        return True
     rows = rows.select("point", *columns, SHOWN + key).filter(_says(key))
     return rows.n_unique([*columns, SHOWN + key]) <= (rows.n_unique(columns) if columns else 1)
 
@@ -184,7 +186,11 @@ def _reading_order(key: str) -> tuple[bool, bool]:
 
 
 @lru_cache(maxsize=2)
-def _without_failures(tables: Tables) -> Tables:
+def without_failures(tables: Tables) -> Tables:
+    """The tables of the trials that finished. A study that has none is refused."""
+    if tables.failed.height == tables.trials.height:
+        causes = join_names(tables.caveats["finding"], 2)
+        raise ViewError(f"Every trial of this study failed, so there is no metric to show. {causes}".strip())
     return tables.filter(~pl.col("status").is_in(FAILURES)) if tables.failed.height else tables
 
 
@@ -192,7 +198,7 @@ def _finished_view(
     tables: Tables, metrics: Sequence[str], where: Where, by: Sequence[str] | None, also_by: Sequence[str]
 ) -> View:
     """A view of the finished trials alone, whose notes therefore do not call the failed ones left out."""
-    finished = _without_failures(tables)
+    finished = without_failures(tables)
     only_failed = tables.condition_values.keys() - finished.condition_values.keys()
     if by is None and any(key not in tables.condition_values for key in also_by):  # only `by` divides samples
         by = list(filter(splits_points, tables.condition_values))
@@ -241,7 +247,9 @@ def _with_failures(rows: pl.DataFrame, keys: Sequence[str], caveats: pl.DataFram
     )
     beside = failures.select(*columns, "failed", "cause")
     finished = finished.join(beside, columns, "left", nulls_equal=True, maintain_order="left")
-    return pl.concat([finished, own_rows.with_columns(name=names)], how="diagonal").drop("trial", "same")
+    frame = pl.concat([finished, own_rows.with_columns(name=names)], how="diagonal").drop("trial", "same")
+    numbered = pl.format("{} (trial {})", "name", pl.col("failed").list.first())
+    return frame.with_columns(name=pl.when(HAS_FAILED, pl.col("name").is_duplicated()).then(numbered).otherwise("name"))
 
 
 def _workloads(frame: pl.DataFrame) -> pl.Expr:

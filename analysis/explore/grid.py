@@ -55,7 +55,7 @@ class Row:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`frame` has the configurations in order, each with its `row`, its `column`, and each axis's `best` and `ratio`."""
+    """`frame` has the configurations in order, with their `row` and `column`, and each axis's `best` and `ratio`."""
 
     configurations: Configurations
     frame: pl.DataFrame

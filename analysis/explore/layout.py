@@ -37,7 +37,7 @@ def lay_out(rows: Configurations, across: Sequence[str] = ()) -> Layout:
     if rows.distinct([*identity, *across]) < rows.frame.height:  # a failed run lacks a follower
         identity, followers = others, {}
     loose = []
-    for key in sorted(reversed(identity), key=lambda key: (_must_match(key), rows.counts[key])):
+    for key in sorted(identity, key=lambda key: (_must_match(key), rows.counts[key], -others.index(key))):
         rest = [other for other in identity if other != key]
         is_implied = rows.determine(rest, key)
         may_differ = bool(across) and not _must_match(key)
@@ -47,7 +47,7 @@ def lay_out(rows: Configurations, across: Sequence[str] = ()) -> Layout:
     columns = [key for key in others if key not in followers and key not in loose]
     loose += [key for key in columns if key not in identity and not rows.determine(identity, key)]
     columns = [key for key in columns if key not in loose]
-    for key in sorted(reversed(columns), key=rows.counts.__getitem__):
+    for key in sorted(columns, key=lambda key: (rows.counts[key], -others.index(key))):
         if leader := next((other for other in columns if other != key and _repeats(rows, key, other)), None):
             followers[key] = leader
             columns.remove(key)

@@ -12,7 +12,7 @@ from ...schemas.metrics import in_families, metric, sort_metrics
 from ...schemas.tables import Tables, distinct, is_in
 from ..derived.tables import as_measured
 from ..points.related_metrics import related_metrics
-from .configurations import HAS_FAILED, NAME, Configurations, configurations
+from .configurations import HAS_FAILED, NAME, Configurations, configurations, without_failures
 from .file_names import SHOWN, model_fields, with_shown_names
 from .layout import lay_out
 
@@ -32,13 +32,14 @@ class Suggestion:
 def default_metrics(tables: Tables) -> list[str]:
     """The main metric of each family, of those that were measured on the same systems as the first."""
     priced = [name for name in in_families(tables.metrics, "cost") if tables.measurements(name).height]
-    tables = as_measured(tables)
+    tables = as_measured(without_failures(tables))
     directed = [name for name in tables.metrics if metric(name).better]
     names = [name for family, count in _FAMILIES.items() for name in in_families(directed, family)[:count]]
     names = names or sort_metrics(tables.metrics)[:6]
     if not names:
         raise ViewError("No trial of this study measured anything.")
-    first = max(names, key=lambda name: 2 * len(tables.trials_by_metric[name]) > tables.trials.height / len(names))
+    counts = {name: len(tables.trials_by_metric[name]) for name in names}
+    first = next(name for name in names if 4 * counts[name] >= max(counts.values()))  # not one that few trials have
     related = related_metrics(tables, first, names)
     return list(dict.fromkeys([first, *(name for name in names if name in related), *priced[:2]]))
 

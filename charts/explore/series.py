@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import altair as alt
@@ -98,7 +99,7 @@ def _x_span(ticks: list[float], is_numeric: bool) -> Span:
     """Logarithmic where the values grow by a factor, as 32, 64 and 128 do."""
     if not is_numeric:
         return Span(0.5, max(ticks) + 0.5, log=False)
-    doubles = len(ticks) > 2 and ticks[0] > 0 and all(b >= 1.9 * a for a, b in zip(ticks, ticks[1:], strict=False))
+    doubles = len(ticks) > 2 and ticks[0] > 0 and all(b >= 1.9 * a for a, b in pairwise(ticks))
     if not doubles:
         own = span(ticks)
         return replace(own, low=-0.05 * own.high) if ticks[0] == 0 else own  # or the axis would cross the first dots

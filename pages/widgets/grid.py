@@ -13,7 +13,8 @@ _CSS = """
 .frame { overflow: auto; max-height: max(320px, 100vh - 345px); width: fit-content; max-width: 100%;
   border: 1px solid var(--st-border-color); border-radius: var(--st-base-radius); }
 table { border-collapse: separate; border-spacing: 0; font-size: 13px; font-variant-numeric: tabular-nums; }
-th, td { padding: 2px 10px; white-space: nowrap; text-align: left; border-bottom: 1px solid var(--st-border-color-light); }
+th, td { padding: 2px 10px; white-space: nowrap; text-align: left;
+  border-bottom: 1px solid var(--st-border-color-light); }
 thead { position: sticky; top: 0; background: var(--st-secondary-background-color); }
 th { font-weight: 600; padding-block: 5px; white-space: normal; vertical-align: bottom; }
 th[colspan] { text-align: center; border-left: 1px solid var(--st-border-color); }
@@ -50,10 +51,11 @@ export default function ({data, parentElement, setTriggerValue}) {
   }
   for (const {conditions, cells} of data.rows) {
     const row = add(body, "tr");
-    for (const textContent of conditions) add(row, "td", {textContent, className: textContent.length > 16 ? "long" : ""});
+    for (const text of conditions) add(row, "td", {textContent: text, className: text.length > 16 ? "long" : ""});
     for (const {name, text, ratio, remark, detail, is_best, has_failed} of cells) {
       const kind = is_best ? "best" : has_failed ? "failed" : text ? "" : "missing";
-      const cell = add(row, "td", {textContent: text || "–", title: text ? detail : "Not measured", className: `value ${kind}`});
+      const title = text ? detail : "Not measured";
+      const cell = add(row, "td", {textContent: text || "–", title, className: `value ${kind}`});
       if (ratio) add(cell, "small", {textContent: ratio});
       if (remark) add(cell, "small", {textContent: remark, className: "remark"});
       if (name) clickable(cell, "cell", name);
