@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 import polars as pl
 
@@ -18,7 +19,16 @@ _MODEL, _VARIANT = CONDITION + "model", CONDITION + VARIANT
 _FIELD = r"(?:[^_/]|_[^_/])+"  # the parts of a variant lie between `__` and `/`
 
 Words = frozenset[str]
-Signatures = dict[str | None, Words]  # for each value of a condition, the words that all its files' names have
+
+
+class _Mark(NamedTuple):
+    """The words in the names of the finished files that have one value of a condition."""
+
+    always: Words
+    ever: Words
+
+
+Marks = dict[str | None, _Mark]  # by value
 
 
 @lru_cache(maxsize=2)
@@ -60,44 +70,37 @@ def placed_failures(tables: Tables) -> pl.DataFrame:
     """The failed trials, with the conditions that their names imply. `is_placed` says which gained any.
 
     A crash log seldom states its model or workload. It takes a value if its name has the words that mark the value in
-    every finished file, and only if such values account for its whole name.
+    every finished file, and only if the finished files account for its whole name.
     """
-    finished = with_shown_names(tables.trials.filter(~is_in(tables.failed["trial"])), model_fields(tables))
-    variant = SHOWN + VARIANT if SHOWN + VARIANT in finished else _VARIANT
-    columns = {key: CONDITION + key for key in condition_keys(finished) if splits_points(key)}
-    columns |= {VARIANT: variant} if VARIANT in columns else {}
     failed = tables.failed.with_columns(is_placed=False)
-    if failed.is_empty() or tables.trials[SOURCE].n_unique() > MAX_FILES:
+    finished = tables.trials.filter(~is_in(failed["trial"]))
+    if failed.is_empty() or finished.is_empty() or tables.trials[SOURCE].n_unique() > MAX_FILES:
         return failed
     words = {name: _words(name) for name in tables.trials[SOURCE].unique()}
-    signatures = {key: own for key, column in columns.items() if (own := _signatures(finished, column, words))}
-    common = frozenset.intersection(*(words[name] for name in finished[SOURCE].unique())) if signatures else frozenset()
+    keys = (key for key in condition_keys(finished) if splits_points(key) and key != VARIANT)
+    marks = {key: own for key in keys if (own := _marks(finished, key, words))}
+    variants = finished.select(condition_column(finished, VARIANT).drop_nulls().unique()).to_series()
+    in_variants = frozenset[str]().union(*map(_words, variants))
+    in_all = frozenset.intersection(*(words[name] for name in finished[SOURCE].unique()))
 
-    implied = {}
-    for name in failed[SOURCE].unique():
-        values = {key: match for key, own in signatures.items() for match in _matches(own, words[name])}
-        if words[name] <= common.union(*(signatures[key][value] for key, value in values.items())):
-            implied[name] = values
-    for key in signatures:
-        by_file = {name: values.get(key) for name, values in implied.items()}
-        value = pl.col(SOURCE).cast(pl.String).replace_strict(by_file, default=None, return_dtype=pl.String)
-        own = condition_column(failed, key)
+    implied: dict[str, dict[str, str | None]] = {}
+    for name, variant in failed.select(SOURCE, condition_column(failed, VARIANT).alias(VARIANT)).unique().rows():
+        values = {key: match for key, own in marks.items() for match in _matches(own, words[name])}
+        explained = in_all.union(*(marks[key][value].always for key, value in values.items()))
+        if words[name] <= explained | in_variants:
+            has_path_variant = variant and FROM_PATH + VARIANT in failed
+            implied[name] = values | ({VARIANT: _without(variant, explained - in_variants)} if has_path_variant else {})
+    for key in {key for values in implied.values() for key in values}:
+        by_file = {name: values[key] for name, values in implied.items() if key in values}
+        file, own = pl.col(SOURCE).cast(pl.String), condition_column(failed, key)
+        value = file.replace_strict(by_file, default=None, return_dtype=pl.String)
         # A finished run's log may spell a value in another way than its path, which is all that a crash has.
         is_from_path = pl.col(FROM_PATH + key).fill_null(False) if FROM_PATH + key in failed else pl.lit(False)
-        takes = value.is_not_null() & (own.is_null() | (is_from_path & (own != value)))
+        takes = file.is_in(list(by_file)) & (own.is_null() | is_from_path) & own.ne_missing(value)
         failed = failed.with_columns(
             pl.when(takes).then(value).otherwise(own).alias(CONDITION + key), is_placed=pl.col("is_placed") | takes
         )
-    return _with_whole_variants(failed, model_fields(tables), tables.failed) if variant != _VARIANT else failed
-
-
-def _with_whole_variants(failed: pl.DataFrame, fields: Mapping[str, str], stated: pl.DataFrame) -> pl.DataFrame:
-    """Put the model's field back before a variant that was taken without it, as the finished runs have it."""
-    prefixes = {model: f"{field}__" for field, model in fields.items()}
-    prefix = condition_column(failed, "model").replace_strict(prefixes, default="", return_dtype=pl.String)
-    variant = condition_column(failed, VARIANT)
-    was_taken = variant.ne_missing(pl.lit(stated[_VARIANT].cast(pl.String)))
-    return failed.with_columns(pl.when(was_taken).then(prefix + variant).otherwise(variant).alias(_VARIANT))
+    return failed
 
 
 def _words(name: str) -> Words:
@@ -105,21 +108,31 @@ def _words(name: str) -> Words:
     return frozenset(token.text.lower() for token in tokens)
 
 
-def _signatures(finished: pl.DataFrame, column: str, words: Mapping[str, Words]) -> Signatures:
+def _without(name: str, words: Words) -> str | None:
+    """The name without these words, and without the separator before each."""
+    tokens = tokenize(name)
+    starts = [0, *(token.end for token in tokens)]
+    kept = (
+        name[start : token.end] for start, token in zip(starts, tokens, strict=False) if token.text.lower() not in words
+    )
+    return ("".join(kept) + name[starts[-1] :]).lstrip("_-/. ") or None
+
+
+def _marks(finished: pl.DataFrame, key: str, words: Mapping[str, Words]) -> Marks:
     """The words that mark each value of a condition, or nothing unless they give every finished file its own value."""
-    files = finished.select(SOURCE, column).unique().cast(pl.String)
-    files = files.filter(pl.col(column).is_not_null() | ~pl.col(SOURCE).is_duplicated())
-    if files[SOURCE].is_duplicated().any() or not 1 < files[column].n_unique() <= MAX_VALUES:
+    files = finished.select(SOURCE, value=CONDITION + key).unique().cast(pl.String)
+    files = files.filter(pl.col("value").is_not_null() | ~pl.col(SOURCE).is_duplicated())
+    if files[SOURCE].is_duplicated().any() or not 1 < files["value"].n_unique() <= MAX_VALUES:
         return {}
-    signatures: Signatures = {}
-    for name, value in files.rows():
-        signatures[value] = signatures.get(value, words[name]) & words[name]
-    return signatures if all(_matches(signatures, words[name]) == [value] for name, value in files.rows()) else {}
+    marks = {}
+    for value, names in files.group_by("value").agg(SOURCE).rows():
+        own = [words[name] for name in names]
+        marks[value] = _Mark(frozenset.intersection(*own), frozenset.union(*own))
+    return marks if all(_matches(marks, words[name]) == [value] for name, value in files.rows()) else {}
 
 
-def _matches(signatures: Signatures, words: Words) -> list[str | None]:
-    """The value whose words a name has, or none. Of several, one must have all the words of the others."""
-    present = {value: marks for value, marks in signatures.items() if marks <= words}
-    all_marks = frozenset[str]().union(*present.values())
-    fullest = [value for value, marks in present.items() if marks == all_marks]
-    return fullest if len(fullest) == 1 else []
+def _matches(marks: Marks, words: Words) -> list[str | None]:
+    """The one value whose words a name has, if it has no word that marks another value and never goes with this."""
+    marking = words & frozenset[str]().union(*(mark.always for mark in marks.values()))
+    values = [value for value, mark in marks.items() if mark.always <= words and marking <= mark.ever]
+    return values if len(values) == 1 else []

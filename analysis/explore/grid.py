@@ -24,7 +24,7 @@ from .configurations import (
     stated_once,
 )
 from .file_names import SHOWN
-from .layout import Layout, follower_notes, labels, lay_out
+from .layout import Layout, differences, follower_notes, labels, lay_out
 
 MAX_PIVOTED = 200  # values
 MAX_ROWS, MAX_CELLS = 500, 6000  # that are shown
@@ -63,7 +63,7 @@ class Grid:
     pivot: str | None
     headings: list[str]  # of the pivot's values. Without a pivot there is one, and it is empty.
     baseline: Mapping[str, str]
-    unmatched_keys: list[str]  # settings in which some configurations differ from their baselines
+    unmatched_keys: list[str]  # conditions in which some configurations differ from their baselines
 
     @property
     def axes(self) -> list[Axis]:
@@ -130,11 +130,13 @@ def make_grid(rows: Configurations, pivot: str | None, baseline: Mapping[str, st
     frame = frame.with_columns(
         best_mark(axis, *within, *comparable_by(frame, axis)).alias(axis.column("best")) for axis in axes
     )
-    matching = lay_out(rows, list(baseline)) if baseline else None
-    if matching:
+    unmatched_keys = []
+    if baseline:
+        matching = lay_out(rows, list(baseline))
+        unmatched_keys = differences(rows, matching, list(baseline))
         frame = _with_ratios(frame, axes, baseline, matching.identity)
     frame = _sorted(frame, layout.columns, sort, None if pivot else axes[0])
-    return Grid(rows, frame, layout, pivot, headings, baseline, matching.loose if matching else [])
+    return Grid(rows, frame, layout, pivot, headings, baseline, unmatched_keys)
 
 
 def _with_ratios(

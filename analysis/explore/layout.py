@@ -72,6 +72,16 @@ def follower_notes(rows: Configurations, layout: Layout) -> Iterator[str]:
         yield f"{label} goes with {leader_label}: {join_names(values, MAX_STATED, more)}."
 
 
+def differences(rows: Configurations, layout: Layout, across: Sequence[str]) -> list[str]:
+    """The conditions that differ within a group, other than those `across` and other names for them."""
+    followers = (
+        key
+        for key, leader in layout.followers.items()
+        if leader in across and not is_one_to_one(rows, key, leader) and not _is_part_of(rows, key, leader)
+    )
+    return [*followers, *layout.loose]
+
+
 def labels(keys: Sequence[str]) -> str:
     """`Model, Engine and Device`."""
     names = [condition(key).label for key in keys]
@@ -80,6 +90,8 @@ def labels(keys: Sequence[str]) -> str:
 
 def is_one_to_one(rows: Configurations, key: str, other: str) -> bool:
     """Whether a condition is only another name for the other. Two pairs of names could be so by chance."""
+    if condition(key).role == "system" and key != "arm":  # three models are never only names for three batch sizes
+        return False
     if rows.counts[key] != rows.counts[other] or not rows.determine([other], key):
         return False
     return rows.counts[key] > 2 or all(map(NUMBER.fullmatch, rows.frame[SHOWN + key].drop_nulls().unique()))

@@ -82,12 +82,7 @@ def make_series(
             all_panels, others = [*others, *all_panels], []
 
     series = [*filter(None, [colour]), *others, *all_panels]
-    breaks = [
-        key
-        for key in rows.keys
-        if key not in (x, *series) and not condition(key).describes_traffic and not is_one_to_one(rows, key, x)
-        if not rows.determine(series, key)
-    ]
+    breaks = [key for key in rows.keys if key != x and not rows.determine(series, key) and _breaks_line(rows, key, x)]
     order = [SHOWN + key for key in all_panels]
     frame = frame.sort([*order, *(SHOWN + key for key in series if key not in all_panels), "x", "id"], nulls_last=True)
     frame = frame.with_columns(
@@ -98,6 +93,14 @@ def make_series(
         rows.view.require(rows.view.axes[0])
         raise ViewError(f"No finished trial has both {rows.view.axes[0].label} and a value of {condition(x).label}.")
     return Series(rows, frame, kind, x, is_numeric, colour, others, all_panels, layout, breaks)
+
+
+def _breaks_line(rows: Configurations, key: str, x: str) -> bool:
+    """Whether a condition is more than a restatement of the x-axis, as ten requests for each concurrent user are."""
+    entry = condition(key)
+    if entry.is_outcome or (entry.describes_traffic and rows.determine([x], key)):
+        return False
+    return not is_one_to_one(rows, key, x)
 
 
 def _untold(rows: Configurations, keys: Sequence[str], told: Sequence[str]) -> list[str]:

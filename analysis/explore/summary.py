@@ -12,6 +12,8 @@ from .grid import Grid
 from .layout import lay_out
 from .series import Series
 
+MAX_NAMED = 20  # contests, among which one is still worth naming
+
 
 def of_grid(grid: Grid) -> str:
     return _summary(grid.configurations, grid.frame, [grid.pivot] if grid.pivot else [], "rows")
@@ -60,7 +62,7 @@ def _ranking(
     count = contests.filter(pl.col("size") > 1)["contest"].n_unique()
     wins = winners["rival"].value_counts().sort("count", "rival", descending=[True, False])
     (first, most), *others = wins.head(2).rows()
-    if most > 1 and 3 * most >= count:
+    if most > 1 and (3 * most >= count or count > MAX_NAMED):
         share = f"all {count:,} {noun}" if most == count else f"{most:,} of {count:,} {noun}"
         second = "".join(f", and {name} in {times:,}" for name, times in others)
         return f"{first} has the {extreme} {axis.label} in {share}{second}."

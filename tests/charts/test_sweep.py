@@ -20,4 +20,4 @@ def test_out_of_memory_is_marked(study):
     tables = study(({"arm": "a", "depth": 1}, {"ram_peak": 5}), failed)
     view = build_view(tables, ["ram_peak"])
     assert {"out of memory", "9", "b"} <= set(texts(sweep_chart(view, view.points, view.axes[0], "depth")))
-    assert {"out of memory", "b · depth=9"} <= set(texts(trials_chart(view, view.points, view.axes[0])))
+    assert {"out of memory", "b · context depth 9"} <= set(texts(trials_chart(view, view.points, view.axes[0])))
