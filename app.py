@@ -35,7 +35,7 @@ STYLE = """<style>
 [data-testid=stMainBlockContainer] h1 { padding: 0.3rem 0; }
 @media (max-width: 640px) { [data-testid=stMainBlockContainer] { padding-inline: 1rem; } }
 [data-testid=stElementContainer]:has([data-testid=stVegaLiteChart]) [data-testid=stElementToolbar] { display: none; }
-[data-testid=stLayoutWrapper]:has(> .st-key-watch, > .st-key-pin) { display: none; }
+[data-testid=stLayoutWrapper]:has(> .st-key-watch, > [class*=st-key-pin-]) { display: none; }
 [data-testid=stExpander] summary div:has(p) { min-width: 0; }
 [data-testid=stExpander] summary p { white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
 </style>"""

@@ -6,7 +6,10 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from ..analysis.derived.tables import as_measured as as_measured
+from ..analysis.explain.caveats import BlendedLevels as BlendedLevels
+from ..analysis.history.periods import with_periods as with_periods
 from ..analysis.points.aggregation import make_axis
+from ..analysis.points.order import matching_values as matching_values
 from ..analysis.points.related_metrics import diversity_beside, related_metrics, share_trials
 from ..analysis.points.related_metrics import diversity_metrics as diversity_metrics
 from ..analysis.points.selection import Where, is_basis_key, select

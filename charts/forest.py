@@ -6,7 +6,8 @@ from functools import partial
 
 import altair as alt
 
-from ..analysis.compare.comparison import Comparison, Pair
+from ..analysis.compare.comparison import Comparison
+from ..analysis.compare.pairs import Pair
 from ..analysis.compare.significance import VERDICTS
 from ..analysis.explain import caveats, summaries
 from .chart import Chart, make_chart, provenance
@@ -20,8 +21,7 @@ _MAX_STRETCH = 3  # an interval may stretch the axis this many times beyond the 
 
 
 def forest_chart(comparison: Comparison) -> Chart:
-    worst_first = sorted(enumerate(comparison.pairs), key=lambda item: VERDICTS.index(item[1].verdict))
-    pairs = [comparison.pairs[index] for index in sorted(index for index, _ in worst_first[:MAX_ROWS])]
+    pairs = list(comparison.pairs.largest_first(MAX_ROWS)[:MAX_ROWS])
     rows = [_row(name, pair) for name, pair in zip(_unique_names(pairs), pairs, strict=True)]
     band = {"x": max(1 - comparison.tolerance, 0.01), "high": 1 + comparison.tolerance}
     x_span, ends = _ratio_span(rows, band), ("low", "x", "high")
@@ -53,7 +53,7 @@ def forest_chart(comparison: Comparison) -> Chart:
     notes = [" ".join(legend)]
     if len(pairs) < len(comparison.pairs):
         notes.append(
-            f"The chart has {MAX_ROWS} of {len(comparison.pairs):,} pairs, the worse ones first. "
+            f"The chart has {MAX_ROWS} of {len(comparison.pairs):,} pairs: the worse ones, then the largest changes. "
             "The table has them all."
         )
     view = comparison.view

@@ -7,8 +7,9 @@ import polars as pl
 from ..analysis.compare.comparison import Comparison
 from ..analysis.points.aggregation import Axis
 from ..analysis.points.point_frame import Points
+from ..analysis.points.split import SPLIT
 from ..analysis.points.view import View
-from ..schemas.tables import CONDITION, LABEL, POINTER, SOURCE, avoid_title_clashes, label_keys
+from ..schemas.tables import CONDITION, LABEL, POINTER, SOURCE, avoid_title_clashes, condition_column, label_keys
 
 
 def point_table(points: Points, columns: Mapping[str, pl.Expr | pl.Series], keys: Sequence[str] = ()) -> pl.LazyFrame:
@@ -53,31 +54,28 @@ def sample_table(view: View, axis: Axis, samples: pl.DataFrame, extra: dict[str,
 
 def pair_table(comparison: Comparison) -> pl.LazyFrame:
     """A row for each pair of a comparison that has some."""
-    rows = []
-    for pair in comparison.pairs:
-        axis, change = pair.axis, pair.change
-        low, high = change.effect_interval or (None, None)
-        rows.append(
-            {
-                "Metric": axis.title(),
-                "Conditions": "; ".join(f"{key}={value}" for key, value in pair.conditions.items()),
-                "Basis": axis.basis,
-                "Baseline": axis.scaled(change.before),
-                "Candidate": axis.scaled(change.after),
-                "Change (%)": 100 * change.effect,
-                "Change of": axis.metric.log_of or axis.metric.name,
-                "Low (%)": low and 100 * low,
-                "High (%)": high and 100 * high,
-                "Verdict": pair.verdict,
-                "Baseline runs": pair.runs[0],
-                "Candidate runs": pair.runs[1],
-                "Method": change.method,
-            }
-        )
-    points = comparison.view.points
-    matches = points.at(pair.baseline.index for pair in comparison.pairs).frame["match"]
-    table = pl.LazyFrame(rows, infer_schema_length=None).with_columns(matches)
-    return table.join(_files(points.all_members, "match"), on="match", maintain_order="left").drop("match")
+    pairs = comparison.pairs
+    keys = [column.removeprefix(SPLIT) for column in pairs.frame.columns if column.startswith(SPLIT)]
+    conditions = (pl.lit(f"{key}=") + condition_column(pairs.frame, key, SPLIT) for key in keys)
+    divisor = pairs.of_axis(lambda axis: axis.divisor, pl.Float64)
+    columns = {
+        "Metric": pairs.of_axis(lambda axis: axis.title()),
+        "Conditions": pl.concat_str(pl.lit(None, pl.String), *conditions, separator="; ", ignore_nulls=True),
+        "Basis": pairs.of_axis(lambda axis: axis.basis),
+        "Baseline": pl.col("before") / divisor,
+        "Candidate": pl.col("after") / divisor,
+        "Change (%)": 100 * pl.col("effect"),
+        "Change of": pairs.of_axis(lambda axis: axis.metric.log_of or axis.metric.name),
+        "Low (%)": 100 * pl.col("effect_low"),
+        "High (%)": 100 * pl.col("effect_high"),
+        "Verdict": pl.col("verdict"),
+        "Baseline runs": pl.col("before_runs").cast(pl.Int64),
+        "Candidate runs": pl.col("after_runs").cast(pl.Int64),
+        "Method": pl.col("method"),
+    }
+    files = _files(pairs.points.all_members, "match")
+    table = pairs.frame.lazy().select("pair", **columns)
+    return table.join(files, left_on="pair", right_on="match", maintain_order="left").drop("pair")
 
 
 def _files(members: pl.DataFrame, by: str) -> pl.LazyFrame:

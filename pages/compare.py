@@ -20,7 +20,9 @@ def show() -> None:
     with text.control_row():
         resets = ("baseline", "candidate").__contains__
         key = url_state.select("Compare by", "by", keys, label_of=text.condition_label, resets=resets)
-        values, label = defaults.baselines(tables, key), text.study_label if key == "study" else str
+        sides = [{key: st.query_params.get(side, "")} for side in ("baseline", "candidate")]
+        periods = defaults.with_periods(tables, sides[0], sides[1], {})  # History links to two ranges of builds
+        values, label = defaults.baselines(periods, key), text.study_label if key == "study" else str
         baseline = url_state.select("Baseline", "baseline", values, None, label, resets=_is_candidate_now_baseline)
         others = [value for value in values if value != baseline]
         candidate = url_state.select("Candidate", "candidate", others, None, label)
@@ -32,7 +34,9 @@ def show() -> None:
             percent = url_state.number(
                 "Tolerance (%)", "tolerance", format_value(DEFAULT_TOLERANCE * 100), allow_zero=True
             )
-    both_sides = tables.filter(condition_column(tables.trials, key).is_in([baseline, candidate]))
+    both_sides = tables.filter(
+        condition_column(tables.trials, key).is_in(defaults.matching_values(tables, key, [baseline, candidate]))
+    )
     where = sidebar.choose_filters(both_sides, list(both_sides.metrics), without=key, with_bases=False)
 
     tolerance = DEFAULT_TOLERANCE if percent is None else percent / 100

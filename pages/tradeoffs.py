@@ -34,7 +34,8 @@ def show() -> None:
         y, y_stat = _choose_axis(tables, "Y axis", "y", default_y)
         x_stat, y_stat = x_stat or limited_stats.get(x), y_stat or limited_stats.get(y)
         with text.more_controls(f"Limits ({len(limits)})" if limits else "Limits", "rule"):
-            limit_widgets.editor(tables, [x, *defaults.headline_metrics(set(names) - {x, y}), y])
+            others = defaults.headline_metrics(set(defaults.as_measured(tables).metrics) - {x, y})
+            limit_widgets.editor(tables, [x, *others, y])
             direction, goal = _choose_goal(tables, limits, x, y)
         with text.more_controls():
             default_third = defaults.default_third(tables, x, y)

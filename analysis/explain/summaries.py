@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator
 
+import polars as pl
+
 from ...schemas.conditions import as_number, is_system, is_workload
 from ...schemas.metrics import TIME_FAMILIES
 from ...schemas.tables import condition_keys
 from ...schemas.units import format_number, plural
-from ..compare.comparison import Comparison, Pair
+from ..compare.comparison import Comparison
+from ..compare.pairs import SIZE, Pair, Pairs
 from ..compare.significance import VERDICTS, Interval
 from ..optimize.frontier import Tradeoff, main_workload
 from ..optimize.load_curves import Curve, load_curves
@@ -110,8 +113,8 @@ def of_fit(fit: Fit, failures: int) -> str:
 
 def of_pick(pick: Pick) -> list[str]:
     """The winner with its headroom, then the runner-up; or the nearest miss."""
-    goal, winner, count = pick.goal, pick.winner, len(pick.candidates)
-    unmeasured = sum(candidate.outcome is Outcome.NOT_MEASURED for candidate in pick.candidates)
+    goal, winner, count = pick.goal, pick.winner, pick.count()
+    unmeasured = pick.count(Outcome.NOT_MEASURED)
     closing = [f"{unmeasured:,} could not be judged, because a measurement is missing."] if unmeasured else []
     if not winner:
         miss = pick.nearest_miss
@@ -153,9 +156,9 @@ def of_comparison(comparison: Comparison) -> list[str]:
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict])
     sentences = [f"{comparison.title}, at a tolerance of {comparison.tolerance * 100:g}%: {tally}.", *failures]
     for verdict, noun in (("worse", "regression"), ("better", "gain")):
-        if pairs := [pair for pair in comparison.pairs if pair.verdict == verdict]:
+        if pairs := comparison.pairs.where(pl.col("verdict") == verdict):
             sentences.append(f"The largest {noun} is {_largest_change(pairs)}.")
-    if not comparison.is_conclusive and (pairs := [pair for pair in comparison.pairs if 0 < _size(pair) < math.inf]):
+    if not comparison.is_conclusive and (pairs := comparison.pairs.where(SIZE > 0, SIZE.is_finite())):
         sentences.append(f"The largest change, with no verdict, is {_largest_change(pairs)}.")
     if comparison.unmatched:
         sentences.append(f"{plural(len(comparison.unmatched), 'result')} had no match on the other side.")
@@ -164,11 +167,9 @@ def of_comparison(comparison: Comparison) -> list[str]:
 
 def comparison_notes(comparison: Comparison) -> list[str]:
     """What else differs between the sides, how their values were computed, and which filters did not apply."""
-    differences = [
-        item for pair in comparison.pairs for item in pair.differences.items() if item[0] not in pair.conditions
-    ]
+    differences = comparison.pairs.differences(unnamed=True)
     notes = [f"Baseline against candidate: {format_differences(differences, 10)}."] if differences else []
-    if any(max(pair.runs) > 1 and not pair.change.exact for pair in comparison.pairs):
+    if comparison.pairs.where(pl.max_horizontal("before_runs", "after_runs") > 1, ~pl.col("exact")):
         notes.append("Each run counts once, and a side's value is the geometric mean of its runs.")
     return notes + comparison.view.notes
 
@@ -241,12 +242,7 @@ def _name_beside(point: Point, other: Point) -> str:
     return system_name(point) + (f" ({', '.join(settings[:2])})" if settings else "")
 
 
-def _size(pair: Pair) -> float:
-    """The size of a change on a log scale, where halving and doubling are equal."""
-    return abs(math.log1p(pair.change.effect)) if pair.change.effect > -1 else math.inf
-
-
-def _largest_change(pairs: list[Pair]) -> str:
-    pair = max(pairs, key=_size)
+def _largest_change(pairs: Pairs) -> str:
+    pair = pairs.sort(-SIZE)[0]
     axis, change = pair.axis, pair.change
     return f"{pair.name}, {format_effect(pair)} ({axis.format_number(change.before)} to {axis.format(change.after)})"

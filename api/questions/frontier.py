@@ -121,9 +121,10 @@ class FrontierAnswer(Answer):
         return find_linked(self.points + self._tradeoff.incomplete, linked)
 
     def trace(self, name: str) -> Trace:
-        """Where one point's values come from."""
-        view = self._tradeoff.view
-        return trace_point(view.tables, view.points.where(pl.col("name") == name))
+        """Where one point's values come from, with those that a pick judged it on."""
+        view, pick = self._tradeoff.view, self._options and self._options.pick
+        point = view.points.where(pl.col("name") == name)
+        return pick.trace(point) if pick else trace_point(view.tables, point)
 
     def _with_default_third(self) -> FrontierAnswer | None:
         """The same question with the usual third metric, unless that metric's trials would split the points."""

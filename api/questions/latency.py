@@ -11,6 +11,7 @@ import polars as pl
 
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
+from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points import breakdown, distribution
 from ...analysis.points.aggregation import Axis
 from ...analysis.points.point_frame import Points
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 def latency(tables: Tables, metric: str, where: Where, by: Sequence[str]) -> LatencyAnswer:
     """One metric, split by the conditions and labels in `by` and pooled over all others."""
+    check_derivable(tables, [metric])
     check_filters(tables, where)
     view = build_view(tables, [metric], where, by)
     view.require(view.axes[0])

@@ -10,6 +10,7 @@ import polars as pl
 
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
+from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.optimize.frontier import Tradeoff, tradeoff
 from ...analysis.points import distribution
 from ...analysis.points.aggregation import Axis
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 def quality(tables: Tables, metric: str, against: str | None, diversity: str | None, where: Where) -> QualityAnswer:
     """A quality metric, optionally `against` a cost metric and with a `diversity` metric beside it."""
+    check_derivable(tables, [metric])
     check_filters(tables, where)
     view = build_view(tables, list(filter(None, (metric, against, diversity))), where)
     axis = view.axes[0]

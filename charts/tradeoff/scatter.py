@@ -75,7 +75,7 @@ def tradeoff_chart(
     on_frontier = pl.when(tradeoff.points.mask).then(tradeoff.frontier.mask)
     table = point_table(listed, value_columns(listed, axes) | {"On the frontier": on_frontier})
     sources = provenance(tradeoff.view, tradeoff.points + tradeoff.references, axes)
-    return make_chart(f"{y.label} against {x.label}", layers, HEIGHT, table, sources, notes, narrow=narrow)
+    return make_chart(f"{y.label} against {x.label}", layers, HEIGHT, table, sources, notes)
 
 
 def _span(points: Points, axis: Axis, pick: Pick | None) -> Span:

@@ -9,6 +9,7 @@ import streamlit as st
 
 from ...api import defaults, reports
 from ...api.answer import Answer, Where
+from ...api.defaults import BlendedLevels
 from ...api.questions.frontier import default_frontier
 from ...api.studies import Catalog
 from ...charts.chart import Chart
@@ -16,7 +17,7 @@ from ...charts.reports.report import FORMATS, Report, Section
 from ...schemas.errors import ViewError
 from ...schemas.tables import Tables
 from ...schemas.units import plural
-from . import charts, text
+from . import charts, links, sidebar, text, url_state
 
 MAX_FILE_NOTES = 10
 
@@ -28,13 +29,15 @@ def summary(answer: Answer, *beside: Answer, with_caveats: bool = True) -> None:
         caveats(answer, *beside)
 
 
-def caveats(*answers: Answer) -> None:
+def caveats(*answers: Answer, has_filters: bool = True) -> None:
     """One line, with their number and the start of the first, that opens to show them all."""
     unique = list(dict.fromkeys(caveat for answer in answers for caveat in answer.caveats))
     if unique:
         label = f":orange[**{plural(len(unique), 'caveat')}:**] {text.literal(unique[0].finding)}"
         with st.expander(label, icon=":material/warning:", type="compact"):
             st.markdown("\n".join(f"- {text.literal(str(caveat))}" for caveat in unique))
+            if blended := next((caveat for caveat in unique if isinstance(caveat, BlendedLevels)), None):
+                _latest_level_buttons(blended, answers[0], has_filters=has_filters)
 
 
 def default_tradeoff(tables: Tables, heading: str | None = None) -> bool:
@@ -104,7 +107,16 @@ def view_report_button(*answers: Answer, drawn: Sequence[Chart] = ()) -> None:
     report_button(make, answers[-1].title)
 
 
+def _latest_level_buttons(caveat: BlendedLevels, answer: Answer, *, has_filters: bool) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        arguments = [sidebar.FILTER_PREFIX + caveat.key, caveat.latest_level]
+        if has_filters:
+            st.button("Show only the latest level", on_click=url_state.write, args=arguments)
+        links.to_page("history", "Open History", study=answer.points.files()["study"][0])
+
+
 def _panel(answer: Answer, key: str) -> None:
-    summary(answer)
+    summary(answer, with_caveats=False)
+    caveats(answer, has_filters=False)
     charts.show(answer.charts[0], key)
     text.notes(answer.notes)

@@ -7,6 +7,7 @@ from uuid import uuid4
 import streamlit as st
 
 from ...api import defaults
+from ...api.questions.pick import limitable_metrics
 from ...schemas import units
 from ...schemas.metrics import metric
 from ...schemas.tables import Tables
@@ -20,17 +21,19 @@ _PLAIN_UNITS = ("", "ratio", "count")  # their numbers are written alone
 
 @dataclass
 class _Row:
-    metric: str  # with its statistic, if it has one
+    metric: str
     sign: str
     value: str = ""  # as typed. A row without one is no limit yet.
     unit: str = ""
+    stat: str = ""
     key: str = field(default_factory=lambda: uuid4().hex)
 
     @property
     def text(self) -> str:
         quantity = units.parse_quantity(self.value)
         needs_unit = quantity and not quantity[1] and self.unit not in _PLAIN_UNITS
-        return f"{self.metric}{self.sign}{self.value.strip()}{self.unit if needs_unit else ''}"
+        name = f"{self.metric}:{self.stat}" if self.stat else self.metric
+        return f"{name}{self.sign}{self.value.strip()}{self.unit if needs_unit else ''}"
 
 
 def linked() -> str:
@@ -42,12 +45,12 @@ def editor(tables: Tables, suggested: list[str]) -> None:
     """A row for each limit and an empty one, which starts on the first `suggested` metric that has no limit."""
     view, rows = st.session_state.get(_STATE, (None, []))
     if view != (current := _view(tables, linked())):  # a link, Back, or another study
-        rows = [_read_row(part) for part in re.split(r";|,(?!\d)", linked()) if part.strip()]
+        rows = [_read_row(tables, part) for part in re.split(r";|,(?!\d)", linked()) if part.strip()]
     if all(row.value for row in rows):
-        limited = {_name(tables, row.metric) for row in rows}
+        limited = {row.metric for row in rows}
         rows.append(_new_row(tables, next((name for name in suggested if name not in limited), suggested[0])))
     st.session_state[_STATE] = current, rows
-    labels = defaults.metrics_with_stats(tables)
+    labels = {name: metric(name).label for name in limitable_metrics(tables)}
     for row in rows:
         _show_row(tables, rows, row, labels)
 
@@ -62,7 +65,7 @@ def _show_row(tables: Tables, rows: list[_Row], row: _Row, labels: dict[str, str
         setattr(row, part, st.session_state[f"{row.key}:{part}"])
         if part == "metric":  # 8 GiB is no limit on a time, and a row with a new key forgets it
             fresh = _new_row(tables, row.metric)
-            if row.unit in _units(tables, row.metric):
+            if row.unit in _units(row.metric):
                 fresh.value, fresh.unit = row.value, row.unit if row.value else fresh.unit
             rows[rows.index(row)] = fresh
         save()
@@ -89,7 +92,9 @@ def _show_row(tables: Tables, rows: list[_Row], row: _Row, labels: dict[str, str
         )
 
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", key=row.key):
-        choose("Metric", "metric", labels, 215)
+        choose("Metric", "metric", labels, 190)
+        stats = defaults.stats(tables, row.metric) if row.metric in tables.metrics else []
+        choose("Statistic", "stat", {"": "auto"} | {stat: stat for stat in stats}, 95)
         choose("Is", "sign", SIGNS, 68)
         st.text_input(
             "Value",
@@ -100,9 +105,9 @@ def _show_row(tables: Tables, rows: list[_Row], row: _Row, labels: dict[str, str
             placeholder="No limit",
             live=url_state.PAUSE,
             label_visibility=visibility,
-            width=90,
+            width=85,
         )
-        choose("Unit", "unit", {unit: unit or "none" for unit in _units(tables, row.metric)}, 125)
+        choose("Unit", "unit", {unit: unit or "none" for unit in _units(row.metric)}, 115)
         st.button("Remove", key=f"{row.key}:remove", on_click=remove, type="tertiary", disabled=not row.value)
 
 
@@ -110,29 +115,26 @@ def _view(tables: Tables, line: str) -> tuple[list[str], str]:
     return tables.condition_values["study"], line
 
 
-def _read_row(text: str) -> _Row:
+def _read_row(tables: Tables, text: str) -> _Row:
     """Whatever a link says gets a row, so that a limit that cannot be read can be corrected or removed."""
     name, sign, typed = [*re.split(r"([<>]=?)", text.replace("≤", "<=").replace("≥", ">="), maxsplit=1), "<=", "?"][:3]
-    name, typed = name.strip(), typed.strip()
+    name, typed = name.strip(), typed.strip() or "?"
+    name, _, stat = (name, "", "") if name in tables.metrics else name.partition(":")
     quantity = units.parse_quantity(typed)
-    unit = quantity and units.match_unit(quantity[1], metric(name.partition(":")[0]).unit)
+    unit = quantity and units.match_unit(quantity[1], metric(name).unit)
     if quantity and unit is not None:
-        return _Row(name, sign, typed.removesuffix(quantity[1]).strip(), unit)
-    return _Row(name, sign, typed or "?")
+        return _Row(name, sign, typed.removesuffix(quantity[1]).strip(), unit, stat)
+    return _Row(name, sign, typed, "", stat)
 
 
-def _new_row(tables: Tables, option: str) -> _Row:
-    name, known = _name(tables, option), _units(tables, option)
+def _new_row(tables: Tables, name: str) -> _Row:
+    known = _units(name)
     unit = defaults.axis_unit(tables, name) if name in tables.metrics else ""
-    return _Row(option, ">=" if metric(name).better == "higher" else "<=", "", unit if unit in known else known[0])
+    return _Row(name, ">=" if metric(name).better == "higher" else "<=", "", unit if unit in known else known[0])
 
 
-def _name(tables: Tables, option: str) -> str:
-    return option if option in tables.metrics else option.partition(":")[0]
-
-
-def _units(tables: Tables, option: str) -> list[str]:
-    """The units that a limit on this metric can have, each under one spelling, smallest first."""
-    target = metric(_name(tables, option)).unit
+def _units(name: str) -> list[str]:
+    """The units that a limit on this metric can have, each under one spelling: the registry's, then by size."""
+    target = metric(name).unit
     by_factor = {units.factor(unit, target) or 1: unit for unit in reversed(units.convertible_to(target))}
     return [target, *(unit for _, unit in sorted(by_factor.items()) if unit != target)]

@@ -16,7 +16,7 @@ def register(pages: Mapping[str, Any]) -> None:
     st.session_state["pages"] = pages
 
 
-def to_page(path: str, label: str, **parameters: str) -> None:
+def to_page(path: str, label: str, **parameters: str | list[str]) -> None:
     page = st.session_state["pages"][path]
     st.page_link(page, label=literal(label), icon=page.icon, query_params=parameters)
 

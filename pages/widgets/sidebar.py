@@ -49,7 +49,7 @@ def choose_studies(
         tables = prices.load_with_prices(catalog, chosen) if with_price else catalog.load_cached(chosen, None)
     remember_study(study)
     rerun_on_change(chosen)
-    if not suits(tables.metrics):
+    if not suits(defaults.as_measured(tables).metrics):
         _stop(f"{'; '.join(map(study_label, chosen))} did not measure {needs}.", page, suitable)
     return tables
 
@@ -140,7 +140,7 @@ def _choose_basis(tables: Tables, name: str, where: dict[str, list[str]]) -> str
 def _without_stale(tables: Tables, key: str, values: list[str]) -> list[str]:
     """Drop the values of an old link that no trial has any more, unless that would drop the whole filter."""
     available = set(tables.choices(key))
-    known = [value for value in values if value in available]
+    known = [value for value in values if available.intersection(defaults.matching_values(tables, key, [value]))]
     if known and known != values:
         st.warning(
             literal(f"No trial has {condition_label(key)}: {next(value for value in values if value not in known)}.")

@@ -161,7 +161,7 @@ def pin(parameter: str, value: str) -> None:
             f"url.searchParams.set('{parameter}', decodeURIComponent('{quote(value, safe='')}'));"
             "history.replaceState(history.state, '', url) }"
         )
-        with st.container(key="pin"):  # the browser runs a script only if its text is new
+        with st.container(key=f"pin-{parameter}"):  # the browser runs a script only if its text is new
             st.html(f"<script>{{ {script} }} // {time.monotonic_ns()}</script>", unsafe_allow_javascript=True)
 
 
