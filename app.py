@@ -9,7 +9,7 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from inferdeck.api.studies import Catalog
-from inferdeck.pages import compare, data, history, latency, live, memory, overview, quality, tradeoffs, upload
+from inferdeck.pages import compare, data, explore, history, latency, live, memory, overview, quality, tradeoffs, upload
 from inferdeck.pages.server import host_check
 from inferdeck.pages.widgets import links
 from inferdeck.pages.widgets.text import literal
@@ -18,6 +18,7 @@ from inferdeck.schemas.errors import InferdeckError, ViewError
 PAGES = {
     "overview": ("Overview", "home", overview.show),
     "trade-offs": ("Trade-offs", "scatter_plot", tradeoffs.show),
+    "explore": ("Explore", "table_chart", explore.show),
     "compare": ("Compare", "compare_arrows", compare.show),
     "history": ("History", "timeline", history.show),
     "memory": ("Memory", "memory", memory.show),
@@ -34,7 +35,7 @@ STYLE = """<style>
 [data-testid=stMainBlockContainer] h1 { padding: 0.3rem 0; }
 @media (max-width: 640px) { [data-testid=stMainBlockContainer] { padding-inline: 1rem; } }
 [data-testid=stElementContainer]:has([data-testid=stVegaLiteChart]) [data-testid=stElementToolbar] { display: none; }
-[data-testid=stLayoutWrapper]:has(> .st-key-watch, > .st-key-pin) { display: none; }
+[data-testid=stLayoutWrapper]:has(> .st-key-watch, > [class*=st-key-pin-]) { display: none; }
 [data-testid=stExpander] summary div:has(p) { min-width: 0; }
 [data-testid=stExpander] summary p { white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
 </style>"""

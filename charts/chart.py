@@ -37,6 +37,7 @@ class Chart:
     rows: pl.LazyFrame  # lazy, since a page shows only the first of a million
     provenance: Provenance
     notes: list[str] = field(default_factory=list)  # on how to read it
+    panels: Sequence["Chart"] = ()  # if `spec` puts several side by side. A page lays them out to suit its width.
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -66,7 +67,9 @@ def make_chart(
         rows = cast(dict[str, list[Row]], layer.data)["values"]
         name = f"data-{zlib.crc32(repr(rows).encode()):x}-{len(datasets)}"
         datasets[name], layer.data = rows, alt.NamedData(name)
-    spec = alt.layer(*layers).properties(height=height).to_dict(validate=False) | {"datasets": datasets}
+    # `alt.layer` would copy each of them several times.
+    units = [layer.to_dict(validate=False, context={"top_level": False}) for layer in layers]
+    spec = {"$schema": alt.SCHEMA_URL, "layer": units, "height": height, "datasets": datasets}
     return Chart(title, fitting.fit(spec), table, provenance, list(notes))
 
 

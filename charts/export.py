@@ -12,7 +12,9 @@ import altair as alt
 import polars as pl
 import vl_convert
 
+from ..analysis.derived.costs import PriceNote
 from ..schemas.safe_text import CONTROL_CHARACTERS, printable
+from ..schemas.tables import avoid_title_clashes
 from .chart import Chart
 from .reports.templates import render
 from .theme import INK
@@ -33,7 +35,8 @@ def standalone(chart: Chart, *, captioned: bool = True) -> dict[str, Any]:
     """The Vega-Lite spec with what a page otherwise supplies: a title, the sources, a size and a background."""
     config = chart.spec["config"]
     config = config | {"axis": config["axis"] | {"gridColor": "#e8e8e8"}}
-    spec = chart.spec | {"width": WIDTH, "background": "white", "padding": 16, "config": config}
+    size = {} if chart.panels else {"width": WIDTH}
+    spec = chart.spec | size | {"background": "white", "padding": 16, "config": config}
     if not captioned:
         return dict(_printable(spec))
     title = {
@@ -57,18 +60,25 @@ def _printable(value: Any) -> Any:
     return printable(value, multiline=True) if isinstance(value, str) else value
 
 
-def to_altair(chart: Chart) -> alt.LayerChart:
+def to_altair(chart: Chart) -> alt.LayerChart | alt.ConcatChart:
     """The captioned chart without top-level settings, so that Altair can combine it with others."""
     spec = standalone(chart)
+    if not chart.panels:
+        return _layered(spec, spec["datasets"])
+    panels = [_layered(panel, spec["datasets"]) for panel in spec["concat"]]
+    return alt.ConcatChart(concat=panels, **{key: spec[key] for key in ("title", "columns", "resolve")})
+
+
+def _layered(spec: dict[str, Any], datasets: dict[str, Any]) -> alt.LayerChart:
     layers = []
     for layer in spec["layer"]:
         # A notebook's text may be white, but Vega's background always is.
         mark = {key: "black" if value == INK else value for key, value in layer["mark"].items()}
         # The rows are added afterwards, or Altair would make an object of each.
         unit = alt.Chart.from_dict({"mark": mark, "encoding": layer["encoding"]}, validate=False)
-        unit.data = {"values": spec["datasets"][layer["data"]["name"]]}
+        unit.data = {"values": datasets[layer["data"]["name"]]}
         layers.append(unit)
-    return alt.LayerChart(layer=layers, title=spec["title"], width=WIDTH, height=spec["height"])
+    return alt.LayerChart(layer=layers, title=spec["title"], width=spec["width"], height=spec["height"])
 
 
 def file_name(title: str, extension: str) -> str:
@@ -79,7 +89,11 @@ def _csv(chart: Chart) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = pl.col(pl.String)
     is_formula = text.str.contains(r"^[=+\-@\t\r]") & text.cast(pl.Float64, strict=False).is_null()
-    table = chart.table.with_columns(text.str.replace_all(CONTROL_CHARACTERS, "")).rename(printable)
+    prices = " ".join(dict.fromkeys(note for note in chart.provenance.notes if isinstance(note, PriceNote)))
+    added = avoid_title_clashes({"Prices": pl.lit(prices)} if prices else {}, chart.table.columns, "note")
+    table = (
+        chart.table.with_columns(**added).with_columns(text.str.replace_all(CONTROL_CHARACTERS, "")).rename(printable)
+    )
     table = table.with_columns(pl.when(is_formula).then(text.str.replace("^", "'")).otherwise(text))
     return table.rename(lambda name: f"'{name}" if name.startswith(tuple("=+-@")) else name).write_csv().encode()
 

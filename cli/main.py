@@ -1,11 +1,13 @@
 """The entry point: the groups of commands, and how an error becomes an exit status."""
 
+import atexit
+import gc
 import sys
 
 import typer
 
 from ..schemas.errors import InferdeckError, UsageError
-from . import files, history, questions, run, serve
+from . import explore, files, history, questions, run, serve
 from .terminal import echo
 
 app = typer.Typer(
@@ -14,11 +16,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (serve, files, questions, history, run):
+for group in (serve, files, explore, questions, history, run):
     app.add_typer(group.app)
 
 
 def main() -> None:
+    # Imports, files and points are many objects and little garbage, so collections during them and at exit are wasted.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments = ["serve", *arguments]

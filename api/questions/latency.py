@@ -11,6 +11,7 @@ import polars as pl
 
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
+from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points import breakdown, distribution
 from ...analysis.points.aggregation import Axis
 from ...analysis.points.point_frame import Points
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 def latency(tables: Tables, metric: str, where: Where, by: Sequence[str]) -> LatencyAnswer:
     """One metric, split by the conditions and labels in `by` and pooled over all others."""
+    check_derivable(tables, [metric])
     check_filters(tables, where)
     view = build_view(tables, [metric], where, by)
     view.require(view.axes[0])
@@ -33,7 +35,7 @@ def latency(tables: Tables, metric: str, where: Where, by: Sequence[str]) -> Lat
 
 
 def default_latency(tables: Tables, where: Where) -> LatencyAnswer:
-    metric = defaults.first_metric(defaults.time_metrics(tables.metrics), "time or throughput")
+    metric = defaults.first_metric(defaults.time_metrics(defaults.as_measured(tables).metrics), "time or throughput")
     return latency(tables, metric, where, defaults.default_split(tables, metric, where))
 
 

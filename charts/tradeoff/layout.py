@@ -57,15 +57,13 @@ class Plot:
         return [self.pixel(self.position(point)) for point in self.points]
 
     def outcome(self, point: Point) -> Outcome:
-        if not self.pick or not self.pick.limits:
-            return Outcome.PASSES
-        return self.pick.outcome_of(point)
+        return self.pick.outcome_of(point) if self.pick and self.pick.limits else Outcome.PASSES
 
-    @property
+    @cached_property
     def x(self) -> alt.X:
         return alt.X("x:Q", **self.x_span.encoding(axis_title(self.tradeoff.x)))
 
-    @property
+    @cached_property
     def y(self) -> alt.Y:
         return alt.Y("y:Q", **self.y_span.encoding(axis_title(self.tradeoff.y)))
 

@@ -14,9 +14,11 @@ from .. import label_placement, thinning
 from ..chart import CLICKED, Chart, make_chart, provenance
 from ..label_placement import Box
 from ..tables import point_table, value_columns
-from ..theme import ALARM, ALLOWED, GREY, INK, NARROW, WIDE, Row, Span, marks, span
+from ..theme import ALARM, ALLOWED, GREY, INK, NARROW, WIDE, Row, Span, either, marks, span
 from . import annotations
 from .layout import HEIGHT, Plot
+
+RING_RADIUS = 10  # pixels
 
 
 def tradeoff_chart(
@@ -45,13 +47,16 @@ def tradeoff_chart(
         layers.append(marks(highlighted).mark_point(size=330, color=ALARM, strokeWidth=2.5).encode(plot.x, plot.y))
     if plot.winner:
         rings = marks([plot.position(plot.winner)])
+        left, top = (pixels - RING_RADIUS for pixels in plot.pixel(plot.position(plot.winner)))
+        obstacles.append((left, top, left + 2 * RING_RADIUS, top + 2 * RING_RADIUS))
         layers.append(rings.mark_point(size=290, color=ALLOWED, strokeWidth=2.5, opacity=1).encode(plot.x, plot.y))
     names, named_count = annotations.point_names(plot, obstacles)
     layers += [*names, _dots(plot, third, channel)]
 
     if pick and pick.limits:
         shading = "The shaded region is within the limits on these axes. " if allowed_region else ""
-        notes.append(f"{shading}Faint points do not pass {' and '.join(limit.text for limit in pick.limits)}.")
+        limits = (f"{axis.label} {limit.sign} {axis.format(limit.bound)}" for limit, axis in pick.limits.items())
+        notes.append(f"{shading}Faint points do not pass {' and '.join(limits)}.")
     if plot.winner:
         notes.append("The green ring marks the winner.")
     if load_lines:
@@ -70,7 +75,7 @@ def tradeoff_chart(
     on_frontier = pl.when(tradeoff.points.mask).then(tradeoff.frontier.mask)
     table = point_table(listed, value_columns(listed, axes) | {"On the frontier": on_frontier})
     sources = provenance(tradeoff.view, tradeoff.points + tradeoff.references, axes)
-    return make_chart(f"{y.label} against {x.label}", layers, HEIGHT, table, sources, notes, narrow=narrow)
+    return make_chart(f"{y.label} against {x.label}", layers, HEIGHT, table, sources, notes)
 
 
 def _span(points: Points, axis: Axis, pick: Pick | None) -> Span:
@@ -99,7 +104,12 @@ def _allowed_region(plot: Plot) -> list[alt.Chart]:
             edges.append(marks(ends).mark_rule(color=ALLOWED, strokeDash=[4, 3]).encode(channel))
     if not edges or region["x"] >= region["x2"] or region["y"] >= region["y2"]:
         return []
-    return [marks([region]).mark_rect(color=ALLOWED, opacity=0.12).encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q"), *edges]
+    return [
+        marks([region])
+        .mark_rect(color=ALLOWED, opacity=0.12)
+        .encode(plot.x, plot.y, x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q")),
+        *edges,
+    ]
 
 
 def _load_lines(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
@@ -112,9 +122,11 @@ def _load_lines(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
         for line, curve in enumerate(plot.curves)
         for step, point in enumerate(curve.points)
     ]
-    colour = plot.style.colour() if plot.colour_by_condition else {"stroke": alt.value(GREY)}
+    colour = plot.style.colour() if plot.colour_by_condition else {"stroke": alt.StrokeValue(GREY)}
     lines = marks(rows).mark_line(strokeWidth=1.5, opacity=0.6)
-    return [lines.encode(plot.x, plot.y, detail="line:N", order="step:Q", **colour)] if rows else []
+    return (
+        [lines.encode(plot.x, plot.y, detail=alt.Detail("line:N"), order=alt.Order("step:Q"), **colour)] if rows else []
+    )
 
 
 def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
@@ -132,19 +144,18 @@ def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
         | {"verdict": plot.outcome(point).value}
         for point in plot.points.sort(tradeoff.frontier.mask)  # the frontier on top
     ]
-    on_frontier = alt.datum.frontier == "yes"
+    on_frontier = "datum.frontier == 'yes'"
     encoding: dict[str, Any] = plot.style.colour() | plot.style.shape()
-    encoding["size"] = alt.condition(on_frontier, *map(alt.value, (130, 70) if len(rows) < 500 else (45, 20)))
-    encoding["strokeWidth"] = alt.condition(on_frontier, alt.value(1.3), alt.value(0))
+    encoding["size"] = alt.SizeValue(**either(on_frontier, *((130, 70) if len(rows) < 500 else (45, 20))))
+    encoding["strokeWidth"] = alt.StrokeWidthValue(**either(on_frontier, 1.3, 0))
     if third and channel == "colour":
         scale = alt.Scale(scheme=alt.SchemeParams("viridis", extent=[0.22, 0.95]), zero=False)
-        legend = alt.Legend(gradientLength=140, gradientThickness=10, tickCount=4, format=",.4~r")
-        gradient = alt.Color("third:Q", title=third.title(), scale=scale, legend=legend)
-        encoding["color"] = alt.condition("isValid(datum.third)", gradient, alt.value(GREY))
+        legend = alt.Legend(gradientLength=140, gradientThickness=10, format=",.4~r")
+        encoding["color"] = alt.Color("third:Q", title=third.title(), scale=scale, legend=legend, **_unmeasured(GREY))
     elif third:
         legend = alt.Legend(symbolFillColor=GREY, symbolStrokeWidth=0, tickCount=4)
-        area = alt.Size("third:Q", title=third.title(), scale=alt.Scale(range=[30, 280], zero=False), legend=legend)
-        encoding["size"] = alt.condition("isValid(datum.third)", area, alt.value(20))
+        scale = alt.Scale(range=[30, 280], zero=False)
+        encoding["size"] = alt.Size("third:Q", title=third.title(), scale=scale, legend=legend, **_unmeasured(20))
     tooltip = [
         alt.Tooltip("name:N", title="Point"),
         *(alt.Tooltip(f"shown{i}:N", title=axis.label) for i, axis in enumerate(axes)),
@@ -153,8 +164,8 @@ def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
     if plot.frontier:
         tooltip.append(alt.Tooltip("frontier:N", title="On the frontier"))
     if plot.pick and plot.pick.limits:
-        passes = alt.datum.verdict == Outcome.PASSES.value
-        encoding["fillOpacity"] = encoding["strokeOpacity"] = alt.condition(passes, alt.value(1), alt.value(0.3))
+        faded = either(f"datum.verdict == '{Outcome.PASSES.value}'", 1, 0.3)
+        encoding |= {"fillOpacity": alt.FillOpacityValue(**faded), "strokeOpacity": alt.StrokeOpacityValue(**faded)}
         tooltip.append(alt.Tooltip("verdict:N", title="Limits"))
     return (
         marks(rows)
@@ -162,6 +173,11 @@ def _dots(plot: Plot, third: Axis | None, channel: str) -> alt.Chart:
         .encode(plot.x, plot.y, tooltip=tooltip, **encoding)
         .add_params(alt.selection_point(CLICKED, fields=["name"], toggle=False))
     )
+
+
+def _unmeasured(value: str | int) -> dict[str, Any]:
+    """What a point without the third metric gets instead."""
+    return {"condition": {"test": "!isValid(datum.third)", "value": value}}
 
 
 def _whiskers(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
@@ -176,7 +192,11 @@ def _whiskers(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
                 rows.append(position | {"x2": position["x"], "y2": position["y"]} | ends)
     if len(plot.points) <= annotations.MAX_POINTS_WITH_LEADERS:
         obstacles += map(plot.box, rows)
-    return [marks(rows).mark_rule(color=GREY, opacity=0.7).encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q")] if rows else []
+    return (
+        [marks(rows).mark_rule(color=GREY, opacity=0.7).encode(plot.x, plot.y, x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q"))]
+        if rows
+        else []
+    )
 
 
 def _frontier_steps(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
@@ -195,4 +215,4 @@ def _frontier_steps(plot: Plot, obstacles: list[Box]) -> list[alt.Chart]:
             rows += [start | {"x2": end["x"], "y2": end["y"]} for start, end in ((first, corner), (corner, second))]
     obstacles += map(plot.box, rows)
     lines = marks(rows).mark_rule(color=INK, opacity=0.45, strokeWidth=1.3)
-    return [lines.encode(plot.x, plot.y, x2="x2:Q", y2="y2:Q")] if rows else []
+    return [lines.encode(plot.x, plot.y, x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q"))] if rows else []

@@ -12,9 +12,19 @@ import polars as pl
 
 from ...schemas.conditions import LOCATIONS
 from ...schemas.metrics import metric
-from ...schemas.tables import CONDITION, COPY_RANK, FROM_PATH, PATH_VARIANT, RUN, SOURCE, STUDY, condition_keys
+from ...schemas.tables import (
+    CONDITION,
+    COPY_RANK,
+    FROM_PATH,
+    PATH_VARIANT,
+    RUN,
+    SOURCE,
+    STUDY,
+    condition_column,
+    condition_keys,
+)
 from ..database import Connection, fetch_frame
-from .files import File, spread
+from .files import Files, spread
 from .forms import same_stem, shared_stems
 
 ORIGINAL = "original"  # the trial whose conditions describe this one: itself, unless it is a copy
@@ -25,10 +35,10 @@ _IS_LOADED = "trial IN (SELECT trial FROM loaded_trials)"
 Links = Iterator[tuple[int, int]]  # the ranks of two trials of one run
 
 
-def mark_copies(db: Connection, trials: pl.DataFrame, files: Sequence[File], metrics: Sequence[str]) -> pl.DataFrame:
+def mark_copies(db: Connection, trials: pl.DataFrame, files: Files, metrics: Sequence[str]) -> pl.DataFrame:
     """If there are copies, add the columns RUN, COPY_RANK and ORIGINAL."""
     same_starts, stems = _same_first_sample(db), shared_stems(files)
-    if not (same_starts or stems or _has_equal_values(db)):
+    if not (same_starts or stems.height or _has_equal_values(db)):
         return trials
     timings = [name for name in metrics if metric(name).family not in ("quality", "memory", "counts")]
     rows = _ranked(db, trials, files, timings)
@@ -85,7 +95,7 @@ def _has_equal_values(db: Connection) -> bool:
     return bool(db.execute(sql).fetchall()[0][0])
 
 
-def _ranked(db: Connection, trials: pl.DataFrame, files: Sequence[File], timings: Sequence[str]) -> pl.DataFrame:
+def _ranked(db: Connection, trials: pl.DataFrame, files: Files, timings: Sequence[str]) -> pl.DataFrame:
     """A row for each trial with hashes of what it states, ranked with the fullest first."""
     sql = f"""
         WITH measured AS (
@@ -100,15 +110,17 @@ def _ranked(db: Connection, trials: pl.DataFrame, files: Sequence[File], timings
     """
     keys = [key for key in condition_keys(trials) if key not in LOCATIONS]
     columns = {key: pl.col(CONDITION + key).to_physical() for key in keys}
-    if FROM_PATH + "date" in trials:  # a copy may have been filed under another day
+    day = condition_column(trials, "date").str.head(10)
+    if FROM_PATH + "date" in trials:  # a file that grows may be filed again each day
         columns["date"] = pl.when(pl.col(FROM_PATH + "date").is_null()).then(columns["date"])
     rows = trials.select(
         "trial",
         "source",
         STUDY,
         name=pl.col(SOURCE).cast(pl.String),
-        folder=spread(trials, {file.source: file.folder_words for file in files}),
+        folder=spread(trials, files.folder_words()).fill_null(""),
         conditions=pl.struct("status", *columns.values()).hash(),
+        day=day,
         file_trials=pl.len().over("source"),
     ).join(fetch_frame(db, sql, timings=list(timings)), on="trial", how="left")
     order = ["samples", "measurements", "file_trials", pl.len().over("folder"), pl.col("name").str.len_chars(), "trial"]
@@ -128,7 +140,9 @@ def _links(rows: pl.DataFrame) -> Links:
 
 
 def _same_values(rows: pl.DataFrame) -> Links:
-    """The same bytes, or so many equal timings that it cannot be chance."""
+    """The same bytes, or so many equal timings that it cannot be chance. Two days are two runs, whatever they give."""
+    day = pl.col("day").fill_null(pl.col("day").max().over("conditions", "numbers"))  # as for a folder named latest
+    rows = rows.with_columns(conditions=pl.struct("conditions", day).hash())
     rows = rows.filter(pl.struct("conditions", "numbers").is_duplicated())
     yield from _links(_to_first(rows, "conditions", "numbers", "content"))
     yield from _links(_to_first(rows.filter(pl.col("fractions") >= MIN_EQUAL_TIMINGS), "conditions", "numbers"))
