@@ -11,6 +11,8 @@ from ..schemas.records import Options, Source
 from .database import Connection, Database
 from .rows import Rows, digest
 
+_COPIES = "The two count once, unless their paths give different days."
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -168,7 +170,7 @@ def insert(db: Connection, sources: Sequence[Source], folders: Sequence[str | No
             receipts.append(Receipt(False, remark))
             continue
         if (study, sha256) in name_of:
-            receipts.append(Receipt(True, f"It has the same bytes as {name_of[study, sha256]}, so the two count once."))
+            receipts.append(Receipt(True, f"It has the same bytes as {name_of[study, sha256]}. {_COPIES}"))
         elif (study, name) in names:
             receipts.append(Receipt(True, "The study has another file of this name; both are kept."))
         else:

@@ -162,10 +162,10 @@ def _same_first_sample(db: Connection) -> list[list[int]]:
         return []
     sql = f"""
         SELECT list(source ORDER BY size DESC) FROM (
-            SELECT source, bit_xor(hash(metric, value)) AS first_sample FROM core.samples JOIN core.trials USING (trial)
-            WHERE position = 0 AND series = 0 AND {_IS_LOADED}
-              AND trial IN (SELECT min(trial) FROM core.series JOIN core.trials USING (trial) GROUP BY source)
-            GROUP BY source
+            SELECT source, arg_min(sample, trial) AS first_sample FROM (
+                SELECT trial, bit_xor(hash(metric, value)) AS sample FROM core.samples
+                WHERE position = 0 AND series = 0 AND {_IS_LOADED} GROUP BY trial
+            ) JOIN core.trials USING (trial) GROUP BY source
         ) JOIN core.sources USING (source) GROUP BY first_sample HAVING min(size) < max(size)
     """
     return [sources for (sources,) in db.execute(sql).fetchall()]
