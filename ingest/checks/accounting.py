@@ -15,7 +15,7 @@ from ...schemas.conditions import is_secret
 from ...schemas.metrics import metric
 from ...schemas.records import Layout, Series, Trial, Unused
 from ...schemas.safe_text import mask_secrets, safe
-from ..generic import field_names
+from .. import field_names
 from ..parsing import numbers
 from ..parsing.document import Document, normalise_key
 from ..parsing.fields import Field, at_line, root

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...schemas import units
 from ...schemas.conditions import splits_points
 from ...schemas.records import Measurement
-from ..generic import field_names
+from .. import field_names
 from ..parsing import numbers
 from ..parsing.document import normalise_key
 from ..parsing.fields import Field

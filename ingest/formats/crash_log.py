@@ -3,8 +3,8 @@
 import re
 
 from ...schemas.records import Trial
+from .. import field_names
 from ..extract.logs import crash_cause, crashed_trial, holds_results
-from ..generic import field_names
 from ..parsing.document import Document
 from ..parsing.fields import Field, at_line
 from .llama_cpp import llama_log

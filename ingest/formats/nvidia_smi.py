@@ -4,10 +4,10 @@ import re
 
 from ...schemas import units
 from ...schemas.records import Measurement, Trial
+from .. import field_names
 from ..extract.conditions import as_conditions
 from ..extract.measurements import drop_missing
 from ..extract.series import polled_memory
-from ..generic import field_names
 from ..parsing import numbers
 from ..parsing.document import Document
 from ..parsing.fields import Field

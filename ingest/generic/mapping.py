@@ -11,10 +11,10 @@ from ...schemas.errors import InferdeckError, RefusedError
 from ...schemas.metrics import METRICS
 from ...schemas.records import FieldMapping, TrialCaveat
 from ...schemas.safe_text import safe
+from .. import field_names
 from ..parsing import numbers
 from ..parsing.document import normalise_key
 from ..parsing.tables import FAILURE, holds_number
-from . import field_names
 
 ROLES = ("measurement", "condition", "status", "ignore")
 SAMPLE_SIZE = 2000  # values that a guess is based on

@@ -6,10 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from ...schemas.errors import RefusedError
 from ...schemas.metrics import METRICS
 from ...schemas.records import Layout, Trial
-from .. import limits
+from .. import field_names, limits
 from ..parsing.document import Document, normalise_key
 from ..parsing.tables import is_number
-from . import field_names
 from .mapping import guess, override
 from .record import Record
 

@@ -10,8 +10,8 @@ from ...schemas import units
 from ...schemas.errors import RefusedError
 from ...schemas.metrics import METRICS, TIME_FAMILIES, metric
 from ...schemas.records import FieldMapping
+from .. import field_names
 from ..parsing.document import normalise_key
-from . import field_names
 from .mapping import WHOLE_NUMBERS, are_round, as_float, is_missing, unit_of, unregistered_metric
 from .record import Record
 

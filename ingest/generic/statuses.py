@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...schemas.records import FieldMapping, Trial
+from .. import field_names
 from ..extract.conditions import condition_value
 from ..extract.failures import with_error_rate
 from ..parsing.document import normalise_key
 from ..parsing.fields import Field
 from ..parsing.tables import FAILURE
-from . import field_names
 from .mapping import as_float, is_missing
 from .record import Record
 

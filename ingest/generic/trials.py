@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...schemas import units
 from ...schemas.metrics import METRICS, TIME_FAMILIES, metric
 from ...schemas.records import FieldMapping, Measurement, Series, Trial, TrialCaveat
-from .. import limits
+from .. import field_names, limits
 from ..extract.conditions import as_conditions, condition_value
 from ..extract.failures import mark_failed_requests, with_counted_error_rate
 from ..extract.measurements import derived, drop_missing
@@ -15,7 +15,7 @@ from ..extract.series import with_pointers
 from ..parsing import numbers
 from ..parsing.fields import Field
 from ..parsing.tables import FAILURE, is_number
-from . import field_names, statuses
+from . import statuses
 from .mapping import UNITLESS, unit_of
 from .record import Record
 

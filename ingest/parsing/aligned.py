@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from .. import limits
-from ..generic import field_names
+from .. import field_names, limits
 from .tables import FAILURE, Table, holds_number, normalise_numbers
 
 MAX_LINE = 1000

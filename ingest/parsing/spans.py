@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import pairwise
 
-from ..generic import field_names
+from .. import field_names
 from .document import Document
 from .fields import Field
 from .tables import Table, holds_number, split_cells

@@ -9,8 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ...schemas import units
-from .. import limits
-from ..generic import field_names
+from .. import field_names, limits
 from . import numbers
 
 # What people write in a cell, instead of a value, when a run failed.

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from ... import field_names
 from ...parsing.document import Document
 from ...parsing.fields import at_line
 from ...parsing.tables import Table
-from .. import field_names
 from ..record import Cells, Heading, Record
 
 SECTION = "section"  # the condition that holds a heading

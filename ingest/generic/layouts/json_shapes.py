@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ....schemas import stats
-from ... import limits
+from ... import field_names, limits
+from ...field_names import is_metric
 from ...parsing.document import Document
 from ...parsing.fields import Field
 from ...parsing.records import find_objects
 from ...parsing.tables import is_number
-from .. import field_names
-from ..field_names import is_metric
 from ..record import Cells, Record
 from .table_shapes import long_format_records
 

@@ -7,12 +7,11 @@ from functools import lru_cache
 from itertools import groupby
 
 from ....schemas import stats, units
-from ... import limits
+from ... import field_names, limits
 from ...parsing import numbers
 from ...parsing.document import Document
 from ...parsing.fields import at_line
 from ...parsing.tables import FAILURE, holds_number
-from .. import field_names
 from ..mapping import unit_of
 from ..record import Cells, Heading, Record
 from . import headings, log_lines

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ....schemas import stats, units
+from ... import field_names
 from ...parsing import numbers
 from ...parsing.numbers import NUMBER
 from ...parsing.tables import holds_number
-from .. import field_names
 from .headings import without_counters
 
 MAX_STRAY_WORDS = 4  # outside a line's pairs; enough for a logger's name and level, but not for a sentence

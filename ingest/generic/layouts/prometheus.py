@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 from ....schemas.errors import RefusedError
 from ....schemas.records import TrialCaveat
-from ... import limits
+from ... import field_names, limits
 from ...parsing.document import Document
 from ...parsing.fields import Field, at_line
-from .. import field_names
 from ..record import Record
 
 if TYPE_CHECKING:

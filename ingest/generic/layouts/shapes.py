@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from ....schemas import stats, units
 from ....schemas.conditions import as_number
+from ... import field_names
+from ...field_names import is_metric
 from ...parsing import aligned
 from ...parsing.document import Document
-from .. import field_names
-from ..field_names import is_metric
 from ..mapping import unit_of
 from ..record import Record
 from . import headings, json_shapes, key_values, prometheus, table_shapes

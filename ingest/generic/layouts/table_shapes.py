@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ....schemas import stats
 from ....schemas.records import TrialCaveat
+from ... import field_names
+from ...field_names import is_metric
 from ...parsing import numbers
 from ...parsing.document import Document, normalise_key
 from ...parsing.fields import Field
 from ...parsing.records import table_rows
 from ...parsing.spans import fill_merged_cells, join_headers
 from ...parsing.tables import FAILURE, Table, holds_number
-from .. import field_names
-from ..field_names import is_metric
 from ..record import Cells, Record
 from . import headings
 

@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...schemas import stats, units
-from ...schemas.conditions import REPLICATE, SYSTEM, WORKLOAD
-from ...schemas.metrics import METRICS
+from ..schemas import stats, units
+from ..schemas.conditions import REPLICATE, SYSTEM, WORKLOAD
+from ..schemas.metrics import METRICS
 
 _GPU = r"(?:vram|(?:gpu|cuda|device) (?:mem|memory|vram))"
 _MEM = rf"(?:{_GPU}|mem|memory)"
