@@ -1,6 +1,7 @@
 """Infers from a field's name its metric, statistic and unit, or the condition that it holds."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,17 +12,17 @@ from ..schemas.metrics import METRICS
 _GPU = r"(?:vram|(?:gpu|cuda|device) (?:mem|memory|vram))"
 _MEM = rf"(?:{_GPU}|mem|memory)"
 PER_TOKEN = "the time of a token after the first, though it may be the whole time over the tokens"
-_SPEED = r"(?: (?:throughput|speed|rate|tput))?"
+_SPEED = r"(?: (?:throughput|speed|rate))?"
 # (pattern for the name without its statistic and unit, metric, assumption to note). The unit must suit the metric too.
 _METRICS = [
     (
-        r"(e2e )?ttfts?( latency| time)?|(ttft )?(time to )?(first|1st) tok(en)?( latency| time| ttft)?",
+        r"(e2e )?ttfts?( latency| time)?|ftl|(ttft )?(time to )?(first|1st) tok(en)?( latency| time| ttft)?",
         "ttft",
         "",
     ),
     (r"tpot( latency)?|(tpot )?time per output token( tpot)?", "tpot", ""),
-    (r"(decode|decoding) (latency|time) per token|per token (decode|decoding) (latency|time)", "tpot", ""),
-    (r"((latency|time) )?per token|per token (latency|time)", "tpot", PER_TOKEN),
+    (r"(decode|decoding)( latency| time)? per token|per token (decode|decoding) (latency|time)", "tpot", ""),
+    (r"((latency|time) )?per token|(per )?token latency|per token time", "tpot", PER_TOKEN),
     (
         r"itl( latency)?|tbt|(itl )?inter ?token( latency)?( itl)?",
         "itl",
@@ -29,31 +30,35 @@ _METRICS = [
     ),
     (r"(e2e|e2el|end to end|req|request)( latency| time)|e2el?|end to end|ttlt|response time", "e2e", ""),
     (
-        r"(overall )?latency|latencies|total (latency|time)|wall( time| clock)?",
+        r"(overall |http |inference )?latency|latencies|total (latency|time)|wall( time| clock)?",
         "e2e",
         "the time from a request to its last token",
     ),
     (r"(prefill|prompt eval|prompt processing)( time| latency| duration)?", "prefill_time", ""),
     (r"(model )?(load|loading)( time| duration)?", "load_time", ""),
-    (rf"(decode|decoding|tg\d*|eval){_SPEED}", "decode_throughput", ""),
+    (rf"(per (request|user) )?(decode|decoding|tg\d*|eval){_SPEED}( per (request|user))?", "decode_throughput", ""),
     (rf"(gen|(token |text )?generation){_SPEED}", "decode_throughput", "the speed after the first token"),
     (rf"(prefill|prompt|pp\d*|prompt eval|prompt processing){_SPEED}", "prefill_throughput", ""),
-    (rf"(total|system|aggregated?|agg|overall) (output|out)( tokens?)?{_SPEED}", "output_throughput", ""),
     (
-        rf"(output|out)( tokens?)?{_SPEED}",
+        rf"(total|system|aggregated?|agg|overall) (output|out|gen|generation)( tokens?)?{_SPEED}",
+        "output_throughput",
+        "",
+    ),
+    (
+        rf"(output|out|generated|completion)( tokens?)?{_SPEED}",
         "output_throughput",
         "the throughput of the whole system, not of one request",
     ),
     (rf"total( tokens?)?{_SPEED}", "total_throughput", ""),
-    (r"(request |req |achieved )?(throughput|tput)|achieved|", "request_throughput", ""),
+    (r"(request |req |achieved )?throughput|achieved|", "request_throughput", ""),
     (rf"(peak )?({_GPU} (increment|delta)|(incremental|delta) {_GPU})", "vram_increment", ""),
     (rf"{_GPU} baseline|baseline {_GPU}", "vram_baseline", ""),
     (rf"(peak )?({_MEM} (peak )?reserved|reserved( {_MEM})?)( peak)?", "vram_peak_reserved", ""),
     (rf"(peak )?({_MEM} (peak )?alloc(ated)?|alloc(ated)?( {_MEM})?)( peak)?", "vram_peak_allocated", ""),
     (rf"peak {_GPU}( usage)?|{_GPU} peak|gpu peak( mem| memory)?", "vram_peak_allocated", "allocated, not reserved"),
     (rf"{_GPU}( used| usage)?|peak {_GPU} used|used {_GPU}", "vram_used", "the memory in use on the whole GPU"),
-    (r"peak (ram|rss|cpu mem(ory)?)|(ram|rss) peak", "ram_peak", ""),
-    (r"(model|weights?|file|disk) size|model|weights", "model_bytes", ""),
+    (r"(server |process )?(peak (ram|rss|cpu mem(ory)?)|(ram|rss) peak)", "ram_peak", ""),
+    (r"(model|weights?|file|disk) size|model|weights|file", "model_bytes", ""),
     (r"kv( cache)?( size)?", "kv_cache_bytes", ""),
     (r"ppl|perplexity|token perplexity", "perplexity", ""),
     (r"word (ppl|perplexity)", "word_perplexity", ""),
@@ -62,26 +67,31 @@ _METRICS = [
     (r"kld?|kl div(ergence)?", "kl_divergence", ""),
     (r"acc|accuracy|exact match", "accuracy", ""),
     (r"(error|failure) rate", "error_rate", ""),
-    (r"(num |n )?(in|input|prompt)( len| length| count)?", "input_tokens", ""),
-    (r"(num |n )?(out|output|completion|generated|generation|gen|new)( len| length| count)?", "output_tokens", ""),
+    (r"(num |n )?(in|input|prompt|pp|prefill)( len| length| count)?", "input_tokens", ""),
+    (
+        r"(num |n )?(out|output|completion|generated|generation|gen|new|tg|decoded?)( len| length| count)?",
+        "output_tokens",
+        "",
+    ),
     (r"(gpu )?power( draw| usage)?", "power", ""),
     (r"cached|cache read", "cached_tokens", ""),
     *((name.removesuffix("_bytes").replace("_", " "), name, "") for name in METRICS if name != "duration"),
 ]
 _CONDITIONS = {
     "model": "mod|model (name|id|path)|llm",
-    "quant": "quanti[sz]ation( (method|type|scheme))?|quant (method|type|scheme)",
+    "quant": "quanti[sz]ation( (method|type|scheme))?|quant (method|type|scheme|mode|level)",
     "engine": "framework|runtime|engine name",
     "device": "gpu( name| type)?|hardware|hw|device name",
     "arm": "variant|scheme|method",
     "prompt_len": "(prompt|input|in) (len|length|size)|isl",
-    "output_len": "(output|out|gen|generation) (len|length)|osl|max (new|output) tokens|max tokens",
+    "output_len": "(output|out|gen|generation) (len|length)|osl|max (new|output) tokens|max tokens|(n|num) predict",
     "batch_size": "batch|bs|bsz|batchsize",
-    "concurrency": "conc|(max|num|number of) concurrency|concurrency level|(num )?(concurrent )?(users|clients)"
-    "|concurrent requests",
+    "concurrency": "conc|(max|max request|num|number of) concurrency|concurrency level|concurrent requests"
+    "|(num )?(concurrent )?(users|clients)",
     "request_rate": "(target|offered) (qps|rps|rate)|(qps|rps) target|(req|arrival) rate|offered( load)?",
     "commit": "(git )?commit( (id|hash|sha))?|git (sha|hash|rev|revision)|(build|short) (commit|sha)",
     "dataset": "dataset name",
+    "dtype": "dtype|torch dtype",
     "repetition": "rep|repeat|trial|iteration|iter",
     "run": "run (id|number|idx|index)",
 } | {f"{key} ": key.replace("_", " ") for key in (*WORKLOAD, *SYSTEM, *REPLICATE)}
@@ -129,7 +139,7 @@ _SETTING = (
 TARGET = re.compile(r"(^|[\W_])(target|slo|sla|threshold|budget|goal)($|[\W_])", re.I)
 QUANT = re.compile(r"(?<![a-z0-9])(i?q\d(_[a-z0-9]{1,3})+|b?fp?(4|8|16|32)|int[48]|nf4|awq|gptq)(?![a-z0-9])", re.I)
 IN_RESULTS = re.compile(
-    r"(^|\.)(metrics|stats|quality\w*|scores|latency|throughput|timings?|counts|usage|errors)\.", re.I
+    r"(^|\.)(metrics|stats|summary|quality\w*|scores|latency|throughput|timings?|counts|usage|errors)\.", re.I
 )
 INTERVAL = re.compile(r"\d\d ?% ?(ci|conf(idence|\.)? interval)|ci ?\(?\d\d ?%\)?", re.I)
 UNIT_COLUMN = re.compile(r"(.*[\W_])?units?", re.I)
@@ -139,12 +149,13 @@ METRIC_HINT = re.compile(
     re.I,
 )
 IDENTIFIER = re.compile(r"(.*[\W_])?(id|idx|index|uuid|hash|sha\d*|commit)|request|req|i|#|no\.?|unnamed: \d+", re.I)
+REQUEST_ID = re.compile(r"req(uest)?.?(id|idx|index)", re.I)
 TIMESTAMP = re.compile(
     r"(.*[\W_])?(timestamp|ts|datetime|created|(start|end)(ed)?(.?time)?|at)([\W_](ns|ms|s|utc))?", re.I
 )
 FREE_TEXT = re.compile(
     r"(.*[\W_])?(prompt|output|response|text|completion|question|answer|notes?|remarks?|comments?|description|message|msg|cmd"
-    r"|command|repro|url|finish.reason|traceback)",
+    r"|command|repro|url|reason|traceback|preview|(log|result|output|raw|json|csv)s?.(file|path|dir|stem))",
     re.I,
 )
 STATUS = re.compile(r"(http.)?status(.code)?|(error|err|exception)(.(code|msg|message))?|success|ok|failed|oom", re.I)
@@ -172,6 +183,15 @@ _REQUEST_COUNTS = {
     r"|(num|n|total) (success(ful|es)?|completed|ok)|requests (completed|succeeded|ok)|successes|completed|successful",
     "sent": r"(total|num|n|number of) (requests|prompts|reqs)|requests( sent| total)?|sent",
 }
+_ABBREVIATIONS = (
+    (r"(ttft|tpot|itl|e2e|lat)_?(50|90|95|99)(?!\d)", r"\1 p\2"),
+    ("lat", "latency"),
+    ("thr|thru|thpt|tput", "throughput"),
+    (r"(input|prompt|output|completion|generated)[ _]tok(?:en)?s?[ _](?:count|num)", r"\1 tokens"),
+    (r"^(?:n|num)_(gen|generated|prompt|in|out|input|output)$", r"\1 tokens"),
+    ("^prompt_eval_count$", "prompt tokens"),
+    ("^eval_count$", "output tokens"),
+)
 _WORD = re.compile(r"p\d+(?:\.\d+)?(?![a-z])|%|/|[^\W_]+")
 _PER_MANY_TOKENS = re.compile(r"(per|/) (\d*[km]|\d+|thousand|million) tok\w*")
 _TIME_WORDS = frozenset(("time", "latency", "first", "last", "inter", "per", "duration", "ttft"))
@@ -190,6 +210,10 @@ def parse(field: str) -> ParsedName:
     if unit in ("ms", "s") and re.search(r"(?i)\b(ms|s|sec)/tok", field) and not {"tpot", "itl", "tbt"} & set(words):
         words += [] if "token" in words else ["per", "token"]
     stat_words = [word for word in words if stats.canonical(word)]
+    percentiles = [word for word in stat_words if word[0] == "p"]
+    if len(stat_words) == 2 and len(percentiles) == 1 and {"mean", "avg", "median"} & set(stat_words):
+        words = [word for word in words if word not in stat_words or word in percentiles]  # its average over repeats
+        stat_words = percentiles
     if len(stat_words) == 1 or (stat_words and stat_words[0] != "max"):
         words.remove(stat_words[0])
     stat = stats.canonical(stat_words[0]) if stat_words else None
@@ -225,15 +249,30 @@ def _take_unit(words: list[str]) -> tuple[str | None, list[str]]:
 @lru_cache(maxsize=4096)
 def metric_of(field: str, unit: str | None) -> tuple[str, str] | None:
     """Return the metric that a name means, and the assumption made. With no unit, only unitless metrics match."""
-    *sections, _ = re.split(r"\.(?=[^\d\s])", field[-MAX_NAME:], maxsplit=8)
-    for count in range(len(sections) + 1):  # `performance.avg_ttft_ms` means what `avg_ttft_ms` does
-        dropped = sections[:count]
-        if dropped and re.search(_OTHER_SECTION, dropped[-1]):
-            return None
-        match = _match_metric(field[-MAX_NAME:][sum(len(section) + 1 for section in dropped) :], unit)
-        if match and (not match[1] or all(map(is_section, dropped))):
+    for name, sections in _without_sections(field):  # `performance.avg_ttft_ms` means what `avg_ttft_ms` does
+        match = _match_metric(name, unit)
+        if match and (not match[1] or all(map(is_section, sections))):
             return match
     return None
+
+
+def match_name(pattern: re.Pattern[str], field: str) -> re.Match[str] | None:
+    """Match a whole name without its statistic, its unit and the plain sections that it is in."""
+    names = (name for name, sections in _without_sections(field) if all(map(_is_plain_section, sections)))
+    return next(filter(None, (pattern.fullmatch(parse(name).phrases[0]) for name in names)), None)
+
+
+def _without_sections(field: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield a dotted name with ever more of its leading sections removed, and those sections."""
+    parts = re.split(r"\.(?=[^\d\s])", field[-MAX_NAME:], maxsplit=8)
+    for count in range(len(parts)):
+        if count and re.search(_OTHER_SECTION, parts[count - 1]):
+            return
+        yield ".".join(parts[count:]), parts[:count]
+
+
+def _is_plain_section(key: str) -> bool:
+    return bool(re.fullmatch(_PLAIN_SECTION, key)) or key.lower() in _GROUPS
 
 
 def _match_metric(field: str, unit: str | None) -> tuple[str, str] | None:
@@ -320,8 +359,8 @@ def _split_words(field: str) -> list[str]:
         " ",
         QUANT.sub(lambda match: match[0].lower().replace("_", ""), field[-MAX_NAME:]),  # the S of Q4_K_S is no unit
     ).lower()
-    text = re.sub(
-        r"(?<![a-z])lat(?![a-z])", "latency", re.sub(r"(?<=prompt|ration) \(\d+\)| \(column \d+\)$", "", text)
-    )
+    text = re.sub(r"(?<=prompt|ration) \(\d+\)| \(column \d+\)$", "", text)
+    for short, full in _ABBREVIATIONS:
+        text = re.sub(rf"(?<![a-z])(?:{short})(?![a-z])", full, text)
     text = re.sub(r"(\d+(?:\.\d+)?)(?:th|st)?[ _]percentile", r"p\1", text)
     return _WORD.findall(re.sub(r"std[ _]dev", "std", re.sub(r"p99_(9+)", r"p99.\1", text)))

@@ -63,17 +63,19 @@ class _Stored:
         default_factory=set
     )  # the line where a sample's record starts, and its digits
     sample_lines: list[int] = field(default_factory=list)
+    key_of_field: dict[str, str] = field(default_factory=dict)  # the condition that the generic reader made of it
 
 
 def find_unused(document: Document, trials: list[Trial], layout: Layout | None) -> list[Unused]:
     """Return the unused numbers by field, starting with those that look like results."""
+    fields = layout.fields if layout else []
     stored = _index(trials)
+    stored.key_of_field = {mapping.field: mapping.name for mapping in fields if mapping.role == "condition"}
     groups: dict[str, list[_Number]] = {}
     for number in _numbers(document):
         if not _is_stored(number, stored):
             key = re.sub(r"[\d\s.]+", " ", number.name) if number.in_text else number.name
             groups.setdefault(key, []).append(number)
-    fields = layout.fields if layout else []
     statuses = {mapping.field for mapping in fields if mapping.role == "status" and not mapping.name}
     unused = [
         Unused(
@@ -204,7 +206,7 @@ def _is_stored(number: _Number, stored: _Stored) -> bool:
     if number.size == 1 and not number.line and value in stored.values and len(value.strip("0.")) > 4:
         return True  # the same value stated twice, as `median` and `p50`
     keys = stored.condition_keys.get(value or number.text, set()) | stored.condition_keys.get(number.text, set())
-    named = [key for key in keys if _is_named_after(key, number)]
+    named = [key for key in keys if key == stored.key_of_field.get(number.name) or _is_named_after(key, number)]
     for key in named:
         stored.unclaimed.pop(key, None)
     return bool(named)

@@ -19,9 +19,8 @@ from ..parsing.tables import FAILURE, holds_number
 ROLES = ("measurement", "condition", "status", "ignore")
 SAMPLE_SIZE = 2000  # values that a guess is based on
 UNITLESS = " (no unit)"  # tells a `ttft` of unknown unit from the registry's, which is in ms
-WHOLE_NUMBERS = "Taken as a condition, since its values are whole numbers."
 
-_LENGTHS = {"input_tokens": "prompt_len", "output_tokens": "output_len"}
+LENGTHS = {"input_tokens": "prompt_len", "output_tokens": "output_len"}
 _DECIMAL_BYTES = {"kB": "1,000", "MB": "1,000,000", "GB": "1,000,000,000"}
 _ASSUMED_PER_TOKEN = TrialCaveat(
     "assumed metric",
@@ -37,6 +36,7 @@ _GENERATED_ID = re.compile(r"[\w-]{0,20}?[\da-f]{8}[\da-f-]*|((req(uest)?|r|q|p|
 _OUTCOME_RATE = re.compile(
     r"(success|hit|accept\w*|pass|fail\w*).(rate|ratio)|util|throttle.(mask|reasons?|count)", re.I
 )
+_LENGTH = re.compile("prompt|input|output|in|out", re.I)
 _VERDICTS = ("pass", "fail", "passed", "failed", "✅", "❌", "✓", "✗")
 _DATE_OR_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b|\d\d?:\d\d")
 
@@ -221,18 +221,22 @@ def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapp
     if condition == "request_rate" and field_names.IN_RESULTS.search(field) and _are_measured_rates(numeric):
         return unregistered_metric(field, "", "it may be the rate that was reached, not the one that was set")
     unit = unit_of(numeric[0]) or name.unit or _registered_speed_unit(field)
+    if not unit and _LENGTH.fullmatch(field) and all(as_float(value) % 1 == 0 for value in numeric):
+        unit = "tokens" if max(map(as_float, numeric)) >= 32 else None  # smaller numbers may count prompts
     match = field_names.metric_of(field, unit)
     in_settings = field_names.is_setting(f"{field.rpartition('.')[0]}.")
-    is_limit = match and match[0] in _LENGTHS and name.stat == "max" and are_round(numeric)
+    is_limit = match and match[0] in LENGTHS and name.stat == "max" and are_round(numeric)
     is_setting = in_settings or (field_names.is_setting(field) and (not match or is_limit))
     if not has_lists and (condition or is_setting or field_names.request_count(field)):
-        lengths = {length: metric for metric, length in _LENGTHS.items()}
+        lengths = {length: metric for metric, length in LENGTHS.items()}
         if condition in lengths and len(set(map(str, numeric))) > 12 and not are_round(numeric):
             return FieldMapping(field, "measurement", lengths[condition], unit="tokens")
         if match and in_settings and name.stat == "value":
-            condition = condition or _LENGTHS.get(match[0])
+            condition = condition or LENGTHS.get(match[0])
         return FieldMapping(field, "condition", condition or normalise_key(field))
-    if match and not in_settings:
+    if in_settings:
+        return FieldMapping(field, "ignore")
+    if match:
         metric, assumption = match
         mapping = FieldMapping(field, "measurement", metric, name.stat, unit or METRICS[metric].unit)
         return _with_assumptions(mapping, assumption, numeric, has_lists)
@@ -243,9 +247,6 @@ def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapp
         )
     if has_lists:
         return FieldMapping(field, "ignore")
-    are_whole = all(as_float(value) % 1 == 0 for value in numeric)
-    if are_whole and len(set(map(str, numeric))) <= 12 and not field_names.IN_RESULTS.search(field):
-        return FieldMapping(field, "condition", normalise_key(field), remark=WHOLE_NUMBERS)
     return unregistered_metric(field, "", "its unit or meaning is unknown")
 
 
@@ -261,9 +262,9 @@ def _registered_speed_unit(field: str) -> str | None:
 
 def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any], has_lists: bool) -> FieldMapping:
     """Adjust a registered metric's mapping to the field's values, and state each assumption in its remark."""
-    if mapping.name in _LENGTHS and mapping.stat == "value" and not has_lists and are_round(numeric):
-        remark = f"Taken as the condition {_LENGTHS[mapping.name]}, since its values are round."
-        return FieldMapping(mapping.field, "condition", _LENGTHS[mapping.name], remark=remark)
+    if mapping.name in LENGTHS and mapping.stat == "value" and not has_lists and are_round(numeric):
+        remark = f"Taken as the condition {LENGTHS[mapping.name]}, since its values are round."
+        return FieldMapping(mapping.field, "condition", LENGTHS[mapping.name], remark=remark)
     remarks = [f"Taken as {mapping.name}: {assumption}."] if assumption else []
     if assumption == field_names.PER_TOKEN:
         mapping = replace(mapping, caveat=_ASSUMED_PER_TOKEN)
@@ -305,9 +306,9 @@ def _is_numeric(value: Any) -> bool:
     return type(value) in (int, float) or (isinstance(value, str) and holds_number(value.strip()))
 
 
-def as_float(value: Any) -> float:
+def as_float(value: Any, default: float = 0) -> float:
     quantity = numbers.quantity(numbers.without_remark(str(value).strip()))
-    return float(numbers.normalise(quantity.number) or 0) if quantity else 0
+    return float(numbers.normalise(quantity.number) or default) if quantity else default
 
 
 def are_round(numeric: list[Any]) -> bool:

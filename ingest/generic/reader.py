@@ -36,6 +36,7 @@ def read(
     # Their patterns take long to compile, and a known format needs none.
     from . import related_fields
     from .layouts import key_values, shapes
+    from .settings import is_sample_size
     from .trials import build_trials
 
     def is_mapped(names: Sequence[str]) -> bool:
@@ -58,7 +59,7 @@ def read(
     if reused := [f"{name}={target}" for name, target in user_targets.items() if name not in given]:
         document.note(f"Used the mapping remembered for files with these fields: {', '.join(reused)}.")
 
-    mappings = related_fields.refine({name: guess(name, values) for name, values in columns.items()}, groups.values())
+    mappings = related_fields.refine({name: guess(name, values) for name, values in columns.items()}, groups)
     guessed = Layout(shape, list(mappings.values()), {})
     try:
         mappings |= {name: override(mappings[name], target) for name, target in user_targets.items()}
@@ -76,7 +77,12 @@ def read(
         return None
     _note_remarks(document, layout)
     trials = build_trials(groups, mappings)
-    return [trial for trial in trials if trial.measurements or trial.series or trial.status != "ok"], layout
+    sizes = {mapping.name for name, mapping in mappings.items() if is_sample_size(name) and name not in user_targets}
+    return [
+        trial
+        for trial in trials
+        if trial.series or trial.status != "ok" or any(entry.metric not in sizes for entry in trial.measurements)
+    ], layout
 
 
 def _targets_of(names: Collection[str], targets: Mapping[str, str], in_log: bool) -> dict[str, str]:

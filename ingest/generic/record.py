@@ -1,6 +1,6 @@
 """A record of a file in an unknown format: the named cells of one run or one request."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -23,3 +23,4 @@ class Record(NamedTuple):
     headings: tuple[Heading, ...] = ()  # those that it is under, the outermost first
     context: Mapping[str, Field] = MappingProxyType({})  # conditions from the text around it, not from its own fields
     caveats: tuple[TrialCaveat, ...] = ()
+    inherited: Collection[str] = ()  # the names of the cells that belong to the JSON records around it

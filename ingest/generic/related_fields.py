@@ -4,41 +4,49 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 from ...schemas import units
 from ...schemas.errors import RefusedError
 from ...schemas.metrics import METRICS, TIME_FAMILIES, metric
-from ...schemas.records import FieldMapping
+from ...schemas.records import FieldMapping, TrialCaveat
 from .. import field_names
 from ..parsing.document import normalise_key
-from .mapping import WHOLE_NUMBERS, are_round, as_float, is_missing, unit_of, unregistered_metric
+from . import settings, speeds
+from .columns import MAX_ROWS, Columns, Mappings
+from .mapping import is_missing, unit_of, unregistered_metric
 from .record import Record
 
-Mappings = dict[str, FieldMapping]
-
-MAX_ROWS = 2000  # that a correction is based on
-
 _TOTAL = re.compile("total|wall", re.I)
-_NOTES = re.compile("notes?|remarks?|comments?|description", re.I)
 _CLOCK = r"(?:.*\.)?(?:t_|ts_|time_|request_)?(?:{})(?:_time|_ts|_at|_timestamp)?(?:_(?:s|sec|ms|us|ns))?"
 _START = re.compile(_CLOCK.format("start(ed)?|send|sent|submit(ted)?|arrival|begin"))
 _FIRST_TOKEN = re.compile(_CLOCK.format("first(_token|_chunk)?"))
 _END = re.compile(_CLOCK.format("end(ed)?|finish(ed)?|done|last_token"))
-_COUNT = re.compile(r"count|tokens|chunks|chars|words|length", re.I)
-_CELSIUS = re.compile(r"temp\w*[ _(]+(°|c\b|celsius)", re.I)
-_RUN_LENGTH = re.compile(r"((total|test|benchmark|run) )?(duration|elapsed( time)?|time taken( for tests)?)")
+_WHOLE_TIME = re.compile(
+    r"(total|test|benchmark|run|total wall)( time)?"
+    r"|((total|test|benchmark|run) )?(duration|elapsed( time)?|time taken( for tests)?)"
+)
+_ASSUMED_LATENCY = TrialCaveat(
+    "assumed metric",
+    "Its end-to-end time is a field that names only a statistic.",
+    "Map the field to confirm or correct its metric.",
+    ["e2e"],
+)
 
 
-def refine(mappings: Mappings, groups: Collection[list[Record]]) -> Mappings:
+def refine(mappings: Mappings, groups: dict[str, list[Record]]) -> Mappings:
     """Return the guesses, corrected by what the other fields are."""
-    mappings = mappings | _request_counts(mappings) | _verdicts(mappings, groups)
-    for records in groups:
-        names = dict.fromkeys(name for record in records[:MAX_ROWS] for name in record.cells)
-        group = {name: mappings[name] for name in names}
-        for correct in (_clock_readings, _measured_counts, _round_settings, _speeds_over_total_time, _swept_settings):
-            group |= correct(group, records[:MAX_ROWS])
-        mappings |= group | _run_durations(group)
+    mappings = mappings | _request_counts(mappings) | _verdicts(mappings, groups.values())
+    settled: set[str] = set()
+    parents = {group.rpartition("/")[0] for group in groups if "/" in group}
+    for group, records in groups.items():
+        columns = Columns(records, mappings)
+        columns.mappings |= _clock_readings(columns)
+        columns.mappings |= settings.refine(columns, settled)
+        columns.mappings |= _whole_times(columns, has_parts=group in parents)
+        for correct in (speeds.name_totals, speeds.name_time_units, speeds.name_speeds, _bare_statistics, _capacities):
+            columns.mappings |= correct(columns)
+        mappings |= columns.mappings
+        settled.update(columns.mappings)
     return mappings
 
 
@@ -65,7 +73,7 @@ def resolve_duplicates(mappings: list[FieldMapping], records: list[Record], user
             continue
         if not shared:
             continue  # such as `ttft s` in one row and `ttft ms` in the next
-        if not mapped and rivals[0].role == "measurement" and _agree(rivals, records[:MAX_ROWS]):
+        if not mapped and rivals[0].role == "measurement" and _agree(rivals, records):
             remark = f"It repeats {rivals[0].field}, so it is not read."
             resolved |= {rival.field: FieldMapping(rival.field, "ignore", remark=remark) for rival in rivals[1:]}
             continue
@@ -88,20 +96,11 @@ def _have_same_text(rivals: Sequence[FieldMapping], records: list[Record]) -> bo
 
 def _agree(rivals: Sequence[FieldMapping], records: list[Record]) -> bool:
     """Whether the first field has every value of the others, to within their rounding."""
-    for record in records:
-        values = [_in_base_unit(record, rival) for rival in rivals]
-        for value in values[1:]:
-            if value is not None and (values[0] is None or not math.isclose(value, values[0], rel_tol=0.02)):
-                return False
-    return not any(isinstance(cell.value, list) for name, cell in records[0].cells.items() if name == rivals[0].field)
-
-
-def _in_base_unit(record: Record, mapping: FieldMapping) -> float | None:
-    if not _has_value(record, mapping.field):
-        return None
-    value = record.cells[mapping.field].value
-    unit = unit_of(value) or mapping.unit
-    return as_float(value) * (units.factor(unit, units.base_unit(unit)) or 1)
+    columns = Columns(records, {rival.field: rival for rival in rivals})
+    first, *others = (columns.numbers(rival.field) for rival in rivals)
+    pairs = (pair for other in others for pair in zip(first, other, strict=True))
+    is_list = any(isinstance(cell.value, list) for name, cell in records[0].cells.items() if name == rivals[0].field)
+    return not is_list and all(math.isnan(value) or math.isclose(value, own, rel_tol=0.02) for own, value in pairs)
 
 
 def _is_assumed(mapping: FieldMapping) -> bool:
@@ -144,39 +143,37 @@ def _verdicts(mappings: Mappings, groups: Collection[list[Record]]) -> Mappings:
     return verdicts
 
 
-def _run_durations(mappings: Mappings) -> Mappings:
-    """Read a total time as the run's duration, not a request's latency, if the record covers many requests."""
-    covers_many = any(
-        mapping.name == "request_throughput"
-        or field_names.request_count(name)
-        or (mapping.stat != "value" and metric(mapping.name).family in TIME_FAMILIES)
-        for name, mapping in mappings.items()
+def _whole_times(columns: Columns, has_parts: bool) -> Mappings:
+    """Read a total time as a run's duration if the record covers many requests, or else beside a TTFT as e2e."""
+    mappings = columns.mappings
+    counts_requests = any(
+        entry.name == "request_throughput" or field_names.request_count(name) for name, entry in mappings.items()
     )
-    totals = [
-        mapping
-        for name, mapping in mappings.items()
-        if mapping.role == "measurement"
-        and mapping.stat == "value"
-        and units.base_unit(mapping.unit) == "ms"
-        and (
-            (mapping.name == "e2e" and _is_total(name, mappings))
-            or _RUN_LENGTH.fullmatch(field_names.parse(name).phrases[0])
-        )
-    ]
-    remark = "Taken as duration: the time of the whole run, since the record covers many requests."
-    return {entry.field: replace(entry, name="duration", remark=remark) for entry in totals if covers_many}
+    times = [entry for entry in mappings.values() if metric(entry.name).family in TIME_FAMILIES]
+    has_ttft = bool(columns.field_of("ttft"))
+    is_request = has_ttft or any(map(field_names.REQUEST_ID.fullmatch, mappings))
+    is_concurrent = not is_request and any(load > 1 for load in columns.values_of("concurrency"))
+    covers_many = has_parts or counts_requests or is_concurrent or any(entry.stat != "value" for entry in times)
+    changed: Mappings = {}
+    for name, mapping in mappings.items():
+        if mapping.role != "measurement" or units.base_unit(mapping.unit) != "ms":
+            continue
+        is_unnamed = mapping.name not in METRICS and bool(field_names.match_name(_WHOLE_TIME, name))
+        # `total_latency` beside statistics of ITL is still one request's.
+        is_total = mapping.name == "e2e" and _TOTAL.search(name) and (counts_requests or "latency" not in name.lower())
+        stat = field_names.parse(name).stat
+        if covers_many and stat == "value" and (is_unnamed or is_total):
+            remark = "Taken as duration: the time of the whole run, since the record covers many requests."
+            changed[name] = replace(mapping, name="duration", remark=remark)
+        elif is_unnamed and has_ttft and not columns.field_of("e2e"):
+            remark = "Taken as e2e: the time from a request to its last token."
+            changed[name] = replace(mapping, name="e2e", stat=stat, remark=remark)
+    return changed
 
 
-def _is_total(name: str, mappings: Mappings) -> bool:
-    """`total_latency` beside statistics of ITL is still one request's, unless the record counts requests."""
-    counts = any(
-        entry.name == "request_throughput" or field_names.request_count(key) for key, entry in mappings.items()
-    )
-    return bool(_TOTAL.search(name)) and (counts or "latency" not in name.lower())
-
-
-def _clock_readings(mappings: Mappings, records: list[Record]) -> Mappings:
+def _clock_readings(columns: Columns) -> Mappings:
     """Leave out a request's start and end, and a first token's time that lies between them, which is no TTFT."""
+    mappings = columns.mappings
     start, first, end = (
         next((name for name in mappings if pattern.fullmatch(normalise_key(name))), "")
         for pattern in (_START, _FIRST_TOKEN, _END)
@@ -184,8 +181,7 @@ def _clock_readings(mappings: Mappings, records: list[Record]) -> Mappings:
     if not start or not end:
         return {}
     names = [start, first, end] if first else [start, end]
-    complete = (record for record in records if all(_has_value(record, name) for name in names))
-    rows = [[as_float(record.cells[name].value) for name in names] for record in complete]
+    rows = [list(row) for row in zip(*map(columns.numbers, names), strict=True) if math.isfinite(sum(row))]
     rows = [row for row in rows if row[-1]]  # a failed request may end at 0
     if not rows or any(row[0] > row[-1] for row in rows):
         return {}
@@ -199,75 +195,36 @@ def _clock_readings(mappings: Mappings, records: list[Record]) -> Mappings:
     }
 
 
-def _measured_counts(mappings: Mappings, records: list[Record]) -> Mappings:
-    """Whole numbers that vary and are not round were measured, if they count something or follow a result."""
-    before_results = _before_results(mappings)
-    measured = {}
-    for name, mapping in mappings.items():
-        is_candidate = mapping.remark == WHOLE_NUMBERS and not name.lower().startswith("max")
-        if is_candidate and (name not in before_results or _COUNT.search(name)):
-            values = _numbers(name, records)
-            if len(values) > 1 and any(value > 16 and value % 4 and value % 10 for value in values):
-                measured[name] = unregistered_metric(name, "", "its unit or meaning is unknown", mapping.example)
-    return measured
-
-
-def _round_settings(mappings: Mappings, records: list[Record]) -> Mappings:
-    """Round numbers of tokens that come before the results, such as `image tokens`, were set and not measured."""
-    remark = "Taken as a condition, since its values are round."
+def _capacities(columns: Columns) -> Mappings:
+    """In a table of devices, a `VRAM` that each device has one whole number of gigabytes of is its capacity."""
+    field = columns.field_of("vram_used")
+    if field.lower() not in ("vram", "vram (gb)", "vram_gb", "gpu memory"):
+        return {}
+    sizes = set(zip(columns.texts(columns.field_of("device")), columns.numbers(field), strict=True))
+    if len(sizes) < 2 or len(sizes) != len(dict(sizes)) or any(size % 1e9 for _, size in sizes):
+        return {}
     return {
-        name: FieldMapping(name, "condition", normalise_key(name), remark=remark, example=mapping.example)
-        for name in _before_results(mappings)
-        if (mapping := mappings[name]).unit == "tokens" and mapping.name not in METRICS and not _TOTAL.search(name)
-        if len(values := _numbers(name, records)) > 1 and are_round(list(values))
+        field: unregistered_metric(field, "GB", "it looks like the device's capacity", columns.mappings[field].example)
     }
 
 
-def _speeds_over_total_time(mappings: Mappings, records: list[Record]) -> Mappings:
-    """A `total tok/s` below the decoding speed is the reply's tokens over the total time, and counts no prompt."""
-    fields = {mapping.name: name for name, mapping in mappings.items() if mapping.role == "measurement"}
-    total, decode = fields.get("total_throughput", ""), fields.get("decode_throughput", "")
-    rows = [record.cells for record in records if _has_value(record, total) and _has_value(record, decode)]
-    if not rows or any(as_float(row[total].value) > as_float(row[decode].value) for row in rows):
-        return {}
-    reason = f"it is below {decode}, so it may not count the prompt"
-    return {total: unregistered_metric(total, mappings[total].unit, reason, mappings[total].example)}
-
-
-def _before_results(mappings: Mappings) -> list[str]:
-    """Return the fields before the first registered metric, or all if there is none."""
-    return list(takewhile(lambda name: not _is_result(mappings[name]), mappings))
-
-
-def _is_result(mapping: FieldMapping) -> bool:
-    return mapping.role == "measurement" and mapping.name in METRICS
-
-
-def _numbers(field: str, records: list[Record]) -> set[float]:
-    return {as_float(record.cells[field].value) for record in records if _has_value(record, field)}
-
-
-def _swept_settings(mappings: Mappings, records: list[Record]) -> Mappings:
-    """Take a field of a few round fractions, or of a few notes, as a condition if nothing else tells rows apart."""
-    conditions = [name for name, mapping in mappings.items() if mapping.role == "condition"]
-    configurations = {tuple(str(row.cells[name].value) for name in conditions if name in row.cells) for row in records}
-    if len(configurations) == len(records) or not any(map(_is_result, mappings.values())):
-        return {}
-    before_results = _before_results(mappings)
-    swept = {}
-    for name, mapping in mappings.items():
-        if mapping.role == "ignore" and _NOTES.fullmatch(name):
-            texts = {str(record.cells[name].value) for record in records if name in record.cells}
-            if 1 < len(texts) <= 20 and max(map(len, texts)) <= 80:
-                remark = "Taken as a condition, since only it tells some rows apart."
-                swept[name] = replace(mapping, role="condition", name=normalise_key(name), remark=remark)
-        if mapping.role != "measurement" or mapping.unit or mapping.name in METRICS or field_names.is_metric(name):
+def _bare_statistics(columns: Columns) -> Mappings:
+    """Read `p99` as a statistic of the field before it, or else as one of the end-to-end time."""
+    changed: Mappings = {}
+    previous = None
+    for name, mapping in columns.mappings.items():
+        if mapping.role != "measurement" or mapping.name in METRICS or not field_names.is_statistic(name):
+            previous = mapping if mapping.role == "measurement" and mapping.name in METRICS else None
             continue
-        values = set() if _CELSIUS.search(name) else _numbers(name, records)
-        step = 0.001 if name in before_results else 0.025
-        if 1 < len(values) <= 20 and all(
-            abs(math.remainder(value, step)) < 1e-9 for value in values if math.isfinite(value)
-        ):
-            remark = "Taken as a condition, since its round values tell the rows apart."
-            swept[name] = FieldMapping(name, "condition", normalise_key(name), remark=remark, example=mapping.example)
-    return swept
+        stat, is_time = field_names.parse(name).stat, units.base_unit(mapping.unit) == "ms"
+        if previous and previous.stat != stat and (previous.stat != "value" or stat == "std"):
+            unit = mapping.unit or ("" if unit_of(previous.example) else previous.unit)
+            if units.base_unit(unit) == units.base_unit(previous.unit):
+                remark = f"Taken as a statistic of {previous.field}, which it follows."
+                changed[name] = replace(
+                    mapping, name=previous.name, stat=stat, unit=unit, remark=remark, caveat=previous.caveat
+                )
+        elif is_time and columns.field_of("request_throughput", "concurrency") and not columns.field_of("e2e"):
+            remark = "Taken as e2e, since it is a time that names no metric."
+            changed[name] = replace(mapping, name="e2e", stat=stat, remark=remark, caveat=_ASSUMED_LATENCY)
+    return changed

@@ -18,6 +18,7 @@ _NO = ("false", "0", "no", "n")
 _SUCCESS_STATUS = re.compile(
     r"|none|nan|ok|success\w*|succeeded|complete\w*|done|finished|pass\w*|true|y(es)?|[01✅✓]|2\d\d\b.*"
 )
+_SUCCESS_RATE = re.compile(r"success.(rate|pct|%).{0,8}", re.I)
 _FAILURE_STATUS = re.compile(
     r"^[45]\d\d\b|^false$|[❌✗]|error|exception|fail|kill|limit|refus|reject|cancel|abort|crash|time[d_ -]*out"
 )
@@ -52,7 +53,9 @@ def with_request_counts(trial: Trial, record: Record, mappings: Mapping[str, Fie
     counts = {kind: as_float(cell.value) for kind, cell in cells.items()}
     stated = [entry.value for entry in trial.measurements if entry.metric == "error_rate"]
     if len(counts) < 2 or stated:
-        return replace(trial, status="partial") if counts.get("failed") or any(stated) else trial
+        rates = (entry for entry in trial.measurements if _SUCCESS_RATE.fullmatch(entry.metric))
+        has_failures = any(rate.value < 100 and (rate.value != 1 or rate.unit == "%") for rate in rates)
+        return replace(trial, status="partial") if counts.get("failed") or any(stated) or has_failures else trial
     failed = counts["failed"] if "failed" in counts else counts["sent"] - counts["succeeded"]
     succeeded = counts["succeeded"] if "succeeded" in counts else counts["sent"] - failed
     formula = f"{failed:g} failed / {failed + succeeded:g} requests, from "

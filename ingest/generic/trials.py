@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ...schemas import units
@@ -18,12 +19,15 @@ from ..parsing.tables import FAILURE, is_number
 from . import statuses
 from .mapping import UNITLESS, unit_of
 from .record import Record
+from .speeds import is_bare_speed
 
 _WINDOW = re.compile(r"(n.|max.|eval.)?(seq(uence)?.?len\w*|ctx|context|window)(.(size|len|length|tokens))?|stride")
 _STAGE_TIMES = {"prefill": "prefill_time", "decode": "decode latency"}
+_LIKELIHOODS = frozenset(name for name, entry in METRICS.items() if entry.is_likelihood)
 _LENGTH_OF = {"prefill_throughput": "prompt_len", "decode_throughput": "output_len"}
 _ESTIMATE = re.compile(r"[~≈]|\b(?:est|approx|project|extrapolat|predict)", re.I)
-_REQUEST_ID = re.compile(r"req(uest)?.?(id|idx|index)", re.I)
+_READING = re.compile(r"mem|vram|rss|power|util|temp|clock", re.I)
+_POLL = re.compile(r"(t|ts|time(stamp)?|elapsed|offset|(gpu.)?index)(_\w+)?", re.I)
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 
 
@@ -32,8 +36,12 @@ def build_trials(groups: dict[str, list[Record]], mappings: dict[str, FieldMappi
     from_records: list[Trial] = []
     from_requests: list[Trial] = []
     for records in groups.values():
+        if _is_telemetry(records, mappings):
+            first = records[0].location
+            first.document.note(f"The rows of {first.parent} are readings of the machine, so they are not trials.")
+            continue
         by_conditions: dict[tuple[tuple[str, str], ...], list[Record]] = {}
-        conditions = [_conditions(record, mappings) for record in records]
+        conditions = _conditions(records, mappings)
         _drop_remarks(conditions, records[0])
         for record, record_conditions in zip(records, conditions, strict=True):
             by_conditions.setdefault(tuple(record_conditions.items()), []).append(record)
@@ -53,6 +61,21 @@ def build_trials(groups: dict[str, list[Record]], mappings: dict[str, FieldMappi
                 for record, record_conditions in zip(records, conditions, strict=True)
             ]
     return _with_summaries(from_records, from_requests)
+
+
+def _is_telemetry(records: list[Record], mappings: dict[str, FieldMapping]) -> bool:
+    """Whether these are polls of memory, power or utilisation, nested in a run and with no setting of their own."""
+    own = [mappings[name] for name in records[0].cells if name not in records[0].inherited]
+    metrics = [mapping for mapping in own if mapping.role == "measurement"]
+    readings = [mapping for mapping in metrics if _READING.search(mapping.field)]
+    has_results = any(
+        mapping.name in METRICS and mapping.name != "duration" for mapping in metrics if mapping not in readings
+    )
+    polls = [mapping for mapping in own if _POLL.fullmatch(mapping.field)]
+    has_settings = any(
+        entry.role == "condition" and entry.name not in ("device", "name") for entry in own if entry not in polls
+    )
+    return records[0].nested and bool(readings and polls) and not has_results and not has_settings
 
 
 def _with_summaries(from_records: list[Trial], from_requests: list[Trial]) -> list[Trial]:
@@ -78,15 +101,22 @@ def _is_sampled(series: Series, trial: Trial) -> bool:
     return any(not other.values.keys().isdisjoint(series.values) for other in trial.series)
 
 
-def _conditions(record: Record, mappings: dict[str, FieldMapping]) -> dict[str, str]:
-    cells = ((mappings[name], cell) for name, cell in record.cells.items() if mappings[name].role == "condition")
-    # For a setting such as quantisation, `None` is a real value: the baseline.
-    values = {
-        mapping.name: "none" if cell.value in ("None", "NONE") else condition_value(cell) for mapping, cell in cells
-    }
-    for key in ("prompt_len", "output_len"):
-        values[key] = (length := values.get(key)) and re.sub(r" ?tok(en)?s?$", "", length)
-    return as_conditions(**values)
+def _conditions(records: list[Record], mappings: dict[str, FieldMapping]) -> list[dict[str, str]]:
+    """Return each record's conditions. Most records repeat another's, so each set of cells is converted once."""
+    keys = {name: mapping.name for name, mapping in mappings.items() if mapping.role == "condition"}
+    converted: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
+    conditions = []
+    for record in records:
+        cells = [(keys[name], cell) for name, cell in record.cells.items() if name in keys]
+        written = tuple((key, repr(cell.value)) for key, cell in cells)
+        if written not in converted:
+            # For a setting such as quantisation, `None` is a real value: the baseline.
+            values = {key: "none" if cell.value in ("None", "NONE") else condition_value(cell) for key, cell in cells}
+            for key in ("prompt_len", "output_len"):
+                values[key] = (length := values.get(key)) and re.sub(r" ?tok(en)?s?$", "", length)
+            converted[written] = as_conditions(**values)
+        conditions.append(dict(converted[written]))
+    return conditions
 
 
 def _drop_remarks(conditions: list[dict[str, str]], first: Record) -> None:
@@ -102,12 +132,17 @@ def _drop_remarks(conditions: list[dict[str, str]], first: Record) -> None:
 
 
 def _for_stage(mappings: dict[str, FieldMapping], conditions: dict[str, str]) -> dict[str, FieldMapping]:
-    """In the record of one stage, a latency that we took as the whole request's is only that stage's."""
+    """In the record of one stage, a bare speed, or a latency that we took as the whole request's, is that stage's."""
     stage = (conditions.get("stage") or conditions.get("phase") or "").lower()
     if not (name := _STAGE_TIMES.get(stage)):
         return mappings
     assumed = (mapping for mapping in mappings.values() if mapping.name == "e2e" and mapping.remark)
-    return mappings | {mapping.field: replace(mapping, name=name) for mapping in assumed}
+    speeds = (mapping for mapping in mappings.values() if mapping.name not in METRICS and is_bare_speed(mapping))
+    return (
+        mappings
+        | {mapping.field: replace(mapping, name=name) for mapping in assumed}
+        | {mapping.field: replace(mapping, name=f"{stage}_throughput") for mapping in speeds}
+    )
 
 
 def _stated_lengths(record: Record, mappings: dict[str, FieldMapping]) -> dict[str, str]:
@@ -121,12 +156,12 @@ def _stated_lengths(record: Record, mappings: dict[str, FieldMapping]) -> dict[s
 
 def _with_window(measurements: list[Measurement], conditions: dict[str, str]) -> list[Measurement]:
     """Make the window the basis of a likelihood, since a longer one alone lowers perplexity."""
-    if not any(metric(entry.metric).is_likelihood for entry in measurements):
+    if _LIKELIHOODS.isdisjoint(entry.metric for entry in measurements):
         return measurements
     windows = {key: value for key, value in conditions.items() if _WINDOW.fullmatch(key.rpartition(".")[2])}
     parts = sorted({f"{'stride' if key.endswith('stride') else 'n_ctx'}={value}" for key, value in windows.items()})
     basis = ", ".join(parts) or None
-    return [replace(entry, basis=basis) if metric(entry.metric).is_likelihood else entry for entry in measurements]
+    return [replace(entry, basis=basis) if entry.metric in _LIKELIHOODS else entry for entry in measurements]
 
 
 def _caveats(record: Record, mappings: dict[str, FieldMapping]) -> list[TrialCaveat]:
@@ -151,7 +186,7 @@ def _are_requests(records: list[Record], mappings: dict[str, FieldMapping], conf
     fields = [mappings[name] for name in {name for record in records[:100] for name in record.cells}]
     metrics = [mapping for mapping in fields if mapping.role == "measurement"]
     timed = any(metric(mapping.name).family in TIME_FAMILIES or mapping.name.endswith(UNITLESS) for mapping in metrics)
-    is_request = any(_REQUEST_ID.fullmatch(mapping.field) for mapping in fields)
+    is_request = any(field_names.REQUEST_ID.fullmatch(mapping.field) for mapping in fields)
     has_id = any(field_names.IDENTIFIER.fullmatch(mapping.field) for mapping in fields)
     has_lists = any(isinstance(cell.value, list) for record in records for cell in record.cells.values())
     single_values = not has_lists and all(mapping.stat == "value" for mapping in metrics)
@@ -167,12 +202,12 @@ def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dic
     measurements, series = [], []
     for name, cell in record.cells.items():
         mapping = mappings[name]
-        if mapping.role != "measurement":
+        if mapping.role != "measurement" or _is_parents(mapping, record):
             continue
         if not isinstance(cell.value, list):
             measurements += _measure(cell, mapping)
             continue
-        values = [_sample_value(item, mapping) for item in cell.rows()]
+        values = _sample_values(cell.rows(), mapping)
         pointers = {mapping.name: f"{cell.pointer}/*"}
         raw_units = {mapping.name: mapping.unit}
         series.append(
@@ -196,10 +231,15 @@ def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dic
     return Trial(conditions, failure)
 
 
+def _is_parents(mapping: FieldMapping, record: Record) -> bool:
+    """Whether a value was inherited in case it was a setting, and has turned out not to be one."""
+    return mapping.field in record.inherited and mapping.name not in METRICS and bool(mapping.remark)
+
+
 def _trial_from_requests(conditions: dict[str, str], rows: list[Record], mappings: dict[str, FieldMapping]) -> Trial:
     mappings = _for_stage(mappings, conditions)
     fields = [mappings[name] for name in dict.fromkeys(name for row in rows for name in row.cells)]
-    metrics = [mapping for mapping in fields if mapping.role == "measurement"]
+    metrics = [entry for entry in fields if entry.role == "measurement" and not _is_parents(entry, rows[0])]
     failed = [bool(statuses.failure(row, mappings)) for row in rows]
     for mapping in (mapping for mapping in metrics if mapping.name == "ttft"):
         zeros = [mapping.field in row.cells and condition_value(row.cells[mapping.field]) == "0" for row in rows]
@@ -209,7 +249,7 @@ def _trial_from_requests(conditions: dict[str, str], rows: list[Record], mapping
     cells = [{} if is_failed else row.cells for row, is_failed in zip(rows, failed, strict=True)]
     values: dict[str, list[float | None]] = {}
     for mapping in metrics:  # two fields are one metric only if no row has both
-        column = [_sample_value(row.get(mapping.field), mapping) for row in cells]
+        column = _sample_values([row.get(mapping.field) for row in cells], mapping)
         earlier = values.get(mapping.name, column)
         values[mapping.name] = [other if value is None else value for value, other in zip(column, earlier, strict=True)]
     series = Series("request", values, raw_units={mapping.name: mapping.unit for mapping in metrics})
@@ -238,24 +278,25 @@ def _with_row_pointers(rows: list[Field], series: Series, metrics: list[FieldMap
     return with_pointers(rows, series, {mapping.name: mapping.field for mapping in metrics})
 
 
-def _sample_value(cell: Field | None, mapping: FieldMapping) -> float | None:
-    """Return one sample. Most are plain positive numbers, which can skip the checks of `_measure`."""
-    if cell is None:
-        return None
+def _sample_values(cells: Sequence[Field | None], mapping: FieldMapping) -> list[float | None]:
+    """Return a sample for each cell. Most are plain positive numbers, which can skip the checks of `_measure`."""
     metric_unit = metric(mapping.name, mapping.unit).unit
-    if (
-        metric_unit not in ("ratio", "")
-        and not unit_of(mapping.example)
-        and _PLAIN_NUMBER.fullmatch(text := str(cell.value))
-        and (number := float(text))
-    ):
-        return number * (units.factor(mapping.unit, metric_unit) or 1)
-    return next((measurement.value for measurement in _measure(cell, mapping)), None)
+    is_plain = metric_unit not in ("ratio", "") and not unit_of(mapping.example)
+    factor = units.factor(mapping.unit, metric_unit) or 1
+    values: list[float | None] = []
+    for cell in cells:
+        if cell and is_plain and _PLAIN_NUMBER.fullmatch(text := str(cell.value)) and (number := float(text)):
+            values.append(number * factor)
+        else:
+            values.append(next((entry.value for entry in _measure(cell, mapping)), None) if cell else None)
+    return values
 
 
 def _measure(cell: Field, mapping: FieldMapping) -> list[Measurement]:
     """Return the cell's measurement, or none if its value is missing or unusable."""
     unit = mapping.unit
+    if _PLAIN_NUMBER.fullmatch(str(cell.value)) and cell.pointer[:1] != "(" and not unit_of(mapping.example):
+        return drop_missing(cell.measure(mapping.name, unit, mapping.stat))  # as most are
     spread = None
     lacks_unit = not unit_of(cell.value)
     if isinstance(cell.value, bool | list) or (isinstance(cell.value, str) and FAILURE.fullmatch(cell.value)):

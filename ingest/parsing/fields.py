@@ -60,7 +60,8 @@ class Field:
 
     def members(self) -> dict[str, "Field"]:
         """Return the members of an object, by key."""
-        return {key: self[key] for key in self.names()}
+        members = self._as(dict, "an object").items()
+        return {key: value if isinstance(value, Field) else self.child(key, value) for key, value in members}
 
     def names(self) -> list[str]:
         """Return the keys of an object."""

@@ -34,7 +34,7 @@ from ingest_samples import (
         ("calibration.ttft_ms", "2", {"calibration.ttft_ms": 2}),
         ("tokenizer.latency_ms", "2", {"tokenizer.latency_ms": 2}),
         ("ttft", "2", {"ttft (no unit)": 2}),
-        ("tok/s", "2", {"tok/s": 2}),
+        ("tok/s", "2", {"output_throughput": 2}),
         ("peak_memory_mb", "2", {"peak_memory_mb": 2}),
         ("baseline_ttft_ms", "2", {"baseline_ttft_ms": 2}),
     ],

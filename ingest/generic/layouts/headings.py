@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from ....schemas.conditions import REPLICATE, SYSTEM
 from ... import field_names
 from ...parsing.document import Document
 from ...parsing.fields import at_line
@@ -34,6 +35,7 @@ _TOPIC_WORDS = re.compile(
     r"|timings?|statistics|table|and|of|the|\d+)\b|\W",
     re.I,
 )
+_SEPARATOR = re.compile(r"[,;] |[()·—|]| [-–/] ")
 _STATED = re.compile(r"(?P<key>[A-Za-z][A-Za-z _]{0,30}?)(?: ?[=:] ?(?P<text>[^=:|]{1,80})|[ _]?(?P<number>\d+))")
 
 
@@ -64,14 +66,30 @@ def as_condition(text: str) -> tuple[str, str] | None:
     return key, (match["text"] or match["number"]).strip()
 
 
-def stated_condition(line: str) -> tuple[str, str] | None:
-    """Return the condition or other setting that a line of prose such as `- Max model len: 8192 (default)` states."""
+def stated_conditions(line: str) -> dict[str, str]:
+    """Return the settings in a heading such as `Latency (batch 8)`, or in a line such as `TP = 2, max tokens: 64`."""
     sentence = re.split(r"\. (?=[A-Z][a-z]* [a-z]+ [a-z])", plain(line))[0]
-    text = re.sub(r"(?<=\d) \([^()]*\)?$", "", sentence)
+    whole = _stated_condition(re.sub(r"(?<=\d) \([^()]*\)?$", "", sentence))
+    parts = [_stated_condition(part.strip()) for part in _SEPARATOR.split(sentence)]
+    # In `Batch size: 1, 2, 4`, the first value is only one of a list.
+    if whole or re.search(r"\d, \d+(,|$| and)", sentence) or len(line) > 2 * MAX_HEADING:
+        return dict([whole]) if whole else {}
+    counts = Counter(part[0] for part in parts if part)
+    return {key: value for key, value in filter(None, parts) if counts[key] == 1 and _is_one_value(key, value)}
+
+
+def _stated_condition(text: str) -> tuple[str, str] | None:
     match = _STATED.fullmatch(text)
     is_setting = match and match["text"] and " " not in match["text"] and field_names.is_setting(match["key"])
     is_setting = is_setting and not field_names.TARGET.search(text) and "version" not in text.lower()
     return as_condition(text) or ((match["key"], match["text"]) if match and is_setting else None)
+
+
+def _is_one_value(key: str, value: str) -> bool:
+    """Whether a part of a sentence gives a value that can be trusted. Where a name ends is less clear."""
+    return key not in REPLICATE and bool(
+        re.fullmatch(r"[\d.]+[kK]?( tokens)?", value) or (key in SYSTEM and " " not in value)
+    )
 
 
 def places_of_rows(document: Document, tables: Sequence[Table]) -> dict[int, Place]:
@@ -100,12 +118,15 @@ def places_of_rows(document: Document, tables: Sequence[Table]) -> dict[int, Pla
             level = len(match[1])
             stack = [*(entry for entry in stack if entry[0] < level), (level, Heading(plain(match[2])))]
             title = subtitle = last_text = ""
+            scope = tuple(heading for _, heading in stack)
+            settings = stated_conditions(without_counters(match[2]))
+            stated = [*stated[-200:], *((scope, key, number, value) for key, value in settings.items())]
         else:
             last_text = plain(line)
             is_lone_cell = line.rstrip(" ")[-1] in ",;\t|" and not re.search(r"[,;\t|]", last_text)
             if is_lone_cell or (not document.lines[number - 2].strip() and number + 1 in rows):
                 subtitle = last_text
-            if condition := stated_condition(line):
+            for condition in stated_conditions(line).items():
                 scope = tuple(heading for _, heading in stack)
                 scope = scope[:-1] if scope and _SETUP.search(scope[-1].text) else scope
                 # A second value before any row lists alternatives, and says nothing about the rows.
@@ -184,12 +205,18 @@ def with_sections(records: list[Record]) -> list[Record]:
     labelled = []
     for record in records:
         texts = [text for text in map(without_counters, by_path[record.headings]) if text]
-        stated = dict(filter(None, map(as_condition, texts)))
-        if section := " / ".join(text for text in texts if not as_condition(text)):
+        stated = {key: value for text in texts for key, value in stated_conditions(text).items()}
+        if section := " / ".join(text for text in texts if not _only_states_conditions(text)):
             stated[SECTION] = section
         context = {key: record.location.with_value(value) for key, value in stated.items()}
         labelled.append(record._replace(context={**record.context, **context}))
     return labelled
+
+
+def _only_states_conditions(text: str) -> bool:
+    """Whether a heading says nothing but its conditions and what was measured."""
+    rest = [part for part in map(str.strip, _SEPARATOR.split(text)) if not stated_conditions(part)]
+    return bool(as_condition(text) or (stated_conditions(text) and all(map(_is_topic, rest))))
 
 
 def _context(document: Document, stated: list[tuple[Path, str, int, str]], path: Path) -> Cells:

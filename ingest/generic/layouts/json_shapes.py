@@ -47,7 +47,7 @@ def _json_records(node: Field, inherited: Cells, group: str, depth: int = 0) -> 
         for row in zip(*(cell.rows() for cell in columns.values()), strict=True):
             row_cells = inherited | _settings(cells) | dict(zip(columns, row, strict=True))
             yield Record(f"{group}[]", row[0], row_cells, nested=depth > 0)
-    yield Record(group, node, inherited | cells, nested=depth > 0)
+    yield Record(group, node, inherited | cells, nested=depth > 0, inherited=inherited.keys() - cells.keys())
     settings = inherited | _settings(cells) if children else {}
     for path, child, label in children:
         label = {f"{key}_{depth + 1}" if key in settings else key: cell for key, cell in label.items()}
@@ -98,8 +98,7 @@ def _flatten(node: Field, path: str, cells: Cells, children: list[tuple[str, Fie
 def _is_measured(name: str, cell: Field) -> bool:
     """Whether it is a fraction, or any number among the results."""
     if type(cell.value) is int:
-        is_summary = name.startswith("summary.") and field_names.parse(name).stat != "value"
-        return is_summary or bool(field_names.IN_RESULTS.search(name))
+        return bool(field_names.IN_RESULTS.search(name))
     return isinstance(cell.value, float) or (
         isinstance(cell.value, str) and bool(re.fullmatch(r"\d+\.\d+", cell.value))
     )

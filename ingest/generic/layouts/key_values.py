@@ -149,7 +149,8 @@ def _records(
                     results.remove(error)
                     del block[error]
             is_result = is_result or (not results and bool(block) and _is_error(key, cell.value))
-            if only_pairs or is_result or key in varying or field_names.condition_of(key):
+            is_listed = field_names.is_setting(key) and any(map(field_names.condition_of, cells))
+            if only_pairs or is_result or is_listed or key in varying or field_names.condition_of(key):
                 block[key] = cell
                 results |= {key} if is_result else set()
     yield from close_block()
@@ -184,7 +185,9 @@ def _is_measurement(key: str, value: str, only_pairs: bool) -> bool:
     unit = field_names.parse(key).unit or units.canonical(numbers.without_remark(value).lstrip("0123456789.,+- "))
     if field_names.metric_of(key, unit) or unit == "tokens/s" or field_names.is_result(key):
         return True
-    if unit and re.search(r"(peak|max\w*).mem|duration|elapsed", key, re.I):
+    if unit and re.search(
+        r"(peak|max\w*).mem|duration|elapsed|time taken|(inference|generation|decode).time", key, re.I
+    ):
         return True
     return only_pairs and bool(unit or field_names.METRIC_HINT.search(key))
 

@@ -83,7 +83,7 @@ def parse(line: str) -> LogLine:
     if single and len(spans) < 2:
         return _single_line(tags, single)
     stray = _blanked(line, spans)
-    if not spans or len(re.findall(r"[A-Za-z]{2,}", stray)) > MAX_STRAY_WORDS:
+    if not spans or len(re.findall(r"[A-Za-z]{2,}[\w./-]*", stray)) > MAX_STRAY_WORDS:
         return LogLine("", {})
     label = f"{tags} {line[: spans[0].start]}"
     pairs = {"stage": stage[0].lower()} if (stage := _STAGE.search(line, 0, spans[0].start)) else {}
@@ -100,7 +100,7 @@ def _names_configuration(label: str, unit: str) -> bool:
 
 
 def _single_line(tags: str, match: re.Match[str]) -> LogLine:
-    key, value = match["key"], match["value"].strip("'\"")
+    key, value = match["key"], re.sub(r"\s+←(?!.*warm).*", "", match["value"]).strip("'\"")
     if key.count(" ") >= 7 or numbers.without_remark(value).count(" ") >= 6:
         return LogLine("", {})
     is_warm_up = holds_number(value) and WARM_UP.search(f"{tags} {value}")
@@ -138,11 +138,12 @@ def _key_start(line: str, position: int, start: int, key: str) -> int:
     before = _WORDS_BEFORE.search(line, max(position, start - 60), start)
     if not before:
         return start
-    if position and line[position : before.start()].strip() in (",", ";", "|"):
+    if position and re.fullmatch(r"\s*[,;|\t]\s*|  +", line[position : before.start()]):
         return before.start()
     for word in re.finditer(r"\S+", before[0]):
         longer = line[before.start() + word.start() : start] + key
-        if field_names.likely_metric(longer) or field_names.condition_of(longer) or stats.canonical(word[0]):
+        is_name = field_names.likely_metric(longer) or field_names.condition_of(longer) or stats.canonical(word[0])
+        if is_name or word[0].lower() == "tokens":
             return before.start() + word.start()
     return start
 

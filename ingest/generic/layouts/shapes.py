@@ -60,7 +60,7 @@ def _statistic_column(records: list[Record]) -> str | None:
     for column in records[0].cells:
         if (
             len(records) > 1
-            and not field_names.condition_of(column)
+            and not (field_names.condition_of(column) or re.search("prompt|id", column, re.I))  # p1, p2 are prompts
             and all(_statistic(column, record) for record in records)
             and len({_statistic(column, record) for record in records}) > 1
         ):

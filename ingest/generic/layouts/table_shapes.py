@@ -23,7 +23,11 @@ IsMapped = Callable[[Sequence[str]], bool]  # whether the user has a mapping for
 _UNIT_COLUMNS = ("unit", "units")
 _COUNT = re.compile(r"(.*[\W_])?(tokens?|runs|n|count|size|len(gth)?|requests|samples|rank|steps|#|no\.?)", re.I)
 _DIRECTION = re.compile(r"[,(—–-]? ?\b(?:lower|higher) is better\)?|^table \w+[.:]? ?|^[\d.]+ ", re.I)
-_LENGTHS = re.compile(r"(isl|in(put)?|prompt)( len\w*| tokens)? ?/ ?(osl|out(put)?|gen)( len\w*| tokens)?", re.I)
+_PAIRS = {
+    r"(isl|in(put)?|prompt)( len\w*| tokens)? ?/ ?(osl|out(put)?|gen)( len\w*| tokens)?": ["prompt_len", "output_len"],
+    r"(ok|success\w*|completed) ?/ ?(fail|err)\w*": ["successes", "failures"],
+    r"(ok|success\w*|completed) ?/ ?(total|sent)": ["successes", "total_requests"],
+}
 _STAGE = re.compile(r"prefill|decode|total|load|prompt|generation", re.I)
 
 
@@ -90,7 +94,7 @@ def _row_records(group: str, rows: list[Field], table: Table) -> Iterator[Record
             titles[""] = UNNAMED
         elif not all(map(holds_number, labels)):  # numbers there are pandas' index
             titles[""] = "arm"
-    paired = {name: parts for name in table.header if (parts := _paired_lengths(name) or _paired_statistics(name))}
+    paired = {name: parts for name in table.header if (parts := _paired_names(name) or _paired_statistics(name))}
     for row in rows:
         cells: Cells = {}
         for name, cell in row.members().items():
@@ -102,9 +106,9 @@ def _row_records(group: str, rows: list[Field], table: Table) -> Iterator[Record
         yield Record(group, row, cells)
 
 
-def _paired_lengths(name: str) -> list[str]:
-    """Split a name such as `ISL / OSL` into the two lengths."""
-    return ["prompt_len", "output_len"] if _LENGTHS.fullmatch(name) else []
+def _paired_names(name: str) -> list[str]:
+    """Split a name such as `ISL / OSL` or `ok/failed` into its two fields."""
+    return next((parts for pattern, parts in _PAIRS.items() if re.fullmatch(pattern, name, re.I)), [])
 
 
 def _paired_statistics(name: str) -> list[str]:

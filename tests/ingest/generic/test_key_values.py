@@ -18,7 +18,10 @@ CASES = {
     ),
     "a label before a speed": (
         "- **6 threads (all cores)**: 9 tok/s | TTFT: 2 s\n- **8 threads**: **11 tok/s** | TTFT: 1 s\n",
-        ["section=6 threads (all cores): tokens/s=9 ttft=2000", "section=8 threads: tokens/s=11 ttft=1000"],
+        [
+            "section=6 threads (all cores): output_throughput=9 ttft=2000",
+            "section=8 threads: output_throughput=11 ttft=1000",
+        ],
     ),
     "a section that lacks a metric": (
         "=== A ===\nQuant: int8\nTPOT: 3 ms\n=== B ===\nTTFT: 9 ms\nTPOT: 4 ms\n",

@@ -24,7 +24,7 @@ CASES = {
     ),
     "a total speed without the prompt": (
         "q,decode tok/s,total tok/s\na,30,29\n",
-        ["q=a: decode_throughput=30 total tok/s=29"],
+        ["q=a: decode_throughput=30 output_throughput=29"],
     ),
     "two lengths in a cell": (markdown("ISL / OSL,ttft_ms", "64 / 32,5"), ["prompt_len=64 output_len=32: ttft=5"]),
     "settings above a table": (
@@ -32,10 +32,10 @@ CASES = {
         ["tp=2 prompt_len=512 quant=none: ttft=5"],
     ),
     "a key with two units": (
-        "prefill=90tok tok/s=30\nprefill=2s ttft=3s\n",
-        [": prefill tokens=90 tok/s=30 prefill_time=2000 ttft=3000"],
+        "prefill=90tok tok/s=20\nprefill=2s ttft=3s\n",
+        [": input_tokens=90 output_throughput=20 prefill_time=2000 ttft=3000"],
     ),
-    "a sentence": ("Generated 99 tokens in 3s (33 tok/s)\n", [": output_tokens=99 elapsed=3 tokens/s=33"]),
+    "a sentence": ("Generated 99 tokens in 3s (33 tok/s)\n", [": output_tokens=99 e2e=3000 output_throughput=33"]),
     "the time of an unnamed step": ("Loading\nDone in 9s\nTTFT: 4 ms\n", [": ttft=4"]),
     "progress is no heading": (
         "Done in 9.5s\nbs=1\nTTFT: 4 ms\nDone in 3.5s\nbs=2\nTTFT: 5 ms\n",
@@ -100,7 +100,7 @@ def test_a_price_is_no_count_of_tokens(name):
 
 
 def test_the_suggested_mapping_suits_the_unit():
-    assert "'throughput_tok_s=METRIC:tokens/s'" in read(b"q,throughput_tok_s\na,30\n").notes[-1]
+    assert "'draft_tok_s=METRIC:tokens/s'" in read(b"q,draft_tok_s\na,30\n").notes[-1]
 
 
 def test_requests_without_times_join_their_summary():

@@ -52,7 +52,7 @@ CASES = {
     ),
     "the metric in the heading": (
         f"## TTFT (ms)\n{markdown('batch,x,y,runs,Difference', '1,5,6,3,20%')}",
-        ["batch_size=1 runs=3 arm=x: ttft=5", "batch_size=1 runs=3 arm=y: ttft=6"],
+        ["batch_size=1 arm=x: runs=3 ttft=5", "batch_size=1 arm=y: runs=3 ttft=6"],
     ),
     "metrics above statistics": (
         ",TTFT (ms),,TPOT (ms),\nq,p50,p99,p50,p99\na,1,2,3,4\n",

@@ -1,0 +1,152 @@
+"""Tells settings from outcomes among the fields whose names say neither.
+
+An outcome that is taken for a setting splits a configuration's repeats. So the evidence is whether a field comes before
+the results, whether its values are round, and whether it tells rows apart that the other conditions do not.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+
+from ...schemas.conditions import REPLICATE
+from ...schemas.metrics import METRICS
+from ...schemas.records import FieldMapping
+from .. import field_names
+from ..parsing.document import normalise_key
+from .columns import Columns, Mappings
+
+MAX_LEVELS = 20  # different values of one setting
+
+_SAMPLE_SIZE = re.compile(
+    r"((n|num|number|total|no)[\W_]*(of.)?)?(\w+_)?(runs|samples|iters|iterations|trials|repeats|reps|repetitions)"
+    r"|(run|sample).count|count|n|runs?.\w+ed",
+    re.I,
+)
+_COUNT = re.compile(r"count|tokens|chunks|chars|words|length|correct|hits|miss|err|retr|mask|code|pid", re.I)
+_TALLY = re.compile(
+    r"total|generated|actual|accepted|used|util|peak|(success|hit|accept|pass|fail)\w*.rat|°|temp.*[\W_]c\b", re.I
+)
+_SWITCH = re.compile(
+    r"(?<![a-z])(use|with|no|enabled?|disabled?|flash|fa|\w*graphs?|compiled?|cach(e|ing)|stream(ing)?|eager|offload\w*"
+    r"|spec\w*|think(ing)?|quant\w*|mmap|(chunk|fus|batch|pag|tun|optimiz|pinn)ed|cold|warm)(?![a-z]|.hit)",
+    re.I,
+)
+_OUTCOME_FLAG = re.compile(r"(?i)(ed|able|valid|correct|ok|pass|match(es)?|hit|met|fits?|exact|empty|best)(?![a-z])")
+_NOTES = re.compile("notes?|remarks?|comments?|description", re.I)
+# Prices, ratios, scores out of a total, verdicts and hashes.
+_OUTCOME_TEXT = re.compile(
+    r"(?i)[~≈]?[$€£]\d.*|[\d.]+ ?[x×]|.*\d\w? ?/ ?\d\w*|[<>~≈]?\d+\.\d+ ?\w?s\b.*|[✅❌✓✗⚠⭐].*|pass\w*|fail\w*"
+    r"|[\da-f]{12,}"
+)
+_YES_OR_NO = {"true", "false", "yes", "no"}
+
+
+def refine(columns: Columns, settled: Collection[str]) -> Mappings:
+    """Return the fields whose role changes. One that is `settled` by an earlier group changes only if it is needed."""
+    trailing = _after_results(columns.mappings)
+    doubtful = [name for name, mapping in columns.mappings.items() if _is_doubtful(mapping, name in trailing, columns)]
+    known = [
+        columns.texts(name)
+        for name, mapping in columns.mappings.items()
+        if mapping.role == "condition" and name not in doubtful and mapping.name not in REPLICATE
+    ]
+    rows = [(record.headings, *texts) for record, *texts in zip(columns.records, *known, strict=True)]
+    changed: Mappings = {}
+    for name in doubtful:
+        mapping, texts = columns.mappings[name], columns.texts(name)
+        splits = _splits(rows, texts)
+        if mapping.role == "measurement":
+            is_setting = _is_set_number(name, columns, name in trailing, splits)
+        elif mapping.role == "ignore":
+            is_setting = bool(splits) and max(map(len, texts)) <= 80
+        else:
+            is_needed = bool(splits) or len(set(texts) - {""}) == 1
+            is_setting = _is_boolean(texts) and is_needed and not _OUTCOME_FLAG.search(name)
+        if name in settled and not (is_setting and splits):
+            continue
+        if is_setting:
+            rows = [(*row, text) for row, text in zip(rows, texts, strict=True)]
+            reason = "only it tells some rows apart" if splits else "it looks set, not measured"
+            remark = f"Taken as a condition, since {reason}." if mapping.role != "condition" else ""
+            changed[name] = FieldMapping(name, "condition", normalise_key(name), remark=remark, example=mapping.example)
+        elif mapping.role == "condition":
+            remark = "It follows the results and looks like an outcome, so it is not a condition."
+            changed[name] = replace(mapping, role="ignore", name="", remark=remark)
+    return changed
+
+
+def is_sample_size(field: str) -> bool:
+    """Whether a name is that of the number of runs or samples behind a record."""
+    return bool(_SAMPLE_SIZE.fullmatch(field.rpartition(".")[2]))
+
+
+def _after_results(mappings: Mappings) -> set[str]:
+    """Return the fields that follow the first result or are nested among results. Lengths and sizes may be inputs."""
+    names = list(mappings)
+    results = (
+        index
+        for index, (name, mapping) in enumerate(mappings.items())
+        if mapping.role == "measurement" and mapping.unit != "tokens" and mapping.name != "model_bytes"
+        if mapping.name in METRICS or field_names.METRIC_HINT.search(name) or field_names.is_result(name)
+    )
+    is_alphabetical = len(names) > 4 and names == sorted(names)
+    start = len(names) if is_alphabetical else next(results, len(names))
+    return {*names[start:], *filter(field_names.IN_RESULTS.search, names)}
+
+
+def _is_doubtful(mapping: FieldMapping, is_trailing: bool, columns: Columns) -> bool:
+    name = mapping.field
+    if mapping.role == "ignore":
+        return bool(_NOTES.fullmatch(name))
+    if mapping.role == "measurement":
+        has_hint = field_names.METRIC_HINT.search(re.sub("(?i)tokens$", "", name)) or name.lower() == "tokens"
+        is_named = has_hint or field_names.likely_metric(name) or _TALLY.search(name)
+        could_be_set = not mapping.unit or (not is_trailing and mapping.unit in ("tokens", "ms"))
+        is_plain = could_be_set and mapping.name not in METRICS and field_names.parse(name).stat in ("value", "max")
+        return is_plain and not is_named and not field_names.condition_of(name)
+    if mapping.role != "condition" or not is_trailing or field_names.condition_of(name) or field_names.is_setting(name):
+        return False
+    texts = list(filter(None, columns.texts(name)))
+    is_outcome = _is_boolean(texts) or all(map(_OUTCOME_TEXT.fullmatch, texts)) or field_names.likely_metric(name)
+    return bool(is_outcome) and not _SWITCH.search(name)
+
+
+def _is_boolean(texts: list[str]) -> bool:
+    return {text.lower() for text in texts} - {"", "none", "-"} <= _YES_OR_NO
+
+
+def _splits(rows: list[tuple[object, ...]], texts: list[str]) -> list[Counter[str]]:
+    """Count a field's values in each set of rows that are otherwise alike. Return nothing if it divides no set."""
+    counts: dict[tuple[object, ...], Counter[str]] = {}
+    for row, text in zip(rows, texts, strict=True):
+        counts.setdefault(row, Counter())[text] += 1
+    divides = any(len(values) > 1 for values in counts.values())
+    return [values for values in counts.values() if values.total() > 1] if divides else []
+
+
+def _is_even(splits: list[Counter[str]]) -> bool:
+    """Whether each value was run equally often, as in a sweep."""
+    return bool(splits) and all(len(values) > 1 and len(set(values.values())) == 1 for values in splits)
+
+
+def _is_set_number(name: str, columns: Columns, is_trailing: bool, splits: list[Counter[str]]) -> bool:
+    values = {value for value in columns.numbers(name) if math.isfinite(value)}
+    if not values or len(values) > MAX_LEVELS or field_names.IN_RESULTS.search(name):
+        return False
+    are_whole = not any(value % 1 for value in values)
+    if are_whole:
+        are_round = all(value <= 16 or not value % 4 or not value % 5 for value in values)
+    else:
+        are_round = all(abs(math.remainder(value, 0.025 if is_trailing else 0.001)) < 1e-9 for value in values)
+    if is_sample_size(name) or columns.mappings[name].unit == "ms" or not are_whole:
+        may_be_swept = not is_trailing or (_is_even(splits) and not is_sample_size(name))
+        return bool(splits) and are_round and may_be_swept
+    if not is_trailing:
+        return are_round or (not _COUNT.search(name) and (bool(splits) or len(values) == 1))
+    if _COUNT.search(name) or not are_round:
+        return False
+    if splits:
+        return _is_even(splits)
+    return all(value > 1 and not (value % 10 and math.log2(value) % 1) for value in values)
