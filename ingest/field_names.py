@@ -20,6 +20,7 @@ _METRICS = [
         "ttft",
         "",
     ),
+    (r"ttfb|time to first (byte|chunk)", "ttft", "the first chunk of a reply, which may hold no token"),
     (r"tpot( latency)?|(tpot )?time per output token( tpot)?", "tpot", ""),
     (r"(decode|decoding)( latency| time)? per token|per token (decode|decoding) (latency|time)", "tpot", ""),
     (r"((latency|time) )?per token|(per )?token latency|per token time", "tpot", PER_TOKEN),
@@ -36,7 +37,11 @@ _METRICS = [
     ),
     (r"(prefill|prompt eval|prompt processing)( time| latency| duration)?", "prefill_time", ""),
     (r"(model )?(load|loading)( time| duration)?", "load_time", ""),
-    (rf"(per (request|user) )?(decode|decoding|tg\d*|eval){_SPEED}( per (request|user))?", "decode_throughput", ""),
+    (
+        rf"(per (request|user|stream) )?(decode|decoding|tg\d*|eval){_SPEED}( per (request|user|stream))?",
+        "decode_throughput",
+        "",
+    ),
     (rf"(gen|(token |text )?generation){_SPEED}", "decode_throughput", "the speed after the first token"),
     (rf"(prefill|prompt|pp\d*|prompt eval|prompt processing){_SPEED}", "prefill_throughput", ""),
     (
@@ -59,6 +64,7 @@ _METRICS = [
     (rf"{_GPU}( used| usage)?|peak {_GPU} used|used {_GPU}", "vram_used", "the memory in use on the whole GPU"),
     (r"(server |process )?(peak (ram|rss|cpu mem(ory)?)|(ram|rss) peak)", "ram_peak", ""),
     (r"(model|weights?|file|disk) size|model|weights|file", "model_bytes", ""),
+    (r"size", "model_bytes", "the size of the model"),
     (r"kv( cache)?( size)?", "kv_cache_bytes", ""),
     (r"ppl|perplexity|token perplexity", "perplexity", ""),
     (r"word (ppl|perplexity)", "word_perplexity", ""),
@@ -87,7 +93,7 @@ _CONDITIONS = {
     "output_len": "(output|out|gen|generation) (len|length)|osl|max (new|output) tokens|max tokens|(n|num) predict",
     "batch_size": "batch|bs|bsz|batchsize",
     "concurrency": "conc|(max|max request|num|number of) concurrency|concurrency level|concurrent requests"
-    "|(num )?(concurrent )?(users|clients)",
+    "|(num )?(concurrent )?(users|clients|streams)",
     "request_rate": "(target|offered) (qps|rps|rate)|(qps|rps) target|(req|arrival) rate|offered( load)?",
     "commit": "(git )?commit( (id|hash|sha))?|git (sha|hash|rev|revision)|(build|short) (commit|sha)",
     "dataset": "dataset name",

@@ -50,7 +50,8 @@ class Columns:
     @cached_property
     def loads(self) -> list[float]:
         """How many requests ran at once in each record, as far as it says."""
-        sizes = zip(self.values_of("concurrency"), self.values_of("batch_size"), strict=True)
+        counts = [as_float(text.lstrip("Cc"), math.nan) for text in self.texts(self.field_of("concurrency"))]
+        sizes = zip(counts, self.values_of("batch_size"), strict=True)
         return [max(size for size in (1, *pair) if size >= 1) for pair in sizes]
 
 

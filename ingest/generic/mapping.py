@@ -139,6 +139,8 @@ def _guess_role(field: str, values: list[Any], *, has_lists: bool) -> FieldMappi
     numeric = [value for value in values if _is_numeric(value)]
     if outcome := _guess_outcome(field, values, numeric):
         return outcome
+    if leaf.lower() == "c" and values and all(re.fullmatch(r"[Cc]?[1-9]\d{0,3}", str(value)) for value in values):
+        return FieldMapping(field, "condition", "concurrency", remark="Taken as the concurrency.")
     if is_secret(leaf):
         return FieldMapping(
             field, "ignore", remark="It looks like a secret, so it is not read. The stored original has it."
@@ -203,6 +205,8 @@ def _guess_text(field: str, values: list[Any]) -> FieldMapping:
     is_free_text = field_names.FREE_TEXT.fullmatch(leaf) and not (leaf.lower() == "prompt" and _are_names(texts))
     if is_link or is_free_text or any(len(text) > 120 for text in texts):
         return FieldMapping(field, "ignore")
+    if all(re.fullmatch(r"(\d+ ?h ?)?\d+ ?m ?[\d.]+ ?s", text) for text in texts):
+        return FieldMapping(field, "ignore", remark="It is a time in minutes and seconds, so it is not read.")
     if all(text.startswith("±") for text in texts):
         return FieldMapping(field, "ignore", remark="It is the spread of another value, so it is not read.")
     looks_measured = all(re.match(r"[<>≤≥~]? ?\d+(\.\d| ?[-–/→])", text) for text in texts)

@@ -15,7 +15,9 @@ from ...schemas.metrics import METRICS
 from ...schemas.records import FieldMapping
 from .. import field_names
 from ..parsing.document import normalise_key
+from ..parsing.tables import is_number
 from .columns import Columns, Mappings
+from .mapping import unit_of, unregistered_metric
 
 MAX_LEVELS = 20  # different values of one setting
 
@@ -61,9 +63,12 @@ def refine(columns: Columns, settled: Collection[str]) -> Mappings:
             is_setting = _is_set_number(name, columns, name in trailing, splits)
         elif mapping.role == "ignore":
             is_setting = bool(splits) and max(map(len, texts)) <= 80
+        elif is_number(mapping.example):  # its name has a word such as `target` or `context`
+            is_setting = _are_round(columns, name, step=0.01) or (_is_even(splits) and len(splits) > 1)
         else:
             is_needed = bool(splits) or len(set(texts) - {""}) == 1
-            is_setting = _is_boolean(texts) and is_needed and not _OUTCOME_FLAG.search(name)
+            is_measured = all(map(_OUTCOME_TEXT.fullmatch, filter(None, texts))) or field_names.likely_metric(name)
+            is_setting = is_needed and not is_measured and not (_is_boolean(texts) and _OUTCOME_FLAG.search(name))
         if name in settled and not (is_setting and splits):
             continue
         if is_setting:
@@ -71,6 +76,8 @@ def refine(columns: Columns, settled: Collection[str]) -> Mappings:
             reason = "only it tells some rows apart" if splits else "it looks set, not measured"
             remark = f"Taken as a condition, since {reason}." if mapping.role != "condition" else ""
             changed[name] = FieldMapping(name, "condition", normalise_key(name), remark=remark, example=mapping.example)
+        elif mapping.role == "condition" and is_number(mapping.example):
+            changed[name] = unregistered_metric(name, "", "it follows the results and is not round", mapping.example)
         elif mapping.role == "condition":
             remark = "It follows the results and looks like an outcome, so it is not a condition."
             changed[name] = replace(mapping, role="ignore", name="", remark=remark)
@@ -106,10 +113,20 @@ def _is_doubtful(mapping: FieldMapping, is_trailing: bool, columns: Columns) -> 
         could_be_set = not mapping.unit or (not is_trailing and mapping.unit in ("tokens", "ms"))
         is_plain = could_be_set and mapping.name not in METRICS and field_names.parse(name).stat in ("value", "max")
         return is_plain and not is_named and not field_names.condition_of(name)
-    if mapping.role != "condition" or not is_trailing or field_names.condition_of(name) or field_names.is_setting(name):
+    if mapping.role != "condition" or not is_trailing or mapping.name != normalise_key(name):
+        return False
+    if field_names.condition_of(name) or field_names.is_setting(f"{name.rpartition('.')[0]}."):
         return False
     texts = list(filter(None, columns.texts(name)))
-    is_outcome = _is_boolean(texts) or all(map(_OUTCOME_TEXT.fullmatch, texts)) or field_names.likely_metric(name)
+    if is_number(mapping.example):
+        has_unit = field_names.parse(name).unit or unit_of(mapping.example)
+        return len(set(texts)) > 1 and field_names.is_setting(name) and not has_unit and "version" not in name
+    if field_names.is_setting(name):
+        return False
+    is_comment = len(set(texts)) > 1 and sum(text.count(" ") for text in texts) >= 2 * len(texts)
+    is_outcome = (
+        is_comment or _is_boolean(texts) or all(map(_OUTCOME_TEXT.fullmatch, texts)) or field_names.likely_metric(name)
+    )
     return bool(is_outcome) and not _SWITCH.search(name)
 
 
@@ -131,15 +148,20 @@ def _is_even(splits: list[Counter[str]]) -> bool:
     return bool(splits) and all(len(values) > 1 and len(set(values.values())) == 1 for values in splits)
 
 
+def _are_round(columns: Columns, name: str, step: float) -> bool:
+    """Whether a field's values are those that a person would choose. Fractions must be multiples of `step`."""
+    return all(
+        abs(math.remainder(value, step)) < 1e-9 if value % 1 else value <= 16 or not value % 4 or not value % 5
+        for value in filter(math.isfinite, columns.numbers(name))
+    )
+
+
 def _is_set_number(name: str, columns: Columns, is_trailing: bool, splits: list[Counter[str]]) -> bool:
     values = {value for value in columns.numbers(name) if math.isfinite(value)}
     if not values or len(values) > MAX_LEVELS or field_names.IN_RESULTS.search(name):
         return False
     are_whole = not any(value % 1 for value in values)
-    if are_whole:
-        are_round = all(value <= 16 or not value % 4 or not value % 5 for value in values)
-    else:
-        are_round = all(abs(math.remainder(value, 0.025 if is_trailing else 0.001)) < 1e-9 for value in values)
+    are_round = _are_round(columns, name, step=0.025 if is_trailing else 0.001)
     if is_sample_size(name) or columns.mappings[name].unit == "ms" or not are_whole:
         may_be_swept = not is_trailing or (_is_even(splits) and not is_sample_size(name))
         return bool(splits) and are_round and may_be_swept

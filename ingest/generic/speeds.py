@@ -31,7 +31,8 @@ _GENERATION_TIME = re.compile(r"(total |e2e )?(gen|generation|generate)( time| d
 _WHOLE = re.compile("e2e|end.to.end|wall|effective|overall|system|agg|total|output", re.I)
 _SEQUENCE = re.compile(r"seq(uence)?.?len(gth)?", re.I)
 # Beside these words, a speed may be that of something other than generation.
-_OTHER_WORK = re.compile(r"(?i)prefill|\bpp ?\d|prompt.(proc|eval)|^(pp|prompt)$|train|embed|encod|^(loss|lr|epoch)$")
+_OTHER_WORK = re.compile(r"(?i)prefill|\bpp ?\d|prompt.(proc|eval)|^(pp|prompt)$|train|embed|encod")
+_TRAINING = re.compile(r"(?i)(?<![a-z])(loss|lr|epochs?)(?![a-z])")
 _ASSUMED = {
     _OUTPUT: "It may leave out the wait for the first token, count the prompt, or be the speed of one request.",
     _DECODE: "It may include the wait for the first token.",
@@ -270,8 +271,10 @@ def _may_be_other_work(columns: Columns) -> bool:
     conditions = (name for name, mapping in columns.mappings.items() if mapping.role == "condition")
     texts = {text for name in conditions for text in columns.texts(name)}
     texts |= {heading.text for record in columns.records for heading in record.headings if not heading.is_title}
-    names = (name for name in columns.mappings if len(name) < 6)
-    return any(_OTHER_WORK.search(text) for text in (*texts, *names) if "chunked" not in text.lower())
+    is_scoring = columns.field_of("perplexity") and any(map(_SEQUENCE.fullmatch, columns.mappings))
+    if any(map(_TRAINING.search, columns.mappings)) or (is_scoring and not columns.field_of("ttft", "output_len")):
+        return True
+    return any(_OTHER_WORK.search(text) for text in texts if "chunked" not in text.lower())
 
 
 def _unnamed(columns: Columns, pattern: re.Pattern[str], unit: str) -> list[str]:

@@ -122,7 +122,9 @@ def _conditions(records: list[Record], mappings: dict[str, FieldMapping]) -> lis
 def _drop_remarks(conditions: list[dict[str, str]], first: Record) -> None:
     """Read a load of `16 (knee)` as 16, unless the remark tells it from another row's."""
     for key in ("concurrency", "batch_size", "request_rate"):
-        plain = {text: numbers.without_remark(text) for text in {row[key] for row in conditions if key in row}}
+        plain = {
+            text: numbers.without_remark(text.lstrip("Cc")) for text in {row[key] for row in conditions if key in row}
+        }
         remarked = {text: value for text, value in plain.items() if value != text and _PLAIN_NUMBER.fullmatch(value)}
         if remarked and len(set(plain.values())) == len(plain):
             for text in sorted(remarked):

@@ -13,6 +13,7 @@ from ...parsing.fields import Field
 from ...parsing.records import find_objects
 from ...parsing.tables import is_number
 from ..record import Cells, Record
+from .headings import as_condition
 from .table_shapes import long_format_records
 
 MAX_DEPTH = 12
@@ -81,7 +82,8 @@ def _flatten(node: Field, path: str, cells: Cells, children: list[tuple[str, Fie
             continue
         if key in arms:
             label = field_names.condition_of(path.rstrip(".s").removeprefix("by_")) or "arm"
-            children.append((f"{path}*", field, {label: field.with_value(key)}))
+            label, text = (label == "arm" and as_condition(key)) or (label, key)  # such as `batch_8`
+            children.append((f"{path}*", field, {label: field.with_value(text)}))
         elif isinstance(value, dict):
             _flatten(field, f"{name}.", cells, children, depth + 1)
         elif isinstance(value, list) and value and all(isinstance(row, dict) for row in value):

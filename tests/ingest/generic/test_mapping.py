@@ -11,6 +11,7 @@ from inferdeck.ingest.detection import read
 from inferdeck.ingest.generic.mapping import parse_mapping
 from inferdeck.schemas.errors import RefusedError
 from inferdeck.schemas.records import Options
+from inferdeck.store.database import Database
 
 
 def read_notes(text):
@@ -72,3 +73,18 @@ def test_only_assumptions_that_could_change_a_decision_are_caveats():
         "assumed metric": ["tpot"],
     }
     assert caveats("m,vram_gb\na,1\n", "vram_gb=vram_used:GiB") == {}
+
+
+def test_a_mapping_that_an_older_reader_remembered_under_another_shape_still_applies(cli, tmp_path):
+    for name, delta in {"old": 12, "new": 13}.items():
+        (tmp_path / name).write_text(f"q=a, mem delta={delta}, ttft_ms=5\n")
+    cli("ingest", tmp_path / "old", "--map", "delta=vram_increment:MiB")
+    with Database.in_folder().writing() as db:
+        db.execute(
+            "UPDATE core.mappings SET shape = 'of the last words', mapping = ?", ['{"delta": "vram_increment:MiB"}']
+        )
+    assert "vram_increment" not in cli("inspect", tmp_path / "new")[1]
+    with Database.in_folder().writing() as db:
+        db.execute("UPDATE core.sources SET reader_version = 1, options = replace(options, 'mem delta', 'delta')")
+    cli("ingest", tmp_path / "new")
+    assert query_column("SELECT value / 2^20 FROM results WHERE metric = 'vram_increment' ORDER BY 1") == [12, 13]

@@ -17,6 +17,9 @@ CASES = {
     "a number that varies between repeats": ("q,ttft_ms,stalls", "a,5,0 a,6,0 a,7,2", "q"),
     "a sweep after the results": ("q,ttft_ms,k", "a,5,2 a,6,4 b,7,2 b,8,4", "q k"),
     "a round constant after the results": ("q,ttft_ms,k,stalls,seen", "a,5,64,0,37 b,6,64,0,37", "q k"),
+    "a count with a setting's word": ("q,ttft_ms,target_passes,ctx", "a,5,39,512 b,6,34,1024", "q ctx"),
+    "minutes and seconds": ("q,wall,ttft_ms", "a,2m5s,5", "q"),
+    "a short name for the load": ("C,ttft_ms", "C1,5 C8,6", "concurrency"),
     "a flag that is an outcome": ("q,ttft_ms,throttled", "a,5,false a,6,true", "q"),
     "a flag that is a switch": ("q,ttft_ms,flash_attn", "a,5,false b,6,true", "q flash_attn"),
     "an unknown flag that tells rows apart": ("q,ttft_ms,numa", "a,5,no a,6,no a,7,yes", "q numa"),
@@ -37,6 +40,16 @@ def test_only_settings_are_conditions(name):
 def test_a_parents_outcome_is_not_repeated_in_its_rows():
     run = {"load_time_s": 2, "warnings": 37, "rows": [{"bs": 1, "ttft_ms": 5}]}
     assert summaries(json.dumps(run)) == [": load_time=2000 warnings=37", "batch_size=1: ttft=5"]
+
+
+def test_a_comment_after_the_results_is_a_condition_only_if_it_is_needed():
+    assert summaries("q,ttft_ms,advice\na,5,fine for chat\nb,6,far too slow\n") == ["q=a: ttft=5", "q=b: ttft=6"]
+    assert summaries("q,ttft_ms,state\na,5,after a pause\na,6,back to back\n")[0] == "q=a state=after a pause: ttft=5"
+
+
+def test_keys_that_state_a_setting_are_that_condition():
+    runs = {"batch_1": {"ttft_ms": 5}, "batch_8": {"ttft_ms": 6}}
+    assert summaries(json.dumps(runs)) == ["batch_size=1: ttft=5", "batch_size=8: ttft=6"]
 
 
 def test_polls_of_the_gpu_are_no_trials():

@@ -26,6 +26,7 @@ SPEEDS = {
     "more than the replies hold": ("max_tokens,req/s,tok/s", "100,2,900", "tok/s", False),
     "rows of prefill and decode": ("task,tok/s", "prefill-2k,900 decode-2k,30", "tok/s", False),
     "a column of stages": ("stage,tok/s", "prefill,900 decode,30", "prefill_throughput", False),
+    "scoring a text": ("seq_len,ppl,tok/s", "256,9.5,9000", "tok/s", False),
     "no unit and no evidence": ("q,throughput", "a,30", "throughput", False),
 }
 
@@ -42,7 +43,7 @@ def values(trial):
 def test_a_bare_speed_is_what_the_numbers_beside_it_show(name):
     header, rows, metric, is_assumed = SPEEDS[name]
     trial = first_trial(header, rows)
-    assert trial.measurements[-1].metric == metric
+    assert [entry.metric for entry in trial.measurements if entry.origin == "stated"][-1] == metric
     assert any(caveat.kind == "assumed metric" and metric in caveat.metrics for caveat in trial.caveats) == is_assumed
 
 
