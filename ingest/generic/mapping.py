@@ -15,6 +15,7 @@ from .. import field_names
 from ..parsing import numbers
 from ..parsing.document import normalise_key
 from ..parsing.tables import FAILURE, holds_number
+from . import history_fields
 
 ROLES = ("measurement", "condition", "status", "ignore")
 SAMPLE_SIZE = 2000  # values that a guess is based on
@@ -147,6 +148,8 @@ def _guess_role(field: str, values: list[Any], *, has_lists: bool) -> FieldMappi
         )
     if condition in ("commit", "date") and values and not has_lists:
         return FieldMapping(field, "condition", condition)
+    if values and not has_lists and (key := history_fields.condition_of(leaf, list(map(str, values)))):
+        return FieldMapping(field, "condition", key, remark=f"Taken as the run's {key}." if key != leaf else "")
     if not values or (has_lists and len(numeric) < len(values)) or (not condition and _is_bookkeeping(leaf, values)):
         return FieldMapping(field, "ignore")
     is_text = len(numeric) * 2 < len(values) or not numeric

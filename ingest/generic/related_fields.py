@@ -111,6 +111,8 @@ def _is_assumed(mapping: FieldMapping) -> bool:
 
 
 def _under_own_name(mapping: FieldMapping) -> FieldMapping:
+    if mapping.name == "date" and mapping.remark:  # under any other name, it would split repeats
+        return replace(mapping, role="ignore", name="", remark="")
     if mapping.role == "condition":
         return replace(mapping, name=normalise_key(mapping.field), remark="")
     return unregistered_metric(mapping.field, mapping.unit, f"another field may be {mapping.name} too", mapping.example)

@@ -26,7 +26,9 @@ _CONFIGURATION = re.compile(
     r"|benchmark(ing)?|workload|loading model",
     re.I,
 )
-_SIZE = re.compile(r"(total )?vram|(model|file) size|kv( cache)?( size)?", re.I)  # a model's loading log has these too
+_SIZE = re.compile(
+    r"(total )?vram|(model |file )?size|kv( cache)?( size)?", re.I
+)  # a model's loading log has these too
 
 
 def find(document: Document) -> list[Record]:

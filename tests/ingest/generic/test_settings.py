@@ -26,6 +26,13 @@ CASES = {
     "prices, scores and grades": ("q,ttft_ms,local,solved,Accuracy", "a,5,$1.20,7/9,Good b,6,$2,8/9,Best", "q"),
     "a name after the results": ("q,ttft_ms,kernel", "a,5,marlin", "q kernel"),
     "a file for each run": ("q,ttft_ms,log_file", "a,5,a1.log a,6,a2.log", "q"),
+    "a night's time and build": (
+        "timestamp,ttft_ms,build",
+        "2026-01-01T03:00,5,411 2026-01-02T03:00,6,412",
+        "date build",
+    ),
+    "the times of requests": ("timestamp,q,ttft_ms", "2026-01-01T03:00,a,5 2026-01-01T03:01,a,6", "q"),
+    "a time beside a date": ("date,timestamp,ttft_ms", "2026-01-01,2026-01-01T03:00,5", "date"),
     "bare lengths": ("Prompt,Output,ttft_ms", "512,64,5 1024,64,6", "prompt_len output_len"),
 }
 
