@@ -70,13 +70,14 @@ def fit_levels(scaled: Scaled, tolerance: float) -> Levels:
     running = _running_median(scaled)
     noise, df = _noise(scaled, running, tolerance)
     unit, origin = noise[series], running[scaled.starts][series]
-    scores = (np.where(np.abs(values - running) > OUTLIER * unit, running, values) - origin) / unit
-    sums = np.concatenate([[0], np.cumsum(scores)])
+    is_spike = np.abs(values - running) > OUTLIER * unit
+    scores = (np.where(is_spike, running, values) - origin) / unit
+    sums, counts = (np.concatenate([[0], np.cumsum(terms)]) for terms in (scores, ~is_spike))
     # The highest of n tests grows as the root of 2 log n. The constant leaves about one flat series in 200 with a cut.
     threshold = t_quantile(np.sqrt(2 * np.log(scaled.sizes) + 5), df)
-    starts = _without_weak_cuts(_split(scaled, sums, threshold), scaled, sums, threshold)
+    starts = _without_weak_cuts(_split(scaled, sums, threshold), scaled, sums, counts, threshold)
     starts = _placed_exactly(starts, scaled, sums, (values - origin) / unit)
-    return Levels(scaled, noise, df, scores, _without_weak_cuts(starts, scaled, sums, threshold))
+    return Levels(scaled, noise, df, scores, _without_weak_cuts(starts, scaled, sums, counts, threshold))
 
 
 def t_quantile(z: Floats | float, df: Floats) -> Floats:
@@ -168,11 +169,14 @@ def _cuts(starts: Ints, scaled: Scaled) -> tuple[Ints, Ints, Ints, Ints]:
     return levels, starts[levels - 1], starts[levels], np.append(starts, len(scaled.values))[levels + 1]
 
 
-def _without_weak_cuts(starts: Ints, scaled: Scaled, sums: Floats, threshold: Floats) -> Ints:
-    """Merge levels that are too short, or that do not differ now that their neighbours are known, weakest first."""
+def _without_weak_cuts(starts: Ints, scaled: Scaled, sums: Floats, counts: Ints, threshold: Floats) -> Ints:
+    """Merge levels that are too short, or that do not differ now that their neighbours are known, weakest first.
+
+    `counts` is the running number of builds that are not spikes, so that a few spikes close together are no level.
+    """
     while True:
         levels, start, cut, end = _cuts(starts, scaled)
-        is_short = np.minimum(cut - start, end - cut) < MIN_LEVEL
+        is_short = np.minimum(counts[cut] - counts[start], counts[end] - counts[cut]) < MIN_LEVEL
         ratio = _t_statistic(sums, start, cut, end) / threshold[scaled.series[cut]]
         strength = np.full(len(starts) + 1, np.inf)
         strength[levels] = np.where(is_short, -1 / (1 + ratio), ratio)

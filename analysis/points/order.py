@@ -53,7 +53,10 @@ def order_of(tables: Tables, key: str) -> Order:
     """Put the values in order by what they say, or else by their trials' dates. Never alphabetically."""
     values = tables.condition_values.get(key)
     if not values:
-        raise ViewError(f"No trial has the condition {key}. Conditions: {', '.join(tables.condition_values)}.")
+        raise ViewError(
+            f"No trial has the condition {key}. Conditions: {', '.join(tables.condition_values)}. "
+            f"If it is a folder's name, reread the study with --name-pattern '{{{key}}}/{{_}}'."
+        )
     ranks = _ranks(key, values)
     if ranks is None:
         return _by_dates(tables, key)

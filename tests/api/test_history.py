@@ -57,7 +57,7 @@ def test_a_step_is_found_and_what_follows_the_dates_is_named(study):
     assert (change["at"], change["verdict"], change["change"]) == (day(12), "worse", pytest.approx(0.2, abs=0.02))
     assert change["differences"] == {"build": ["411", "412"], "driver": ["550", "570"]}
     assert (answer.check.status, answer.table.height) == (0, 40)
-    alt.LayerChart.from_dict(standalone(answer.charts[0]))
+    alt.LayerChart.from_dict(standalone(answer.charts[0]) | {"datasets": {}, "config": {}})
 
 
 def test_conditions_that_run_side_by_side_or_take_turns_split_series(study):

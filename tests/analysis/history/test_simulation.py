@@ -49,6 +49,10 @@ def test_a_flat_series_or_a_step_within_the_tolerance_has_no_change(slowdown):
     assert rate(f"alarms at {slowdown:.0%}", list(map(bool, changes(simulate(2000, slowdown * (TIME >= 40)))))) <= 0.03
 
 
+def test_spikes_close_together_are_no_level():
+    assert not any(changes(simulate(100, 0.3 * np.isin(TIME, [40, 41, 43]), spikes=0)))
+
+
 def test_a_drift_is_one_change_of_its_whole_size():
     found = changes(simulate(500, 0.1 * TIME / BUILDS))
     is_found = [len(own) == 1 and bool(own[0].drift) and 0.07 < own[0].effect < 0.13 for own in found]
