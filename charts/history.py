@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC
-from typing import Any
+from typing import Any, cast
 
 import altair as alt
 import polars as pl
@@ -39,11 +39,6 @@ MAX_LABELS = 8
 LOW = 280  # pixels
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 _VERDICT_COLOURS = {"worse": ALARM, "better": ALLOWED, "changed": GREY}
-
-
-def change_name(history: History, series: Series, change: Change) -> str:
-    """What a click on a change gives, and what a link to it holds."""
-    return f"{series.name} at {history.order.builds[change.at]}"
 
 
 def history_chart(
@@ -159,7 +154,7 @@ def _colour(history: History, drawn: Sequence[Series]) -> dict[str, Any]:
     for key in sorted(drawn[0].track.view.points.keys, key=is_workload):
         values = [series.conditions.get(key, "") for series in drawn]
         if all(values) and len(set(values)) == len(values):
-            scale = colour(history.tables, key, values).to_dict()["scale"]
+            scale = cast(dict[str, Any], colour(history.tables, key, values).to_dict())["scale"]
             colours = [scale["range"][scale["domain"].index(value)] for value in values]
             break
     legend = alt.Legend(symbolType="circle", symbolStrokeWidth=0, symbolSize=110)
@@ -236,7 +231,7 @@ def _change_layers(
         if not change.is_drift:
             start = end = end - timeline.margin
         rows.append(
-            {"name": change_name(history, series, change), "x": (start + end) / 2, "y": (before + after) / 2}
+            {"name": words.change_name(history, series, change), "x": (start + end) / 2, "y": (before + after) / 2}
             | {"start": start, "end": end, "before": before, "after": after}
             | {"about": series.name, "what": words.describe_change(history, series, change)}
             | {"size": format_percent(change.effect), "tint": _VERDICT_COLOURS[change.verdict]}

@@ -5,7 +5,6 @@ import streamlit as st
 
 from ..api import defaults
 from ..api.questions.history import DEFAULT_TOLERANCE, Change, HistoryAnswer, Series, along_choices, history
-from ..charts.history import change_name
 from ..schemas.conditions import format_value
 from .widgets import answers, charts, links, sidebar, text, url_state
 
@@ -41,7 +40,7 @@ def show() -> None:
         answers.view_report_button(answer)
     answers.summary(answer)
 
-    changes = {change_name(answer.result, series, change): (series, change) for series, change in answer.result.changes}
+    changes = answer.changes_by_name
     listed = [configuration in (ALL, series.configuration) for series, _ in changes.values()]
     groups = [
         [series for series in group if configuration in (ALL, series.configuration)] for group in answer.by_metric

@@ -75,6 +75,11 @@ def describe_change(history: History, series: Series, change: Change) -> str:
     return f"{'rose' if change.effect > 0 else 'fell'} {size} at {names[change.at]}"
 
 
+def change_name(history: History, series: Series, change: Change) -> str:
+    """What a click on a change gives, and what a link to it holds."""
+    return f"{series.name} at {history.order.builds[change.at]}"
+
+
 def format_effect(series: Series, effect: float) -> str:
     applies_to = series.track.axis.metric.log_of
     return format_percent(effect) + (f" in {applies_to}" if applies_to else "")

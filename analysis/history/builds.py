@@ -40,7 +40,8 @@ class Builds:
         """For each series, the noise that its last build has beyond the others, for having fewer repeats."""
         deviation, usual, _ = self._repeats
         last = self.frame["repeats"].to_numpy()[np.cumsum(self._sizes) - 1]
-        return deviation * np.sqrt(np.maximum(1 / last - 1 / usual, 0))
+        noise: Floats = deviation * np.sqrt(np.maximum(1 / last - 1 / usual, 0))
+        return noise
 
     def unscaled(self, values: Floats, series: Ints) -> Floats:
         """Values of these series, from the tested scale back to the metric's."""

@@ -72,6 +72,7 @@ def fit_levels(scaled: Scaled, tolerance: float) -> Levels:
     unit, origin = noise[series], running[scaled.starts][series]
     is_spike = np.abs(values - running) > OUTLIER * unit
     scores = (np.where(is_spike, running, values) - origin) / unit
+    is_spike &= np.abs(values - running) > tolerance * np.where(scaled.is_ratio[series], 1, np.abs(running))
     sums, counts = (np.concatenate([[0], np.cumsum(terms)]) for terms in (scores, ~is_spike))
     # The highest of n tests grows as the root of 2 log n. The constant leaves about one flat series in 200 with a cut.
     threshold = t_quantile(np.sqrt(2 * np.log(scaled.sizes) + 5), df)
@@ -172,7 +173,7 @@ def _cuts(starts: Ints, scaled: Scaled) -> tuple[Ints, Ints, Ints, Ints]:
 def _without_weak_cuts(starts: Ints, scaled: Scaled, sums: Floats, counts: Ints, threshold: Floats) -> Ints:
     """Merge levels that are too short, or that do not differ now that their neighbours are known, weakest first.
 
-    `counts` is the running number of builds that are not spikes, so that a few spikes close together are no level.
+    `counts` is the running number of builds that are no spike beyond the tolerance: a cluster of those is no level.
     """
     while True:
         levels, start, cut, end = _cuts(starts, scaled)

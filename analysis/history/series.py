@@ -19,8 +19,8 @@ from ..points.split import SPLIT
 from .changes import Shift, effect_of, exceeds, find_shifts
 from .latest import judge_latest
 from .levels import MIN_LEVEL, Ints, Levels, fit_levels, medians
-from .timeline import choose_order
-from .tracks import Track, make_tracks, passes
+from .timeline import choose_order, passes
+from .tracks import Track, make_tracks
 
 Direction = Literal["worse", "better", "changed"]  # the last is for a metric where neither way is better
 Verdict = Literal["worse", "better", "changed", "unchanged", "too few"]

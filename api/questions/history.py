@@ -19,6 +19,7 @@ from ...analysis.history.changes import effect_of
 from ...analysis.history.series import Change, History, Series, find_history
 from ...analysis.history.timeline import ordered_keys
 from ...analysis.optimize.derived_metrics import check_derivable
+from ...analysis.points.names import label_in_sentence
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where
 from ...analysis.points.view import check_filters
@@ -60,7 +61,7 @@ class HistoryAnswer(Answer):
 
     @property
     def title(self) -> str:
-        return f"History by {words.label_in_sentence(self.result.order.key)}"
+        return f"History by {label_in_sentence(self.result.order.key)}"
 
     @property
     def summary(self) -> str:
@@ -121,6 +122,11 @@ class HistoryAnswer(Answer):
                 }
             )
         return pl.DataFrame(rows)
+
+    @cached_property
+    def changes_by_name(self) -> dict[str, tuple[Series, Change]]:
+        """The changes in the order of `change_table`, each under the name that a click on the chart gives."""
+        return {words.change_name(self.result, *entry): entry for entry in self.result.changes}
 
     @cached_property
     def change_table(self) -> pl.DataFrame:
