@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -19,6 +20,9 @@ from .questions.pick import Direction, PickAnswer, pick, with_goodput
 from .questions.plot import PlotAnswer, plot
 from .questions.table import TableAnswer, table
 from .studies import Catalog
+
+if TYPE_CHECKING:
+    from .questions.history import HistoryAnswer
 
 
 class Store:
@@ -127,6 +131,27 @@ class Store:
         filters, keys = arguments.filters(where), arguments.split_keys(by)
         tables = with_goodput(self._catalog.load(arguments.studies(study), arguments.price(price)), limits)
         return pick(tables, goal, direction, limits, filters, keys)
+
+    def history(
+        self,
+        study: Texts,
+        *,
+        metric: Texts | None = None,
+        along: str | None = None,
+        tolerance: str | float = "5%",
+        where: Filters | None = None,
+        price: Prices | None = None,
+    ) -> "HistoryAnswer":
+        """Find where each configuration's metrics changed along dates or builds, and judge the latest build."""
+        from .questions.history import history  # it needs NumPy, which is slow to import
+
+        return history(
+            self._catalog.load(arguments.studies(study), arguments.price(price)),
+            arguments.texts(metric, "metric"),
+            arguments.filters(where),
+            None if along is None else arguments.text(along, "along"),
+            parse_tolerance(str(tolerance)),
+        )
 
     def compare(
         self,
