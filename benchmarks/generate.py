@@ -67,12 +67,12 @@ def long_lines(folder: Path, length: int) -> Path:
     return folder
 
 
-def nightly() -> None:
-    """Store 100,000 files of one trial: 200 configurations on 500 nights, with 50 requests each."""
+def nightly(home: Path, count: int = 100_000) -> None:
+    """Store files of one trial: 200 configurations each night, with 50 requests each."""
     rng = random.Random(1)
 
     def trials() -> Iterator[Trial]:
-        for index in range(100_000):
+        for index in range(count):
             night, model, quant, load = index // 200, index % 8, index // 8 % 5, index // 40 % 5
             conditions = {"model": f"model-{model}", "quant": QUANTS[quant], "concurrency": str(4**load)}
             size = (model + 2) * (6 - quant)
@@ -81,38 +81,38 @@ def nightly() -> None:
                 conditions | {"date": f"night {night:03}"}, "ok", _measurements(size, quant, load, rng), [requests]
             )
 
-    _store("nightly", trials(), 1)
+    _store(home, "nightly", trials(), 1)
 
 
-def grid() -> None:
-    """Store 100 files of 1,000 trials, each with a different configuration."""
+def grid(home: Path, count: int = 100_000) -> None:
+    """Store files of 1,000 trials, each trial with a different configuration."""
     rng = random.Random(2)
 
     def trials() -> Iterator[Trial]:
-        for index in range(100_000):
+        for index in range(count):
             model, quant, load = index % 100, index // 100 % 5, index // 500 % 5
             conditions = {"model": f"model-{model}", "quant": QUANTS[quant], "batch_size": str(4**load)}
             size = (model / 10 + 2) * (6 - quant) * rng.uniform(0.9, 1.1)
             measurements = [*_measurements(size, quant, load, rng), _measurement("ttft", size * (load + 1), "ms", rng)]
             yield Trial(conditions | {"threads": str(index // 2500 + 1)}, "ok", measurements)
 
-    _store("grid", trials(), 1000)
+    _store(home, "grid", trials(), 1000)
 
 
-def requests() -> None:
-    """Store a million requests: two engines at five loads."""
+def requests(home: Path, count: int = 100_000) -> None:
+    """Store ten trials of `count` requests each: two engines at five loads."""
     rng = random.Random(3)
 
     def trials() -> Iterator[Trial]:
         for index in range(10):
             values: dict[str, list[float | None]] = {
-                name: [level * (1 + index) * rng.lognormvariate(0, 0.4) for _ in range(100_000)]
+                name: [level * (1 + index) * rng.lognormvariate(0, 0.4) for _ in range(count)]
                 for name, level in (("ttft", 40), ("tpot", 5), ("e2e", 700))
             }
             series = Series("request", values, pointers={name: f"/{name}/*" for name in values})
             yield Trial({"engine": "ab"[index % 2], "concurrency": str(4 ** (index // 2))}, "ok", [], [series])
 
-    _store("requests", trials(), 1)
+    _store(home, "requests", trials(), 1)
 
 
 def _measurements(size: float, quant: int, load: int, rng: random.Random) -> list[Measurement]:
@@ -133,8 +133,8 @@ def _measurement(name: str, level: float, unit: str, rng: random.Random, stat: s
     return Measurement(name, stat, value, unit, "stated", f"/{stat}_{name}", str(value), unit)
 
 
-def _store(study: str, trials: Iterator[Trial], per_file: int) -> None:
+def _store(home: Path, study: str, trials: Iterator[Trial], per_file: int) -> None:
     files = enumerate(iter(lambda: list(islice(trials, per_file)), []))
     sources = (Source(study, f"{i:06}.json", b"%d" % i, Reading("inferdeck", 1, group, [])) for i, group in files)
     while batch := list(islice(sources, 10_000)):
-        writes.add(Database.in_folder(), batch)
+        writes.add(Database.in_folder(home), batch)
