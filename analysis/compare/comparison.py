@@ -22,6 +22,7 @@ from ...schemas.tables import (
     is_in,
 )
 from ..points.aggregation import Axis, make_axis
+from ..points.names import in_words
 from ..points.point_frame import Points, join_names
 from ..points.selection import Where, basis_key, failed_trials, select
 from ..points.variants import variant_names
@@ -30,7 +31,6 @@ from .change import measure_changes, runs_of_pairs
 from .failures import ERROR_RATE, fails_more, new_failures
 from .matching import Matching, Side, Sides, conditions_of_matches, match_sides
 from .pairs import NO_PAIRS, Pairs
-from .pairs import Pair as Pair
 from .significance import CONCLUSIVE, Verdict, holm, judge, outcome
 from .variants import keys_in_labels, without_side_words
 
@@ -62,7 +62,7 @@ class Comparison:
 
     @property
     def title(self) -> str:
-        return f"{_side_name(self.sides[Side.CANDIDATE])} against {_side_name(self.sides[Side.BASELINE])}"
+        return f"{in_words(self.sides[Side.CANDIDATE])} against {in_words(self.sides[Side.BASELINE])}"
 
     @property
     def chosen_keys(self) -> set[str]:
@@ -154,10 +154,6 @@ def _with_new_errors(unmatched: list[Unmatched], points: Points, failing: set[in
     ]
 
 
-def _side_name(conditions: Mapping[str, str]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in conditions.items())
-
-
 def _trials_of_side(tables: Tables, conditions: Mapping[str, str]) -> pl.Series:
     for key, value in conditions.items():
         values = tables.condition_values.get(key)
@@ -167,7 +163,7 @@ def _trials_of_side(tables: Tables, conditions: Mapping[str, str]) -> pl.Series:
             raise ViewError(f"No trial has {key}={value}. Its values: {join_names(values, 20)}.")
     trials = tables.trials.filter(condition_column(tables.trials, key) == value for key, value in conditions.items())
     if trials.is_empty():
-        raise ViewError(f"No trial has all of {_side_name(conditions)}.")
+        raise ViewError(f"No trial has all of {', '.join(map('='.join, conditions.items()))}.")
     return trials["trial"]
 
 

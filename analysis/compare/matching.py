@@ -11,7 +11,7 @@ from ...schemas.conditions import VARIANT, is_system, is_workload, sort_keys, sp
 from ...schemas.tables import CONDITION, concat_frames, condition_keys, distinct, is_in, ordered_enum
 from ..points.aggregation import Axis
 from ..points.names import short_names
-from ..points.point_frame import Points, as_dicts, describe_rows, group_members
+from ..points.point_frame import Points, as_dicts, group_members
 from ..points.split import SPLIT, drop_workload_keys, naming_keys, split_by_keys, without_copies
 from .variants import are_repeats, labels_name_hardware
 
@@ -89,7 +89,7 @@ def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame, in_lab
     frame = frame.with_columns(
         *members.filter(pl.col("point").is_first_distinct()).select("match", "side", "axis"),
         match_name=short_names(frame, [key for key in keys if SPLIT + key in frame]),
-        name=describe_rows(frame, [key for key in (*chosen, *keys) if SPLIT + key in frame], SPLIT),
+        name=short_names(frame, [key for key in (*chosen, *keys) if SPLIT + key in frame]),
     )
     points = Points(frame, members, {})
     for index, axis in enumerate(axes):

@@ -22,7 +22,8 @@ from ...schemas.tables import (
 )
 from ...schemas.units import plural
 from .aggregation import Axis, make_axis
-from .names import MAIN_KEYS, short_names
+from .names import MAIN_KEYS, label_in_sentence, short_names
+from .order import is_matched
 from .point_frame import WORKLOAD, Points, describe_rows, group_members, join_names
 from .selection import Selection, Where, basis_key, failed_trials, is_basis_key, select
 from .split import SPLIT, naming_keys, split
@@ -138,7 +139,7 @@ def check_filters(tables: Tables, where: Where) -> None:
             known = tables.condition_values.get(key, [])
             if not set(values) <= set(known):  # labels are slow to fetch, so only now
                 known = tables.choices(key)
-        if unknown := [value for value in values if value not in known]:
+        if unknown := [value for value in values if value not in known and not is_matched(tables, key, value)]:
             raise ViewError(f"No trial has {key}={unknown[0]}. Its values: {join_names(known, 20) or 'none'}.")
 
 
@@ -237,8 +238,7 @@ def _selection_notes(selection: Selection) -> Iterator[str]:
             f"so these are left out: {join_names(map(repr, selection.bases[1:]))}. "
             f"To see one, filter on {basis_key(selection.metric.name)}."
         )
-    if selection.repeats.height:
-        yield from selection.filter_notes()
+    yield from selection.filter_notes() if selection.repeats.height else selection.derivation_notes
 
 
 def _axis_notes(axis: Axis, points: Points) -> Iterator[str]:
@@ -257,7 +257,7 @@ def _axis_notes(axis: Axis, points: Points) -> Iterator[str]:
         states_key = is_in(members["point"].filter(column.is_not_null()), "point")
         return bool(points.having(axis).where(pl.col(SPLIT + key).is_not_null(), ~states_key))
 
-    if keys := ", ".join(key for key in points.keys if is_system(key) and joined_across(key)):
+    if keys := ", ".join(label_in_sentence(key) for key in points.keys if is_system(key) and joined_across(key)):
         yield f"Trials of {label} do not state {keys}, so the same {label} is shown for every {keys}."
     for key in condition_keys(points.frame) if axis.metric.family == "quality" else ():
         if condition(key).defines_quality and members.height and not members[CONDITION + key].count():
@@ -271,11 +271,11 @@ def _pooling_notes(points: Points) -> Iterator[str]:
         states_key = members[CONDITION + key].is_not_null()
         point_agrees = points.frame[CONDITION + key].is_not_null().gather(members["point"])
         if (states_key & ~point_agrees).any():
-            pooled_keys.append(key)
+            pooled_keys.append(label_in_sentence(key))
         if not states_key.all():
             rows = members.select("point", "metric", states_key=states_key).filter(point_agrees).unique()
             if rows.drop("states_key").is_duplicated().any():
-                partly_stated_keys.append(key)
+                partly_stated_keys.append(label_in_sentence(key))
     if pooled_keys:
         yield f"Pooled over {', '.join(pooled_keys)}."
     if partly_stated_keys:

@@ -17,12 +17,13 @@ from ...analysis.compare.pairs import Pair
 from ...analysis.derived.tables import as_measured
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
+from ...analysis.history.periods import with_periods
 from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points.aggregation import Axis
+from ...analysis.points.names import in_words
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where
 from ...analysis.points.view import check_filters
-from ...schemas.conditions import describe
 from ...schemas.tables import Tables
 from ..answer import Answer
 
@@ -48,6 +49,7 @@ def compare(
     check_derivable(tables, metrics)
     check_filters(tables, where)
     tables = tables if metrics else as_measured(tables)  # or a change in TPOT would count again as user throughput
+    tables = with_periods(tables, baseline, candidate, where)
     return ComparisonAnswer(analysis.compare(tables, baseline, candidate, metrics, where, tolerance), strict)
 
 
@@ -114,7 +116,7 @@ class ComparisonAnswer(Answer):
             {
                 "Side": entry.side.value,
                 "Metric": entry.axis.label if entry.axis else "",
-                "Conditions": describe(entry.conditions),
+                "Conditions": in_words(entry.conditions),
                 "Basis": _basis_if_ambiguous(entry.axis),
                 "Verdict": "worse" if entry.is_worse else "",
                 "Why": entry.reason,

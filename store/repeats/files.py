@@ -1,8 +1,7 @@
 """The stored files of some trials: their paths as tokens, and the conditions that their trials state."""
 
-import json
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
@@ -43,22 +42,10 @@ def read_files(db: Connection, trials: pl.DataFrame) -> Files:
     sql = "SELECT source, study, folder, name, options FROM core.sources SEMI JOIN loaded_sources USING (source)"
     sources = fetch_frame(db, sql).sort("source")
     kinds = sources["study", "folder", "options"].unique()  # most files have the same as many others
-    options = [Options.from_json(text) for text in kinds["options"]]
-    # Conditions that the user types tell two folders apart as well as their names would.
-    groups = [(study, frozenset(own.conditions.items())) for study, own in zip(kinds["study"], options, strict=True)]
-    folders = defaultdict(set)
-    for group, folder in zip(groups, kinds["folder"], strict=True):
-        if folder:
-            folders[group].add(folder)
-    prefixes = {group: _differing_parts(list(own)) for group, own in folders.items()}
-    user_keys = [
-        [*own.conditions, *own.named, *(key for edit in own.edits for key in edit.conditions)] for own in options
-    ]
+    options = list(map(Options.from_json, kinds["options"]))
     kinds = kinds.with_columns(
-        prefix=pl.Series(
-            [prefixes[group][folder] if folder else "" for group, folder in zip(groups, kinds["folder"], strict=True)]
-        ),
-        user_keys=pl.Series(list(map(json.dumps, user_keys))).str.json_decode(pl.List(pl.String)),
+        prefix=pl.Series(_prefixes(kinds["study"].to_list(), kinds["folder"].to_list(), options)),
+        user_keys=pl.Series(list(map(_user_keys, options)), dtype=pl.List(pl.String)),
         covered=pl.Series([own.pattern.count("/") + 1 if own.named else 0 for own in options]),
     )
     sources = sources.join(kinds, on=["study", "folder", "options"], nulls_equal=True, maintain_order="left")
@@ -90,6 +77,34 @@ def stems(paths: pl.Series) -> pl.Series:
     endings = paths.str.extract(r"(\.[a-zA-Z]+)*$", 0)
     extensions = {ending: ending.removeprefix(without_extension(ending)) for ending in endings.unique()}
     return paths.str.strip_suffix(endings.replace(extensions))
+
+
+def _user_keys(options: Options) -> list[str]:
+    return [*options.conditions, *options.named, *(key for edit in options.edits for key in edit.conditions)]
+
+
+def _prefixes(studies: list[str], folders: list[str | None], options: list[Options]) -> list[str]:
+    """What each folder adds to the names of its files.
+
+    Conditions that the user types tell two folders apart as well as their names would. Then only a date is added.
+    """
+    groups = [(study, frozenset(own.conditions.items())) for study, own in zip(studies, options, strict=True)]
+    folders_by_group = defaultdict(set)
+    for group, folder in zip(groups, folders, strict=True):
+        if folder:
+            folders_by_group[group].add(folder)
+    group_counts = Counter(study for study, _ in folders_by_group)
+    parts = {
+        group: _dates(own) if len(own) == 1 and group_counts[group[0]] > 1 else _differing_parts(list(own))
+        for group, own in folders_by_group.items()
+    }
+    return [parts[group][folder] if folder else "" for group, folder in zip(groups, folders, strict=True)]
+
+
+def _dates(folders: Iterable[str]) -> dict[str, str]:
+    """The date in each folder's own name, with a final slash, or the empty text."""
+    tokens = {folder: tokenize(posixpath.basename(folder.rstrip("/"))) for folder in folders}
+    return {folder: "".join(f"{token.text}/" for token in own if token.key == "date") for folder, own in tokens.items()}
 
 
 def _differing_parts(folders: list[str]) -> dict[str, str]:

@@ -48,7 +48,7 @@ def test_a_copy_and_a_second_file_of_one_name_are_kept_and_reported(fixtures, tm
     shutil.copy(fixtures / "own.txt", tmp_path / "copy.txt")
     shutil.copy(fixtures / "host.txt", tmp_path / "own.txt")
     ingest(fixtures / "own.txt", study="s")
-    assert "same bytes as own.txt, so the two count once" in ingest(tmp_path / "copy.txt", study="s")["copy.txt"].detail
+    assert "same bytes as own.txt. The two count once" in ingest(tmp_path / "copy.txt", study="s")["copy.txt"].detail
     assert "both are kept" in ingest(tmp_path / "own.txt", study="s")["own.txt"].detail
     again = ingest(fixtures / "own.txt", study="s", conditions={"device": "x"})["own.txt"]
     assert (again.status, "`reread` changes" in again.detail) == ("already there", True)

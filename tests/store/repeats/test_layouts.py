@@ -197,3 +197,12 @@ def test_studies_that_are_loaded_together_are_folders():
 def test_a_count_of_completed_requests_splits_runs_only_where_it_differs_widely(study):
     tables = study(*(({"completed_requests": count}, {"ttft": count / 7}) for count in (995, 997, 1000, 100)))
     assert [point.runs for point in build_view(tables, ["ttft"]).points] == [1, 3]
+
+
+def test_a_folder_gives_its_date_beside_typed_conditions(tmp_path):
+    catalog = Catalog.in_folder(tmp_path)
+    for day, commit, content in (("2026-01-02", "abc", ONE), ("2026-01-03", "def", OTHER)):
+        file = InputFile("s", "r.csv", content.encode, folder=f"/results/nightly_{day}/")
+        list(catalog.ingest([file], Options({"commit": commit})))
+    values = catalog.load(["s"]).condition_values
+    assert (values["date"], "variant" in values) == (["2026-01-02", "2026-01-03"], False)
