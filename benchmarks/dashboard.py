@@ -32,7 +32,7 @@ st.altair_chart(alt.Chart(alt.Data(values=shown)).mark_point().encode(x="x:Q", y
 MARK = ".role-mark path, [data-testid=stVegaLiteChart] canvas[width]:not([width='0'])"  # a crowded chart is a canvas
 COUNT_MARKS = "document.querySelectorAll('.role-mark path').length"
 IDLE = "[data-test-script-state=notRunning]"
-FILTER, CHOICE = "Quantization", "Q4_0"
+FILTER, CHOICE = "Quantization", "Q8_0"
 WARM_UP = "/trade-offs?study=example-diffusion-bench"
 EXAMPLE = "/trade-offs?study=example-qwen-quants"
 FIRST_CHARTS = {  # the URL and the goal
