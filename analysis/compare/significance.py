@@ -3,7 +3,7 @@
 The run is the unit of replication: its requests share a process, so they are not independent of each other.
 """
 
-from typing import Literal
+from typing import Literal, overload
 
 import polars as pl
 
@@ -65,5 +65,9 @@ def outcome(verdict: Verdict, reason: str = "") -> pl.Expr:
     return pl.struct(verdict=pl.lit(verdict), reason=pl.lit(reason))
 
 
-def is_beyond_tolerance(change: pl.Expr, tolerance: float) -> pl.Expr:
-    return change.abs() > tolerance + _ROUNDING
+@overload
+def is_beyond_tolerance(change: float, tolerance: float) -> bool: ...
+@overload
+def is_beyond_tolerance(change: pl.Expr, tolerance: float) -> pl.Expr: ...
+def is_beyond_tolerance(change: float | pl.Expr, tolerance: float) -> bool | pl.Expr:
+    return abs(change) > tolerance + _ROUNDING

@@ -96,8 +96,8 @@ def _numbered(tokens: pl.DataFrame, files: int) -> pl.DataFrame:
     is_named_by_folder = (pl.col("source") == pl.col("source").shift()) & before.str.contains(  # gpus/2
         f"^({_NOT_A_REPEAT.pattern})$"
     )
-    word_before = pl.when(~starts_part).then(pl.when(kind.shift() == "word").then(before).otherwise(pl.lit("")))
-    word_before = word_before.when(is_named_by_folder).then(before).otherwise(pl.lit("/"))
+    in_part = pl.when(~starts_part).then(pl.when(kind.shift() == "word").then(before).otherwise(pl.lit("")))
+    word_before = in_part.when(is_named_by_folder).then(before).otherwise(pl.lit("/"))
     numbers = tokens.with_columns(word=word_before, is_dated=~starts_part & (pl.col("key").shift() == "date"))
     numbers = numbers.filter(is_last | (kind == "counter")).with_columns(
         text.str.extract_groups(_NUMBERED).struct.unnest()

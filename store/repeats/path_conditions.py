@@ -91,6 +91,6 @@ def _find_values(files: Files, known: Sequence[str], from_tokens: pl.Series) -> 
 
 def _quants_of_models(models: pl.Series, quants: pl.Series) -> pl.Series:
     """A quantization that is part of a model's name holds for every file of that model, whatever the file's name."""
-    is_in_name = models.str.to_lowercase().str.contains(quants.str.to_lowercase(), literal=True)
+    is_in_name = pl.col("model").str.to_lowercase().str.contains(pl.col("quant").str.to_lowercase(), literal=True)
     of_model = pl.DataFrame({"model": models, "quant": quants}).filter(is_in_name).unique("model", keep="last")
     return quants.fill_null(models.replace_strict(*of_model, default=None, return_dtype=pl.String))

@@ -28,18 +28,18 @@ NAMES = {
     "versions": ("m_v1 m_v2 m_v3", {"v1": 1, "v2": 1, "v3": 1}),
     "settings": ("tokens_1 tokens_2 tokens_3", dict.fromkeys(["tokens_1", "tokens_2", "tokens_3"], 1)),
     "chips": ("m1/a m2/a", {"m1": 1, "m2": 1}),
-    "a folder names its numbers": ("gpus/1/a gpus/2/a", {"variant=1": 1, "variant=2": 1}),
+    "a folder names its numbers": ("gpus/1/a gpus/2/a", {"variant 1": 1, "variant 2": 1}),
     "commits": ("9f8e7d6/run1 9f8e7d6/run2 1a2b3c4/run1", {"9f8e7d6": 2, "1a2b3c4": 1}),
     "times of day": ("2026-01-02/12-00-00/a 2026-01-02/13-10-05/a", {"all trials": 2}),
     "swapped": ("p_a100_d_h100 p_h100_d_a100", {"a100_d_h100": 1, "h100_d_a100": 1}),
     "unnamed baseline": ("results results_tuned", {"results.csv": 1, "tuned": 1}),
     "one quantized": ("results results_fp8", {"all trials": 1, "fp8": 1}),
-    "tokens": ("conc8_r0 conc8_r1 concurrency_16_r0", {"concurrency=8": 2, "concurrency=16": 1}),
+    "tokens": ("conc8_r0 conc8_r1 concurrency_16_r0", {"concurrency 8": 2, "concurrency 16": 1}),
     "two machines, two loads": (
         "a_conc1 a_conc2 b_conc4",
-        {"a · concurrency=1": 1, "a · concurrency=2": 1, "b · concurrency=4": 1},
+        {"a · concurrency 1": 1, "a · concurrency 2": 1, "b · concurrency 4": 1},
     ),
-    "named loads": ("low_conc1 high_conc8", {"concurrency=1": 1, "concurrency=8": 1}),
+    "named loads": ("low_conc1 high_conc8", {"concurrency 1": 1, "concurrency 8": 1}),
     "two quants in a name": ("fp16_vs_int8 fp16_vs_int4", {"int8": 1, "int4": 1}),
     "fields": ("m-7b__rocm-7_2__fa1 m-7b__vulkan_radv__fa1", {"rocm-7_2": 1, "vulkan_radv": 1}),
 }
@@ -82,7 +82,7 @@ CONTENTS = {
     ),
     "lengths": (
         {"r0.json": vllm(50, 128.5), "r1.json": vllm(51, 131.5), "r2.json": vllm(800, 4096.2)},
-        {"measured_prompt_len=130": 2, "measured_prompt_len=4096": 1},
+        {"measured prompt length 130": 2, "measured prompt length 4096": 1},
     ),
     "climbing throughput": (
         {"h100_1.csv": RATE.format(900), "h100_2.csv": RATE.format(1700)},
