@@ -121,8 +121,8 @@ def _height(names: list[str]) -> int:
 
 
 def _shift() -> alt.YOffset:
-    """Where a dot stands in its row, from 0 at the top to 1. Vega-Lite starts a vertical scale at the bottom."""
-    return alt.YOffset("shift:Q", scale=alt.Scale(domain=[1.25, -0.25]))
+    """Where a dot stands in its row, from 0 at the top to 1. Versions of Vega-Lite differ in the default."""
+    return alt.YOffset("shift:Q", scale=alt.Scale(domain=[-0.25, 1.25], range=[0, alt.ExprRef("bandwidth('y')")]))
 
 
 def _marker(point: Point, axis: Axis, title: str, value: float) -> Row:

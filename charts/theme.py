@@ -42,7 +42,7 @@ CONFIG: dict[str, dict[str, Any]] = {
         "orient": "top",  # beside the plot, long names would take its width
         "titleOrient": "left",
         "padding": 0,
-        "layout": {"top": {"direction": "vertical", "margin": 4, "offset": 16}},
+        "layout": {"expr": "{top: {direction: 'vertical', margin: 4, offset: 16}}"},  # one legend above another
     },
     "view": {"stroke": None},
 }

@@ -7,8 +7,9 @@ from uuid import uuid4
 import streamlit as st
 
 from ...api import defaults
-from ...api.questions.pick import limitable_metrics
+from ...api.questions.pick import limitable_metrics, parse_limits
 from ...schemas import units
+from ...schemas.errors import UsageError
 from ...schemas.metrics import metric
 from ...schemas.tables import Tables
 from . import url_state
@@ -118,13 +119,15 @@ def _view(tables: Tables, line: str) -> tuple[list[str], str]:
 def _read_row(tables: Tables, text: str) -> _Row:
     """Whatever a link says gets a row, so that a limit that cannot be read can be corrected or removed."""
     name, sign, typed = [*re.split(r"([<>]=?)", text.replace("≤", "<=").replace("≥", ">="), maxsplit=1), "<=", "?"][:3]
-    name, typed = name.strip(), typed.strip() or "?"
-    name, _, stat = (name, "", "") if name in tables.metrics else name.partition(":")
-    quantity = units.parse_quantity(typed)
-    unit = quantity and units.match_unit(quantity[1], metric(name).unit)
-    if quantity and unit is not None:
-        return _Row(name, sign, typed.removesuffix(quantity[1]).strip(), unit, stat)
-    return _Row(name, sign, typed, "", stat)
+    try:
+        [limit] = parse_limits(text)
+    except UsageError:
+        return _Row(name.strip(), sign, typed.strip() or "?")
+    target, typed_unit = metric(limit.name).unit, (units.parse_quantity(typed) or (0, ""))[1]
+    unit = units.match_unit(typed_unit, target) or target
+    value = f"{limit.bound / (units.factor(unit, target) or 1):.12g}"
+    name = name.strip() if name.strip() in tables.metrics else limit.name  # a study's own may be another's label
+    return _Row(name, limit.sign, value, unit, limit.stat or "")
 
 
 def _new_row(tables: Tables, name: str) -> _Row:

@@ -57,7 +57,7 @@ def test_back_returns_to_each_view_in_turn(page, shared_server):
 
 
 def test_a_report_shows_the_screen_with_a_limit_typed_without_enter(page, shared_server):
-    page.goto(f"{shared_server}/trade-offs?study=example-h100&x=ttft&y=decode_throughput&by=quant&where.batch_size=8")
+    page.goto(f"{shared_server}/trade-offs?study=example-h100&x=ttft&y=decode_throughput&by=quant&where.batch_size=1")
     settle(page)
     page.get_by_role("button", name="Limits").click()
     page.get_by_role("textbox", name="Value").first.fill("5000")
@@ -71,8 +71,16 @@ def test_a_report_shows_the_screen_with_a_limit_typed_without_enter(page, shared
     with page.expect_download() as download:
         page.get_by_role("button", name="Report as HTML").click()
     axis_titles = page.locator(".role-axis-title text").all_text_contents()[:2]
-    on_screen = [summary.inner_text(), *axis_titles, "Only Batch size: 8.", "Pooled over"]
+    on_screen = [summary.inner_text(), *axis_titles, "Only Batch size: 1.", "Pooled over"]
     page.set_content(Path(download.value.path()).read_text())
     report = page.locator("body").text_content()
     assert [text for text in on_screen if text not in report] == []
     assert page.locator("svg.marks").count() == 1
+
+
+def test_the_first_trial_is_at_the_top_of_its_row(page, shared_server):
+    page.goto(f"{shared_server}/memory?study=example-quantization")
+    settle(page)
+    dots = (page.locator(f"path[aria-label*='Trial: {order} of 3']").first for order in (1, 2, 3))
+    first, second, third = (dot.bounding_box()["y"] for dot in dots)
+    assert first < second < third

@@ -29,4 +29,4 @@ def test_a_long_forest_plot_keeps_the_regression(study):
         ({"arm": arm, "depth": d}, {"kv_cache_bytes": 1 + (arm == "b" and d == 69)}) for arm in "ab" for d in range(70)
     ]
     rows = drawn(forest_chart(compare(study(*trials), {"arm": "a"}, {"arm": "b"})), "point")
-    assert (len(rows), rows[-1]["verdict"]) == (MAX_ROWS, "worse")
+    assert (len(rows), rows[0]["verdict"]) == (MAX_ROWS, "worse")

@@ -16,18 +16,18 @@ def test_a_limit_is_a_metric_a_value_and_the_unit_of_its_axis(example):
     limit_widgets(app, "selectbox", "Metric")[1].select("decode_throughput")
     limit_widgets(rerun(app), "text_input", "Value")[1].set_value("310")
     assert "IQ3_S has the lowest NLL" in page_text(rerun(app))
-    assert app.query_params["require"] == ["vram_increment<=2200MiB; decode_throughput>=310tokens/s"]
+    assert app.query_params["require"] == "vram_increment<=2200MiB; decode_throughput>=310tokens/s"
 
     reloaded = visit("trade-offs", **app.query_params)
     assert page_text(reloaded) == page_text(app)
     assert [widget.value for widget in limit_widgets(reloaded, "selectbox", "Unit")][:2] == ["MiB", "tokens/s"]
-    assert press(reloaded, "Remove").query_params["require"] == ["decode_throughput>=310tokens/s"]
+    assert press(reloaded, "Remove").query_params["require"] == "decode_throughput>=310tokens/s"
 
 
 def test_a_value_is_not_carried_over_to_a_metric_with_other_units(example):
     app = visit("trade-offs", study="example-qwen-quants", require="vram_increment<=2GiB")
     limit_widgets(app, "selectbox", "Metric")[0].select("model_bytes")
-    assert rerun(app).query_params["require"] == ["model_bytes<=2GiB"]
+    assert rerun(app).query_params["require"] == "model_bytes<=2GiB"
     limit_widgets(app, "selectbox", "Metric")[0].select("nll")
     assert "require" not in rerun(app).query_params
 
