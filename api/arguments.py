@@ -73,7 +73,7 @@ def price(argument: Prices | None) -> PriceList:
         raise UsageError(f"{argument!r} is not a price. Give a number above zero, or HARDWARE=2.5.", "price")
     else:
         entries = [_price_entry(item) for item in ([] if argument is None else _as_list(argument))]
-    by_name = {}
+    by_name: dict[str, float] = {}
     for name, amount in entries:
         if isinstance(amount, bool) or not isinstance(amount, Real) or not 0 < float(amount) < math.inf:
             raise UsageError(f"{amount!r} is not a price. Give a number above zero, or HARDWARE=2.5.", "price")

@@ -10,8 +10,19 @@ from ...schemas.conditions import VARIANT
 from ...schemas.tables import CONDITION, condition_column
 
 # The conditions that may name the hardware, the most exact first.
-NAMING_KEYS = ("device", "gpu", "hardware", "hw", "accelerator", "instance_type", "instance", "machine", "server")
-NAMING_KEYS += ("host", VARIANT)
+NAMING_KEYS = (
+    "device",
+    "gpu",
+    "hardware",
+    "hw",
+    "accelerator",
+    "instance_type",
+    "instance",
+    "machine",
+    "server",
+    "host",
+    VARIANT,
+)
 _TENSOR = ("tp", "tp_size", "tensor_parallel_size")
 _PIPELINE = ("pp", "pp_size", "pipeline_parallel_size")
 _DATA = ("dp", "dp_size", "data_parallel_size")
@@ -28,7 +39,7 @@ _COUNT_IN_NAME = (
 
 class Machine(NamedTuple):
     hardware: str  # its name without the count
-    count: int | None  # of GPUs, if its name has one
+    gpus: int | None  # if its name gives their number
 
 
 def gpu_count(trials: pl.DataFrame) -> pl.Expr:

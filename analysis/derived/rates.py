@@ -107,7 +107,7 @@ def _flip(stat: str) -> str | None:
     if stat in ("value", "mean", "median"):
         return stat
     level = percentile_level(stat)
-    return None if level is None else {0: "max", 1: "min"}.get(level, f"p{round(100 - level * 100, 6):g}")
+    return None if level is None else {0.0: "max", 1.0: "min"}.get(level, f"p{round(100 - level * 100, 6):g}")
 
 
 def _lacking(tables: Tables, name: str, source: str) -> pl.Series:

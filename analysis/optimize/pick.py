@@ -77,7 +77,7 @@ class Pick:
 
     @property
     def nearest_miss(self) -> Candidate | None:
-        return self.nearest_point and self.candidate(self.nearest_point)
+        return self.candidate(self.nearest_point) if self.nearest_point else None
 
     @cached_property
     def candidates(self) -> list[Candidate]:
