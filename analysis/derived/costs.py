@@ -163,7 +163,8 @@ def _price_notes(rows: pl.DataFrame) -> Iterator[str]:
         machine, count = from_name.select("machine", "count").row(-1)
         yield f"Where no condition gives the number of GPUs, it was read from the name: {count} for {machine}."
     if unpriced.height:
-        reason = pl.coalesce(pl.lit(f"{PRICE}=") + pl.col("own"), "hardware", pl.lit("unnamed hardware"))
+        name = pl.when(is_in(by_gpu["hardware"], "hardware")).then("machine").otherwise("hardware")
+        reason = pl.coalesce(pl.lit(f"{PRICE}=") + pl.col("own"), name, pl.lit("unnamed hardware"))
         names = _listed(distinct(unpriced.select(reason).to_series()), MAX_LISTED)
         yield f"There is no cost for {plural(unpriced.height, 'trial')} without a price: {names}."
         if unpriced["per_gpu"].any():

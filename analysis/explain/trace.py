@@ -112,13 +112,13 @@ def _numbers(tables: Tables, points: Points, axis: Axis) -> Iterator[dict[str, A
         steps += [f"× {1 / axis.divisor:,.0f} to {axis.unit}"] if axis.divisor < 1 else []
         yield {
             "Metric": axis.metric.label,
-            "Trial": row["trial"],
-            "File": row[SOURCE],
-            "Pointer": pointer,
             "Raw value": raw,
             "Conversion": ", ".join(steps) or "none",
             "Shown": axis.format(row["value"]),
             "Origin": "derived" if row.get(FORMULA) else row["origin"],
+            "Trial": row["trial"],
+            "File": row[SOURCE],
+            "Pointer": pointer,  # last, since it may be long
         }
 
 
