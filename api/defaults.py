@@ -134,7 +134,10 @@ def default_third(tables: Tables, x: str, y: str) -> str | None:
         return diversity
     if {metric(x).family, metric(y).family} != {"memory", "quality"}:
         return None
-    for name in related_metrics(as_measured(tables), x, ("ttft", "tpot", "decode_throughput", "prefill_time")):
+    speeds = (
+        name for name in ("ttft", "tpot", "decode_throughput", "prefill_time") if name in as_measured(tables).metrics
+    )
+    for name in related_metrics(tables, x, speeds):
         keys = set(filter(splits_points, varying_keys(tables, [name])))
         if share_trials(tables, x, y, name) or keys <= set(varying_keys(tables, [x, y])):  # or it would split points
             return name

@@ -13,7 +13,7 @@ from ..analysis.explain import caveats, summaries
 from .chart import Chart, make_chart, provenance
 from .tables import pair_table
 from .theme import ALARM, CONTAINER_WIDTH, GREY, INK, PALETTE, Row, Span, marks, row_axis, tooltips
-from .thinning import MAX_ROWS
+from .thinning import FEW_ROWS, MAX_ROWS
 
 _COLOURS = [ALARM, PALETTE[2], PALETTE[0], PALETTE[1], GREY]  # for each of the verdicts
 _SHAPES = ["cross", "diamond", "square", "triangle-up", "circle"]
@@ -21,7 +21,7 @@ _MAX_STRETCH = 3  # an interval may stretch the axis this many times beyond the 
 
 
 def forest_chart(comparison: Comparison) -> Chart:
-    pairs = list(comparison.pairs.largest_first(MAX_ROWS)[:MAX_ROWS])
+    pairs = list(comparison.pairs.largest_first(FEW_ROWS)[:MAX_ROWS])
     rows = [_row(name, pair) for name, pair in zip(_unique_names(pairs), pairs, strict=True)]
     band = {"x": max(1 - comparison.tolerance, 0.01), "high": 1 + comparison.tolerance}
     x_span, ends = _ratio_span(rows, band), ("low", "x", "high")

@@ -16,7 +16,7 @@ from ..optimize.frontier import Tradeoff, main_workload
 from ..optimize.load_curves import Curve, load_curves
 from ..optimize.pick import Outcome, Pick
 from ..points.aggregation import Axis
-from ..points.capacity import Fit
+from ..points.capacity import Fit, decides_fit
 from ..points.names import in_words, label_in_sentence
 from ..points.point_frame import WORKLOAD, Point, Points, join_names
 from ..points.view import View
@@ -95,7 +95,7 @@ def of_fit(fit: Fit, failures: int) -> str:
     """What was measured within a capacity: how far each series gets, or else the largest configuration."""
     axis, within, count = fit.axis, fit.within, len(fit.points)
     opening = f"By {axis.label}, {len(within):,} of {plural(count, 'measured configuration')}"
-    if axis.metric.decides_fit:
+    if decides_fit(axis):
         opening += f" {'fits' if len(within) == 1 else 'fit'} in {format_number(fit.capacity / 2**30)} GiB"
     else:
         opening += f" {'is' if len(within) == 1 else 'are'} within {format_number(fit.capacity / 2**30)} GiB"

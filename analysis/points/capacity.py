@@ -19,6 +19,11 @@ class Fit:
     furthest: Points  # of each series, the point within the capacity that is furthest along that condition
 
 
+def decides_fit(axis: Axis) -> bool:
+    """Whether the axis shows the most that a whole process held. A mean of polled values does not."""
+    return axis.metric.decides_fit and axis.stat in ("value", "max")
+
+
 def within_capacity(points: Points, axis: Axis, capacity: float, against: str | None) -> Fit:
     within = points.where(axis.col("high") <= capacity).sort(-axis.col("high"))
     furthest = within[:0]

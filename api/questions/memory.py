@@ -10,7 +10,7 @@ from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
 from ...analysis.points import breakdown
 from ...analysis.points.breakdown import Breakdown
-from ...analysis.points.capacity import within_capacity
+from ...analysis.points.capacity import decides_fit, within_capacity
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where
 from ...analysis.points.view import View, build_view, check_filters
@@ -29,6 +29,8 @@ def memory(
 ) -> MemoryAnswer:
     """A memory metric, optionally `against` a numeric condition, with a `time` metric, or within `capacity` bytes."""
     check_filters(tables, where)
+    if capacity and "max" in defaults.stats(tables, metric):  # of polled values, it is the highest that must fit
+        metric += ":max"
     metrics = [metric, time] if time else [metric]
     view = build_view(tables, metrics, where)
     view.require(view.axes[0])
@@ -63,14 +65,11 @@ class MemoryAnswer(Answer):
     def caveats(self) -> list[Caveat]:
         axis = self._view.axes[0]
         of_values = caveats.of_view(self._view, points=self._view.having(axis))
-        if not self._capacity or axis.metric.decides_fit:
+        if not self._capacity or decides_fit(axis):
             return of_values
-        finding = (
-            f"{axis.metric.label} is only part of what a process holds, so what is within the capacity may not fit."
-        )
-        whole = [
-            entry.label for name, entry in METRICS.items() if entry.decides_fit and name in self._view.tables.metrics
-        ]
+        finding = f"{axis.label} is not the most that a process holds, so what is within the capacity may not fit."
+        names = [name for name in self._view.tables.metrics if name != axis.metric.name]
+        whole = [entry.label for name, entry in METRICS.items() if entry.decides_fit and name in names]
         remedy = f"Leave room for the rest, or choose {' or '.join(whole)}." if whole else "Leave room for the rest."
         return [Caveat("smaller measure", finding, remedy), *of_values]
 

@@ -42,6 +42,8 @@ def select(
     value = linked if linked is not None and linked in options else options[0] if default is None else default
 
     def on_change() -> None:
+        if widget_value(parameter) == value:  # Streamlit also calls this for a widget that has just left the page
+            return
         kept = {name: st.query_params.get_all(name) for name in st.query_params if not (resets and resets(name))}
         st.query_params.from_dict(kept | {parameter: [widget_value(parameter)]})  # at once: one step of history
 
@@ -97,7 +99,9 @@ def multiselect(
         values = list(dict.fromkeys(filter(None, st.query_params.get_all(parameter))))
 
     def on_change() -> None:
-        if (chosen := st.session_state[_key(parameter)]) or default:
+        if (chosen := st.session_state[_key(parameter)]) == values:  # as in `select`
+            return
+        if chosen or default:
             st.query_params[parameter] = chosen or ""
         else:
             st.query_params.pop(parameter, None)

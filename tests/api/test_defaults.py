@@ -50,6 +50,7 @@ def test_a_setting_with_two_values_is_no_sweep(study):
 
 def test_speed_from_another_tool_is_the_third_metric_unless_it_splits_points(example, study):
     assert defaults.default_third(example("qwen-quants"), "vram_increment", "nll") == "decode_throughput"
+    assert defaults.default_third(example("qwen-quants"), "perplexity_change", "model_bytes") == "decode_throughput"
     sizes = [({"quant": quant}, {"model_bytes": 1, "nll": 2}) for quant in "ab"]
     speeds = [({"quant": quant, "depth": depth}, {"ttft": 1}) for quant in "ab" for depth in (1, 2)]
     assert defaults.default_third(study(*sizes, *speeds), "model_bytes", "nll") is None

@@ -39,3 +39,14 @@ def test_the_capacity_is_a_line_within_the_chart(tables, against, channel):
     spec = memory(tables, "vram_process", against, None, {}, 24 * GIB).charts[0].spec
     assert [{channel: 24, "shown": "Capacity: 24 GiB"}] in spec["datasets"].values()
     assert spec["layer"][1]["encoding"][channel]["scale"]["domain"][1] > 24
+
+
+@pytest.mark.parametrize(
+    ("values", "answer"),
+    [
+        ({"vram_used": [GIB, GIB, 9 * GIB]}, "0 of 1 measured configuration fit in"),
+        ({"vram_used:mean": GIB}, "is within"),
+    ],
+)
+def test_polled_memory_fits_only_by_its_highest_value(study, values, answer):
+    assert answer in memory(study(({}, values)), "vram_used", None, None, {}, 8 * GIB).summary
