@@ -16,7 +16,7 @@ def test_an_empty_store_says_what_to_do(page):
 @pytest.mark.parametrize(
     ("page", "url", "answer", "count"),
     [
-        ("overview", {}, "it runs from fp32", 1),
+        ("overview", {}, "it runs from F16", 1),
         ("trade-offs", {"study": "example-diffusion-bench"}, "14 of 46 points are on the frontier", 1),
         ("trade-offs", {"study": "example-diffusion-bench"}, "is less diverse", 1),
         ("quality", {"study": "example-diffusion-bench"}, "Distinct-2 of 0.4162", 3),
