@@ -63,7 +63,7 @@ _METRICS = [
     (rf"peak {_GPU}( usage)?|{_GPU} peak|gpu peak( mem| memory)?", "vram_peak_allocated", "allocated, not reserved"),
     (rf"{_GPU}( used| usage)?|peak {_GPU} used|used {_GPU}", "vram_used", "the memory in use on the whole GPU"),
     (r"(server |process )?(peak (ram|rss|cpu mem(ory)?)|(ram|rss) peak)", "ram_peak", ""),
-    (r"(model|weights?|file|disk) size|model|weights|file", "model_bytes", ""),
+    (r"(model|weights?|file|disk) size|model|weights|file|(param|weights?) mem(ory)?", "model_bytes", ""),
     (r"size", "model_bytes", "the size of the model"),
     (r"kv( cache)?( size)?", "kv_cache_bytes", ""),
     (r"ppl|perplexity|token perplexity", "perplexity", ""),
@@ -154,7 +154,9 @@ METRIC_HINT = re.compile(
     r"time\b|elapsed|duration|energy|power(?![a-z])|cost|bleu|rouge|\bf1",
     re.I,
 )
-IDENTIFIER = re.compile(r"(.*[\W_])?(id|idx|index|uuid|hash|sha\d*|commit)|request|req|i|#|no\.?|unnamed: \d+", re.I)
+IDENTIFIER = re.compile(
+    r"(.*[\W_])?(id|idx|index|uuid|hash|sha\d*|commit)|request|req|sample|query|i|#|no\.?|unnamed: \d+", re.I
+)
 REQUEST_ID = re.compile(r"req(uest)?.?(id|idx|index)", re.I)
 TIMESTAMP = re.compile(
     r"(.*[\W_])?(timestamp|ts|datetime|created|(start|end)(ed)?(.?time)?|at)([\W_](ns|ms|s|utc))?", re.I
@@ -174,7 +176,7 @@ _DIFFERENCE = (
 )
 # A value under one of these is not the run's own result, or is only that of a part of it.
 _OTHER_SECTION = (
-    r"(?i)base|ref|warm|cold|calib|target|slo|sla|expect|estimat|predict|theor|previous|old|best|worst|draft|embed|load"
+    r"(?i)base|ref|warm|cold|calib|target|slo|sla|expect|estimat|predict|theor|previous|old|best|worst|draft|embed|(?<!work)load"
     rf"|prefill|decode|cache|fail|error|std|var|{_DIFFERENCE}"
 )
 _PLAIN_SECTION = (
@@ -240,7 +242,7 @@ def _take_unit(words: list[str]) -> tuple[str | None, list[str]]:
     for size in (3, 1) if is_time else (3, 2, 1):  # `tokens / s` first, then `ms`
         for start in range(len(words) - size, -1, -1):
             parts = ["/" if word == "per" else word for word in words[start : start + size]]
-            text = ("/" if size == 2 else "").join(parts)
+            text = re.sub("/sec(ond)?$", "/s", ("/" if size == 2 else "").join(parts))
             neighbours = words[max(0, start - 1) : start] + words[start + size : start + size + 1]
             is_power = text == "w" and "power" in words
             ordinary_word = text in ("w", "j", "min", "token", "byte") or (text in ("s", "us") and start == 0)
@@ -248,7 +250,8 @@ def _take_unit(words: list[str]) -> tuple[str | None, list[str]]:
             is_divisor = _PER_MANY_TOKENS.fullmatch(" ".join(words[max(0, start - 2) : start + size]))
             part_of_rate = is_divisor or "/" in neighbours or "per" in neighbours[:1]
             if not ordinary_word and not part_of_rate and (unit := units.canonical(text)):
-                return unit, words[:start] + words[start + size :]
+                is_after_in = start > 1 and words[start - 1] == "in" and unit not in ("tokens", "tokens/s")
+                return unit, words[: start - is_after_in] + words[start + size :]
     return None, words
 
 

@@ -35,6 +35,7 @@ _NOT_A_VALUE = re.compile(
     r"|\[\d+/\d+\]|\b\d+(?:st|nd|rd|th)\b|\b\d+[a-f]+\d[\da-f]{3,}\b",
     re.I,
 )
+_LEADING_NUMBER = re.compile(r"[<>≤≥]? ?[-+−]?\d[\d.,]*+(?:(?![\w:/-])|/[\d.]+$)")
 _SWITCHES = {"true": "1", "on": "1", "false": "0", "off": "0"}
 _ALIASES = {"prompt_len": "input isl pp", "output_len": "gen osl tg completion new", "flash_attn": "fa"}
 _WORD = re.compile(r"[a-z]{2,}")
@@ -117,7 +118,7 @@ def _numbers(document: Document) -> Iterator[_Number]:
 
 def _starts_with_number(text: str) -> bool:
     """Whether it is a number, or short text such as `<40` or `12 to 14`, but not a date or a name."""
-    return holds_number(text) or (len(text) < 60 and bool(re.match(r"[<>≤≥]? ?[-+−]?\d[\d.,]*+(?![\w:/-])", text)))
+    return holds_number(text) or (len(text) < 60 and bool(_LEADING_NUMBER.match(text)))
 
 
 def _lines_outside_json(document: Document) -> list[str]:

@@ -183,7 +183,7 @@ def _is_bookkeeping(leaf: str, values: list[Any]) -> bool:
     """Whether a field is an id, a time of day, a unit or a position in a ranking."""
     texts = list(map(str, values))
     if field_names.IDENTIFIER.fullmatch(leaf):
-        is_name = bool(re.fullmatch(r"(test.|run.)?id", leaf, re.I)) and _are_names(texts)
+        is_name = bool(re.fullmatch(r"(test.|run.)?id|sample|query", leaf, re.I)) and _are_names(texts)
         return not (is_name or _CONFIGURATION_ID.fullmatch(leaf))
     if leaf.lower() == "rank" and len(texts) > 2:
         return all(text.lstrip("#") == str(place) for place, text in enumerate(texts, 1))

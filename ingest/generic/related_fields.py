@@ -36,18 +36,31 @@ _ASSUMED_LATENCY = TrialCaveat(
 def refine(mappings: Mappings, groups: dict[str, list[Record]]) -> Mappings:
     """Return the guesses, corrected by what the other fields are."""
     mappings = mappings | _request_counts(mappings) | _verdicts(mappings, groups.values())
-    settled: set[str] = set()
     parents = {group.rpartition("/")[0] for group in groups if "/" in group}
+    readings: dict[str, list[FieldMapping]] = {}  # of each field, in each group that has it
     for group, records in groups.items():
         columns = Columns(records, mappings)
         columns.mappings |= _clock_readings(columns)
-        columns.mappings |= settings.refine(columns, settled)
+        columns.mappings |= settings.refine(columns, readings)
+        mappings |= columns.mappings
         columns.mappings |= _whole_times(columns, has_parts=group in parents)
         for correct in (speeds.name_totals, speeds.name_time_units, speeds.name_speeds, _bare_statistics, _capacities):
             columns.mappings |= correct(columns)
-        mappings |= columns.mappings
-        settled.update(columns.mappings)
-    return mappings
+        for name, mapping in columns.mappings.items():
+            readings.setdefault(name, []).append(mapping)
+    return mappings | {name: _reconcile(mappings[name], readings[name]) for name in readings}
+
+
+def _reconcile(guess: FieldMapping, readings: list[FieldMapping]) -> FieldMapping:
+    """Choose one meaning for a field that several tables have. Evidence beats an assumption, and a conflict beats both."""
+    named = [reading for reading in readings if reading != guess or reading.name in METRICS]
+    named = [reading for reading in named if reading.role == guess.role == "measurement"]
+    best = [reading for reading in named if not reading.caveat] or named
+    if len({(reading.name, reading.unit) for reading in best}) > 1:
+        return unregistered_metric(
+            guess.field, guess.unit, "it means different things in different places", guess.example
+        )
+    return best[0] if best else guess
 
 
 def resolve_duplicates(mappings: list[FieldMapping], records: list[Record], user_fields: set[str]) -> Mappings:

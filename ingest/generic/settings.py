@@ -7,7 +7,7 @@ the results, whether its values are round, and whether it tells rows apart that 
 import math
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ...schemas.conditions import REPLICATE
@@ -17,18 +17,19 @@ from .. import field_names
 from ..parsing.document import normalise_key
 from ..parsing.tables import is_number
 from .columns import Columns, Mappings
-from .mapping import unit_of, unregistered_metric
+from .mapping import as_float, is_missing, unit_of, unregistered_metric
 
 MAX_LEVELS = 20  # different values of one setting
 
 _SAMPLE_SIZE = re.compile(
     r"((n|num|number|total|no)[\W_]*(of.)?)?(\w+_)?(runs|samples|iters|iterations|trials|repeats|reps|repetitions)"
-    r"|(run|sample).count|count|n|runs?.\w+ed",
+    r"|(run|sample).count|count|(\w+_)?n|runs?.\w+ed",
     re.I,
 )
 _COUNT = re.compile(r"count|tokens|chunks|chars|words|length|correct|hits|miss|err|retr|mask|code|pid", re.I)
 _TALLY = re.compile(
-    r"total|generated|actual|accepted|used|util|peak|(success|hit|accept|pass|fail)\w*.rat|°|temp.*[\W_]c\b", re.I
+    r"(?i)total|generated|actual|accepted|used|util|peak|fail|correct|°|(success|hit|accept|pass)\w*.rat|temp.*[\W_]c\b"
+    r"|(?<![a-z])(ok|err(ors?)?|match)(?![a-z])"
 )
 _SWITCH = re.compile(
     r"(?<![a-z])(use|with|no|enabled?|disabled?|flash|fa|\w*graphs?|compiled?|cach(e|ing)|stream(ing)?|eager|offload\w*"
@@ -48,23 +49,25 @@ _YES_OR_NO = {"true", "false", "yes", "no"}
 def refine(columns: Columns, settled: Collection[str]) -> Mappings:
     """Return the fields whose role changes. One that is `settled` by an earlier group changes only if it is needed."""
     trailing = _after_results(columns.mappings)
-    doubtful = [name for name, mapping in columns.mappings.items() if _is_doubtful(mapping, name in trailing, columns)]
+    doubtful = {
+        name: entry for name, entry in columns.mappings.items() if _is_doubtful(entry, name in trailing, columns)
+    }
     known = [
         columns.texts(name)
         for name, mapping in columns.mappings.items()
         if mapping.role == "condition" and name not in doubtful and mapping.name not in REPLICATE
     ]
-    rows = [(record.headings, *texts) for record, *texts in zip(columns.records, *known, strict=True)]
+    rows = _numbered(zip((record.headings for record in columns.records), *known, strict=True))
     changed: Mappings = {}
-    for name in doubtful:
-        mapping, texts = columns.mappings[name], columns.texts(name)
+    for name, mapping in doubtful.items():
+        texts = columns.texts(name)
         splits = _splits(rows, texts)
         if mapping.role == "measurement":
             is_setting = _is_set_number(name, columns, name in trailing, splits)
         elif mapping.role == "ignore":
             is_setting = bool(splits) and max(map(len, texts)) <= 80
         elif is_number(mapping.example):  # its name has a word such as `target` or `context`
-            is_setting = _are_round(columns, name, step=0.01) or (_is_even(splits) and len(splits) > 1)
+            is_setting = _are_round(columns, name, step=0.001) or (_is_even(splits) and len(splits) > 1)
         else:
             is_needed = bool(splits) or len(set(texts) - {""}) == 1
             is_measured = all(map(_OUTCOME_TEXT.fullmatch, filter(None, texts))) or field_names.likely_metric(name)
@@ -72,12 +75,13 @@ def refine(columns: Columns, settled: Collection[str]) -> Mappings:
         if name in settled and not (is_setting and splits):
             continue
         if is_setting:
-            rows = [(*row, text) for row, text in zip(rows, texts, strict=True)]
+            rows = _numbered(zip(rows, texts, strict=True))
             reason = "only it tells some rows apart" if splits else "it looks set, not measured"
             remark = f"Taken as a condition, since {reason}." if mapping.role != "condition" else ""
             changed[name] = FieldMapping(name, "condition", normalise_key(name), remark=remark, example=mapping.example)
         elif mapping.role == "condition" and is_number(mapping.example):
-            changed[name] = unregistered_metric(name, "", "it follows the results and is not round", mapping.example)
+            unit = unit_of(mapping.example) or field_names.parse(name).unit or ""
+            changed[name] = unregistered_metric(name, unit, "its values are not round", mapping.example)
         elif mapping.role == "condition":
             remark = "It follows the results and looks like an outcome, so it is not a condition."
             changed[name] = replace(mapping, role="ignore", name="", remark=remark)
@@ -113,15 +117,15 @@ def _is_doubtful(mapping: FieldMapping, is_trailing: bool, columns: Columns) -> 
         could_be_set = not mapping.unit or (not is_trailing and mapping.unit in ("tokens", "ms"))
         is_plain = could_be_set and mapping.name not in METRICS and field_names.parse(name).stat in ("value", "max")
         return is_plain and not is_named and not field_names.condition_of(name)
-    if mapping.role != "condition" or not is_trailing or mapping.name != normalise_key(name):
+    if mapping.role != "condition" or mapping.name != normalise_key(name) or field_names.condition_of(name):
         return False
-    if field_names.condition_of(name) or field_names.is_setting(f"{name.rpartition('.')[0]}."):
+    if field_names.is_setting(f"{name.rpartition('.')[0]}.") or "version" in name.lower():
         return False
     texts = list(filter(None, columns.texts(name)))
     if is_number(mapping.example):
-        has_unit = field_names.parse(name).unit or unit_of(mapping.example)
-        return len(set(texts)) > 1 and field_names.is_setting(name) and not has_unit and "version" not in name
-    if field_names.is_setting(name):
+        has_fractions = any(value % 1 > 0 for value in columns.numbers(name))
+        return len(set(texts)) > 1 and field_names.is_setting(name) and (is_trailing or has_fractions)
+    if not is_trailing or field_names.is_setting(name):
         return False
     is_comment = len(set(texts)) > 1 and sum(text.count(" ") for text in texts) >= 2 * len(texts)
     is_outcome = (
@@ -134,9 +138,15 @@ def _is_boolean(texts: list[str]) -> bool:
     return {text.lower() for text in texts} - {"", "none", "-"} <= _YES_OR_NO
 
 
-def _splits(rows: list[tuple[object, ...]], texts: list[str]) -> list[Counter[str]]:
+def _numbered(rows: Iterable[tuple[object, ...]]) -> list[int]:
+    """Give each row a number, which rows that are alike share."""
+    numbers: dict[tuple[object, ...], int] = {}
+    return [numbers.setdefault(row, len(numbers)) for row in rows]
+
+
+def _splits(rows: list[int], texts: list[str]) -> list[Counter[str]]:
     """Count a field's values in each set of rows that are otherwise alike. Return nothing if it divides no set."""
-    counts: dict[tuple[object, ...], Counter[str]] = {}
+    counts: dict[int, Counter[str]] = {}
     for row, text in zip(rows, texts, strict=True):
         counts.setdefault(row, Counter())[text] += 1
     divides = any(len(values) > 1 for values in counts.values())
@@ -151,8 +161,8 @@ def _is_even(splits: list[Counter[str]]) -> bool:
 def _are_round(columns: Columns, name: str, step: float) -> bool:
     """Whether a field's values are those that a person would choose. Fractions must be multiples of `step`."""
     return all(
-        abs(math.remainder(value, step)) < 1e-9 if value % 1 else value <= 16 or not value % 4 or not value % 5
-        for value in filter(math.isfinite, columns.numbers(name))
+        abs(math.remainder(value, step)) < 1e-9 if value % 1 > 0 else value <= 16 or not value % 4 or not value % 5
+        for value in (as_float(text) for text in columns.texts(name) if not is_missing(text))
     )
 
 
@@ -171,4 +181,5 @@ def _is_set_number(name: str, columns: Columns, is_trailing: bool, splits: list[
         return False
     if splits:
         return _is_even(splits)
-    return all(value > 1 and not (value % 10 and math.log2(value) % 1) for value in values)
+    value, *others = values
+    return not others and value > 1 and not (value % 10 and math.log2(value) % 1)

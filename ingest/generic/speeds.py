@@ -19,7 +19,9 @@ TOLERANCE = 0.03  # for rounding, and for a mean of ratios against a ratio of me
 MAX_SPEEDS = 20  # fields that are examined
 
 _OUTPUT, _DECODE, _PREFILL, _TOTAL = (f"{kind}_throughput" for kind in ("output", "decode", "prefill", "total"))
+# Reasons to keep a speed under its own name.
 _ONE_REQUEST = "the speed of one request among several"
+_NOT_GENERATION = "perhaps not the speed of generation"
 _BARE_SPEED = re.compile(
     r"((throughput|speed|rate|tokens?|inference|system|aggregated?|agg|overall|e2e|end to end|effective|measured|wall"
     r"|(output |out )?(?P<each>per (request|req|user|stream)|/ (user|req|stream))( output| out)?)\b ?)*"
@@ -53,7 +55,7 @@ def name_speeds(columns: Columns) -> Mappings:
     by_phrase: dict[tuple[str, ...], list[FieldMapping]] = {}
     for mapping in filter(_is_open_speed, columns.mappings.values()):
         by_phrase.setdefault(field_names.parse(mapping.field).phrases, []).append(mapping)
-    changed = columns.mappings  # each decision narrows the next, so the names that say most go first
+    changed = columns.mappings  # in place: each decision narrows the next, so the names that say most go first
     for statistics in sorted(by_phrase.values(), key=lambda entries: not _WHOLE.search(entries[0].field))[:MAX_SPEEDS]:
         typical = min(statistics, key=lambda entry: field_names.parse(entry.field).stat not in TYPICAL)
         formula = _best_formula(columns, typical)
@@ -62,7 +64,7 @@ def name_speeds(columns: Columns) -> Mappings:
             name = _OUTPUT
         taken = {mapping.name for mapping in changed.values()}
         for entry in statistics:
-            if name == _ONE_REQUEST:
+            if name in (_ONE_REQUEST, _NOT_GENERATION):
                 changed[entry.field] = unregistered_metric(entry.field, entry.unit, f"it is {name}", entry.example)
             elif name and name not in taken:
                 changed[entry.field] = _as_speed(entry, name, is_checked=bool(formula and formula.metric))
@@ -102,7 +104,8 @@ def name_time_units(columns: Columns) -> Mappings:
             fields.setdefault(match[0], []).append(name)
     if not fields:
         return {}
-    speed = next((name for name, mapping in columns.mappings.items() if mapping.unit == "tokens/s"), "")
+    bare = (name for name, mapping in columns.mappings.items() if is_bare_speed(mapping))
+    speed = columns.field_of(_DECODE, _OUTPUT) or next(bare, "")
     per_token = _intervals(columns.numbers(speed))
     e2e = _product(columns.values_of("output_tokens", "output_len"), per_token)
     if columns.field_of("request_throughput") and columns.field_of("concurrency"):
@@ -236,8 +239,10 @@ def _likeliest(columns: Columns, mapping: FieldMapping) -> str | None:
         return _OUTPUT if over_decoding <= 1 and not _is_loaded(columns) else None
     is_named = mapping.name in METRICS
     most = _product(columns.values_of("request_throughput"), columns.values_of("output_len"))
-    if not is_named and (not mapping.unit or _may_be_other_work(columns) or _median_ratio(speeds, most) > 1.2):
+    if not mapping.unit:
         return None
+    if not is_named and (_may_be_other_work(columns) or _median_ratio(speeds, most) > 1.2):
+        return _NOT_GENERATION
     if not _is_loaded(columns):
         if is_named or over_decoding > 1 + TOLERANCE:
             return None

@@ -10,7 +10,7 @@ from .fields import Field, Row, at_line, root
 from .tables import Table
 
 _STATISTIC = re.compile(r"(median|std(.?dev)?|min(imum)?|max(imum)?|count|p\d\d(\.\d+)?):?", re.I)
-_FOOTER = re.compile(r"((grand )?totals?|sum|average|avg|mean):?", re.I)
+_FOOTER = re.compile(r"((grand )?totals?|sum|average|avg|mean|aggregated):?", re.I)
 
 
 def find_records(document: Document, *keys: str) -> list[Field]:

@@ -17,6 +17,7 @@ FAILURE = re.compile(
     r"(?P<oom>.*(?:\boom\b|out ?of ?memory).*)|fail(?:ed|ure)?|error|crash(?:ed)?|time[d ]*out|traceback\b.*",
     re.I | re.S,
 )
+PERCENTILE = re.compile(r"\d+(\.\d+)?%")  # as the name of a column
 SAMPLE_LINES = 300  # lines that decide the delimiter
 MAX_CELL_LINES = 500
 
@@ -134,7 +135,7 @@ def _scan(lines: Sequence[str], delimiter: str) -> list[Table]:
             elif any(cells[1:]):
                 last.rows.append((number, cells))
             ruled_until = number
-        elif not any(map(_holds_values, cells)):
+        elif not any(map(_holds_values, cells)) or (not last and not pending and _names_percentiles(cells)):
             if pending and not pending.rows and _is_units_row(cells, pending):
                 pending.units = _as_units(cells)
             elif last and not pending and [cell.lower() for cell in cells] == [cell.lower() for cell in last.header]:
@@ -218,6 +219,13 @@ def _is_header(cells: list[str]) -> bool:
     names = [cell for cell in cells if cell]
     is_prose = any(len(name) > 80 or name.count(" ") > 7 or re.search(r"[{}]|\S ?[=:] *\d", name) for name in names)
     return len(names) >= max(2, len(_trim_end(cells)) / 2) and not is_prose
+
+
+def _names_percentiles(cells: list[str]) -> bool:
+    """Whether the only numbers in a line are rising percentages, as in a header that ends `50%,90%,99%`."""
+    values = list(filter(_holds_values, cells))
+    levels = [float(cell[:-1]) for cell in values if PERCENTILE.fullmatch(cell)]
+    return len(levels) == len(values) > 2 and levels == sorted(set(levels)) and _has_field_names(cells)
 
 
 def _is_row_without_numbers(cells: list[str], table: Table, adjacent: bool) -> bool:

@@ -29,6 +29,7 @@ _ALIGNED_PAIR = re.compile(_KEY + rf"(?:\s\s|\t|\.{{3}})[\s.]*+(?P<value>{NUMBER
 _LEVEL = r"(?:INFO|DEBUG|WARN(?:ING)?)\b"
 _PREFIX = re.compile(
     rf"(?:[\[(]?\d(?:[\d:.,/+ -]|(?<=\d)[TZ]){{6,}}[\])]?|\[[^\]]{{0,60}}\]|{_LEVEL}(?::[\w.]+:)?"
+    r"|(?:[a-z][\w.]{0,60}: ){2}(?=[A-Za-z])"  # a module and a function
     rf"|[\w.]{{1,60}} [-|] (?={_LEVEL})|(?i:testing|running|benchmarking) (?:with )?(?=\w+ ?=)"
     r"|[-*•|:,\s\u2139\u2190-\u2bff\ufe0f\U0001f300-\U0001faff])+"
 )

@@ -12,7 +12,7 @@ from ...parsing.document import Document, normalise_key
 from ...parsing.fields import Field
 from ...parsing.records import table_rows
 from ...parsing.spans import fill_merged_cells, join_headers
-from ...parsing.tables import FAILURE, Table, holds_number
+from ...parsing.tables import FAILURE, PERCENTILE, Table, holds_number
 from ..record import Cells, Record
 from . import headings
 
@@ -25,6 +25,7 @@ _COUNT = re.compile(r"(.*[\W_])?(tokens?|runs|n|count|size|len(gth)?|requests|sa
 _DIRECTION = re.compile(r"[,(—–-]? ?\b(?:lower|higher) is better\)?|^table \w+[.:]? ?|^[\d.]+ ", re.I)
 _PAIRS = {
     r"(isl|in(put)?|prompt)( len\w*| tokens)? ?/ ?(osl|out(put)?|gen)( len\w*| tokens)?": ["prompt_len", "output_len"],
+    r"tokens \(?in ?/ ?out\)?": ["input_tokens", "output_tokens"],
     r"(ok|success\w*|completed) ?/ ?(fail|err)\w*": ["successes", "failures"],
     r"(ok|success\w*|completed) ?/ ?(total|sent)": ["successes", "total_requests"],
 }
@@ -89,6 +90,7 @@ def _without_differences(rows: list[Field]) -> list[Field]:
 def _row_records(group: str, rows: list[Field], table: Table) -> Iterator[Record]:
     column_units = zip(table.header, table.units, strict=False)
     titles = {name: f"{name} ({unit})" for name, unit in column_units if unit and not field_names.parse(name).unit}
+    titles |= {name: f"p{name[:-1]}" for name in table.header if PERCENTILE.fullmatch(name)}
     if not table.header[0] and (labels := [row.value[""] for row in rows if row.value[""]]):
         if "mean" in labels:
             titles[""] = UNNAMED

@@ -16,6 +16,10 @@ CASES = {
         ["q=a: tpot=9"],
     ),
     "a TTFT beside a clock": ("q,start_s,first_token_s,end_s\na,900.5,0.25,903.5\n", ["q=a: ttft=250"]),
+    "a unit after in": ("q,latency_in_sec,request_per_sec\na,2,3\n", ["q=a: e2e=2000 request_throughput=3"]),
+    "tokens in and out": (markdown("Tokens in/out,ttft_ms", "71/33,5"), [": input_tokens=71 output_tokens=33 ttft=5"]),
+    "percentiles as names": ("q,qps,50%,90%,99%\na,2,5,6,7\n", ["q=a: request_throughput=2 p50=5 p90=6 p99=7"]),
+    "a module and a function": ("[info] gateway: on_reply: time to first token: 9ms\n", [": ttft=9"]),
     "measured counts": ("q,ttft_ms,chunks\na,5,187\nb,6,93\n", ["q=a: ttft=5 chunks=187", "q=b: ttft=6 chunks=93"]),
     "a whole number among results": ('{"metrics": {"ttft_ms": 5, "polls": 85}}', [": ttft=5 metrics.polls=85"]),
     "settings with units": (
@@ -107,6 +111,10 @@ def test_requests_without_times_join_their_summary():
     requests = [{"request_id": index, "input_tokens": 70 + index} for index in range(3)]
     (trial,) = read(json.dumps({"ttft_p50_ms": 5, "requests": requests}).encode()).trials
     assert trial.series[0].values == {"input_tokens": [70, 71, 72]}
+
+
+def test_two_numbers_in_a_cell_that_is_not_read_are_listed():
+    assert [entry.name for entry in read(b"q,ttft_ms,solved\na,5,7/9\n").find_unused()] == ["solved"]
 
 
 def test_settings_that_were_kept_are_not_listed_as_unused():

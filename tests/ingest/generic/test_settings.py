@@ -18,6 +18,8 @@ CASES = {
     "a sweep after the results": ("q,ttft_ms,k", "a,5,2 a,6,4 b,7,2 b,8,4", "q k"),
     "a round constant after the results": ("q,ttft_ms,k,stalls,seen", "a,5,64,0,37 b,6,64,0,37", "q k"),
     "a count with a setting's word": ("q,ttft_ms,target_passes,ctx", "a,5,39,512 b,6,34,1024", "q ctx"),
+    "a measured window": ("window_s,window_size,ttft_ms", "84.69123,128,5 54.56576,256,6", "window_size"),
+    "counts of samples and faults": ("q,parse_ok,ttft_ms,ttft_n,polls", "a,1,5,150,20 b,1,6,1280,40", "q"),
     "minutes and seconds": ("q,wall,ttft_ms", "a,2m5s,5", "q"),
     "a short name for the load": ("C,ttft_ms", "C1,5 C8,6", "concurrency"),
     "a flag that is an outcome": ("q,ttft_ms,throttled", "a,5,false a,6,true", "q"),

@@ -1,6 +1,9 @@
 """Token rates and latencies whose names leave their metric or unit open."""
 
+import json
+
 import pytest
+from short_forms import markdown, summaries
 
 from inferdeck.ingest.detection import read
 from inferdeck.schemas.records import Options
@@ -45,6 +48,13 @@ def test_a_bare_speed_is_what_the_numbers_beside_it_show(name):
     trial = first_trial(header, rows)
     assert [entry.metric for entry in trial.measurements if entry.origin == "stated"][-1] == metric
     assert any(caveat.kind == "assumed metric" and metric in caveat.metrics for caveat in trial.caveats) == is_assumed
+
+
+def test_a_name_with_two_meanings_in_one_file_is_given_neither():
+    table = markdown("q,tok/s", "a,30")
+    assert summaries(f"## Prefill\n\n{table}\n## Chat\n\n{table}")[1] == "section=Chat q=a: tok/s=30"
+    run = {"total_time_s": 9, "runs": [{"bs": 1, "total_time_s": 2}]}
+    assert summaries(json.dumps(run)) == [": total_time_s=9", "batch_size=1: total_time_s=2"]
 
 
 def test_a_mapping_ends_the_assumption():
