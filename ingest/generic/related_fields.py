@@ -44,7 +44,10 @@ def refine(mappings: Mappings, groups: dict[str, list[Record]]) -> Mappings:
         columns.mappings |= settings.refine(columns, readings)
         mappings |= columns.mappings
         columns.mappings |= _whole_times(columns, has_parts=group in parents)
-        for correct in (speeds.name_totals, speeds.name_time_units, speeds.name_speeds, _bare_statistics, _capacities):
+        totals = speeds.name_totals(columns)
+        columns.mappings |= totals
+        mappings |= totals
+        for correct in (speeds.name_time_units, speeds.name_speeds, _bare_statistics, _capacities):
             columns.mappings |= correct(columns)
         for name, mapping in columns.mappings.items():
             readings.setdefault(name, []).append(mapping)
@@ -52,7 +55,7 @@ def refine(mappings: Mappings, groups: dict[str, list[Record]]) -> Mappings:
 
 
 def _reconcile(guess: FieldMapping, readings: list[FieldMapping]) -> FieldMapping:
-    """Choose one meaning for a field that several tables have. Evidence beats an assumption, and a conflict beats both."""
+    """Choose one meaning for a field that several tables have. Evidence beats an assumption; a conflict gives none."""
     named = [reading for reading in readings if reading != guess or reading.name in METRICS]
     named = [reading for reading in named if reading.role == guess.role == "measurement"]
     best = [reading for reading in named if not reading.caveat] or named
