@@ -33,9 +33,6 @@ class Token(NamedTuple):
         """Whether it is the KV cache's format, such as `kv_fp8`, and so says nothing of the weights."""
         return bool(_KV_CACHE.fullmatch(self.text))
 
-    def moved(self, offset: int) -> "Token":
-        return Token(self.text, self.start + offset, self.kind, self.key, self.value) if offset else self
-
 
 # What a name calls each condition, in front of its number.
 _PREFIXES = {

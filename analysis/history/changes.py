@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
+from ..compare.significance import is_beyond_tolerance
 from .levels import Floats, Levels
 
 _STEP_COST = 4  # what a freely placed step gains by chance, in squared standard deviations
@@ -34,10 +35,6 @@ def effect_of(before: float, after: float, *, is_ratio: bool) -> float:
     return math.copysign(math.inf, after) if after else 0.0
 
 
-def exceeds(effect: float, tolerance: float) -> bool:
-    return round(abs(effect), 9) > tolerance  # 105 / 100 − 1 is a little over 5%
-
-
 def find_shifts(levels: Levels, tolerance: float) -> list[Shift]:
     """The changes of all series, each series' in order."""
     scaled, heights = levels.scaled, levels.medians(levels.scaled.values)
@@ -47,7 +44,7 @@ def find_shifts(levels: Levels, tolerance: float) -> list[Shift]:
         own = list(indices)
         spans = [range(levels.starts[index], levels.starts[index] + levels.sizes[index]) for index in own]
         shifts += _of_series(levels, int(series), spans, heights[own].tolist(), tolerance, scaled.is_ratio[series])
-    return [shift for shift in shifts if exceeds(shift.effect, tolerance)]
+    return [shift for shift in shifts if is_beyond_tolerance(shift.effect, tolerance)]
 
 
 def _of_series(
@@ -64,7 +61,7 @@ def _of_series(
         ):
             # One of several cuts in a direction is likely to be part of a drift, which a long flat level would hide.
             old, new, margin = old[-2 * len(new) :], new[: 2 * len(old)], 2 * _STEP_COST
-        is_step = exceeds(effect, tolerance) and not _line(levels.scores, [old, new], margin)
+        is_step = is_beyond_tolerance(effect, tolerance) and not _line(levels.scores, [old, new], margin)
         return effect > 0, index if is_step else 0
 
     for (_, step), cuts in groupby(range(1, len(spans)), kind):

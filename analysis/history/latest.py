@@ -45,7 +45,8 @@ def judge_latest(scaled: Scaled, tolerance: float, extra_noise: Floats, family: 
         return np.sqrt((noise**2 + extra_noise**2) / count + np.pi / 2 * noise**2 / level_size)
 
     def margin(count: int) -> Floats:
-        return np.minimum.reduce([t_quantile(z, df) * error(noise, count) for noise, df in estimates])
+        own, moderated = (t_quantile(z, df) * error(noise, count) for noise, df in estimates)
+        return np.minimum(own, moderated)
 
     estimates = (levels.noise, levels.df), _moderated(levels, tolerance)
     nearest = np.abs(difference)  # of the last few to the level: a spike yesterday is no evidence about today

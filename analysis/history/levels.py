@@ -73,6 +73,7 @@ def fit_levels(scaled: Scaled, tolerance: float) -> Levels:
     is_spike = np.abs(values - running) > OUTLIER * unit
     scores = (np.where(is_spike, running, values) - origin) / unit
     is_spike &= np.abs(values - running) > tolerance * np.where(scaled.is_ratio[series], 1, np.abs(running))
+    is_spike[scaled.starts + scaled.sizes - 1] = False  # the last build has had no time to come back
     sums, counts = (np.concatenate([[0], np.cumsum(terms)]) for terms in (scores, ~is_spike))
     # The highest of n tests grows as the root of 2 log n. The constant leaves about one flat series in 200 with a cut.
     threshold = t_quantile(np.sqrt(2 * np.log(scaled.sizes) + 5), df)
@@ -137,7 +138,8 @@ def _noise(scaled: Scaled, running: Floats, tolerance: float) -> tuple[Floats, F
 def _t_statistic(sums: Floats, start: Ints, cut: Ints, end: Ints) -> Floats:
     before, after = cut - start, end - cut
     difference = (sums[end] - sums[cut]) / after - (sums[cut] - sums[start]) / before
-    return np.abs(difference) / np.sqrt(1 / before + 1 / after)
+    statistic: Floats = np.abs(difference) / np.sqrt(1 / before + 1 / after)
+    return statistic
 
 
 def _split(scaled: Scaled, sums: Floats, threshold: Floats) -> Ints:

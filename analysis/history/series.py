@@ -13,10 +13,11 @@ from ...schemas.errors import ViewError
 from ...schemas.metrics import Metric
 from ...schemas.tables import SOURCE, Tables, condition_column, conditions_of
 from ..compare.matching import Differences
+from ..compare.significance import is_beyond_tolerance
 from ..points.order import Order
 from ..points.selection import Where
 from ..points.split import SPLIT
-from .changes import Shift, effect_of, exceeds, find_shifts
+from .changes import Shift, effect_of, find_shifts
 from .latest import judge_latest
 from .levels import MIN_LEVEL, Ints, Levels, fit_levels, medians
 from .timeline import choose_order, passes
@@ -162,8 +163,8 @@ def _series(
             scaled.is_ratio[index],
         )
         effect = effect_of(level, scaled.values[last], is_ratio=is_ratio)
-        way = direction(track.axis.metric, effect) if exceeds(effect, tolerance) else None
-        is_far_worse = way == "worse" and exceeds(effect, 2 * tolerance)
+        way = direction(track.axis.metric, effect) if is_beyond_tolerance(effect, tolerance) else None
+        is_far_worse = way == "worse" and is_beyond_tolerance(effect, 2 * tolerance)
         verdict: Verdict = "unchanged"
         if state != "ran":
             verdict = "worse" if state == "failed" else "too few"

@@ -79,6 +79,7 @@ def test_each_arm_has_a_new_process_in_each_round_and_the_order_alternates(cli, 
     conditions = [trial.conditions for trial in read((tmp_path / "out.json").read_bytes()).trials]
     assert [row["round"] + row["arm"] for row in conditions[::3]] == ["1a", "1b", "2b", "2a", "3a", "3b"]
     assert len({row["pid"] for row in conditions}) == 6
+    assert inferdeck.Store().history("s").to_dict()["along"] == "date"
     assert len({row["importer"] for row in conditions}) == (1 if local_executor.CAN_FORK else 6)
     assert inferdeck.query("SELECT count(DISTINCT trial) FROM results WHERE study = 's'").item() == 18
     assert "noise on stdout" in folder.list_jobs()[0].log()
