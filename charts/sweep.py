@@ -54,7 +54,7 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str, capacity: floa
     y = alt.Y("y:Q", **y_span.encoding(axis_title(axis)))
 
     # A line through thinned points would pass where the series does not.
-    line = {} if len(drawn) == len(placed) else None
+    line: Channels | None = {} if len(drawn) == len(placed) else None
     layers = line_layers(rows, x, y, axis, series_style.colour(), series_style.shape(), line)
     if capacity:
         layers += capacity_layers(axis, capacity, y)

@@ -28,7 +28,9 @@ def show() -> None:
         default = "chart" if suggest(tables, metrics[0]).is_sweep else "table"
         with st.container(width=110):
             view = url_state.select("Show", "view", ["table", "chart"], default, str.capitalize)
-    answer = _table(tables, metrics, controls) if view == "table" else _chart(tables, metrics[0], controls)
+    in_table = _metric_name(tables, st.query_params.get("metric", ""))  # the last, so a chart starts from the newest
+    y = in_table if in_table in tables.metrics else metrics[0]
+    answer = _table(tables, metrics, controls) if view == "table" else _chart(tables, y, metrics[0], controls)
     with header:
         answers.view_report_button(answer)
     answers.file_notes(answer)
@@ -71,10 +73,10 @@ def _table(tables: Tables, main_metrics: list[str], controls: DeltaGenerator) ->
     return answer
 
 
-def _chart(tables: Tables, main_metric: str, controls: DeltaGenerator) -> PlotAnswer:
+def _chart(tables: Tables, default_y: str, main_metric: str, controls: DeltaGenerator) -> PlotAnswer:
     with controls:
         names = sort_metrics(tables.metrics)
-        y = url_state.select_metric("Y axis", "y", names, main_metric, resets=("y_stat",))
+        y = url_state.select_metric("Y axis", "y", names, default_y, resets=("y_stat",))
         keys = list(defaults.varying_keys(tables, [y]))
         if not keys:
             raise ViewError(f"No condition varies where {text.metric_label(y)} was measured. Show the table.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import polars as pl
 
@@ -137,6 +138,14 @@ def phrases(rows: pl.DataFrame, keys: Iterable[str]) -> pl.Series:
         prefix = f"{label_in_sentence(key)} " if key in CONDITIONS else f"{key}="
         parts.append((prefix + column).zip_with(is_bare.fill_null(False), column).alias(key))
     return join_parts(parts, rows.height)
+
+
+def remarks(row: Mapping[str, Any], axis: Axis) -> str:
+    """The few words that go beside a finished configuration's value, if anything is wrong with it."""
+    words = ["implausible"] if row[axis.column("implausible")] else []
+    words += ["partial"] if row["status"] == "partial" else []
+    words += [f"{plural(len(row['failed']), 'run')} failed"] if row["failed"] else []
+    return ", ".join(words)
 
 
 def stated_once(conditions: Mapping[str, str]) -> list[str]:

@@ -49,8 +49,8 @@ def with_shown_names(rows: pl.DataFrame, fields: Mapping[str, str]) -> pl.DataFr
     if not fields or _MODEL not in rows or _VARIANT not in rows:
         return rows
     by_model = defaultdict(list)
-    for field, model in fields.items():
-        by_model[model].append(field)
+    for field, name in fields.items():
+        by_model[name].append(field)
     models = {model: f"{model} ({', '.join(own)})" for model, own in by_model.items()}
 
     def shorten(variant: str) -> str | None:
@@ -92,13 +92,13 @@ def placed_failures(tables: Tables) -> pl.DataFrame:
             implied[name] = values | ({VARIANT: _without(variant, explained - in_variants)} if has_path_variant else {})
     for key in {key for values in implied.values() for key in values}:
         by_file = {name: values[key] for name, values in implied.items() if key in values}
-        file, own = pl.col(SOURCE).cast(pl.String), condition_column(failed, key)
+        file, stated = pl.col(SOURCE).cast(pl.String), condition_column(failed, key)
         value = file.replace_strict(by_file, default=None, return_dtype=pl.String)
         # A finished run's log may spell a value in another way than its path, which is all that a crash has.
         is_from_path = pl.col(FROM_PATH + key).fill_null(False) if FROM_PATH + key in failed else pl.lit(False)
-        takes = file.is_in(list(by_file)) & (own.is_null() | is_from_path) & own.ne_missing(value)
+        takes = file.is_in(list(by_file)) & (stated.is_null() | is_from_path) & stated.ne_missing(value)
         failed = failed.with_columns(
-            pl.when(takes).then(value).otherwise(own).alias(CONDITION + key), is_placed=pl.col("is_placed") | takes
+            pl.when(takes).then(value).otherwise(stated).alias(CONDITION + key), is_placed=pl.col("is_placed") | takes
         )
     return failed
 

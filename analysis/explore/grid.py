@@ -21,6 +21,7 @@ from .configurations import (
     comparable_by,
     group_number,
     heading,
+    remarks,
     stated_once,
 )
 from .file_names import SHOWN
@@ -43,8 +44,8 @@ class Cell:
     has_failed: bool = False
 
     def __str__(self) -> str:
-        remarks = ", ".join(filter(None, [self.ratio, self.remark]))
-        return f"{self.text or '–'}{' ★' if self.is_best else ''}{f' ({remarks})' if remarks else ''}"
+        beside = ", ".join(filter(None, [self.ratio, self.remark]))
+        return f"{self.text or '–'}{' ★' if self.is_best else ''}{f' ({beside})' if beside else ''}"
 
 
 @dataclass(frozen=True)
@@ -180,14 +181,11 @@ def _sorted(frame: pl.DataFrame, keys: Sequence[str], sort: Axis | str | None, r
 
 
 def _cell(record: Mapping[str, Any], axis: Axis) -> Cell:
-    cause, failed = record["cause"] or "", len(record["failed"] or ())
+    cause = record["cause"] or ""
     if record["point"] is None:
         return Cell(record["name"], STATUS_WORDS[record["status"]], detail=cause, has_failed=True)
     if (value := record[axis.column()]) is None:
         return Cell(record["name"])
-    remarks = ["implausible"] if record[axis.column("implausible")] else []
-    remarks += ["partial"] if record["status"] == "partial" else []
-    remarks += [f"{plural(failed, 'run')} failed"] if failed else []
     low, high, repeats = (record[axis.column(part)] for part in ("low", "high", "repeats"))
     spread = f"{repeats} repeats, from {axis.format_number(low)} to {axis.format(high)}." if repeats > 1 else ""
     ratio = record.get(axis.column("ratio"))
@@ -195,7 +193,7 @@ def _cell(record: Mapping[str, Any], axis: Axis) -> Cell:
         record["name"],
         axis.format_number(value),
         "" if ratio is None else "baseline" if record["is_baseline"] else _format_ratio(ratio),
-        ", ".join(remarks),
+        remarks(record, axis),
         f"{spread} {cause}".strip(),
         record[axis.column("best")],
     )

@@ -62,7 +62,7 @@ def suggest(tables: Tables, name: str) -> Suggestion:
 
 def baseline_choices(tables: Tables, keys: Sequence[str]) -> dict[str, tuple[str, str]]:
     """The condition and value of each `key=value` that can be a baseline. A variant is named as a table shows it."""
-    choices = {}
+    choices: dict[str, tuple[str, str]] = {}
     for key in (key for key in keys if key not in REPLICATE and len(tables.condition_values.get(key, ())) <= 100):
         values = tables.choices(key)
         if key == VARIANT and (fields := model_fields(tables)):

@@ -1,6 +1,7 @@
 """A metric against a condition, as lines or bars, in one panel or several that share their scales."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -9,12 +10,12 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from ...analysis.explore.configurations import HAS_FAILED, STATUS_WORDS, phrases
+from ...analysis.explore.configurations import HAS_FAILED, STATUS_WORDS, phrases, remarks
 from ...analysis.explore.file_names import SHOWN
 from ...analysis.explore.layout import labels
 from ...analysis.explore.series import MAX_COLOURS, Series
 from ...analysis.points.names import label_in_sentence
-from ...schemas.conditions import condition, value_order
+from ...schemas.conditions import NUMBER, condition, value_order
 from ...schemas.errors import ViewError
 from ..chart import Chart, make_chart, provenance
 from ..sweep import Channels, failure_layers, line_layers
@@ -51,24 +52,24 @@ def series_chart(series: Series, title: str, notes: list[str]) -> Chart:
     scales = _Scales.of(series, [row for own in rows for row in own])
     sources = provenance(series.configurations.view, series.configurations.points_of(series.frame), [series.axis])
     table, is_alone = series_table(series), not series.panels
-    panels, first_key = [], next(iter(series.panels), "")
+    columns = 1 if series.kind == "bars" else 2 if len(parts) in (2, 4) else 3
+    has_one_legend = len(scales.colours) <= MAX_COLOURS
+    panels: list[Chart] = []
     for part, own in zip(parts, rows, strict=True):
+        colours = _colour(series, own, scales)
+        if len(parts) > 3 and series.kind == "lines" and series.colour and has_one_legend:
+            _shrink_legend(colours["color"], scales, is_first_row=len(panels) < columns)
         if series.kind == "lines":
             height = 400 if is_alone else 340 if len(parts) <= 3 else _LOW_PANEL
-            layers = _line_layers(series, own, scales, height)
+            layers = _line_layers(series, own, scales, colours, height)
         else:
-            layers, height = _bar_layers(series, own, scales), len(own) * _BAR_HEIGHT
-        heading = phrases(part.head(1), series.panels)[0] or f"{labels(series.panels)} {UNSTATED}"
-        heading = (
-            heading[0].upper() + heading[1:] if heading.startswith(label_in_sentence(first_key) + " ") else heading
+            layers, height = _bar_layers(series, own, scales, colours), len(own) * _BAR_HEIGHT
+        panels.append(
+            make_chart(title if is_alone else _heading(series, part), layers, height, table, sources, [*cuts, *notes])
         )
-        panels.append(make_chart(title if is_alone else heading, layers, height, table, sources, [*cuts, *notes]))
     if is_alone:
         return panels[0]
-    columns = 1 if series.kind == "bars" else 2 if len(panels) in (2, 4) else 3
-    return replace(
-        panels[0], title=title, spec=_side_by_side(panels, columns, len(scales.colours) <= MAX_COLOURS), panels=panels
-    )
+    return replace(panels[0], title=title, spec=_side_by_side(panels, columns, has_one_legend), panels=panels)
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,13 @@ class _Scales:
             y = Span(low, high + (high - low or 1) * 0.16, log=False)
         colours, marked = (sorted({row[field] for row in rows}, key=value_order) for field in ("colour", "shape"))
         return cls(_x_span(list(ticks), series.is_numeric), ticks, y, colours, marked)
+
+
+def _heading(series: Series, part: pl.DataFrame) -> str:
+    """A panel's title. A label that starts it gets a capital, but a name from a file stays as it is."""
+    heading = phrases(part.head(1), series.panels)[0] or f"{labels(series.panels)} {UNSTATED}"
+    first = series.panels[0]
+    return str(re.sub(f"^{re.escape(label_in_sentence(first))} ", lambda _: f"{condition(first).label} ", heading))
 
 
 def _x_span(ticks: list[float], is_numeric: bool) -> Span:
@@ -152,10 +160,7 @@ def _rows(series: Series, frame: pl.DataFrame) -> list[Row]:
         if record["point"] is None:
             rows.append(row | {"reason": STATUS_WORDS[record["status"]]})
             continue
-        remarks = ["implausible"] if record[axis.column("implausible")] else []
-        remarks += ["partial"] if record["status"] == "partial" else []
-        remarks += ["some runs failed"] if record["failed"] else []
-        remark = f" ({', '.join(remarks)})" if remarks else ""
+        remark = f" ({words})" if (words := remarks(record, axis)) else ""
         value = record[axis.column()]
         row |= {
             "y": axis.scaled(value),
@@ -184,7 +189,15 @@ def _colour(series: Series, rows: list[Row], scales: _Scales) -> Channels:
     return {"color": channel}
 
 
-def _line_layers(series: Series, rows: list[Row], scales: _Scales, height: int) -> list[alt.Chart]:
+def _shrink_legend(channel: alt.Color, scales: _Scales, *, is_first_row: bool) -> None:
+    """Among many small panels, only the first row has the legend, and names need no title."""
+    if not any(map(NUMBER.fullmatch, scales.colours)):
+        channel["title"] = None
+    if not is_first_row:
+        channel["legend"] = None
+
+
+def _line_layers(series: Series, rows: list[Row], scales: _Scales, colours: Channels, height: int) -> list[alt.Chart]:
     ticks = list(scales.ticks) if len(scales.ticks) <= 12 or not series.is_numeric else None
     x_encoding = scales.x.encoding(condition(series.x).label, ticks)
     if not series.is_numeric:
@@ -200,11 +213,11 @@ def _line_layers(series: Series, rows: list[Row], scales: _Scales, height: int) 
         shape["shape"] = alt.Shape("shape:N", title=title, scale=shapes, legend=legend)
         dash["strokeDash"] = alt.StrokeDash("shape:N", scale=dashes, legend=None)
     measured, failed = [row for row in rows if "y" in row], [row for row in rows if row["reason"]]
-    layers = line_layers(measured, x, y, series.axis, _colour(series, rows, scales), shape, dash)
+    layers = line_layers(measured, x, y, series.axis, colours, shape, dash)
     return layers + (failure_layers(failed, x, scales.x, 240 if series.panels else WIDE) if failed else [])
 
 
-def _bar_layers(series: Series, rows: list[Row], scales: _Scales) -> list[alt.Chart]:
+def _bar_layers(series: Series, rows: list[Row], scales: _Scales, colours: Channels) -> list[alt.Chart]:
     y, encoding = row_axis([row["name"] for row in rows]), scales.y.encoding(axis_title(series.axis))
     y["axis"]["grid"] = False
     if not series.panels:  # a page may show only the first bars, and they should then fill the width
@@ -216,7 +229,7 @@ def _bar_layers(series: Series, rows: list[Row], scales: _Scales) -> list[alt.Ch
     bars = base.mark_bar(height={"band": 0.8}).encode(alt.X("y:Q", stack=None, **encoding), tooltip=tooltip)
     text: dict[str, Any] = {"align": "left", "dx": 5, "fontSize": 11}
     layers = [
-        bars.encode(**_colour(series, rows, scales)),
+        bars.encode(**colours),
         base.mark_text(color=INK, **text).encode(alt.X("end:Q", **encoding), text="number:N"),
     ]
     if spread := [row for row in measured if row["low"] < row["high"]]:
@@ -231,7 +244,8 @@ def _bar_layers(series: Series, rows: list[Row], scales: _Scales) -> list[alt.Ch
 def _side_by_side(panels: list[Chart], columns: int, has_one_legend: bool) -> dict[str, Any]:
     """One spec with all the panels, for a file."""
     width = 700 if columns == 1 else _FILE_WIDTH // columns - 60
-    views, datasets = [], {}
+    views = []
+    datasets: dict[str, list[Row]] = {}
     for index, panel in enumerate(panels):
         datasets |= {f"{name}-{index}": rows for name, rows in panel.spec["datasets"].items()}
         layers = [

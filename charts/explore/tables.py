@@ -33,10 +33,10 @@ def grid_table(grid: Grid) -> pl.LazyFrame:
         for title, column in own.items():
             value = column.filter(pl.col("column") == index).first() if grid.pivot else column.first()
             columns[f"{heading}: {title}" if heading else title] = value
-    heading = pl.lit(pl.Series(grid.headings)).gather(pl.col("column"))
+    own_heading = pl.lit(pl.Series(grid.headings)).gather(pl.col("column"))
     names = (
         pl.when(axis.col("best")).then(
-            pl.format("{}: {}", heading, pl.lit(axis.title())) if grid.pivot else pl.lit(axis.label)
+            pl.format("{}: {}", own_heading, pl.lit(axis.title())) if grid.pivot else pl.lit(axis.label)
         )
         for axis in grid.axes
     )

@@ -1,6 +1,7 @@
 """A table with marked cells that can be clicked. Streamlit's own colours a cell only through pandas."""
 
 from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 
@@ -73,19 +74,24 @@ def show(answer: TableAnswer, on_cell: Callable[[str], None], on_sort: Callable[
     st.components.v2.component("grid", html='<div class="frame"></div>', css=_CSS, js=_SCRIPT)(
         key="grid",
         data={"head": _head(answer.grid), "rows": rows},
-        on_cell_change=lambda: (name := st.session_state["grid"].get("cell")) and on_cell(name),
-        on_sort_change=lambda: (sort := st.session_state["grid"].get("sort")) and on_sort(sort),
+        on_cell_change=partial(_pass_on, "cell", on_cell),
+        on_sort_change=partial(_pass_on, "sort", on_sort),
     )
 
 
+def _pass_on(trigger: str, callback: Callable[[str], None]) -> None:
+    if value := st.session_state["grid"].get(trigger):
+        callback(value)
+
+
 def _head(grid: Grid) -> list[list[dict[str, object]]]:
-    """The rows of headings. A pivot's values stand under their metric."""
-    hint = {"title": "Sort by this"}
-    conditions = [{"textContent": condition_label(key), "sort": key, **hint} for key in grid.layout.columns]
-    metrics = [{"textContent": axis.title(), "sort": axis.key, "className": "value", **hint} for axis in grid.axes]
+    """The rows of headings, as the properties of their elements. A pivot's values stand under their metric."""
+
+    def sorting(text: str, sort: str, **properties: object) -> dict[str, object]:
+        return {"textContent": text, "sort": sort, "title": "Sort by this", **properties}
+
+    first = [sorting(condition_label(key), key, rowSpan=2 if grid.pivot else 1) for key in grid.layout.columns]
     if not grid.pivot:
-        return [[*map(dict, conditions), *map(dict, metrics)]]
-    return [
-        [*(entry | {"rowSpan": 2} for entry in conditions), *(m | {"colSpan": len(grid.headings)} for m in metrics)],
-        [{"textContent": heading, "className": "value"} for _ in grid.axes for heading in grid.headings],
-    ]
+        return [first + [sorting(axis.title(), axis.key, className="value") for axis in grid.axes]]
+    first += [sorting(axis.title(), axis.key, colSpan=len(grid.headings)) for axis in grid.axes]
+    return [first, [{"textContent": text, "className": "value"} for _ in grid.axes for text in grid.headings]]
