@@ -22,28 +22,29 @@ AUTO = "auto"
 def show() -> None:
     header = text.title_row("Explore")
     tables = sidebar.choose_studies("explore", "anything", bool, with_price=True)
-    metrics = default_metrics(tables)
+    main_metric = default_metrics(tables)[0]
     controls = text.control_row()
     with controls:
-        default = "chart" if suggest(tables, metrics[0]).is_sweep else "table"
+        default = "chart" if suggest(tables, main_metric).is_sweep else "table"
         with st.container(width=110):
             view = url_state.select("Show", "view", ["table", "chart"], default, str.capitalize)
     in_table = _metric_name(tables, st.query_params.get("metric", ""))  # the last, so a chart starts from the newest
-    y = in_table if in_table in tables.metrics else metrics[0]
-    answer = _table(tables, metrics, controls) if view == "table" else _chart(tables, y, metrics[0], controls)
+    y = in_table if in_table in tables.metrics else main_metric
+    answer = _table(tables, main_metric, controls) if view == "table" else _chart(tables, y, main_metric, controls)
     with header:
         answers.view_report_button(answer)
     answers.file_notes(answer)
 
 
-def _table(tables: Tables, main_metrics: list[str], controls: DeltaGenerator) -> TableAnswer:
-    default_pivot = suggest(tables, main_metrics[0]).pivot
-    is_pivoted = st.query_params.get("pivot", default_pivot or NONE) != NONE
-    default = main_metrics[:1] if is_pivoted else main_metrics
+def _table(tables: Tables, main_metric: str, controls: DeltaGenerator) -> TableAnswer:
+    default_pivot = suggest(tables, main_metric).pivot
+    linked_pivot = st.query_params.get("pivot", default_pivot)
+    default = default_metrics(tables, None if linked_pivot == NONE else linked_pivot)
     with controls:
-        with st.container(key="metrics"):
-            options = _metric_options(tables, st.query_params.get_all("metric") or default)
-            metrics = url_state.multiselect("Metrics", "metric", options, default, "The main ones", _metric_label)
+        options = _metric_options(tables, st.query_params.get_all("metric") or default)
+        metrics = url_state.multiselect(
+            "Metrics", "metric", options, default, "The main ones", _metric_label, wrap=False
+        )
         metrics = metrics or default
         names = [name for name in map(partial(_metric_name, tables), metrics) if name in tables.metrics]
         keys = list(defaults.varying_keys(tables, names))
@@ -51,7 +52,7 @@ def _table(tables: Tables, main_metrics: list[str], controls: DeltaGenerator) ->
             default_pivot = default_pivot if default_pivot in keys else None
             pivot = url_state.optional("A column for each", "pivot", keys, default_pivot, _key_label)
         choices = baseline_choices(tables, sorted(keys, key=lambda key: key != pivot))
-        with st.container(width=200):
+        with st.container(width=170):
             label = partial(_baseline_label, choices)
             baseline = url_state.optional("Ratio to", "baseline", list(choices), None, label)
         with text.more_controls():

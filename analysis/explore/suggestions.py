@@ -29,8 +29,9 @@ class Suggestion:
     x: str | None
 
 
-def default_metrics(tables: Tables) -> list[str]:
-    """The main metric of each family, of those that were measured on the same systems as the first."""
+def default_metrics(tables: Tables, pivot: str | None = None) -> list[str]:
+    """The main metric of each family that was measured on the same systems as the first. A pivot has room for fewer."""
+    room = max(1, MAX_COLUMNS // max(1, len(tables.choices(pivot)))) if pivot else None
     priced = [name for name in in_families(tables.metrics, "cost") if tables.measurements(name).height]
     tables = as_measured(without_failures(tables))
     directed = [name for name in tables.metrics if metric(name).better]
@@ -41,7 +42,7 @@ def default_metrics(tables: Tables) -> list[str]:
     counts = {name: len(tables.trials_by_metric[name]) for name in names}
     first = next(name for name in names if 4 * counts[name] >= max(counts.values()))  # not one that few trials have
     related = related_metrics(tables, first, names)
-    return list(dict.fromkeys([first, *(name for name in names if name in related), *priced[:2]]))
+    return list(dict.fromkeys([first, *(name for name in names if name in related), *priced[:2]]))[:room]
 
 
 @lru_cache(maxsize=4)

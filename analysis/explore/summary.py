@@ -70,6 +70,8 @@ def _ranking(
     names, values, where = ranked["rival"], ranked[axis.column()], phrases(ranked.head(1), setting)[0]
     remark = ", from a partial run" if ranked[0, "status"] == "partial" else ""
     second = f"{'tied with' if values[0] == values[1] else 'then'} {names[1]} ({axis.format(values[1])})"
+    if (tied := int((values == values[0]).sum())) > 2:
+        second = f"tied with {tied - 1:,} others"
     return (
         f"{f'For {where}, ' if where else ''}{names[0]} has the {extreme} {axis.label} of {ranked.height:,} "
         f"({axis.format(values[0])}{remark}), {second}."

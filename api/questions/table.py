@@ -42,7 +42,7 @@ def table(
     sort: str | None = None,
 ) -> TableAnswer:
     """A row for each configuration. `sort` is a metric, which gets a column if it has none, or a condition."""
-    metrics, baseline = list(metrics or default_metrics(tables)[: 1 if pivot else None]), baseline or {}
+    metrics, baseline = list(metrics or default_metrics(tables, pivot)), baseline or {}
     sorts_by_condition = sort in tables.condition_values and sort not in tables.metrics
     position = None
     if sort and not sorts_by_condition:

@@ -179,6 +179,7 @@ def test_the_default_metrics_are_measured_ones_until_there_is_a_price(study):
     tables = study(({"arm": "a"}, {"ttft": 9, "tpot": 2, "output_throughput": 100, "duration": 5}))
     assert default_metrics(tables) == ["output_throughput", "ttft", "tpot"]
     assert "token_cost" in Store().table("s", price=3.6).to_dict()["rows"][0]["values"]
+    assert "3.6" in FORMATS["csv"].write(Store().table("s", metric="token_cost", price=3.6).charts[0]).decode()
     with pytest.raises(ViewError, match="price"):
         Store().table("s", metric="token_cost")
 
