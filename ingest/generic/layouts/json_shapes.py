@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from ....schemas import stats
-from ... import limits
+from ... import field_names, limits
+from ...field_names import is_metric
 from ...parsing.document import Document
 from ...parsing.fields import Field
 from ...parsing.records import find_objects
 from ...parsing.tables import is_number
-from .. import field_names
-from ..field_names import is_metric
 from ..record import Cells, Record
+from .headings import as_condition
 from .table_shapes import long_format_records
 
 MAX_DEPTH = 12
@@ -48,7 +48,7 @@ def _json_records(node: Field, inherited: Cells, group: str, depth: int = 0) -> 
         for row in zip(*(cell.rows() for cell in columns.values()), strict=True):
             row_cells = inherited | _settings(cells) | dict(zip(columns, row, strict=True))
             yield Record(f"{group}[]", row[0], row_cells, nested=depth > 0)
-    yield Record(group, node, inherited | cells, nested=depth > 0)
+    yield Record(group, node, inherited | cells, nested=depth > 0, inherited=inherited.keys() - cells.keys())
     settings = inherited | _settings(cells) if children else {}
     for path, child, label in children:
         label = {f"{key}_{depth + 1}" if key in settings else key: cell for key, cell in label.items()}
@@ -82,7 +82,8 @@ def _flatten(node: Field, path: str, cells: Cells, children: list[tuple[str, Fie
             continue
         if key in arms:
             label = field_names.condition_of(path.rstrip(".s").removeprefix("by_")) or "arm"
-            children.append((f"{path}*", field, {label: field.with_value(key)}))
+            label, text = (label == "arm" and as_condition(key)) or (label, key)  # such as `batch_8`
+            children.append((f"{path}*", field, {label: field.with_value(text)}))
         elif isinstance(value, dict):
             _flatten(field, f"{name}.", cells, children, depth + 1)
         elif isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
@@ -99,8 +100,7 @@ def _flatten(node: Field, path: str, cells: Cells, children: list[tuple[str, Fie
 def _is_measured(name: str, cell: Field) -> bool:
     """Whether it is a fraction, or any number among the results."""
     if type(cell.value) is int:
-        is_summary = name.startswith("summary.") and field_names.parse(name).stat != "value"
-        return is_summary or bool(field_names.IN_RESULTS.search(name))
+        return bool(field_names.IN_RESULTS.search(name))
     return isinstance(cell.value, float) or (
         isinstance(cell.value, str) and bool(re.fullmatch(r"\d+\.\d+", cell.value))
     )
