@@ -103,7 +103,7 @@ class Tables:
 
 
 def is_in(values: pl.Series, column: str = "trial") -> pl.Expr:
-    return pl.col(column).is_in(values.implode())
+    return pl.col(column).is_in(pl.lit(values).implode())
 
 
 def distinct(column: pl.Series) -> list[Any]:

@@ -104,7 +104,7 @@ def test_names_are_unique(study):
 def test_by_pools_other_conditions_with_a_note(study):
     tables = study(*(({"model": m, "depth": d}, {"ttft": d}) for m in "ab" for d in (10, 20)))
     view = build_view(tables, ["ttft"], by=["model"])
-    assert (values_by_name(view), view.notes) == ({"a": (15,), "b": (15,)}, ["Pooled over depth."])
+    assert (values_by_name(view), view.notes) == ({"a": (15,), "b": (15,)}, ["Pooled over context depth."])
 
 
 def test_failures_are_listed_and_never_counted(study):
