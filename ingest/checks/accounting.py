@@ -15,7 +15,7 @@ from ...schemas.conditions import is_secret
 from ...schemas.metrics import metric
 from ...schemas.records import Layout, Series, Trial, Unused
 from ...schemas.safe_text import mask_secrets, safe
-from ..generic import field_names
+from .. import field_names
 from ..parsing import numbers
 from ..parsing.document import Document, normalise_key
 from ..parsing.fields import Field, at_line, root
@@ -35,6 +35,7 @@ _NOT_A_VALUE = re.compile(
     r"|\[\d+/\d+\]|\b\d+(?:st|nd|rd|th)\b|\b\d+[a-f]+\d[\da-f]{3,}\b",
     re.I,
 )
+_LEADING_NUMBER = re.compile(r"[<>≤≥]? ?[-+−]?\d[\d.,]*+(?:(?![\w:/-])|/[\d.]+$)")
 _SWITCHES = {"true": "1", "on": "1", "false": "0", "off": "0"}
 _ALIASES = {"prompt_len": "input isl pp", "output_len": "gen osl tg completion new", "flash_attn": "fa"}
 _WORD = re.compile(r"[a-z]{2,}")
@@ -63,17 +64,19 @@ class _Stored:
         default_factory=set
     )  # the line where a sample's record starts, and its digits
     sample_lines: list[int] = field(default_factory=list)
+    key_of_field: dict[str, str] = field(default_factory=dict)  # the condition that the generic reader made of it
 
 
 def find_unused(document: Document, trials: list[Trial], layout: Layout | None) -> list[Unused]:
     """Return the unused numbers by field, starting with those that look like results."""
+    fields = layout.fields if layout else []
     stored = _index(trials)
+    stored.key_of_field = {mapping.field: mapping.name for mapping in fields if mapping.role == "condition"}
     groups: dict[str, list[_Number]] = {}
     for number in _numbers(document):
         if not _is_stored(number, stored):
             key = re.sub(r"[\d\s.]+", " ", number.name) if number.in_text else number.name
             groups.setdefault(key, []).append(number)
-    fields = layout.fields if layout else []
     statuses = {mapping.field for mapping in fields if mapping.role == "status" and not mapping.name}
     unused = [
         Unused(
@@ -115,7 +118,7 @@ def _numbers(document: Document) -> Iterator[_Number]:
 
 def _starts_with_number(text: str) -> bool:
     """Whether it is a number, or short text such as `<40` or `12 to 14`, but not a date or a name."""
-    return holds_number(text) or (len(text) < 60 and bool(re.match(r"[<>≤≥]? ?[-+−]?\d[\d.,]*+(?![\w:/-])", text)))
+    return holds_number(text) or (len(text) < 60 and bool(_LEADING_NUMBER.match(text)))
 
 
 def _lines_outside_json(document: Document) -> list[str]:
@@ -204,7 +207,7 @@ def _is_stored(number: _Number, stored: _Stored) -> bool:
     if number.size == 1 and not number.line and value in stored.values and len(value.strip("0.")) > 4:
         return True  # the same value stated twice, as `median` and `p50`
     keys = stored.condition_keys.get(value or number.text, set()) | stored.condition_keys.get(number.text, set())
-    named = [key for key in keys if _is_named_after(key, number)]
+    named = [key for key in keys if key == stored.key_of_field.get(number.name) or _is_named_after(key, number)]
     for key in named:
         stored.unclaimed.pop(key, None)
     return bool(named)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ....schemas import stats
 from ....schemas.records import TrialCaveat
+from ... import field_names
+from ...field_names import is_metric
 from ...parsing import numbers
 from ...parsing.document import Document, normalise_key
 from ...parsing.fields import Field
 from ...parsing.records import table_rows
 from ...parsing.spans import fill_merged_cells, join_headers
-from ...parsing.tables import FAILURE, Table, holds_number
-from .. import field_names
-from ..field_names import is_metric
+from ...parsing.tables import FAILURE, PERCENTILE, Table, holds_number
 from ..record import Cells, Record
 from . import headings
 
@@ -23,7 +23,12 @@ IsMapped = Callable[[Sequence[str]], bool]  # whether the user has a mapping for
 _UNIT_COLUMNS = ("unit", "units")
 _COUNT = re.compile(r"(.*[\W_])?(tokens?|runs|n|count|size|len(gth)?|requests|samples|rank|steps|#|no\.?)", re.I)
 _DIRECTION = re.compile(r"[,(—–-]? ?\b(?:lower|higher) is better\)?|^table \w+[.:]? ?|^[\d.]+ ", re.I)
-_LENGTHS = re.compile(r"(isl|in(put)?|prompt)( len\w*| tokens)? ?/ ?(osl|out(put)?|gen)( len\w*| tokens)?", re.I)
+_PAIRS = {
+    r"(isl|in(put)?|prompt)( len\w*| tokens)? ?/ ?(osl|out(put)?|gen)( len\w*| tokens)?": ["prompt_len", "output_len"],
+    r"tokens \(?in ?/ ?out\)?": ["input_tokens", "output_tokens"],
+    r"(ok|success\w*|completed) ?/ ?(fail|err)\w*": ["successes", "failures"],
+    r"(ok|success\w*|completed) ?/ ?(total|sent)": ["successes", "total_requests"],
+}
 _STAGE = re.compile(r"prefill|decode|total|load|prompt|generation", re.I)
 
 
@@ -85,12 +90,13 @@ def _without_differences(rows: list[Field]) -> list[Field]:
 def _row_records(group: str, rows: list[Field], table: Table) -> Iterator[Record]:
     column_units = zip(table.header, table.units, strict=False)
     titles = {name: f"{name} ({unit})" for name, unit in column_units if unit and not field_names.parse(name).unit}
+    titles |= {name: f"p{name[:-1]}" for name in table.header if PERCENTILE.fullmatch(name)}
     if not table.header[0] and (labels := [row.value[""] for row in rows if row.value[""]]):
         if "mean" in labels:
             titles[""] = UNNAMED
         elif not all(map(holds_number, labels)):  # numbers there are pandas' index
             titles[""] = "arm"
-    paired = {name: parts for name in table.header if (parts := _paired_lengths(name) or _paired_statistics(name))}
+    paired = {name: parts for name in table.header if (parts := _paired_names(name) or _paired_statistics(name))}
     for row in rows:
         cells: Cells = {}
         for name, cell in row.members().items():
@@ -102,9 +108,9 @@ def _row_records(group: str, rows: list[Field], table: Table) -> Iterator[Record
         yield Record(group, row, cells)
 
 
-def _paired_lengths(name: str) -> list[str]:
-    """Split a name such as `ISL / OSL` into the two lengths."""
-    return ["prompt_len", "output_len"] if _LENGTHS.fullmatch(name) else []
+def _paired_names(name: str) -> list[str]:
+    """Split a name such as `ISL / OSL` or `ok/failed` into its two fields."""
+    return next((parts for pattern, parts in _PAIRS.items() if re.fullmatch(pattern, name, re.I)), [])
 
 
 def _paired_statistics(name: str) -> list[str]:
