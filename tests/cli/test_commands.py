@@ -96,7 +96,7 @@ def test_mistakes_are_explained_on_stderr(cli, planner, arguments, status, cause
 def test_an_export_carries_what_was_pooled_and_what_failed(cli, planner, tmp_path):
     cli(*FRONTIER, "--by", "arm", "-o", tmp_path / "out.json")
     caption = " ".join(json.loads((tmp_path / "out.json").read_text())["title"]["subtitle"])
-    assert "Pooled over prompt_len" in caption
+    assert "Pooled over prompt length" in caption
     assert "out of memory" in caption
 
 
