@@ -27,7 +27,11 @@ def show() -> None:
     names = sort_metrics(tables.metrics)
     limited_stats = {limit.name: limit.stat for limit in reversed(limits) if limit.name in names}
     if limited_stats and not limited_stats.keys() & {default_x, default_y}:  # so that the allowed region can be seen
-        default_x = list(limited_stats)[-1]
+        limited = list(limited_stats)[-1]
+        if metric(limited).family == metric(default_y).family:  # one against the other would say nothing
+            default_y = limited
+        else:
+            default_x = limited
 
     with controls:
         x, x_stat = _choose_axis(tables, "X axis", "x", default_x)

@@ -47,6 +47,12 @@ def test_a_linked_limit_that_gives_no_winner_says_why_and_can_be_removed(example
     assert sum(not button.disabled for button in limit_widgets(app, "button", "Remove")) == len(line.split(";"))
 
 
+def test_a_limited_metric_takes_the_axis_of_its_own_family(example):
+    app = visit("trade-offs", study="example-qwen-quants", require="perplexity_change<=2%")
+    assert "Perplexity change against VRAM increment" in page_text(app)
+    assert limit_widgets(app, "text_input", "Value")[0].value == "2"
+
+
 def test_an_older_link_to_a_point_still_traces_it(example):
     app = visit("trade-offs", study="example-planner-cache", point="kv_only · prompt_len=256")
     assert app.selectbox(key="url:point").value == "kv_only · prompt length 256"
