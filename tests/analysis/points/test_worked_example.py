@@ -49,7 +49,7 @@ def answer(cli):
 
 
 def point_name(point):
-    return "{quant} · concurrency={concurrency}".format_map(point["conditions"])
+    return "{quant} · concurrency {concurrency}".format_map(point["conditions"])
 
 
 def test_the_filter_gives_the_pages_notes(answer):
