@@ -24,7 +24,7 @@ from ...schemas.units import plural
 from ..points.aggregation import Axis
 from ..points.names import MAIN_KEYS, label_in_sentence
 from ..points.point_frame import WORKLOAD, Points, join_names, join_parts
-from ..points.selection import Where, is_basis_key
+from ..points.selection import Where, is_basis_key, matching_values
 from ..points.view import View, build_view, check_filters, check_keys
 from .file_names import SHOWN, model_fields, placed_failures, with_shown_names
 
@@ -85,8 +85,10 @@ def configurations(
         raise ViewError(f"{basis} is a basis, and two bases never share an axis. Filter on one.")
     view = _finished_view(tables, metrics, where, by, also_by)
     failed = placed_failures(tables)
-    allowed = (condition_column(failed, key).is_in(list(values)).fill_null(True) for key, values in where.items())
-    failed = failed.filter(pl.lit(True), *allowed)
+    for key, wanted in where.items():  # as in `failed_trials`, a run that does not state a key passes its filter
+        failed = failed.filter(
+            condition_column(failed, key).is_in(matching_values(tables, key, wanted)).fill_null(True)
+        )
     if failed.is_empty() and not view.points:
         view.require(view.axes[0])
 

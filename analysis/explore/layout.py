@@ -26,7 +26,7 @@ class Layout:
     @property
     def naming(self) -> list[str]:
         """The columns that a sentence needs to name a group."""
-        return [key for key in self.columns if key in (*self.identity, *MAIN_KEYS) or is_workload(key)]
+        return [key for key in self.columns if key in (*self.identity, VARIANT) or _must_match(key)]
 
 
 def lay_out(rows: Configurations, across: Sequence[str] = ()) -> Layout:

@@ -68,7 +68,7 @@ def make_series(
         frame = frame.drop_nulls("x")
 
     layout = lay_out(rows, [x])
-    keys = [key for key in rows.keys if key in layout.identity or (key in layout.columns and is_workload(key))]
+    keys = [key for key in rows.keys if key in (*layout.identity, *layout.naming)]
     colour = colour or _default_colour(rows, _untold(rows, keys, panels or ()), kind)
     told = [*filter(None, [colour]), *(panels or ())]
     others = _untold(rows, keys, told)
@@ -84,14 +84,16 @@ def make_series(
     series = [*filter(None, [colour]), *others, *all_panels]
     breaks = [key for key in rows.keys if key != x and not rows.determine(series, key) and _breaks_line(rows, key, x)]
     order = [SHOWN + key for key in all_panels]
-    frame = frame.sort([*order, *(SHOWN + key for key in series if key not in all_panels), "x", "id"], nulls_last=True)
+    axis, along_lines = rows.view.axes[0], [*(SHOWN + key for key in series if key not in all_panels), "x"]
+    best_first = [axis.col("implausible"), axis.cost]
+    frame = frame.sort(*order, *(along_lines if kind == "lines" else best_first), "id", nulls_last=True)
     frame = frame.with_columns(
         panel=pl.struct(order).rle_id() if order else pl.lit(0, pl.UInt32),
         line=group_number([*series, *breaks]),
     )
     if frame.filter(~HAS_FAILED).is_empty():
-        rows.view.require(rows.view.axes[0])
-        raise ViewError(f"No finished trial has both {rows.view.axes[0].label} and a value of {condition(x).label}.")
+        rows.view.require(axis)
+        raise ViewError(f"No finished trial has both {axis.label} and a value of {condition(x).label}.")
     return Series(rows, frame, kind, x, is_numeric, colour, others, all_panels, layout, breaks)
 
 

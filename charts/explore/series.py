@@ -10,7 +10,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from ...analysis.explore.configurations import HAS_FAILED, STATUS_WORDS, phrases, remarks
+from ...analysis.explore.configurations import STATUS_WORDS, phrases, remarks
 from ...analysis.explore.file_names import SHOWN
 from ...analysis.explore.layout import labels
 from ...analysis.explore.series import MAX_COLOURS, Series
@@ -117,7 +117,7 @@ def _x_span(ticks: list[float], is_numeric: bool) -> Span:
 
 def _drawn(series: Series) -> tuple[pl.DataFrame, list[str]]:
     """As many whole panels as a browser can draw, and in each the best bars or evenly spaced dots."""
-    frame, axis, notes = series.frame, series.axis, []
+    frame, notes = series.frame, []
     sizes = frame["panel"].rle().struct.field("len")
     sizes = sizes.clip(upper_bound=MAX_ROWS) if series.kind == "bars" else sizes
     count = max(1, min(MAX_PANELS, int((sizes.cum_sum() <= MAX_MARKS).sum())))
@@ -126,8 +126,7 @@ def _drawn(series: Series) -> tuple[pl.DataFrame, list[str]]:
     frame = frame.filter(pl.col("panel") < count)
     position = pl.int_range(pl.len())
     if series.kind == "bars":
-        ranked = frame.sort("panel", HAS_FAILED, axis.col("implausible"), axis.cost, "id")
-        kept, which = ranked.filter(position.over("panel") < MAX_ROWS), f"the first {MAX_ROWS} bars"
+        kept, which = frame.filter(position.over("panel") < MAX_ROWS), f"the first {MAX_ROWS} bars"
     else:
         stride = -(-frame.height // MAX_MARKS)
         kept, which = frame.filter(position.over("line") % stride == 0), f"one in {stride} dots, without lines"
