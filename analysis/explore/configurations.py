@@ -23,8 +23,9 @@ from ...schemas.tables import CONDITION, Tables, concat_frames, condition_column
 from ...schemas.units import plural
 from ..points.aggregation import Axis
 from ..points.names import MAIN_KEYS, label_in_sentence
+from ..points.order import matching_values
 from ..points.point_frame import WORKLOAD, Points, join_names, join_parts
-from ..points.selection import Where, is_basis_key, matching_values
+from ..points.selection import Where, is_basis_key
 from ..points.view import View, build_view, check_filters, check_keys
 from .file_names import SHOWN, model_fields, placed_failures, with_shown_names
 

@@ -39,7 +39,7 @@ def _summary(rows: Configurations, frame: pl.DataFrame, compared: Sequence[str],
         layout = lay_out(rows, [key])
         sentence = _ranking(measured, axis, [key], layout.identity, layout.naming, noun)
     if not sentence:
-        naming = lay_out(rows).naming
+        naming = list(dict.fromkeys([*lay_out(rows).naming, *compared]))
         systems, workloads = [key for key in naming if not is_workload(key)], list(filter(is_workload, naming))
         sentence = _ranking(measured, axis, systems, [], workloads, "workloads") or _range(measured, axis, naming)
     return sentence + closing
