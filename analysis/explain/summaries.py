@@ -108,7 +108,7 @@ def of_fit(fit: Fit, failures: int) -> str:
         return f"{opening}: the smallest is {with_value(fit.points.sort(axis.col('high'))[0])}.{closing}"
     if fit.against and fit.furthest:
         return f"{opening}, up to {fit.furthest.join_names(with_value, 3)}.{closing}"
-    return f"{opening}: the largest of them is {with_value(within[0])}.{closing}"
+    return f"{opening}: {'the largest of them is ' if len(within) > 1 else ''}{with_value(within[0])}.{closing}"
 
 
 def of_pick(pick: Pick) -> list[str]:

@@ -7,6 +7,7 @@ import streamlit as st
 
 from ...charts import export, fitting
 from ...charts.chart import CLICKED, Chart
+from ...schemas.units import plural
 from . import text
 
 
@@ -45,7 +46,7 @@ def _plot(chart: Chart, key: str, on_click: Callable[[str], None] | None) -> Non
     else:
         st.vega_lite_chart(spec=spec, width="stretch", key=key, alt=chart.title)
     if fitting_rows < rows:
-        st.toggle(f"Show all {rows} rows, and not only the first {fitting_rows}", key=rows_key)
+        st.toggle(f"Show {plural(rows - fitting_rows, 'more row')}", key=rows_key)
 
 
 def stacked(charts: Iterable[Chart]) -> None:
