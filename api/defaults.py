@@ -170,7 +170,8 @@ def filter_choices(tables: Tables, metrics: Sequence[str], without: str = "") ->
     choices = {key: values for key, values in varying_keys(tables, metrics).items() if key != without}
     keys = [key for key in (without, *choices) if key in stated and key not in labels and splits_points(key)]
     rows = trials.select(pl.col(CONDITION + key).to_physical().alias(key) for key in keys).unique()
-    kept, repeats, details = [], set(), set()
+    kept: list[str] = []
+    repeats, details = set(), set()
     for key in keys:
         deciding = [other for other in kept if rows.select(other, key).n_unique() == rows[other].n_unique()]
         if any(rows[other].n_unique() == rows[key].n_unique() for other in deciding):

@@ -43,6 +43,11 @@ class Chart:
     def table(self) -> pl.DataFrame:
         return self.rows.collect()
 
+    def first_screen(self) -> tuple[dict[str, Any], int]:
+        """The spec with only the rows that fit on a page's first screen, and how many it leaves out."""
+        spec = fitting.first_screen(self.spec)
+        return spec, len(fitting.row_names(self.spec)) - len(fitting.row_names(spec))
+
     @property
     def caption(self) -> list[str]:
         """Everything that must travel with an export."""

@@ -4,7 +4,6 @@ import streamlit as st
 
 from ..api import defaults
 from ..api.questions.latency import default_latency, latency
-from ..charts.chart import Chart
 from .widgets import answers, charts, sidebar, text, url_state
 
 
@@ -27,7 +26,7 @@ def show() -> None:
     answers.summary(answer)
     drawn = []
 
-    def draw(chart: Chart, key: str) -> None:
+    def draw(chart: charts.Chart, key: str) -> None:
         charts.show(chart, key)
         drawn.append(chart)
 

@@ -5,8 +5,9 @@ from functools import partial
 
 import streamlit as st
 
-from ...charts import export, fitting
-from ...charts.chart import CLICKED, Chart
+from ...charts import export
+from ...charts.chart import CLICKED
+from ...charts.chart import Chart as Chart
 from ...schemas.units import plural
 from . import text
 
@@ -29,8 +30,8 @@ def show(chart: Chart, key: str, on_click: Callable[[str], None] | None = None, 
 
 
 def _plot(chart: Chart, key: str, on_click: Callable[[str], None] | None) -> None:
-    rows, fitted = len(fitting.row_names(chart.spec)), fitting.first_screen(chart.spec)
-    rows_key, fitting_rows = f"{key}:all rows", len(fitting.row_names(fitted))
+    fitted, left_out = chart.first_screen()
+    rows_key = f"{key}:all rows"
     spec = chart.spec if st.session_state.get(rows_key) else fitted
     spec = spec | {"autosize": {"type": "fit-x", "contains": "padding"}, "background": "transparent"}
     spec["padding"] = {"right": 14, "bottom": 6}
@@ -45,8 +46,8 @@ def _plot(chart: Chart, key: str, on_click: Callable[[str], None] | None) -> Non
         )
     else:
         st.vega_lite_chart(spec=spec, width="stretch", key=key, alt=chart.title)
-    if fitting_rows < rows:
-        st.toggle(f"Show {plural(rows - fitting_rows, 'more row')}", key=rows_key)
+    if left_out:
+        st.toggle(f"Show {plural(left_out, 'more row')}", key=rows_key)
 
 
 def stacked(charts: Iterable[Chart]) -> None:

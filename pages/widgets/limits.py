@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Literal
 from uuid import uuid4
 
 import streamlit as st
@@ -75,7 +76,7 @@ def _show_row(tables: Tables, rows: list[_Row], row: _Row, labels: dict[str, str
         rows.remove(row)
         save()
 
-    visibility = "visible" if row is rows[0] else "collapsed"
+    visibility: Literal["visible", "collapsed"] = "visible" if row is rows[0] else "collapsed"
 
     def choose(label: str, part: str, names: dict[str, str], width: int) -> None:
         chosen = getattr(row, part)
