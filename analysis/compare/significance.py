@@ -70,4 +70,5 @@ def is_beyond_tolerance(change: float, tolerance: float) -> bool: ...
 @overload
 def is_beyond_tolerance(change: pl.Expr, tolerance: float) -> pl.Expr: ...
 def is_beyond_tolerance(change: float | pl.Expr, tolerance: float) -> bool | pl.Expr:
-    return abs(change) > tolerance + _ROUNDING
+    bound = tolerance + _ROUNDING
+    return (change > bound) | (change < -bound)
