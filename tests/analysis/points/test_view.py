@@ -24,10 +24,10 @@ def test_quality_from_one_tool_joins_speed_from_another(study):
     )
     assert values_by_name(build_view(tables, ["ttft", "nll"])) == {
         "q2": (None, 9),
-        "q4 · concurrency=1": (10, 3),
-        "q8 · concurrency=1": (20, 2),
-        "q4 · concurrency=8": (80, 3),
-        "q8 · concurrency=8": (160, 2),
+        "q4 · concurrency 1": (10, 3),
+        "q8 · concurrency 1": (20, 2),
+        "q4 · concurrency 8": (80, 3),
+        "q8 · concurrency 8": (160, 2),
     }
 
 
@@ -113,7 +113,7 @@ def test_failures_are_listed_and_never_counted(study):
     )
     view = build_view(tables, ["ram_peak"])
     assert values_by_name(view) == {"a": (5,)}
-    assert [(failure.name, failure.reason) for failure in view.failures()] == [("depth=9", "out of memory")]
+    assert [(failure.name, failure.reason) for failure in view.failures()] == [("context depth 9", "out of memory")]
     assert not build_view(tables, ["ram_peak"], {"depth": ["1"]}).failures()
 
 
@@ -134,6 +134,9 @@ def test_a_frontier_follows_direction_and_stays_within_a_workload(study):
     rows = [("a", 1, 10, 5), ("b", 1, 9, 6), ("a", 8, 2, 9), ("b", 8, 3, 9)]
     tables = study(*(({"arm": a, "depth": d}, {"output_throughput": x, "ttft": y, "watts": 1}) for a, d, x, y in rows))
     view = build_view(tables, ["output_throughput", "ttft"])
-    assert {point.name for point in tradeoff(view, *view.axes).frontier} == {"a · depth=1", "b · depth=8"}
+    assert {point.name for point in tradeoff(view, *view.axes).frontier} == {
+        "a · context depth 1",
+        "b · context depth 8",
+    }
     view = build_view(tables, ["watts", "ttft"])
     assert not tradeoff(view, *view.axes).frontier
