@@ -23,7 +23,7 @@ _METRICS = [
     (r"ttfb|time to first (byte|chunk)", "ttft", "the first chunk of a reply, which may hold no token"),
     (r"tpot( latency)?|(tpot )?time per output token( tpot)?", "tpot", ""),
     (r"(decode|decoding)( latency| time)? per token|per token (decode|decoding) (latency|time)", "tpot", ""),
-    (r"((latency|time) )?per token|(per )?token latency|per token time", "tpot", PER_TOKEN),
+    (r"((latency|time|inference) )?per token|(per )?token latency|per token time", "tpot", PER_TOKEN),
     (
         r"itl( latency)?|tbt|(itl )?inter ?token( latency)?( itl)?",
         "itl",
@@ -215,7 +215,11 @@ class ParsedName(NamedTuple):
 def parse(field: str) -> ParsedName:
     """Split a name into a statistic, a unit and a phrase: `avg_ttft_ms` into `mean`, `ms` and `ttft`."""
     unit, words = _take_unit(_split_words(field))
-    if unit in ("ms", "s") and re.search(r"(?i)\b(ms|s|sec)/tok", field) and not {"tpot", "itl", "tbt"} & set(words):
+    if (
+        unit in ("ms", "s")
+        and re.search(r"(?i)(?<![a-z])(ms|s|sec)(/|.per.)tok", field)
+        and not {"tpot", "itl", "tbt"} & set(words)
+    ):
         words += [] if "token" in words else ["per", "token"]
     stat_words = [word for word in words if stats.canonical(word)]
     percentiles = [word for word in stat_words if word[0] == "p"]

@@ -28,7 +28,7 @@ _SAMPLE_SIZE = re.compile(
 )
 _COUNT = re.compile(r"count|tokens|chunks|chars|words|length|correct|hits|miss|err|retr|mask|code|pid", re.I)
 _TALLY = re.compile(
-    r"(?i)total|generated|actual|accepted|used|util|peak|fail|correct|°|(success|hit|accept|pass)\w*.rat|temp.*[\W_]c\b"
+    r"(?i)total|generated|actual|accepted|used|util|peak|fail|correct|completed|°|(success|hit|accept|pass)\w*.rat|temp.*[\W_]c\b"
     r"|(?<![a-z])(ok|err(ors?)?|match)(?![a-z])"
 )
 _SWITCH = re.compile(
@@ -67,7 +67,9 @@ def refine(columns: Columns, settled: Collection[str]) -> Mappings:
         elif mapping.role == "ignore":
             is_setting = bool(splits) and max(map(len, texts)) <= 80
         elif is_number(mapping.example):  # its name has a word such as `target` or `context`
-            is_setting = _are_round(columns, name, step=0.001) or (_is_even(splits) and len(splits) > 1)
+            is_setting = _are_round(columns, name, step=0.05 if _is_time(name) else 0.001) or (
+                _is_even(splits) and len(splits) > 1
+            )
         else:
             is_needed = bool(splits) or len(set(texts) - {""}) == 1
             is_measured = all(map(_OUTCOME_TEXT.fullmatch, filter(None, texts))) or field_names.likely_metric(name)
@@ -113,7 +115,7 @@ def _is_doubtful(mapping: FieldMapping, is_trailing: bool, columns: Columns) -> 
         return bool(_NOTES.fullmatch(name))
     if mapping.role == "measurement":
         has_hint = field_names.METRIC_HINT.search(re.sub("(?i)tokens$", "", name)) or name.lower() == "tokens"
-        is_named = has_hint or field_names.likely_metric(name) or _TALLY.search(name)
+        is_named = has_hint or field_names.likely_metric(name)
         could_be_set = not mapping.unit or (not is_trailing and mapping.unit in ("tokens", "ms"))
         is_plain = could_be_set and mapping.name not in METRICS and field_names.parse(name).stat in ("value", "max")
         return is_plain and not is_named and not field_names.condition_of(name)
@@ -123,8 +125,9 @@ def _is_doubtful(mapping: FieldMapping, is_trailing: bool, columns: Columns) -> 
         return False
     texts = list(filter(None, columns.texts(name)))
     if is_number(mapping.example):
-        has_fractions = any(value % 1 > 0 for value in columns.numbers(name))
-        return len(set(texts)) > 1 and field_names.is_setting(name) and (is_trailing or has_fractions)
+        has_fractions = any(as_float(text) % 1 > 0 for text in texts)
+        may_be_measured = len(set(texts)) > 1 or _is_time(name)
+        return may_be_measured and field_names.is_setting(name) and (is_trailing or has_fractions)
     if not is_trailing or field_names.is_setting(name):
         return False
     is_comment = len(set(texts)) > 1 and sum(text.count(" ") for text in texts) >= 2 * len(texts)
@@ -132,6 +135,10 @@ def _is_doubtful(mapping: FieldMapping, is_trailing: bool, columns: Columns) -> 
         is_comment or _is_boolean(texts) or all(map(_OUTCOME_TEXT.fullmatch, texts)) or field_names.likely_metric(name)
     )
     return bool(is_outcome) and not _SWITCH.search(name)
+
+
+def _is_time(name: str) -> bool:
+    return field_names.parse(name).unit in ("s", "ms")
 
 
 def _is_boolean(texts: list[str]) -> bool:
@@ -161,7 +168,9 @@ def _is_even(splits: list[Counter[str]]) -> bool:
 def _are_round(columns: Columns, name: str, step: float) -> bool:
     """Whether a field's values are those that a person would choose. Fractions must be multiples of `step`."""
     return all(
-        abs(math.remainder(value, step)) < 1e-9 if value % 1 > 0 else value <= 16 or not value % 4 or not value % 5
+        abs(math.remainder(value, step)) < 1e-9
+        if value % 1 > 0
+        else value <= 16 or not (value % 4 and value % (5 if value < 100 else 10))
         for value in (as_float(text) for text in columns.texts(name) if not is_missing(text))
     )
 
@@ -172,11 +181,13 @@ def _is_set_number(name: str, columns: Columns, is_trailing: bool, splits: list[
         return False
     are_whole = not any(value % 1 for value in values)
     are_round = _are_round(columns, name, step=0.025 if is_trailing else 0.001)
+    if _TALLY.search(name):  # though `total_kv_blocks` may be swept
+        return are_round and not is_trailing and bool(splits) and not _COUNT.search(name)
     if is_sample_size(name) or columns.mappings[name].unit == "ms" or not are_whole:
         may_be_swept = not is_trailing or (_is_even(splits) and not is_sample_size(name))
         return bool(splits) and are_round and may_be_swept
     if not is_trailing:
-        return are_round or (not _COUNT.search(name) and (bool(splits) or len(values) == 1))
+        return are_round or (bool(splits) and not _COUNT.search(name))
     if _COUNT.search(name) or not are_round:
         return False
     if splits:

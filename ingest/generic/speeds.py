@@ -23,7 +23,7 @@ _OUTPUT, _DECODE, _PREFILL, _TOTAL = (f"{kind}_throughput" for kind in ("output"
 _ONE_REQUEST = "the speed of one request among several"
 _NOT_GENERATION = "perhaps not the speed of generation"
 _BARE_SPEED = re.compile(
-    r"((throughput|speed|rate|tokens?|inference|system|aggregated?|agg|overall|e2e|end to end|effective|measured|wall"
+    r"((throughput|speed|rate|tokens?|inference|system|aggregated?|agg|overall|e2e|end to end|effective|batch|wall"
     r"|(output |out )?(?P<each>per (request|req|user|stream)|/ (user|req|stream))( output| out)?)\b ?)*"
 )
 _BARE_COUNT = re.compile(r"(n|num|total|(total )?(out|output|completion|generated|decoded|gen|new)( total)?|)")

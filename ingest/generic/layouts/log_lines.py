@@ -24,7 +24,7 @@ _QUANTITY = re.compile(
     rf"(?:(?<![\w./-])(?P<key>[A-Za-z][\w/]{{0,30}}+) ++)?(?<![\w.,])(?P<value>{NUMBER} ?(?P<unit>{_UNIT}))(?!\w)"
 )
 _KEY = r"(?:export )?(?P<key>[A-Za-z_][\w./% ()\[\]-]{0,60}?)"
-_SINGLE_PAIR = re.compile(_KEY + r"\** *[=:]\** *(?P<value>[^=]{1,120}?)[,;]?\s*")
+_SINGLE_PAIR = re.compile(_KEY + r"\** *[=:]\** *(?P<value>[^=]{1,120}?)(?:[,;]|(?<=/s)\.|(?<=/sec)\.)?\s*")
 _ALIGNED_PAIR = re.compile(_KEY + rf"(?:\s\s|\t|\.{{3}})[\s.]*+(?P<value>{NUMBER} ?(?:{_UNIT})?)\s*")
 _LEVEL = r"(?:INFO|DEBUG|WARN(?:ING)?)\b"
 _PREFIX = re.compile(

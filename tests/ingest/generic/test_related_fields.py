@@ -20,6 +20,8 @@ CASES = {
     "tokens in and out": (markdown("Tokens in/out,ttft_ms", "71/33,5"), [": input_tokens=71 output_tokens=33 ttft=5"]),
     "percentiles as names": ("q,qps,50%,90%,99%\na,2,5,6,7\n", ["q=a: request_throughput=2 p50=5 p90=6 p99=7"]),
     "a module and a function": ("[info] gateway: on_reply: time to first token: 9ms\n", [": ttft=9"]),
+    "milliseconds per token": ("q,decode_ms_per_token\na,9\n", ["q=a: tpot=9"]),
+    "a full stop after a speed": ("Decode speed: 30.5 tokens/sec.\n", [": decode_throughput=30.5"]),
     "measured counts": ("q,ttft_ms,chunks\na,5,187\nb,6,93\n", ["q=a: ttft=5 chunks=187", "q=b: ttft=6 chunks=93"]),
     "a whole number among results": ('{"metrics": {"ttft_ms": 5, "polls": 85}}', [": ttft=5 metrics.polls=85"]),
     "settings with units": (
