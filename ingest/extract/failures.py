@@ -32,7 +32,7 @@ def with_error_rate(trial: Trial, succeeded: float | None, failed: float | None,
 
     Latencies whose statistics are all zero are dropped, since tools write zero for "nothing measured".
     """
-    rate = None
+    rate = counts = None
     if (
         succeeded is not None
         and failed is not None
@@ -40,7 +40,8 @@ def with_error_rate(trial: Trial, succeeded: float | None, failed: float | None,
         and 0 < succeeded + failed < math.inf
     ):
         rate = failed / (succeeded + failed)
-    error_rate = drop_missing(derived("error_rate", rate, formula))
+        counts = f"{failed:.12g} failed, {succeeded:.12g} succeeded"
+    error_rate = drop_missing(derived("error_rate", rate, formula, raw=counts))
     if succeeded == 0:
         duration = [measurement for measurement in trial.measurements if measurement.metric == "duration"]
         return Trial(trial.conditions, "failed", duration + error_rate)

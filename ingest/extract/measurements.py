@@ -40,9 +40,12 @@ def _prefixed_keys(keys: tuple[str, ...]) -> list[tuple[str, str, str]]:
 
 
 def derived(
-    name: str, value: float | None, formula: str, basis: str | None = None, stat: str = "value"
+    name: str, value: float | None, formula: str, basis: str | None = None, stat: str = "value", raw: str | None = None
 ) -> Measurement | None:
-    """Return a measurement that a reader calculated from other fields. `value` is in the metric's unit."""
+    """Return a measurement that a reader calculated from other fields. `value` is in the metric's unit.
+
+    `raw` lists the numbers that went in, for a trace to show.
+    """
     if value is None:
         return None
-    return Measurement(name, stat, value, metric(name).unit, "derived", formula, basis=basis)
+    return Measurement(name, stat, value, metric(name).unit, "derived", formula, raw, basis=basis)

@@ -99,10 +99,12 @@ def trial(record: Field) -> Trial:
         total = record[key]
         if succeeded and (tokens := total.number()) is not None:
             formula = f"({total.pointer}) / ({completed.pointer})"
-            measurements += drop_missing(derived(name, tokens / succeeded, formula, stat="mean"))
+            raw = f"{tokens:.12g} tokens, {succeeded:.12g} requests"
+            measurements += drop_missing(derived(name, tokens / succeeded, formula, stat="mean", raw=raw))
     if succeeded and record["request_throughput"].value is None and (seconds := record["duration"].number()):
         formula = f"({completed.pointer}) / ({record['duration'].pointer})"
-        measurements += drop_missing(derived("request_throughput", succeeded / seconds, formula))
+        raw = f"{succeeded:.12g} requests, {seconds:.12g} s"
+        measurements += drop_missing(derived("request_throughput", succeeded / seconds, formula, raw=raw))
     series = _requests(record, measurements)
     failed, failed_pointer = record["failed"].number(), record["failed"].pointer
     counted = series[0].values["error_rate"].count(1) if series else None
