@@ -136,7 +136,7 @@ _SETTING = (
     r"(?i)(^|\.)(config\w*|settings|(\w+_)?(param(eter)?s|args|info|config)|arguments|env\w*|meta(data)?|options|hardware"
     r"|system)\."
     r"|(^|[\W_])(timeout|limit|threshold|budget|target|slo|sla|version|interval|temperature(?!.{0,3}(°|\bc\b|_c$))|top.[pk]|port|lr"
-    r"|warmup|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|requested"
+    r"|driver|warmup|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|requested"
     r"|gpu.memory.utilization|sparsity|(keep|prun\w+|compression|range).(ratio|rate)|alpha|dropout|penalty|fraction|stride|window"
     r"|(group|block|chunk|page).size|kv.(cache|memory).percentage|stagger|think.time|kv.(cache.)?d?type|gpu.count"
     r"|(device|v?ram|gpu.mem(ory)?).total|total.(v?ram|gpu.mem(ory)?))($|[\W_])"

@@ -121,7 +121,7 @@ def _is_doubtful(mapping: FieldMapping, is_trailing: bool, columns: Columns) -> 
         return is_plain and not is_named and not field_names.condition_of(name)
     if mapping.role != "condition" or mapping.name != normalise_key(name) or field_names.condition_of(name):
         return False
-    if field_names.is_setting(f"{name.rpartition('.')[0]}.") or "version" in name.lower():
+    if field_names.is_setting(f"{name.rpartition('.')[0]}.") or re.search("version|driver", name, re.I):
         return False
     texts = list(filter(None, columns.texts(name)))
     if is_number(mapping.example):

@@ -22,6 +22,7 @@ CASES = {
     "counts of samples and faults": ("q,parse_ok,ttft_ms,ttft_n,polls", "a,1,5,150,20 b,1,6,1280,40", "q"),
     "a total that is swept": ("total_blocks,not_completed,ttft_ms", "128,0,5 256,0,6", "total_blocks"),
     "the time of a warm-up": ("q,warmup_s,timeout_s,routed,ttft_ms", "a,0.37,2.5,685,5", "q timeout_s"),
+    "versions": ("ttft_ms,driver,cuda_version", "5,550.54,12.4 6,560.35,12.6", "driver cuda_version"),
     "minutes and seconds": ("q,wall,ttft_ms", "a,2m5s,5", "q"),
     "a short name for the load": ("C,ttft_ms", "C1,5 C8,6", "concurrency"),
     "a flag that is an outcome": ("q,ttft_ms,throttled", "a,5,false a,6,true", "q"),
