@@ -49,7 +49,7 @@ class Answer(ABC):
         """The charts, the main one first, each with its exportable table and its sources."""
 
     @cached_property
-    def chart(self) -> alt.LayerChart | None:
+    def chart(self) -> alt.LayerChart | alt.ConcatChart | None:
         """The main chart for Altair, with its title, sources and caveats. None if there is nothing to draw."""
         from ..charts.export import to_altair
 

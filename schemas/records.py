@@ -10,7 +10,7 @@ ORIGINS = ("stated", "derived", "computed")  # read from the file; from a formul
 KINDS = ("request", "token", "chunk", "step")
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # never changed, but a frozen one takes three times as long to make
 class Measurement:
     metric: str
     stat: str

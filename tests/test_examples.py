@@ -32,8 +32,8 @@ def tables(request, example):
 def test_recomputing_saves_memory_and_costs_time(tables):
     view = build_view(tables("planner-cache"), ["vram_increment", "e2e"])
     assert summaries.of_memory_saving(view, *view.axes).startswith(
-        "At prompt_len=1024, p_cache_only (kv_cache=recompute) needs 103.5 MiB against 294.3 MiB "
-        "for kv_only (kv_cache=retained), and takes 7.2 times as long"
+        "At prompt length 1024, p_cache_only (KV cache type recompute) needs 103.5 MiB against 294.3 MiB "
+        "for kv_only (KV cache type retained), and takes 7.2 times as long"
     )
 
 

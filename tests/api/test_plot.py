@@ -71,7 +71,7 @@ def test_what_the_chosen_panels_leave_is_told_apart_by_dash(sweep):
 def test_values_are_pooled_only_on_request(sweep):
     answer = plot(sweep, "concurrency", "output_throughput", {}, ["arm"])
     assert lines(answer.charts[0]) == [[4, 8, 16]] * 2
-    assert "Pooled over prompt_len, output_len." in answer.notes
+    assert "Pooled over prompt length, output length." in answer.notes
     assert (drawn(answer.charts[0], "rule")[0]["low"], drawn(answer.charts[0], "rule")[0]["high"]) == (140, 2060)
 
 
