@@ -13,7 +13,7 @@ from ..schemas.errors import ViewError
 from ..schemas.tables import SOURCE, STUDY, Tables
 from .answer import Answer
 from .questions.compare import ComparisonAnswer
-from .questions.frontier import FrontierAnswer, default_frontier
+from .questions.frontier import default_frontier
 from .questions.latency import default_latency
 from .questions.memory import default_memory
 from .questions.pick import PickAnswer
@@ -29,19 +29,13 @@ def view_report(catalog: Catalog, *answers: Answer) -> Report:
     return _with_sources(catalog, sections, pl.concat(answer.points.files() for answer in answers))
 
 
-def study_report(
-    catalog: Catalog,
-    tables: Tables,
-    where: Where,
-    pick: PickAnswer | None = None,
-    frontier: FrontierAnswer | None = None,
-) -> Report:
-    """The pick if there is one, this trade-off or the default one, then the default memory, latency and quality."""
+def study_report(catalog: Catalog, tables: Tables, where: Where, pick: PickAnswer | None = None) -> Report:
+    """The pick if there is one, then the default trade-off, memory, latency and quality."""
     check_filters(tables, where)
     # The trade-off's chart marks the pick, so the pick needs none of its own.
     sections = pick.sections(with_chart=False) if pick else []
     with suppress(ViewError):  # it measured nothing of the kind, or the filters left none
-        frontier = frontier or default_frontier(tables, where, pick)
+        frontier = default_frontier(tables, where, pick)
         # Markdown has no chart, so it gets the full table, with the range of the repeats.
         sections += [replace(section, table=frontier.table.drop("Source")) for section in frontier.sections()]
     for question in (default_memory, default_latency, default_quality):

@@ -61,10 +61,8 @@ def make_chart(
     table: pl.LazyFrame,
     provenance: Provenance,
     notes: Iterable[str] = (),
-    *,
-    narrow: bool = False,
 ) -> Chart:
-    """Combine layers into a chart. A `narrow` one shares its row on the page; its legends wrap to fit, as any do."""
+    """Combine layers into a chart."""
     # Altair would walk every row of data, so it gets only the datasets' names. The tests validate whole charts.
     datasets: dict[str, list[Row]] = {}
     layers = [layer.copy(deep=False) for layer in layers]

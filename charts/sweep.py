@@ -64,7 +64,7 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str, capacity: floa
         notes.append(f"Not drawn, because they have no number for {key}: {unplaced.join_names()}.")
     table = point_table(placed, value_columns(placed, [axis]), [] if key in placed.keys else [key])
     sources = provenance(view, placed, [axis])
-    return make_chart(f"{axis.label} against {x_title}", layers, 320, table, sources, notes, narrow=True)
+    return make_chart(f"{axis.label} against {x_title}", layers, 320, table, sources, notes)
 
 
 def line_layers(

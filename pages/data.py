@@ -36,12 +36,13 @@ def _files(catalog: Catalog, studies: pl.DataFrame) -> None:
     last, linked = st.session_state.get("study"), st.query_params.get("study")
     if linked is not None and linked not in names:  # a button that was pressed meant that study, and no other
         st.info(text.literal(f"There is no study named {linked}: it may have been renamed or removed."))
-        st.selectbox("Study", names, None, key="data:other_study", on_change=_open_other_study, width=380)
+        st.selectbox("Study", names, None, text.study_label, "data:other_study", on_change=_open_other_study, width=380)
         return
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
         with st.container(width=380):
-            study = url_state.select("Study", "study", names, last if last in names else None, resets=lambda _: True)
+            default = last if last in names else None
+            study = url_state.select("Study", "study", names, default, text.study_label, resets=lambda _: True)
         sources = catalog.sources([study])
         if not access.read_only():
             if st.button("Rename", icon=":material/edit:"):

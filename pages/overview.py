@@ -24,7 +24,7 @@ def show() -> None:
         sidebar.stop_at_empty_store()
     chart, cards = st.columns([2, 1], gap="large")
     with chart:
-        if not any(answers.default_tradeoff(catalog.load_cached([name]), name) for name in names[:3]):
+        if not any(answers.default_tradeoff(catalog.load_cached([name]), text.study_label(name)) for name in names[:3]):
             st.info("A chart appears here when a recent study has two metrics for the same configuration.")
     with cards:
         for study in studies[:MAX_CARDS]:
@@ -37,7 +37,7 @@ def show() -> None:
 def _card(catalog: Catalog, study: dict[str, Any]) -> None:
     name = study["study"]
     with st.container(border=True, gap="xsmall"):
-        st.markdown(text.name_with_badge(name, is_example=study["example"]))
+        st.markdown(text.name_with_badge(text.study_label(name), is_example=study["example"]))
         counts = [plural(study["trials"], "trial"), plural(study["sources"], "file")]
         if study["failures"]:
             counts.append(f"{study['failures']:,} failed")
@@ -47,7 +47,8 @@ def _card(catalog: Catalog, study: dict[str, Any]) -> None:
             measured += f" and {more} more"
             all_metrics = text.literal(", ".join(map(text.metric_label, sort_metrics(study["metrics"]))))
         st.markdown(text.literal(measured or "Nothing measured"), help=all_metrics)
-        text.notes([" ".join([f"{', '.join(counts)}.", *sorted(study["credits"])])])
+        named = f"{name}: " if text.study_label(name) != name else ""
+        text.notes([" ".join([f"{named}{', '.join(counts)}.", *sorted(study["credits"])])])
         with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
             links.to_best_page(study)
             links.to_presets(study)

@@ -144,10 +144,14 @@ def _recorded_with_trials(tables: Tables, shown: PointsByAxis) -> Iterator[Cavea
         .filter((pl.col("metrics").list.len() == 0) | pl.col("metrics").list.contains(axis.metric.name))
         for axis, points in shown.items()
     )
+    shown_count = pl.concat(points.frame["name"] for points in shown.values()).n_unique()
     for rows in affected.partition_by("kind", maintain_order=True):
         first = rows.row(0, named=True)
         finding = f"{first['name']}: {first['finding']}"
-        if others := [name for name in rows["name"].unique(maintain_order=True) if name != first["name"]]:
+        others = [name for name in rows["name"].unique(maintain_order=True) if name != first["name"]]
+        if others and len(others) + 1 == shown_count and rows["finding"].n_unique() == 1:
+            finding = first["finding"]  # it holds for every point
+        elif others:
             finding += f" Also affected: {join_names(others, 3)}."
         yield Caveat(first["kind"], finding, first["remedy"])
 
