@@ -89,6 +89,8 @@ class Database:
                 self._connect(read_only=False) if self.path.exists() else self._create() as db,
             ):
                 migrate(db)
+                # Closing the connection checkpoints anyway. A commit that does so itself need not write the log first.
+                db.execute("SET checkpoint_threshold = '1KiB'")
                 db.begin()
                 # A backup that is in use as a store must not be overwritten by the next backup.
                 db.execute("DELETE FROM core.meta WHERE key = 'backup'")
