@@ -148,6 +148,7 @@ def _marker_layers(rows: list[Row], x: alt.X, y: alt.Y) -> list[alt.Chart]:
         scale=alt.Scale(domain=titles, range=[_MARKERS[title] for title in titles]),
         legend=alt.Legend(symbolStrokeColor=INK, symbolFillColor="transparent", symbolStrokeWidth=1.5),
     )
-    size = alt.SizeValue(**either("datum.stat == 'Median' || datum.stat == 'Mean'", 360, 150))
+    is_tall_tick = "(datum.stat == 'Median' || datum.stat == 'Mean') && bandwidth('y') > 20"  # or it would cross a name
+    size = alt.SizeValue(**either(is_tall_tick, 360, 150))
     mark = marks(rows).mark_point(stroke=INK, strokeWidth=1.8, opacity=0.9)
     return [mark.encode(x, y, shape=shape, size=size, tooltip=tooltips(name="Point", stat="Statistic", shown="Value"))]

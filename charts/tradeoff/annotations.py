@@ -42,12 +42,12 @@ def point_names(plot: Plot, obstacles: list[Box]) -> tuple[list[alt.Chart], int]
     others = plot.points.where(~tradeoff.frontier.mask)
     named += [point for point in others if len(plot.points) <= 20 or len(point.system) == 1]
     # Where the legend tells load curves apart, a point needs only its load.
-    short_names = {point: load_name(curve, point) for curve in plot.curves for point in curve.points}
-    if len(plot.curves) > len(PALETTE) or any(len(curve.conditions) > 2 for curve in plot.curves):
-        short_names = {}
+    loads = {point: load_name(curve, point) for curve in plot.curves for point in curve.points}
+    has_legend = len(plot.curves) <= len(PALETTE) and all(len(curve.conditions) <= 2 for curve in plot.curves)
     is_sparse = len(plot.points) <= MAX_POINTS_WITH_LEADERS
     named = list(dict.fromkeys(named))[: MAX_NAMES if is_sparse else MAX_NAMES // 4]
-    rows = [plot.position(point) | {"name": short_names.get(point) or _shortened(point)} for point in named]
+    names = (loads[point] if has_legend and point in loads else _shortened(point, loads.get(point)) for point in named)
+    rows = [plot.position(point) | {"name": name} for point, name in zip(named, names, strict=True)]
     anchors = [(row["name"], *plot.pixel(row)) for row in rows]
     offsets = label_placement.place(anchors, plot.dots, obstacles, (plot.width, HEIGHT), leaders=is_sparse)
 
@@ -73,11 +73,11 @@ def point_names(plot: Plot, obstacles: list[Box]) -> tuple[list[alt.Chart], int]
     return layers, len(offsets) - offsets.count(None)
 
 
-def _shortened(point: Point) -> str:
-    """A name too long to find room loses its workload, or else its start. The tooltip has it whole."""
+def _shortened(point: Point, load: str | None) -> str:
+    """A name too long to find room loses its workload, all but any load, or else its start. The tooltip has it all."""
     if len(point.name) <= MAX_NAME_CHARS:
         return point.name
-    name = system_name(point)
+    name = f"{system_name(point)} · {load}" if load else system_name(point)
     return f"{name} …" if len(name) <= MAX_NAME_CHARS else f"…{name[-MAX_NAME_CHARS:]}"
 
 

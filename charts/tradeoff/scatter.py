@@ -18,7 +18,7 @@ from ..theme import ALARM, ALLOWED, GREY, INK, NARROW, WIDE, Row, Span, either, 
 from . import annotations
 from .layout import HEIGHT, Plot
 
-RING_RADIUS = 10  # pixels
+RING_RADIUS = 13  # pixels
 
 
 def tradeoff_chart(
@@ -49,7 +49,7 @@ def tradeoff_chart(
         rings = marks([plot.position(plot.winner)])
         left, top = (pixels - RING_RADIUS for pixels in plot.pixel(plot.position(plot.winner)))
         obstacles.append((left, top, left + 2 * RING_RADIUS, top + 2 * RING_RADIUS))
-        layers.append(rings.mark_point(size=290, color=ALLOWED, strokeWidth=2.5, opacity=1).encode(plot.x, plot.y))
+        layers.append(rings.mark_point(size=540, color=ALLOWED, strokeWidth=2.5, opacity=1).encode(plot.x, plot.y))
     names, named_count = annotations.point_names(plot, obstacles)
     layers += [*names, _dots(plot, third, channel)]
 
