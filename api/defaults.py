@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -22,6 +23,7 @@ from ..schemas.metrics import TIME_FAMILIES, in_families, metric, sort_metrics
 from ..schemas.tables import CONDITION, LABEL, STUDY, Tables, condition_keys, distinct, is_in, label_keys
 
 Choices = dict[str, list[str]]  # the values of each condition or label
+_per_study = lru_cache(maxsize=6)  # for what no filter changes, and a page asks again at every click
 
 # Metrics
 
@@ -88,6 +90,7 @@ def metrics_with_stats(tables: Tables) -> dict[str, str]:
     }
 
 
+@_per_study
 def axis_unit(tables: Tables, name: str) -> str:
     """The unit in which an axis shows a metric."""
     return make_axis(select(tables, name, {})).unit
@@ -101,6 +104,7 @@ def bases(tables: Tables, name: str, where: Where) -> list[str]:
 # Axes
 
 
+@_per_study
 def default_axes(tables: Tables) -> tuple[str, str] | None:
     """The most informative x and y: a likelihood against its cost, else a time against memory or throughput."""
     tables = as_measured(tables)
@@ -128,6 +132,7 @@ def default_axes(tables: Tables) -> tuple[str, str] | None:
     return None
 
 
+@_per_study
 def default_third(tables: Tables, x: str, y: str) -> str | None:
     """The metric that completes a trade-off: diversity beside a likelihood, or speed beside memory and quality."""
     if diversity := diversity_beside(tables, x, y):

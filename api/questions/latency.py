@@ -112,7 +112,7 @@ class LatencyAnswer(Answer):
     def samples_chart(self, colour_by: str | None) -> Chart:
         from ...charts.strip import samples_chart
 
-        is_bimodal = distribution.find_bimodal(self.points, self._axis) is not None
+        is_bimodal = any(caveat.kind == caveats.TWO_MODES for caveat in self.caveats)
         return samples_chart(self._view, self._axis, self._samples, colour_by, nearest_rank=is_bimodal)
 
     def unsampled_chart(self) -> Chart | None:

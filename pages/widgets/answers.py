@@ -104,7 +104,7 @@ def view_report_button(*answers: Answer, drawn: Sequence[Chart] = ()) -> None:
         further = [Section(chart.title, chart=chart, notes=chart.notes) for chart in drawn[1:]]
         return replace(report, sections=[replace(main, heading=drawn[0].title, chart=drawn[0]), *further, *rest])
 
-    report_button(make, answers[-1].title)
+    report_button(make, (drawn[0] if drawn else answers[-1]).title)
 
 
 def _latest_level_buttons(caveat: BlendedLevels, answer: Answer, *, has_filters: bool) -> None:

@@ -3,6 +3,6 @@
 from .blending import BlendedLevels
 from .comparisons import of_comparison
 from .picks import of_pick
-from .values import Caveat, of_view
+from .values import TWO_MODES, Caveat, of_view
 
-__all__ = ["BlendedLevels", "Caveat", "of_comparison", "of_pick", "of_view"]
+__all__ = ["TWO_MODES", "BlendedLevels", "Caveat", "of_comparison", "of_pick", "of_view"]

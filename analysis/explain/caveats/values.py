@@ -27,7 +27,7 @@ from .caveat import Caveat as Caveat
 
 WIDE_SPREAD = 1.5  # the highest repeat over the lowest
 MIN_DIVERSITY_LOSS = 0.02
-FEW_REQUESTS = "few requests"
+FEW_REQUESTS, TWO_MODES = "few requests", "two modes"
 
 PointsByAxis = dict[Axis, Points]
 
@@ -211,7 +211,7 @@ def _bimodal(shown: PointsByAxis) -> Iterator[Caveat]:
             if bimodal.other_points:
                 finding += f" There are two clusters in {bimodal.other_points.join_names()} too."
             remedy = f"Filter on {bimodal.label}." if bimodal.label else "Read the ECDF on the Latency page."
-            yield Caveat("two modes", finding, remedy)
+            yield Caveat(TWO_MODES, finding, remedy)
             return
 
 
