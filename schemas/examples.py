@@ -3,12 +3,12 @@
 PREFIX = "example-"
 TITLES = {  # by folder, in the order shown
     "qwen-quants": "Qwen2.5 3B in 16 quantizations",
-    "h100": "Quantized weights on an H100",
-    "quantization": "Quantized weights on a CPU",
-    "diffusion-bench": "Masked diffusion against autoregression",
+    "h100": "Quantization on an H100",
+    "quantization": "Quantization on a CPU",
+    "diffusion-bench": "Masked diffusion",
     "host-cache": "A prefix cache in host memory",
     "phone-chat": "Chat on an iPhone",
-    "planner-cache": "Keeping or recomputing the KV cache",
+    "planner-cache": "Recomputing the KV cache",
 }
 
 

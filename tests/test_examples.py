@@ -102,7 +102,7 @@ def test_the_first_example_joins_three_tools_into_its_authors_table(example):
 
 def test_every_example_has_a_title():
     assert {path.parent.name for path in examples.FOLDER.glob("*/*.json")} == set(TITLES)
-    assert (title("example-h100"), title("h100")) == ("Quantized weights on an H100", "h100")
+    assert (title("example-h100"), title("h100")) == ("Quantization on an H100", "h100")
 
 
 def test_unrelated_studies_are_never_joined(example):
