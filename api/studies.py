@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ..analysis.derived.costs import COSTS, PriceList, hardware_names
+from ..analysis.derived.offer import with_derived
 from ..analysis.derived.tables import as_measured
-from ..analysis.optimize.derived_metrics import with_derived
 from ..ingest import examples, files, pipeline
 from ..ingest.files import InputFile
 from ..ingest.folders import proposal, study_options

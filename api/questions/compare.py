@@ -14,11 +14,11 @@ from ...analysis.compare import gate
 from ...analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison
 from ...analysis.compare.gate import Check
 from ...analysis.compare.pairs import Pair
+from ...analysis.derived.offer import check_derivable
 from ...analysis.derived.tables import as_measured
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
 from ...analysis.history.periods import with_periods
-from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points.aggregation import Axis
 from ...analysis.points.names import in_words
 from ...analysis.points.point_frame import Points

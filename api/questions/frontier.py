@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
+from ...analysis.derived.offer import check_derivable
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
 from ...analysis.explain.trace import Trace, trace_point
-from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.optimize.frontier import Tradeoff, tradeoff
 from ...analysis.points.names import find_linked
 from ...analysis.points.point_frame import Points

@@ -11,6 +11,7 @@ import polars as pl
 
 from ...analysis.compare.comparison import DEFAULT_TOLERANCE
 from ...analysis.compare.gate import Check
+from ...analysis.derived.offer import check_derivable
 from ...analysis.derived.tables import as_measured
 from ...analysis.explain import history as words
 from ...analysis.explain.caveats import Caveat
@@ -18,7 +19,6 @@ from ...analysis.explain.caveats.histories import of_history
 from ...analysis.history.changes import effect_of
 from ...analysis.history.series import Change, History, Series, find_history
 from ...analysis.history.timeline import ordered_keys
-from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points.names import label_in_sentence
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where

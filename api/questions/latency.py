@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from ...analysis.derived.offer import check_derivable
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
-from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points import breakdown, distribution
 from ...analysis.points.aggregation import Axis
 from ...analysis.points.point_frame import Points

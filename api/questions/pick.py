@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from ...analysis.derived.offer import check_derivable
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
 from ...analysis.explain.caveats.picks import missing_units
 from ...analysis.explain.trace import Trace, trace_point
 from ...analysis.optimize import pick as analysis
 from ...analysis.optimize.constraints import Limit, parse_limits, with_own_names
-from ...analysis.optimize.derived_metrics import ATTAINMENT, GOODPUT, check_derivable, with_goodput
 from ...analysis.optimize.frontier import tradeoff
+from ...analysis.optimize.goodput import ATTAINMENT, GOODPUT, with_goodput
 from ...analysis.optimize.limit_axes import limitable_metrics
 from ...analysis.optimize.load_curves import load_curves
 from ...analysis.optimize.pick import Direction, Pick

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from ...analysis.derived.offer import check_derivable
 from ...analysis.explain import caveats
 from ...analysis.explain.caveats import Caveat
 from ...analysis.explore import failed_runs, summary
 from ...analysis.explore.configurations import HAS_FAILED, configurations
 from ...analysis.explore.series import KINDS as KINDS
 from ...analysis.explore.series import Series, make_series
-from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where
 from ...schemas.conditions import as_number, condition

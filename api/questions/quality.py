@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from ...analysis.derived.offer import check_derivable
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
-from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.optimize.frontier import Tradeoff, tradeoff
 from ...analysis.points import distribution
 from ...analysis.points.aggregation import Axis

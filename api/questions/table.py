@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from ...analysis.derived.offer import check_derivable
 from ...analysis.explain import caveats
 from ...analysis.explain.caveats import Caveat
 from ...analysis.explain.trace import Trace
@@ -20,7 +21,6 @@ from ...analysis.explore.layout import labels
 from ...analysis.explore.suggestions import baseline_choices as baseline_choices
 from ...analysis.explore.suggestions import default_metrics as default_metrics
 from ...analysis.explore.suggestions import suggest as suggest
-from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where
 from ...schemas.tables import Tables, avoid_title_clashes

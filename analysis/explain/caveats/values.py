@@ -13,7 +13,7 @@ from ....schemas.units import plural
 from ...compare.change import is_exact
 from ...compare.significance import ALPHA
 from ...derived.costs import COSTS, GPU_PRICE, PRICE
-from ...optimize.derived_metrics import trial_rates
+from ...derived.tables import own_values
 from ...optimize.frontier import main_workload
 from ...points import distribution
 from ...points.aggregation import Axis, make_axis
@@ -162,7 +162,7 @@ def _failed_requests(tables: Tables, shown: PointsByAxis) -> Iterator[Caveat]:
         .join(shown[axis].runs(axis).select("point", "trial"), on="point", maintain_order="left")
         for axis in axes
     )
-    error_rates = trial_rates(tables, "error_rate").filter(pl.col("value") > 0)
+    error_rates = own_values(tables, "error_rate").select("trial", "value").filter(pl.col("value") > 0)
     affected = trials.join(error_rates, on="trial", maintain_order="left")
     affected = affected.group_by("name", maintain_order=True).agg(pl.col("value").max())
     if affected.height:

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from inferdeck import Store
+from inferdeck.analysis.derived.offer import with_derived
 from inferdeck.analysis.derived.tables import as_measured
-from inferdeck.analysis.optimize.derived_metrics import with_derived
 from inferdeck.analysis.points.view import build_view
 from inferdeck.api import defaults
 from inferdeck.api.studies import PriceList

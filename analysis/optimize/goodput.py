@@ -1,33 +1,18 @@
-"""Adding the derived metrics to a study's tables, and goodput, which depends on a question's limits."""
+"""Goodput and the share of requests within the limits. Both depend on a question's latency limits."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from ...schemas.errors import ViewError
 from ...schemas.metrics import METRICS, metric
 from ...schemas.tables import Tables
-from ..derived import costs, perplexity, rates
-from ..derived.costs import PRICE as PRICE
-from ..derived.costs import PriceList
-from ..derived.tables import derivation_notes, own_values, with_derivations
+from ..derived.tables import own_values
 from .constraints import Limit
 
-GOODPUT, ATTAINMENT, COST = "goodput", "slo_attainment", "token_cost"
+GOODPUT, ATTAINMENT = "goodput", "slo_attainment"
 
 _PER_REQUEST = [name for name, entry in METRICS.items() if entry.per_request]
-_INPUTS = {
-    COST: "an output throughput and an hourly price (--price)",
-    "total_token_cost": "a total throughput and an hourly price (--price)",
-    "user_throughput": "TPOT",
-    "output_throughput_per_gpu": "an output throughput and a GPU count (the condition gpus or tp)",
-    "total_throughput_per_gpu": "a total throughput and a GPU count (the condition gpus or tp)",
-    "prefill_time": "the prefill throughput of one request at a time, and the condition prompt_len",
-    "perplexity_change": "the perplexity or NLL of one model at several precisions (the condition quant or dtype)",
-    GOODPUT: "stored requests, a request throughput and a latency limit (--require)",
-}
 
 
 class _Derived(NamedTuple):
@@ -43,32 +28,6 @@ class _RequestCounts(NamedTuple):
     sent: int
 
 
-@lru_cache(maxsize=6)  # a page loads the same tables at every click, and selections are cached by their identity
-def with_derived(tables: Tables, prices: PriceList) -> Tables:
-    """Offer every metric that follows from the stored ones and the prices."""
-    priced = list(costs.derivations(tables, prices))
-    measured = tables
-    if costs.has_price(tables, prices):  # whoever gives a price asks for a cost, so this one joins the defaults
-        measured = with_derivations(tables, (entry for entry in priced if entry.name == COST), None)
-    return with_derivations(tables, [*rates.derivations(tables), *perplexity.derivations(tables), *priced], measured)
-
-
-def check_derivable(tables: Tables, names: Iterable[str]) -> None:
-    """Refuse a derived metric that could not be computed, saying what it needs."""
-    for name in (text.partition(":")[0] for text in names):
-        if name not in _INPUTS or name in tables.sampled:
-            continue
-        if name not in tables.metrics:
-            raise ViewError(f"No trial has {name}. It is computed from {_INPUTS[name]}.")
-        if tables.measurements(name).is_empty():
-            reasons = derivation_notes(tables, name, tables.trials["trial"])
-            if name in costs.COSTS and not reasons:
-                raise ViewError(
-                    f"{metric(name).label} needs a price. Give one under Prices in the sidebar, or with --price."
-                )
-            raise ViewError(" ".join([f"No trial has {name}.", *(reasons or [f"It needs {_INPUTS[name]}."])]))
-
-
 def with_goodput(tables: Tables, limits: Sequence[Limit]) -> Tables:
     """Add goodput and the share of requests within the latency limits. This replaces any goodput that a file states."""
     ceilings = [
@@ -81,7 +40,7 @@ def with_goodput(tables: Tables, limits: Sequence[Limit]) -> Tables:
     basis = "each request has " + " and ".join(
         f"{name}{limit.sign}{limit.bound:g}ms" for name, limit in loosest.items()
     )
-    error_rates = dict(trial_rates(tables, "error_rate").select("trial", "value").rows())
+    error_rates = dict(own_values(tables, "error_rate").select("trial", "value").rows())
     attainment = []
     for trial, (good, finished, sent) in counts.items():
         if trial in error_rates:
@@ -90,17 +49,12 @@ def with_goodput(tables: Tables, limits: Sequence[Limit]) -> Tables:
         else:
             attainment.append(_Derived(trial, good / sent, f"{good} / {sent} requests", basis))
     goodput = []
-    for trial, rate, pointer, _ in trial_rates(tables, "request_throughput").rows():
+    for trial, rate, pointer in own_values(tables, "request_throughput").select("trial", "value", "pointer").rows():
         if trial in counts:
             good, finished, _ = counts[trial]
             goodput.append(_Derived(trial, rate * good / finished, f"{pointer} × {good} / {finished} finished", basis))
     tables = tables.with_measurements(GOODPUT, tables.measurements(GOODPUT).clear())
     return _with_derived(_with_derived(tables, GOODPUT, goodput), ATTAINMENT, attainment)
-
-
-def trial_rates(tables: Tables, name: str) -> pl.DataFrame:
-    """Each trial's own value of a rate, with its pointer and basis."""
-    return own_values(tables, name).select("trial", "value", "pointer", "basis")
 
 
 def _count_requests(tables: Tables, limits: dict[str, Limit]) -> dict[int, _RequestCounts]:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from inferdeck.analysis.optimize.constraints import parse_limits
-from inferdeck.analysis.optimize.derived_metrics import with_goodput
+from inferdeck.analysis.optimize.goodput import with_goodput
 from inferdeck.analysis.optimize.pick import pick
 from inferdeck.analysis.points.view import build_view
 from inferdeck.api.studies import Catalog, PriceList
