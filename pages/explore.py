@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from ..api import defaults
 from ..api.questions.plot import KINDS, PlotAnswer, plot
-from ..api.questions.table import TableAnswer, baseline_choices, default_metrics, suggest, table
+from ..api.questions.table import NO_METRIC, TableAnswer, baseline_choices, default_metrics, suggest, table
 from ..schemas.conditions import PHASE, sort_keys
 from ..schemas.errors import ViewError
 from ..schemas.metrics import sort_metrics
@@ -21,13 +21,15 @@ AUTO = "auto"
 
 def show() -> None:
     header = text.title_row("Explore")
-    tables = sidebar.choose_studies("explore", "anything", bool, with_price=True)
+    tables = sidebar.choose_studies("explore", "anything", lambda _: True, with_price=True)
     main_metric = default_metrics(tables)[0]
     controls = text.control_row()
     with controls:
         default = "chart" if suggest(tables, main_metric).is_sweep else "table"
         with st.container(width=110):
             view = url_state.select("Show", "view", ["table", "chart"], default, str.capitalize)
+    if tables.failed.height == tables.trials.height and view == "chart":
+        raise ViewError("No run of this study finished. Show the table for the causes.")
     in_table = _metric_name(tables, st.query_params.get("metric", ""))  # the last, so a chart starts from the newest
     y = in_table if in_table in tables.metrics else main_metric
     answer = _table(tables, main_metric, controls) if view == "table" else _chart(tables, y, main_metric, controls)
@@ -124,7 +126,7 @@ def _trace(answer: TableAnswer, name: str) -> None:
 def _metric_options(tables: Tables, chosen: Sequence[str]) -> list[str]:
     """Every metric, and the statistics of those that are chosen. Listing all statistics would fetch every metric."""
     expanded = {_metric_name(tables, option) for option in chosen}
-    options = []
+    options = [NO_METRIC] if NO_METRIC in chosen and NO_METRIC not in tables.metrics else []
     for name in sort_metrics(tables.metrics):
         stats = defaults.stats(tables, name) if name in expanded else []
         options += [name, *(f"{name}:{stat}" for stat in stats if len(stats) > 1)]

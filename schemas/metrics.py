@@ -33,6 +33,7 @@ class Metric:
     per_request: bool = False  # each request has its own value, so a limit on it defines goodput
     counts_work: bool = False  # a study that records it trades quality for speed, not for memory
     log_of: str | None = None  # the metric that it is the logarithm of. A tolerance applies to that one.
+    change_in: str | None = None  # the metric that it is a relative change in. A tolerance applies to that one too.
     part_of: str | None = None  # the total that it is a part of
     increment: str | None = None  # for a peak, the metric of what the measured work added to the baseline
     includes_weights: bool = False  # a peak of the device's memory, so it shows what a smaller model saves
@@ -40,6 +41,11 @@ class Metric:
     understates: str | None = None  # the larger measure that decides whether a run fits
     at_least: str | None = None  # a metric that is never larger, so it can show that an upper limit is broken
     shown_in: str | None = None  # the unit that people read it in, if that is not its own
+
+    @property
+    def judged_as(self) -> str | None:
+        """The other metric whose change a comparison judges in place of this one's."""
+        return self.log_of or self.change_in
 
     @property
     def default_stat(self) -> str:
@@ -163,7 +169,8 @@ _REGISTRY = (
            exact="always", is_likelihood=True, depends_on_tokenizer=True),
     Metric("perplexity_change", "Perplexity change", "ratio", "quality", "lower",
            "Relative change in perplexity against the same model's most precise configuration, on the same basis.",
-           exact="always", is_likelihood=True, lowest=-1, highest=sys.float_info.max, shown_in="%"),
+           exact="always", is_likelihood=True, lowest=-1, highest=sys.float_info.max, shown_in="%",
+           change_in="perplexity"),
     Metric("accuracy", "Accuracy", "ratio", "quality", "higher", "Share of answers graded right."),
     Metric("route_accuracy", "Route accuracy", "ratio", "quality", "higher",
            "Share of questions routed to the right slot."),

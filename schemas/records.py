@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 STATUSES = ("ok", "partial", "failed", "oom")
 FAILURES = ("failed", "oom")
@@ -36,6 +37,15 @@ class Series:
     lines: list[int] | None = None  # for each sample, if the file is a log
     raw_units: dict[str, str] = field(default_factory=dict)  # for each metric, as the file wrote it
     length: int | None = None  # its number of samples, if the lists are padded with None for other trials' rows
+
+
+class Implausible(StrEnum):
+    """The kinds of `TrialCaveat` which say that a value cannot be true. Such a value is shown, but never wins."""
+
+    ZERO_LATENCY = "zero latency"
+    ZERO_MEMORY = "zero memory"
+    NOT_STREAMED = "not streamed"
+    TTFT_ABOVE_LATENCY = "TTFT above latency"
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def runs_of_pairs(tables: Tables, points: Points, axis: Axis, pairs: pl.DataFram
 def measure_changes(axis: Axis, runs: pl.DataFrame) -> pl.DataFrame:
     """From `runs_of_pairs` to a row for each pair, with the fields of its `Change`. An interval is two columns."""
     metric = axis.metric
-    runs = runs.with_columns(by_ratio=(_EACH.min().over("pair") > 0) & (not metric.log_of))
+    runs = runs.with_columns(by_ratio=(_EACH.min().over("pair") > 0) & (not metric.judged_as))
     runs = runs.with_columns(tested=pl.when("by_ratio").then(_EACH.log()).otherwise(_EACH))
     pairs = _side(runs.filter(~_IS_AFTER), metric, "before").join(
         _side(runs.filter(_IS_AFTER), metric, "after").drop("by_ratio"), on="pair"
@@ -80,7 +80,7 @@ def _side(runs: pl.DataFrame, metric: Metric, name: str) -> pl.DataFrame:
         f"{name}_centre": pl.when(low == high).then(centre_if_equal).otherwise(centre),
         f"{name}_variance": pl.when(low == high).then(0).otherwise(pl.col("variance") / pl.col("runs")),
         f"{name}_runs": pl.col("runs"),
-        f"{name}_steady": pl.col("exact") & (high - low <= MAX_EXACT_SPREAD * (1 if metric.log_of else low.abs())),
+        f"{name}_steady": pl.col("exact") & (high - low <= MAX_EXACT_SPREAD * (1 if metric.judged_as else low.abs())),
     }
     return sides.select("pair", "by_ratio", **columns)
 
@@ -128,13 +128,17 @@ def _welch(pairs: pl.DataFrame) -> pl.DataFrame:
 def _changes(pairs: pl.DataFrame, metric: Metric) -> pl.DataFrame:
     before, margin, by_ratio = pl.col("before"), pl.col("margin"), pl.col("by_ratio")
     difference = pl.col("after") - before
+
+    def effect(gap: pl.Expr, relative: pl.Expr) -> pl.Expr:
+        return _expm1(gap) if metric.log_of else gap / (1 + before) if metric.change_in else relative
+
     columns = {"relative": fraction(difference, before)}
-    columns["effect"] = _expm1(difference) if metric.log_of else columns["relative"]
+    columns["effect"] = effect(difference, columns["relative"])
     for name, offset in (("low", -margin), ("high", margin)):
         # With no margin, rounding must not leave the change outside its interval.
         end = pl.when(by_ratio, margin > 0).then(_expm1(pl.col("mean") + offset))
         columns[name] = end.otherwise(fraction(difference + offset, before))
-        columns[f"effect_{name}"] = _expm1(difference + offset) if metric.log_of else columns[name]
+        columns[f"effect_{name}"] = effect(difference + offset, columns[name])
     method = pl.col("method").fill_null(pl.when("exact").then(pl.lit("exact")).otherwise(pl.lit("one run")))
     return pairs.select("pair", "before", "after", "before_runs", "after_runs", method, "exact", "p", **columns)
 

@@ -1,9 +1,10 @@
 """The cost of a million tokens, from the prices that the user gives."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from ...schemas.conditions import format_value
 from ...schemas.errors import UsageError
 from ...schemas.tables import CONDITION, Tables, condition_column, distinct, is_in
 from ...schemas.units import plural
+from . import lengths
 from .hardware import machines
 from .tables import Derivation, derive, number_text, own_values
 
@@ -27,6 +29,11 @@ MAX_LISTED = 12
 
 class PriceNote(str):
     """Names the prices that a cost was computed from. An export with no room for notes still has this one."""
+
+
+class _Rate(NamedTuple):
+    trials: pl.Series
+    values: Callable[[], pl.DataFrame]  # a measurement for each trial and basis
 
 
 @dataclass(frozen=True)
@@ -52,19 +59,26 @@ def derivations(tables: Tables, prices: PriceList) -> Iterator[Derivation]:
     """A cost is offered wherever there is a rate, so that it can be chosen before there is a price."""
     priced = _hourly_prices(tables, prices) if has_price(tables, prices) else None
     for name, rates in COSTS.items():
-        if stored := [rate for rate in rates if rate in tables.metrics]:
-            yield _cost(tables, name, stored, priced)
+        sources = {
+            rate: _Rate(tables.trials_by_metric[rate], partial(own_values, tables, rate))
+            for rate in rates
+            if rate in tables.metrics
+        }
+        if "total_throughput" in rates and len(trials := lengths.trials_without_total(tables)):
+            sources["output_throughput"] = _Rate(trials, partial(lengths.total_throughput, tables, trials))
+        if sources:
+            yield _cost(tables, name, sources, priced)
 
 
-def _cost(tables: Tables, name: str, rates: Sequence[str], priced: pl.DataFrame | None) -> Derivation:
-    ids = [tables.trials_by_metric[rate] for rate in rates]
+def _cost(tables: Tables, name: str, sources: Mapping[str, _Rate], priced: pl.DataFrame | None) -> Derivation:
+    rates, ids = list(sources), [source.trials for source in sources.values()]
     trials = pl.concat(ids).unique() if len(ids) > 1 else ids[0]
     if priced is None:
         return Derivation(name, tuple(rates), trials, lambda: tables.measurements(rates[0]).clear(), lambda _: [])
 
     def from_rate(rate: str) -> pl.DataFrame:
         prices = priced.filter(per_gpu=rate in _GPU_RATES).select("trial", "hourly", "written", GPU_PRICE)
-        rows = own_values(tables, rate).filter(pl.col("value") > 0).join(prices, on="trial", maintain_order="left")
+        rows = sources[rate].values().filter(pl.col("value") > 0).join(prices, on="trial", maintain_order="left")
         if rate in _GPU_RATES:  # with a basis, it is the rate of only some of the GPUs
             rows = rows.filter(pl.col("basis").is_null())
         cost = pl.col("hourly") / (pl.col("value") * 3600) * 1e6
@@ -72,7 +86,7 @@ def _cost(tables: Tables, name: str, rates: Sequence[str], priced: pl.DataFrame 
         return rows.drop("hourly", "written").with_columns(stat=pl.lit("value"))
 
     def measurements() -> pl.DataFrame:
-        return pl.concat(map(from_rate, rates)).sort("trial", maintain_order=True)
+        return pl.concat(map(from_rate, rates), how="diagonal").sort("trial", maintain_order=True)
 
     def notes(shown: pl.Series) -> list[str]:
         return list(_price_notes(priced.filter(is_in(shown))))

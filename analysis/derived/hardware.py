@@ -23,6 +23,8 @@ NAMING_KEYS = (
     "host",
     VARIANT,
 )
+_NO_NAME = r"(?i)^(?:auto|(?:cuda|gpu|rocm|xpu)(?::?\d)?|\d(?:,\d)*)$"  # `cuda:0` says where it ran, not on what
+COUNT_KEYS = ("gpus", "num_gpus", "n_gpus", "ngpus", "gpu_count")
 _TENSOR = ("tp", "tp_size", "tensor_parallel_size")
 _PIPELINE = ("pp", "pp_size", "pipeline_parallel_size")
 _DATA = ("dp", "dp_size", "data_parallel_size")
@@ -32,7 +34,9 @@ _DISAGGREGATED = {"disagg": ["true"], "disaggregation_mode": ["prefill", "decode
 _COUNT = r"(?P<count>[1-9]\d?)"
 _GPU = r"[a-z]\d+[a-z]?|[a-z][-_ ]\d{4}|[1-5]0[5-9]0"  # the end of a GPU's name: h100, l40s, rtx_6000, 4090
 _COUNT_IN_NAME = (
-    re.compile(rf"(?P<before>.*?(?:{_GPU}).*?)(?:[-_ ][x×][-_ ]?|(?<=\d\d)[x×]){_COUNT}(?P<after>[-_ ].*|)", re.I),
+    re.compile(rf"(?P<before>.*?(?:{_GPU}).*?)[-_ ][x×][-_ ]?{_COUNT}(?P<after>[-_ ].*|)", re.I),
+    # With no separator, the count must follow the name at once: h100_512x32 ends in two lengths.
+    re.compile(rf"(?P<before>.*?(?:{_GPU}))(?<=\d\d)[x×]{_COUNT}(?P<after>[-_ ].*|)", re.I),
     re.compile(rf"(?P<before>|.*?[-_ ]){_COUNT}[-_ ]?[x×][-_ ]?(?P<after>(?=[a-z]|\d{{4}}).*(?:{_GPU}).*)", re.I),
 )
 
@@ -55,19 +59,21 @@ def gpu_count(trials: pl.DataFrame) -> pl.Expr:
     replicas = pl.when(text(_DP_ATTENTION).str.to_lowercase() == "true").then(None).otherwise(text(_DATA))
     product = whole(text(_TENSOR)) * whole(text(_PIPELINE).fill_null("1")) * whole(replicas.fill_null("1"))
     is_split = pl.any_horizontal(text([key]).is_in(values).fill_null(False) for key, values in _DISAGGREGATED.items())
-    return pl.coalesce(whole(text(["gpus"])), pl.when(~is_split).then(product))
+    return pl.coalesce(whole(text(COUNT_KEYS)), pl.when(~is_split).then(product))
 
 
 def counted_trials(trials: pl.DataFrame) -> pl.DataFrame:
     """The `trial` and `gpus` of the trials whose conditions give a GPU count."""
-    if not any(CONDITION + key in trials for key in ("gpus", *_TENSOR)):
+    if not any(CONDITION + key in trials for key in (*COUNT_KEYS, *_TENSOR)):
         return pl.DataFrame(schema={"trial": pl.Int64, "gpus": pl.Int64})
     return trials.select("trial", gpus=gpu_count(trials)).drop_nulls()
 
 
 def machines(trials: pl.DataFrame) -> pl.DataFrame:
     """Each trial's `machine` as its conditions name it, the `hardware` and `named_gpus` in that, and stated `gpus`."""
-    name = pl.coalesce(condition_column(trials, key) for key in NAMING_KEYS)
+    names = [condition_column(trials, key) for key in NAMING_KEYS if CONDITION + key in trials]
+    telling = (pl.when(~name.str.contains(_NO_NAME)).then(name) for name in names)
+    name = pl.coalesce(*telling, *names, pl.lit(None, pl.String))
     rows = trials.select("trial", machine=name, gpus=gpu_count(trials))
     parsed = [(machine, *parse_machine(machine)) for machine in rows["machine"].drop_nulls().unique()]
     schema = pl.Schema({"machine": pl.String, "hardware": pl.String, "named_gpus": pl.Int64})

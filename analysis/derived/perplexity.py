@@ -13,14 +13,14 @@ import polars as pl
 from ...schemas.conditions import VARIANT, condition, is_workload, splits_points
 from ...schemas.records import FAILURES
 from ...schemas.tables import CONDITION, Tables, condition_keys, conditions_of, is_in
-from .tables import WORKING, Derivation, own_values
+from .tables import WORKING, Derivation, caveat_where, own_values
 
 NAME, INPUTS = "perplexity_change", ("perplexity", "nll")
 FULL_BITS = 16
 MAX_SPREAD = 1e-3  # equally precise configurations that agree this closely are one reference
 MAX_NAMED = 4
 
-_TEXT_COLUMNS = ("basis", "pointer", "raw", WORKING)
+_TEXT_COLUMNS = ("basis", "pointer", "raw", WORKING, "quantized")
 _WEIGHT_KEYS = ("quant", "quantization", "dtype")
 _CACHE_KEYS = ("kv_cache", "kv_cache_dtype", "type_k", "type_v")
 _UNQUANTIZED = ("none", "auto", "false", "off", "no", "unquantized", "original", "baseline", "half")
@@ -65,6 +65,10 @@ def derivations(tables: Tables) -> Iterator[Derivation]:
         rows = [_change(score, reference) for score, reference in references() if not isinstance(reference, str)]
         schema = pl.Schema({"trial": pl.Int64, "value": pl.Float64} | dict.fromkeys(_TEXT_COLUMNS, pl.String))
         changes = pl.DataFrame(rows, schema, orient="row").with_columns(stat=pl.lit("value"), origin=pl.lit("derived"))
+        finding = pl.format("Its change is against {}, which has lost some quality itself.", "quantized")
+        remedy = "Score the unquantized model on the same text."
+        caveat = caveat_where(pl.col("quantized").is_not_null(), "quantized reference", finding, remedy)
+        changes = changes.with_columns(caveat).drop("quantized")
         template = tables.measurements(next(name for name in INPUTS if name in tables.metrics)).clear()
         return pl.concat([template, changes], how="diagonal").sort("trial")
 
@@ -153,7 +157,8 @@ def _bits(name: str) -> int | None:
     return min((int(match[1] or match[2]) for match in _BITS.finditer(name.lower())), default=0)
 
 
-def _change(score: _Score, reference: Sequence[_Score]) -> tuple[int, float, str | None, str, str, str]:
+def _change(score: _Score, reference: Sequence[_Score]) -> tuple[int, float, *tuple[str | None, ...]]:
+    """The trial, its change, and the `_TEXT_COLUMNS`."""
     base, first = statistics.median(entry.perplexity for entry in reference), reference[0]
     origin = f"{first.pointer} of {first.conditions['source']}"
     if len(reference) > 1:
@@ -161,7 +166,8 @@ def _change(score: _Score, reference: Sequence[_Score]) -> tuple[int, float, str
     own, against = f"{score.perplexity:.10g}", f"{base:.10g} ({first.precision_name})"
     value = score.perplexity / base - 1
     formula = f"{score.pointer} / ({origin}) − 1"
-    return score.trial, value, score.basis, formula, f"{own}, {against}", f"{own} / {base:.10g} − 1"
+    quantized = first.precision_name if _precision(first.conditions)[0] < FULL_BITS else None
+    return score.trial, value, score.basis, formula, f"{own}, {against}", f"{own} / {base:.10g} − 1", quantized
 
 
 def _reference_caveats(caveats: pl.DataFrame, pairs: Sequence[tuple[_Score, _Reference]]) -> pl.DataFrame:
@@ -183,11 +189,12 @@ def _reference_caveats(caveats: pl.DataFrame, pairs: Sequence[tuple[_Score, _Ref
 def _notes(pairs: Sequence[tuple[_Score, _Reference]]) -> Iterator[str]:
     references: dict[str, None] = {}
     missing: dict[str, list[_Score]] = defaultdict(list)
+    has_bases = len({score.basis for score, _ in pairs}) > 1
     for score, reference in pairs:
         if isinstance(reference, str):
             missing[reference].append(score)
         else:
-            references[_name(reference[0])] = None
+            references[_name(reference[0]) + (f" on '{score.basis}'" if has_bases and score.basis else "")] = None
     if references:
         yield f"Perplexity change is against each model's most precise configuration: {_listed(list(references))}."
     for reason, scores in missing.items():

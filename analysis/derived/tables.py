@@ -10,6 +10,7 @@ from ...schemas.metrics import metric
 from ...schemas.tables import Tables, is_in
 
 WORKING = "working"  # a column of derived measurements: the formula, with the numbers that went in
+CAVEAT = "caveat"  # another: one that is known only once the values are fetched, or null
 # Columns of derived samples: the `value` and `unit` of the sample that went in, and the formula with {} in its place.
 INPUT, FORMULA = "input", "formula"
 
@@ -101,8 +102,20 @@ def derive(rows: pl.DataFrame, value: pl.Expr, formula: str, *terms: pl.Expr) ->
         return pl.format(before + "{}" + after, *terms[:position], source, *terms[position:])
 
     columns = {"value": value, "origin": pl.lit("derived"), "pointer": written(pl.col("pointer"))}
-    columns[WORKING] = written(number_text(pl.col("value")))
+    columns[WORKING] = written(pl.col(WORKING) if WORKING in rows else number_text(pl.col("value")))
     return rows.with_columns(**columns).filter(pl.col("value").is_finite())
+
+
+def caveat_where(applies: pl.Expr, kind: str, finding: pl.Expr, remedy: str) -> pl.Expr:
+    """The column `CAVEAT`."""
+    return pl.when(applies).then(pl.struct(kind=pl.lit(kind), finding=finding, remedy=pl.lit(remedy))).alias(CAVEAT)
+
+
+def caveats_of(measurements: pl.DataFrame) -> list[pl.DataFrame]:
+    """Those that some measurements carry, if any, with the columns of `Tables.caveats`."""
+    if CAVEAT not in measurements:
+        return []
+    return [measurements.drop_nulls(CAVEAT).select("trial", CAVEAT, metrics=pl.concat_list("metric")).unnest(CAVEAT)]
 
 
 def number_text(number: pl.Expr) -> pl.Expr:

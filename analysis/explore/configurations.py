@@ -19,11 +19,21 @@ from ...schemas.conditions import (
 )
 from ...schemas.errors import ViewError
 from ...schemas.records import FAILURES
-from ...schemas.tables import CONDITION, Tables, concat_frames, condition_column, condition_keys, is_in, ordered_enum
+from ...schemas.tables import (
+    CONDITION,
+    Tables,
+    concat_frames,
+    condition_column,
+    condition_keys,
+    distinct,
+    is_in,
+    ordered_enum,
+)
 from ...schemas.units import plural
+from ..optimize.unproven import implausible_points
 from ..points.aggregation import Axis
 from ..points.names import MAIN_KEYS, label_in_sentence
-from ..points.order import matching_values
+from ..points.order import matching_values, order_of
 from ..points.point_frame import WORKLOAD, Points, join_names, join_parts
 from ..points.selection import Where, is_basis_key
 from ..points.view import View, build_view, check_filters, check_keys
@@ -31,8 +41,7 @@ from .file_names import SHOWN, model_fields, placed_failures, with_shown_names
 
 NAME = "Configuration"  # stands in as a condition where the real ones do not tell the rows apart
 UNSTATED = "not stated"
-# The kinds of recorded caveat which say that a value cannot be true.
-IMPLAUSIBLE = ("zero latency", "zero memory", "not streamed", "TTFT above latency")
+NO_METRIC = "Result"  # stands in as a metric where no run finished
 STATUS_WORDS = {"failed": "failed", "oom": "out of memory", "partial": "partial"}
 
 HAS_FAILED = pl.col("point").is_null()
@@ -51,6 +60,7 @@ class Configurations:
     keys: list[str]  # the conditions that vary, or that were asked for
     constants: dict[str, str]
     failed: pl.DataFrame  # trials
+    named: list[str]  # the conditions that identify a row for a script, whatever the filters have left
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -67,8 +77,8 @@ class Configurations:
         return _determine(self.frame, keys, key)
 
     def conditions(self, frame: pl.DataFrame) -> list[dict[str, str]]:
-        """For each of these rows, its values of the keys, as a filter would take them."""
-        keys = [key for key in self.keys if CONDITION + key in frame]
+        """For each of these rows, its values of the `named` conditions, as a filter would take them."""
+        keys = [key for key in self.named if CONDITION + key in frame]
         rows = frame.select("id", *(CONDITION + key for key in keys)).iter_rows()
         return [{key: value for key, value in zip(keys, row[1:], strict=True) if value is not None} for row in rows]
 
@@ -105,6 +115,9 @@ def configurations(
         (ordered_enum(rows[SHOWN + key]) if SHOWN + key in rows else rows[CONDITION + key]).alias(SHOWN + key)
         for key in stated
     )
+    rows = rows.with_columns(
+        _oldest_first(tables, key, rows[SHOWN + key]) for key in stated if condition(key).order == "version"
+    )
     values = {key: rows.filter(_says(key))[SHOWN + key].unique() for key in stated}
     varying = [key for key in stated if len(values[key]) > 1 or key in also_by]
     keys = sorted((key for key in varying if by is None or key in (*by, *also_by, PHASE)), key=_reading_order)
@@ -120,7 +133,8 @@ def configurations(
             "finished runs whose files have the same words in their names."
         )
         view = replace(view, notes=[*view.notes, note])
-    return Configurations(view, frame, keys, constants, failed)
+    kept = (key for key in constants if frame.height == 1 or (tables.varies(key) if by is None else key in by))
+    return Configurations(view, frame, keys, constants, failed, [*keys, *kept])
 
 
 def heading(key: str, value: str | None) -> str:
@@ -192,6 +206,16 @@ def _determine(rows: pl.DataFrame, keys: Iterable[str], key: str) -> bool:
     return rows.n_unique([*columns, SHOWN + key]) <= (rows.n_unique(columns) if columns else 1)
 
 
+def _oldest_first(tables: Tables, key: str, versions: pl.Series) -> pl.Series:
+    """The same values, sorting as a history has them: 0.9 before 0.10."""
+    try:
+        position_of = order_of(tables, key).position_of
+    except ViewError:  # they have no order of their own
+        return versions
+    ordered = sorted(distinct(versions), key=lambda version: position_of.get(version, len(position_of)))
+    return versions.cast(pl.String).cast(pl.Enum(ordered))
+
+
 def _reading_order(key: str) -> tuple[bool, bool]:
     """What ran, then its settings, then its workload."""
     return is_workload(key), key not in (*MAIN_KEYS, VARIANT)
@@ -199,10 +223,7 @@ def _reading_order(key: str) -> tuple[bool, bool]:
 
 @lru_cache(maxsize=2)
 def without_failures(tables: Tables) -> Tables:
-    """The tables of the trials that finished. A study that has none is refused."""
-    if tables.failed.height == tables.trials.height:
-        causes = join_names(tables.caveats["finding"], 2)
-        raise ViewError(f"Every trial of this study failed, so there is no metric to show. {causes}".strip())
+    """The tables of the trials that finished."""
     return tables.filter(~pl.col("status").is_in(FAILURES)) if tables.failed.height else tables
 
 
@@ -211,22 +232,24 @@ def _finished_view(
 ) -> View:
     """A view of the finished trials alone, whose notes therefore do not call the failed ones left out."""
     finished = without_failures(tables)
+    if finished.trials.is_empty():  # the failures are then the whole answer, under any metric
+        names = (text.partition(":")[0] for text in metrics)
+        finished = replace(finished, trials_by_metric=dict.fromkeys(names, finished.trials["trial"]))
     only_failed = tables.condition_values.keys() - finished.condition_values.keys()
     if by is None and any(key not in tables.condition_values for key in also_by):  # only `by` divides samples
         by = list(filter(splits_points, tables.condition_values))
     by = None if by is None else [key for key in (*by, *also_by) if key not in only_failed]
-    where = {key: values for key, values in where.items() if key not in only_failed}
-    return build_view(finished, metrics, where, by, also_by=also_by)
+    applied = {key: values for key, values in where.items() if key not in only_failed}
+    view = build_view(finished, metrics, applied, by, also_by=also_by)
+    unused = [label_in_sentence(key) for key in where if key not in applied and view.points]
+    notes = [f"The filter on {key} applies only to failed runs: no finished trial states that." for key in unused]
+    return replace(view, notes=[*view.notes, *notes])
 
 
 def _with_implausible(view: View) -> pl.DataFrame:
     """The points, with their status, their number of runs and which of their values cannot be true."""
-    points, caveats = view.points, view.tables.caveats.filter(pl.col("kind").is_in(IMPLAUSIBLE))
-    marks = {}
-    for axis in view.axes:
-        applies = (pl.col("metrics").list.len() == 0) | pl.col("metrics").list.contains(axis.metric.name)
-        affected = points.all_runs[axis].filter(is_in(caveats.filter(applies)["trial"]))["point"]
-        marks[axis.column("implausible")] = is_in(affected, "point")
+    points = view.points
+    marks = {axis.column("implausible"): is_in(implausible_points(view, axis)["point"], "point") for axis in view.axes}
     is_partial = is_in(points.all_members.filter(status="partial")["point"], "point")
     return points.frame.with_columns(
         **marks,
@@ -239,8 +262,10 @@ def _with_failures(rows: pl.DataFrame, keys: Sequence[str], caveats: pl.DataFram
     """Give a point the failed runs of its configuration, and each other failed configuration a row of its own."""
     identity = list(keys)
     for key in sorted(keys, key=lambda key: (rows[SHOWN + key].null_count() == 0, rows[SHOWN + key].n_unique())):
-        if _determine(rows, (other for other in identity if other != key), key):
-            identity.remove(key)
+        rest = [other for other in identity if other != key]
+        dropped = [key, *(other for other in keys if other not in identity)]
+        if all(_determine(rows, rest, other) for other in dropped):
+            identity = rest
     columns = [SHOWN + key for key in identity] or ["same"]
     rows = rows.with_columns(same=True)
     causes = caveats.filter(pl.col("metrics").list.len() == 0).unique("trial", keep="first")

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
 
 from ...schemas.conditions import VARIANT, splits_points
-from ...schemas.path_tokens import tokenize
+from ...schemas.path_tokens import Token, tokenize
 from ...schemas.tables import CONDITION, FROM_PATH, SOURCE, Tables, condition_column, condition_keys, is_in
 
 SHOWN = "shown:"  # the prefix of the columns that hold conditions as a table or chart writes them
@@ -79,17 +79,22 @@ def placed_failures(tables: Tables) -> pl.DataFrame:
     words = {name: _words(name) for name in tables.trials[SOURCE].unique()}
     keys = (key for key in condition_keys(finished) if splits_points(key) and key != VARIANT)
     marks = {key: own for key in keys if (own := _marks(finished, key, words))}
-    variants = finished.select(condition_column(finished, VARIANT).drop_nulls().unique()).to_series()
-    in_variants = frozenset[str]().union(*map(_words, variants))
+    variants = set(finished.select(condition_column(finished, VARIANT).unique()).to_series())
+    in_variants = frozenset[str]().union(*map(_words, filter(None, variants)))
     in_all = frozenset.intersection(*(words[name] for name in finished[SOURCE].unique()))
 
     implied: dict[str, dict[str, str | None]] = {}
-    for name, variant in failed.select(SOURCE, condition_column(failed, VARIANT).alias(VARIANT)).unique().rows():
+    stated_keys = (condition_column(failed, key).alias(key) for key in (VARIANT, *marks))
+    for name, variant, *own_values in failed.select(pl.col(SOURCE), *stated_keys).unique().rows():
         values = {key: match for key, own in marks.items() for match in _matches(own, words[name])}
         explained = in_all.union(*(marks[key][value].always for key, value in values.items()))
         if words[name] <= explained | in_variants:
             has_path_variant = variant and FROM_PATH + VARIANT in failed
             implied[name] = values | ({VARIANT: _without(variant, explained - in_variants)} if has_path_variant else {})
+        # Its name fits no value of a condition that names give, so it must not pass for a run that finished.
+        is_unknown = any(value is None and key not in values for key, value in zip(marks, own_values, strict=True))
+        if is_unknown and implied.get(name, {}).get(VARIANT, variant) in variants:
+            implied[name] = implied.get(name, {}) | {VARIANT: name}
     for key in {key for values in implied.values() for key in values}:
         by_file = {name: values[key] for name, values in implied.items() if key in values}
         file, stated = pl.col(SOURCE).cast(pl.String), condition_column(failed, key)
@@ -104,17 +109,24 @@ def placed_failures(tables: Tables) -> pl.DataFrame:
 
 
 def _words(name: str) -> Words:
-    tokens = (token for token in tokenize(name) if token.kind not in ("mark", "counter") and token.key != "date")
-    return frozenset(token.text.lower() for token in tokens)
+    return frozenset(
+        word for token, word in _tokens(name) if token.kind not in ("mark", "counter") and token.key != "date"
+    )
+
+
+def _tokens(name: str) -> Iterator[tuple[Token, str]]:
+    """Each token with its word. A bare number's includes the word before it, since `t_4_n_8` is not `t_8_n_4`."""
+    word = ""
+    for token in tokenize(name):
+        word = f"{word} {token.text}" if token.text.isdecimal() else token.text.lower()
+        yield token, word
 
 
 def _without(name: str, words: Words) -> str | None:
     """The name without these words, and without the separator before each."""
-    tokens = tokenize(name)
-    starts = [0, *(token.end for token in tokens)]
-    kept = (
-        name[start : token.end] for start, token in zip(starts, tokens, strict=False) if token.text.lower() not in words
-    )
+    tokens = list(_tokens(name))
+    starts = [0, *(token.end for token, _ in tokens)]
+    kept = (name[start : token.end] for start, (token, word) in zip(starts, tokens, strict=False) if word not in words)
     return ("".join(kept) + name[starts[-1] :]).lstrip("_-/. ") or None
 
 

@@ -105,6 +105,13 @@ class Grid:
             if (unmatched := frame.filter(~HAS_FAILED, ~pl.col("has_baseline"))["name"]).len():
                 names = join_names(unmatched.head(3), 3, max(0, len(unmatched) - 3))
                 yield f"No ratio for {plural(len(unmatched), 'configuration')} with no finished baseline: {names}."
+            for axis in self.axes:
+                if count := frame.filter("has_baseline", axis.col().is_not_null(), axis.col("ratio").is_null()).height:
+                    yield (
+                        f"No ratio of {axis.label} for {plural(count, 'configuration')}. A ratio needs two plausible "
+                        f"values{' from one tokenizer' if comparable_by(frame, axis) else ''}, "
+                        "with the baseline's above zero and the other not below."
+                    )
         if self.pivot and self.layout.loose:
             yield f"Within a row, cells also differ in {labels(self.layout.loose)}. A cell's trace has its own."
         yield from follower_notes(rows, self.layout)

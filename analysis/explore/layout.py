@@ -111,6 +111,8 @@ def _goes_with(rows: Configurations, key: str, leader: str) -> bool:
         return rows.determine([leader], key) if is_related else is_one_to_one(rows, key, leader)
     if is_workload(key) or (key == "model" and leader not in (*MAIN_KEYS, VARIANT, *LOCATIONS)):
         return False
+    if key == "model" and condition(leader).defines_quality and rows.counts[key] < rows.counts[leader]:
+        return False  # a model with several quantizations of its own is not another model's quantization
     return rows.determine([leader], key)
 
 

@@ -62,6 +62,8 @@ def make_series(
     frame = rows.frame.with_columns(x=pl.when(number.is_finite()).then(number))
     values = frame.drop_nulls(SHOWN + x).unique(SHOWN + x)
     is_numeric = 2 * values["x"].count() > values.height  # a sweep of rates often ends at "unlimited"
+    if condition(x).order == "version" and any("." in value for value in values[SHOWN + x]):
+        is_numeric = False  # 0.10 is not 0.1
     kind = kind or ("lines" if is_numeric and values["x"].count() > 1 else "bars")
     if kind == "lines":
         frame = frame if is_numeric else frame.with_columns(x=pl.col(SHOWN + x).rank("dense").cast(pl.Float64))

@@ -12,7 +12,7 @@ from ...schemas.metrics import in_families, metric, sort_metrics
 from ...schemas.tables import Tables, distinct, is_in
 from ..derived.tables import as_measured
 from ..points.related_metrics import related_metrics
-from .configurations import HAS_FAILED, NAME, Configurations, configurations, without_failures
+from .configurations import HAS_FAILED, NAME, NO_METRIC, Configurations, configurations, without_failures
 from .file_names import SHOWN, model_fields, with_shown_names
 from .layout import lay_out
 
@@ -31,6 +31,8 @@ class Suggestion:
 
 def default_metrics(tables: Tables, pivot: str | None = None) -> list[str]:
     """The main metric of each family that was measured on the same systems as the first. A pivot has room for fewer."""
+    if without_failures(tables).trials.is_empty():
+        return [NO_METRIC]
     room = max(1, MAX_COLUMNS // max(1, len(tables.choices(pivot)))) if pivot else None
     priced = [name for name in in_families(tables.metrics, "cost") if tables.measurements(name).height]
     tables = as_measured(without_failures(tables))

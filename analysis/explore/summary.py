@@ -31,6 +31,8 @@ def _summary(rows: Configurations, frame: pl.DataFrame, compared: Sequence[str],
     axis, failed = rows.view.axes[0], frame.filter(HAS_FAILED).height
     closing = f" Of {plural(frame.height, 'configuration')}, {failed:,} failed." if failed else ""
     measured = frame.filter(axis.col().is_not_null(), ~axis.col("implausible"))
+    if failed == frame.height:
+        return f"No run finished: {plural(failed, 'configuration')} failed."
     if measured.is_empty():
         lack = "a plausible" if frame[axis.column()].count() else "a value of"
         return f"No configuration has {lack} {axis.label}.{closing}"

@@ -26,7 +26,8 @@ class Limit:
     stat: str | None
     sign: str
     bound: float  # in the registry's unit
-    has_unit: bool = True  # whether one was written
+    quantity: str  # the bound for people, in the unit that was written
+    has_unit: bool  # whether one was written
 
     @property
     def metric(self) -> str:
@@ -34,12 +35,17 @@ class Limit:
         return f"{self.name}:{self.stat}" if self.stat else self.name
 
     @property
+    def label(self) -> str:
+        """In words: `TTFT p99 ≤ 300 ms`."""
+        sign = self.sign.replace("<=", "≤").replace(">=", "≥")
+        return " ".join(filter(None, [metric(self.name).label, self.stat, sign, self.quantity]))
+
+    @property
     def is_ceiling(self) -> bool:
         return self.sign.startswith("<")
 
     def allows(self, value: float) -> bool:
-        on_bound = math.isclose(value, self.bound, rel_tol=_ROUNDING)
-        return bool(_OPERATORS[self.sign](self.bound if on_bound else value, self.bound))
+        return bool(_OPERATORS[self.sign](self._rounded(value), self.bound))
 
     def allows_each(self, values: pl.Expr) -> pl.Expr:
         on_bound = values.is_close(self.bound, rel_tol=_ROUNDING)
@@ -48,7 +54,7 @@ class Limit:
 
     def headroom(self, value: float) -> float:
         """How far inside the limit a value is; negative if outside."""
-        return self.bound - value if self.is_ceiling else value - self.bound
+        return self.bound - self._rounded(value) if self.is_ceiling else self._rounded(value) - self.bound
 
     def relative_headroom(self, value: float) -> float:
         """The headroom as a fraction of the limit, or as it is if the limit is zero."""
@@ -56,6 +62,9 @@ class Limit:
 
     def relative_headrooms(self, values: pl.Expr) -> pl.Expr:
         return (self.bound - values if self.is_ceiling else values - self.bound) / (abs(self.bound) or 1)
+
+    def _rounded(self, value: float) -> float:
+        return self.bound if math.isclose(value, self.bound, rel_tol=_ROUNDING) else value
 
 
 def parse_limits(line: str) -> list[Limit]:
@@ -75,7 +84,9 @@ def parse_limit(text: str) -> Limit:
     if unit is None:
         raise UsageError(f"In {text!r}, {_why_no_unit(name, written_unit)}", "require")
     compact = match["metric"] + match["sign"] + match["quantity"].removesuffix(typed_unit).strip() + typed_unit
-    return Limit(compact, name, stat, match["sign"], number * (units.factor(unit, target) or 1), bool(written_unit))
+    bound = number * (units.factor(unit, target) or 1)
+    shown = f"{number:,.15g} {'' if unit in ('ratio', 'count') else unit}".strip().replace(" %", "%")
+    return Limit(compact, name, stat, match["sign"], bound, shown, bool(written_unit))
 
 
 def with_own_names(limits: Iterable[Limit], names: Collection[str]) -> list[Limit]:
@@ -84,7 +95,8 @@ def with_own_names(limits: Iterable[Limit], names: Collection[str]) -> list[Limi
     for limit in limits:
         written, _, stat = re.split("[<>]", limit.text)[0].partition(":")
         is_own = written != limit.name and written in names and limit.text.endswith(tuple("0123456789."))
-        resolved.append(replace(limit, name=written, stat=stat or None) if is_own else limit)
+        own = replace(limit, name=written, stat=stat or None, quantity=f"{limit.bound:,.15g}")
+        resolved.append(own if is_own else limit)
     return resolved
 
 

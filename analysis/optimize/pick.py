@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 
 from ...schemas.conditions import splits_points
-from ...schemas.tables import CONDITION, Tables, condition_keys
+from ...schemas.tables import CONDITION, Tables, condition_keys, is_in
 from ..points.aggregation import Axis
 from ..points.point_frame import Point, Points
 from ..points.selection import Where
@@ -21,6 +21,7 @@ from ..points.view import View
 from .constraints import Limit
 from .limit_axes import LimitAxes, view_for_limits
 from .load_curves import Curve, load_curves
+from .unproven import unproven_points
 
 Direction = Literal["minimize", "maximize"]
 
@@ -47,6 +48,7 @@ class Pick:
     limit_axes: LimitAxes
     ranked: Points  # with an `outcome`: those that pass, best first; then those that fail, nearest first; then the rest
     unfinished: list[Candidate]
+    unproven: dict[str, pl.Series]  # for each reason why a value proves nothing, its points
 
     @property
     def axes(self) -> list[Axis]:
@@ -91,7 +93,8 @@ class Pick:
         """For each load sweep, its highest load that was shown to meet every limit, whether or not it has the goal."""
         if not self.limit_axes or not (curves := load_curves(self.view.points)):
             return []
-        allowed = set(self.ranked.where(*(limit.allows_each(_value(axes)) for limit, axes in self.limit_axes.items())))
+        within = (limit.allows_each(_value(axes)) for limit, axes in self.limit_axes.items())
+        allowed = set(self.ranked.where(*within, ~_is_any_of(self.unproven)))
         return [(curve, curve.highest(allowed)) for curve in curves]
 
     def count(self, outcome: Outcome | None = None) -> int:
@@ -149,15 +152,17 @@ class Pick:
         for axes in dict.fromkeys([*self.limit_axes.values(), (self.goal,)]):
             reason = _why_unknown(axes[0])
             yield [reason if is_missing else None for is_missing in frame.select(_value(axes).is_null()).to_series()]
+        for reason, points in self.unproven.items():
+            yield [reason if applies else None for applies in frame["point"].is_in(points.implode())]
         passes, goal = pl.col("outcome") == Outcome.PASSES.value, self.goal
         if winner := self.winner:
             best, behind = winner[goal], column(passes & (pl.col("point") != winner.index), goal.col())
             yield [None if value is None else _why_behind(goal, abs(value - best)) for value in behind]
         for limit, axes in self.limit_axes.items():
             if len(axes) > 1:  # if no candidate has the limit's own metric, the caveat speaks for all
-                reason = f"Only its {axes[-1].metric.label} is known to be within {limit.text}."
-                unproven = column(passes & _value(axes[:-1]).is_null(), axes[-1].col())
-                yield [None if value is None else reason for value in unproven]
+                reason = f"Only its {axes[-1].metric.label} is known to be within {limit.label}."
+                bounds = column(passes & _value(axes[:-1]).is_null(), axes[-1].col())
+                yield [None if value is None else reason for value in bounds]
 
 
 class _ConditionIndex:
@@ -197,12 +202,17 @@ def pick(
     headrooms = [limit.relative_headrooms(value) for limit, value in values.items()]
     closeness = -pl.min_horizontal(_value(()), *headrooms).fill_null(0)
     score = goal_axis.col().fill_null(0) * (1 if direction == "minimize" else -1)
-    order = pl.when(fails).then(1).when(missing > 0).then(2).otherwise(0)
+    unproven = unproven_points(view, limit_axes)
+    order = pl.when(fails).then(1).when((missing > 0) | _is_any_of(unproven)).then(2).otherwise(0)
     outcome = order.replace_strict(dict(enumerate(member.value for member in Outcome)))
     points = replace(view.points, frame=view.points.frame.with_columns(outcome=outcome))
     # A miss with every metric measured is nearer than one without.
     ranked = points.sort(order, pl.when(fails).then(missing), pl.when(fails).then(closeness), score, closeness)
-    return Pick(view, goal_axis, direction, limit_axes, ranked, _unfinished(view))
+    return Pick(view, goal_axis, direction, limit_axes, ranked, _unfinished(view), unproven)
+
+
+def _is_any_of(points: Mapping[str, pl.Series]) -> pl.Expr:
+    return is_in(pl.concat([pl.Series(dtype=pl.UInt32), *points.values()]), "point")
 
 
 def _value(axes: Sequence[Axis]) -> pl.Expr:
@@ -236,15 +246,15 @@ def _unfinished(view: View) -> list[Candidate]:
 
 
 def _why_broken(limit: Limit, axis: Axis, value: float) -> str:
-    subject = axis.format(value) if axis.metric.name == limit.name else f"{axis.label} alone, {axis.format(value)},"
-    return f"{subject} breaks {limit.text}" + (
-        f" by {abs(limit.relative_headroom(value)):,.1%}." if limit.bound else "."
-    )
+    by = f" by {abs(limit.relative_headroom(value)):,.1%}" if limit.bound else ""
+    if axis.metric.name == limit.name:
+        return f"{axis.label} is {axis.format(value)}, which breaks the limit of {limit.quantity}{by}."
+    return f"{axis.label} alone is {axis.format(value)}, which breaks {limit.label}{by}."
 
 
 def _why_unknown(axis: Axis) -> str:
     basis = f" on the basis '{axis.basis}'" if axis.basis and axis.has_other_bases else ""
-    return f"{axis.key} was not measured{basis}."
+    return f"{axis.label} was not measured{basis}."
 
 
 def _why_behind(goal: Axis, gap: float) -> str:

@@ -102,7 +102,7 @@ class ComparisonAnswer(Answer):
             "Baseline": _texts(map(Axis.format, axes, pairs.frame["before"])),
             "Candidate": _texts(map(Axis.format, axes, pairs.frame["after"])),
             "Change": _texts(map(summaries.format_percent, pairs.frame["effect"]))
-            + pairs.of_axis(lambda axis: f" in {axis.metric.log_of}" if axis.metric.log_of else ""),
+            + pairs.of_axis(lambda axis: f" in {axis.metric.judged_as}" if axis.metric.judged_as else ""),
             "95% interval": _texts("" if None in ends else summaries.format_interval(ends) for ends in intervals),
             "Verdict": pl.col("verdict"),
             "Runs": pl.format("{} and {}", "before_runs", "after_runs"),
@@ -163,8 +163,8 @@ def _json_pair(pair: Pair) -> dict[str, Any]:
         "runs": pair.runs,
         "differences": pair.differences,
     }
-    if metric.log_of:
-        fields |= {f"{metric.log_of}_change": change.effect, f"{metric.log_of}_interval": change.effect_interval}
+    if other := metric.judged_as:
+        fields |= {f"{other}_change": change.effect, f"{other}_interval": change.effect_interval}
     return fields
 
 

@@ -65,7 +65,7 @@ class PickAnswer(Answer):
 
     @property
     def title(self) -> str:
-        limits = " and ".join(limit.text for limit in self.result.limits)
+        limits = " and ".join(limit.label for limit in self.result.limits)
         return f"Pick within {limits}" if limits else "Pick"
 
     @property

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -14,13 +14,15 @@ from ...analysis.explain import caveats
 from ...analysis.explain.caveats import Caveat
 from ...analysis.explain.trace import Trace
 from ...analysis.explore import failed_runs, summary
-from ...analysis.explore.configurations import configurations
+from ...analysis.explore.configurations import NO_METRIC as NO_METRIC
+from ...analysis.explore.configurations import Configurations, configurations
 from ...analysis.explore.grid import Grid as Grid
 from ...analysis.explore.grid import make_grid
 from ...analysis.explore.layout import labels
 from ...analysis.explore.suggestions import baseline_choices as baseline_choices
 from ...analysis.explore.suggestions import default_metrics as default_metrics
 from ...analysis.explore.suggestions import suggest as suggest
+from ...analysis.points.aggregation import Axis
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where
 from ...schemas.tables import Tables, avoid_title_clashes
@@ -42,22 +44,39 @@ def table(
     sort: str | None = None,
 ) -> TableAnswer:
     """A row for each configuration. `sort` is a metric, which gets a column if it has none, or a condition."""
-    metrics, baseline = list(metrics or default_metrics(tables, pivot)), baseline or {}
-    sorts_by_condition = sort in tables.condition_values and sort not in tables.metrics
+    baseline = baseline or {}
+    also_by = [*filter(None, [pivot]), *baseline]
+
+    def answer(spread: str | None) -> TableAnswer:
+        rows, order = _rows(tables, list(metrics or default_metrics(tables, spread)), where, by, also_by, sort)
+        return TableAnswer(make_grid(rows, spread, baseline, order), partial(answer, None) if spread else None)
+
+    return answer(pivot)
+
+
+def _rows(
+    tables: Tables, metrics: list[str], where: Where, by: Sequence[str] | None, also_by: Sequence[str], sort: str | None
+) -> tuple[Configurations, Axis | str | None]:
+    """The configurations, and the axis or condition to sort them by."""
+    sorts_by_condition = sort is not None and sort not in tables.metrics and bool(tables.choices(sort))
     position = None
     if sort and not sorts_by_condition:
         spellings = (metrics, [text.rpartition(":")[0] for text in metrics])  # `ttft` also means a column `ttft:p99`
         position = next((own.index(sort) for own in spellings if sort in own), len(metrics))
         metrics += [sort] if position == len(metrics) else []
     check_derivable(tables, metrics)
-    rows = configurations(tables, metrics, where, by, [*filter(None, [pivot]), *baseline])
-    order = rows.view.axes[position] if position is not None else sort if sort in rows.keys else None
-    return TableAnswer(make_grid(rows, pivot, baseline, order))
+    rows = configurations(tables, metrics, where, by, also_by)
+    return rows, rows.view.axes[position] if position is not None else sort if sort in rows.keys else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableAnswer(Answer):
     grid: Grid
+    _unpivoted: Callable[[], TableAnswer] | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """A pivot shapes only what is shown and exported."""
+        return self._unpivoted().to_dict() if self._unpivoted else super().to_dict()
 
     @property
     def summary(self) -> str:

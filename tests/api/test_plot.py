@@ -125,3 +125,11 @@ def test_what_cannot_be_drawn_is_refused_with_the_cause(study):
         plot(tables, "dept", "ttft", {})
     with pytest.raises(UsageError, match="Use lines or bars"):
         plot(tables, "depth", "ttft", {}, kind="pie")
+
+
+def test_versions_are_names_in_their_own_order(study):
+    versions = ["0.1", "0.9", "0.10", "0.10.1"]
+    tables = study(*(({"engine_version": version}, {"ttft": 1 + n}) for n, version in enumerate(versions)))
+    answer = plot(tables, "engine_version", "ttft", {}, kind="lines")
+    assert [point["x"] for point in answer.to_dict()["points"]] == versions
+    assert answer.series.frame["x"].to_list() == [1, 2, 3, 4]

@@ -153,7 +153,7 @@ def test_a_model_by_back_end_grid_has_each_crash_in_its_cell():
     assert answer.summary == "alpha has the highest Decode throughput in all 4 rows. Of 12 configurations, 2 failed."
     filtered = table(tables, [], {"depth": ["4000"]}, baseline={"variant": "alpha"}).to_dict()["rows"]
     assert [row["conditions"] for row in filtered if row["status"] == "failed"] == [
-        {"model": "arch1 7B", "variant": "Heron-Flash__beta"}
+        {"model": "arch1 7B", "variant": "Heron-Flash__beta", "depth": "4000"}
     ]
 
 
@@ -226,3 +226,76 @@ def test_a_pivot_shows_every_configuration_in_a_cell_of_its_own(study):
         shown = answer.grid.shown_rows()
         assert len({cell.name for row in shown for cell in row.cells if cell.name}) == len(answer.to_dict()["rows"])
         assert len({tuple(row.conditions) for row in shown}) == len(shown)
+
+
+def test_a_study_in_which_every_run_failed_shows_its_failures(study, cli):
+    study(({"arm": "a"}, {}, FAILED), ({"arm": "b"}, {"ttft": 1}, OOM))
+    answer = Store().table("s")
+    assert cells(answer) == [["a", "failed"], ["b", "out of memory"]]
+    assert answer.summary == "No run finished: 2 configurations failed."
+    status, output, _ = cli("table", "--study", "s", "--metric", "ttft:p99", "--pivot", "arm", "--json")
+    assert (status, [row["status"] for row in json.loads(output)["rows"]]) == (0, ["failed", "oom"])
+
+
+def test_a_pivot_changes_nothing_in_the_json(study):
+    measured = ("output_throughput", "ttft", "tpot")
+    grid_of_runs = enumerate(product("abcde", (1, 8)), 1)
+    study(*(({"arm": arm, "threads": threads}, dict.fromkeys(measured, n)) for n, (arm, threads) in grid_of_runs))
+    assert len(Store().table("s", pivot="arm").grid.axes) == 1
+    assert Store().table("s", pivot="arm").to_dict() == Store().table("s").to_dict()
+
+
+def test_a_row_keeps_its_conditions_whatever_the_filter_or_the_split(study):
+    study(*(({"model": "m", "arm": arm, "threads": n}, {"ttft": [n, 9]}) for arm in "ab" for n in (1, 2)))
+
+    def first_row(**options):
+        return Store().table("s", metric=["ttft", "ttft:max"], **options).to_dict()["rows"][0]
+
+    assert first_row()["values"] == {"ttft:median": 5, "ttft:max": 9}
+    assert first_row()["conditions"] == first_row(where="arm=a")["conditions"] == {"arm": "a", "threads": "1"}
+    assert first_row(where=["arm=a", "threads=1"])["conditions"] == {"model": "m", "arm": "a", "threads": "1"}
+    assert first_row(by="model,arm")["conditions"] == {"model": "m", "arm": "a"}
+
+
+def test_a_model_has_no_ratio_to_another_models_quantization(study):
+    times = {("m", "F16"): 40, ("m", "Q8_0"): 20, ("n", "Q4_0"): 10}
+    study(*(({"model": model, "quant": quant}, {"ttft": time}) for (model, quant), time in times.items()))
+    rows = Store().table("s", baseline="quant=F16").to_dict()["rows"]
+    assert {row["values"]["ttft"]: row["ratios"].get("ttft") for row in rows} == {40: 1, 20: 0.5, 10: None}
+
+
+def test_a_note_says_why_a_baseline_of_zero_gives_no_ratio(study):
+    study(({"arm": "a"}, {"error_rate": 0}), ({"arm": "b"}, {"error_rate": 0.1}))
+    answer = Store().table("s", baseline="arm=a")
+    assert [row["ratios"] for row in answer.to_dict()["rows"]] == [{}, {}]
+    assert any(note.startswith("No ratio of Error rate for 2") for note in answer.notes)
+
+
+def test_a_filter_that_only_failed_runs_can_meet_has_a_note(study):
+    study(({"arm": "a"}, {"ttft": 1}), ({"arm": "b", "layers": 99}, {}, OOM))
+    assert any("applies only to failed runs" in note for note in Store().table("s", where="layers=99").notes)
+
+
+def test_a_crash_is_not_taken_for_a_run_with_the_same_numbers_in_another_order():
+    runs = [(8, 4), (8, 16), (2, 4), (2, 16)]
+    files = {f"t_{t}_n_{n}.json": ({"threads": t, "depth": n}, t + n) for t, n in runs}
+    rows = table(add_files(files | {"t_4_n_8.json": ({}, None)}), [], {}).to_dict()["rows"]
+    assert [row["status"] for row in rows if row["failures"]] == ["failed"]
+
+
+def test_a_crash_whose_name_fits_no_value_is_not_a_repeat_of_a_finished_run():
+    runs = [("ibis", "ibis", 8), ("heron_n4", "heron", 4), ("stork_n4", "stork", 4)]
+    files = {f"{name}.json": ({"model": model, "depth": depth}, len(name)) for name, model, depth in runs}
+    rows = table(add_files(files | {"heron.json": ({}, None)}), [], {}).to_dict()["rows"]
+    assert [(row["status"], row["conditions"].get("depth")) for row in rows if row["failures"]] == [("failed", None)]
+
+
+def test_a_crash_is_never_counted_with_a_configuration_that_it_contradicts(study):
+    study(
+        ({"model": "m", "depth": 4, "layers": 10}, {"ttft": 1}),
+        ({"model": "n", "depth": 8, "layers": 10}, {"ttft": 2}),
+        ({"model": "o", "depth": 9}, {"ttft": 3}),
+        ({"model": "m", "layers": 99}, {}, OOM),
+    )
+    rows = Store().table("s").to_dict()["rows"]
+    assert [row["conditions"] for row in rows if row["failures"]] == [{"model": "m", "layers": "99"}]

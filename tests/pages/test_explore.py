@@ -31,3 +31,8 @@ def test_a_cost_is_offered_before_there_is_a_price_and_asks_for_one(study):
     app = visit("explore", study="s", y="total_token_cost")
     assert "price" in app.info[0].value
     assert chart_count(app) == 0
+
+
+def test_a_study_with_no_finished_run_opens_on_its_failures(study):
+    study(*(({"arm": arm}, {}, {"status": "failed"}) for arm in "ab"))
+    assert "No run finished: 2 configurations failed." in page_text(visit("explore", study="s"))

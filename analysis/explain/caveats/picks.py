@@ -66,7 +66,7 @@ def _lower_bounds(pick: Pick) -> Iterator[Caveat]:
             label = metric(limit.name).label
             whose = "The winner passes" if pick.winner in unproven else f"Each of {unproven.join_names()} passes"
             finding = (
-                f"{whose} {limit.text} on its {bound.metric.label} alone. {label} is longer, and was not measured."
+                f"{whose} {limit.label} on its {bound.metric.label} alone. {label} is longer, and was not measured."
             )
             yield Caveat("lower bound", finding, f"Measure {label} with your own prompts, or leave headroom.")
 
@@ -95,7 +95,7 @@ def _unreliable_winner(pick: Pick) -> Iterator[Caveat]:
     for limit, axis in pick.limits.items():
         runs = pick.passing[:1].runs(axis)["each"]
         if misses := sum(not limit.allows(value) for value in runs):
-            finding = f"The winner breaks {limit.text} in {misses} of its {len(runs)} runs."
+            finding = f"The winner breaks {limit.label} in {misses} of its {len(runs)} runs."
             yield Caveat("repeats disagree", finding, "Leave more headroom.")
 
 
@@ -106,5 +106,5 @@ def _unproven_limits(pick: Pick) -> Iterator[Caveat]:
         count = int(values.request_counts(pick.passing[:1], axis)["requests"].sum())
         needed = values.requests_needed(axis.stat, to_prove_limit=True)
         if 0 < count < needed:
-            finding = f"The winner's {axis.label} comes from {plural(count, 'request')}: too few to show {limit.text}."
+            finding = f"The winner's {axis.label} comes from {plural(count, 'request')}: too few to show {limit.label}."
             yield Caveat(FEW_REQUESTS, finding, f"That takes {needed:,} without a miss.")

@@ -21,6 +21,7 @@ def costs(price):
         ("h100_h200/old/rtx5090_x_2", "rtx5090", 2),
         ("a100_sxm_x8_vllm", "a100_sxm_vllm", 8),
         ("h100x8", "h100", 8),
+        ("h100_512x32", "h100_512x32", None),
         ("8xMI300X/run", "MI300X", 8),
         ("2x NVIDIA RTX 4090", "NVIDIA RTX 4090", 2),
         ("RTX 4090, RTX 4090", "RTX 4090", 2),
@@ -74,3 +75,23 @@ def test_a_cost_asks_for_a_price_and_its_exports_name_it(cli, study, tmp_path):
     for file in (tmp_path / "chart.csv", tmp_path / "chart.json"):
         cli(*question, "--price", "L4=0.85", "-o", file)
         assert "L4 at 0.85" in file.read_text()
+
+
+def test_a_total_cost_follows_from_the_output_throughput_and_the_lengths(study):
+    nominal, output = {"prompt_len": 300, "output_len": 100}, {"output_throughput": 250}
+    study(
+        ({"arm": "stated"} | nominal, RATE | output),
+        ({"arm": "measured"} | nominal, output | {"input_tokens": [300, 400], "output_tokens": [40, 60]}),
+        ({"arm": "nominal"} | nominal, output),
+        ({"arm": "no lengths"}, output),
+    )
+    expected, answer = costs(2)
+    assert expected == {"stated": 2, "measured": 1, "nominal": 2}
+    assert answer.trace(answer.result.passing[:1]).numbers["Conversion"].to_list() == [
+        "2 an hour / (250 × (350 + 50 tokens) / 50 × 3600) × 10^6"
+    ]
+
+
+def test_the_hardware_is_named_by_the_first_condition_that_names_any(study):
+    study(*(({"arm": gpu, "device": "cuda:0", "gpu": gpu, "num_gpus": 2}, RATE) for gpu in ("H100", "L4")))
+    assert costs({"H100": 3, "L4": 1})[0] == {"H100": 6, "L4": 2}

@@ -69,3 +69,14 @@ def test_without_a_basis_a_setting_that_was_varied_must_match(study):
         ("r", {"quant": "q4", "ctx": 9}, 7),
     ]
     assert changes(scored(study, *rows, basis="")) == {"f": 0, "q": 0.1}
+
+
+def test_a_comparison_applies_its_tolerance_to_the_perplexity(study):
+    scored(study, ("a", {"quant": "F16"}, 10), ("b", {"quant": "Q8_0"}, 10.2), ("c", {"quant": "Q4_0"}, 11.22))
+
+    def judged(baseline, candidate):
+        answer = Store().compare("s", baseline=baseline, candidate=candidate, metric="perplexity_change")
+        return answer.display_table.select("Change", "Verdict").row(0)
+
+    assert judged("arm=a", "arm=b") == ("+2.0% in perplexity", "equivalent")
+    assert judged("arm=b", "arm=c") == ("+10.0% in perplexity", "worse")

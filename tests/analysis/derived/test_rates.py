@@ -33,6 +33,7 @@ def test_each_request_gives_a_sample_that_keeps_its_labels(study):
     ("conditions", "gpus"),
     [
         ({"gpus": 8, "tp": 2}, 8),
+        ({"num_gpus": 8, "tp": 2}, 8),
         ({"tp": 2, "pp": 2, "dp": 3}, 12),
         ({"tp_size": 4, "dp_size": 4, "enable_dp_attention": True}, 4),
         ({"tp": 4, "disaggregation_mode": "decode"}, None),

@@ -37,7 +37,7 @@ def test_every_candidate_has_a_verdict_and_a_reason(quants):
         "Headroom: 100 MiB (4.5%) of VRAM increment; 20 tokens/s (6.7%) of Decode throughput.",
         "The runner-up is IQ3, at 2.2 nats/token.",
     ]
-    assert result.candidates[2].reasons == ["2,300 MiB breaks vram_increment<=2200MiB by 4.5%."]
+    assert result.candidates[2].reasons == ["VRAM increment is 2,300 MiB, which breaks the limit of 2,200 MiB by 4.5%."]
 
 
 def test_the_nearest_miss_is_the_one_whose_worst_limit_is_least_broken(quants):
@@ -89,3 +89,32 @@ def test_the_walkthrough_finds_what_fits_is_quick_and_loses_least():
     store.ingest(folder, name_pattern="{model}-{_}-{quant}", map="delta_mib=vram_increment:MiB")
     answer = store.pick("walkthrough", minimize="perplexity_change", require=["vram_increment<=2GB", "ttft<=300ms"])
     assert (answer.result.winner.name, answer.result.winner[answer.result.goal]) == ("Q8_0", pytest.approx(0.0125))
+
+
+def test_sentences_have_words_and_json_has_the_limit_as_it_was_typed(study):
+    study(({"arm": "a"}, {"nll": 2, "model_bytes": 2**30, "ttft:p99": 70}), ({"arm": "b"}, {"model_bytes": 2**30}))
+    answer = Store().pick("s", minimize="nll", require=["model_bytes<=2GiB", "ttft:p99<=0.07s"])
+    assert answer.title == "Pick within Model size ≤ 2 GiB and TTFT p99 ≤ 0.07 s"
+    assert answer.result.candidates[1].reasons == ["TTFT p99 was not measured.", "NLL was not measured."]
+    assert answer.to_dict()["winner"]["headroom"] == {"model_bytes<=2GiB": 2**30, "ttft:p99<=0.07s": 0}
+
+
+def test_prefill_time_does_not_pass_a_candidate_that_has_another_statistic_of_ttft(study):
+    study(
+        ({"arm": "slow on average"}, {"nll": 1, "ttft:mean": 500, "prefill_time": 100}),
+        ({"arm": "untimed"}, {"nll": 2, "prefill_time": 100}),
+    )
+    answer = Store().pick("s", minimize="nll", require="ttft:p99<=300ms")
+    assert answer.table.select("Candidate", "Verdict").rows() == [
+        ("untimed", "winner"),
+        ("slow on average", "not measured"),
+    ]
+
+
+@pytest.mark.parametrize("question", [{"minimize": "e2e"}, {"minimize": "nll", "require": "e2e<=1s"}])
+def test_an_implausible_value_neither_wins_nor_meets_a_limit(study, question):
+    study(({"arm": "a"}, {"ttft": 500, "e2e": 5, "nll": 1}), ({"arm": "b"}, {"ttft": 50, "e2e": 500, "nll": 2}))
+    winner, other = Store().pick("s", **question).result.candidates
+    assert (winner.name, other.outcome) == ("b", "not measured")
+    assert other.reasons[0].startswith("End-to-end time is implausible. Its TTFT is longer")
+    assert Store().pick("s", minimize="nll").result.winner.name == "a"
