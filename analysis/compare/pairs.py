@@ -123,13 +123,10 @@ class Pairs(Sequence[Pair]):
         return self.of_axis(applies, pl.Boolean)
 
     def largest_first(self, limit: int) -> "Pairs":
-        """The better and worse pairs by size, then the others by size.
-
-        If there are more than `limit`, all the worse ones lead, so that showing only that many hides none of them.
-        """
-        is_worse, is_changed = pl.col("verdict") == "worse", pl.col("verdict").is_in(["worse", "better"])
-        is_cut_off = self.frame.select(is_changed.sum() > limit).item()
-        return self.sort(~is_worse if is_cut_off else ~is_changed, ~is_changed, -SIZE.round(9), ~is_worse)
+        """By the size of the change, unless the first `limit` would then leave out a worse pair: then those lead."""
+        is_worse = pl.col("verdict") == "worse"
+        by_size = self.sort(-SIZE.round(9), ~is_worse)
+        return by_size.sort(~is_worse) if by_size[limit:].where(is_worse) else by_size
 
     def shared(self, key: str) -> tuple[pl.Series, pl.Series]:
         """A condition's value for the baseline and for the candidate of each pair."""

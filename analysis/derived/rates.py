@@ -7,12 +7,13 @@ import polars as pl
 from ...schemas.conditions import format_value, splits_points
 from ...schemas.metrics import metric
 from ...schemas.stats import percentile_level
-from ...schemas.tables import CONDITION, Tables, condition_column, condition_keys, is_in
+from ...schemas.tables import CONDITION, NO_SAMPLES, Tables, condition_column, condition_keys, is_in
 from ...schemas.units import plural
 from .hardware import counted_trials
 from .tables import FORMULA, INPUT, Derivation, caveat_where, derive, number_text
 
 PER_GPU = {"output_throughput_per_gpu": "output_throughput", "total_throughput_per_gpu": "total_throughput"}
+MAX_MEAN_GAP = 0.02  # two kinds of mean that agree this closely need no caveat
 _FLIPPED = "A percentile flips: its p1 comes from the p99 of {0}. Without samples, its mean comes from the mean of {0}."
 
 
@@ -58,22 +59,27 @@ def _reciprocal(
         rows = rows.filter(
             pl.col("stat").is_not_null(), pl.col("value") > 0, ~is_computed | (pl.col("stat") == "value")
         )
-        rows = derive(rows, value, formula, term).drop("term")
-        sampled = (tables.samples(source) if source in tables.sampled else rows.clear())["trial"].unique()
-        sampled = sampled.filter(sampled.is_in(trials["trial"].implode()))
-        finding = (
-            f"Its mean {metric(name).label} comes from a mean {metric(source).label}, so it is lower than the mean "
-            "of the samples, which other trials give."
-        )
-        is_mixed = (pl.col("stat") == "mean") & ~is_in(sampled) & (len(sampled) > 0)
-        return rows.with_columns(caveat_where(is_mixed, "mixed means", pl.lit(finding), "Compare the medians."))
+        return derive(rows, value, formula, term).drop("term").with_columns(_mixed_means(tables, name, source, trials))
 
     def samples() -> pl.DataFrame:
         rows = tables.samples(source).join(trials, on="trial", maintain_order="left").filter(pl.col("value") > 0)
         return _derive_samples(rows, source, value, formula)
 
-    from_samples = samples if source in tables.sampled else None
-    return Derivation(name, (source,), trials["trial"], measurements, lambda _: [note], from_samples)
+    sampled = samples if source in tables.sampled else None
+    return Derivation(name, (source,), trials["trial"], measurements, lambda _: [note], sampled)
+
+
+def _mixed_means(tables: Tables, name: str, source: str, trials: pl.DataFrame) -> pl.Expr:
+    """The caveat on 1 / a stated mean, if other trials have samples for which the mean of 1 / each is higher."""
+    value = pl.col("value")
+    samples = (tables.samples(source) if source in tables.sampled else NO_SAMPLES).filter(is_in(trials["trial"]))
+    gaps = samples.filter(value > 0).group_by("trial").agg(gap=value.mean() * (1 / value).mean() - 1)
+    applies = (pl.col("stat") == "mean") & ~is_in(gaps["trial"]) & (gaps["gap"] > MAX_MEAN_GAP).any()
+    finding = (
+        f"Its mean {metric(name).label} comes from a mean {metric(source).label}, so it is lower than the mean "
+        "of the samples, which other trials give."
+    )
+    return caveat_where(applies, "mixed means", pl.lit(finding), "Compare the medians.")
 
 
 def _per_gpu(tables: Tables, name: str, total: str, counts: pl.DataFrame) -> Derivation:

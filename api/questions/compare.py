@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 __all__ = ["DEFAULT_TOLERANCE", "ComparisonAnswer", "compare"]
 
-MAX_SHOWN_WHOLE = 200  # rows. A longer table is often cut off.
+FIRST_ROWS = 10  # of the table, which a Markdown report opens on
 
 
 def compare(
@@ -127,7 +127,7 @@ class ComparisonAnswer(Answer):
 
     @cached_property
     def _largest_first(self) -> Comparison:
-        return replace(self.result, pairs=self.result.pairs.largest_first(MAX_SHOWN_WHOLE))
+        return replace(self.result, pairs=self.result.pairs.largest_first(FIRST_ROWS))
 
     def _json_fields(self) -> dict[str, Any]:
         unmatched = [

@@ -1,10 +1,13 @@
 """A picture of a table, for a slide or a message."""
 
+from dataclasses import replace
 from itertools import accumulate
 
 import altair as alt
 
 from ...analysis.explore.grid import Grid
+from ...analysis.points.point_frame import join_names
+from ...schemas.tables import SOURCE, distinct
 from ..chart import Chart, make_chart, provenance
 from ..theme import ALARM, ALLOWED, GREY, INK, Row, marks
 from ..thinning import MAX_ROWS
@@ -37,4 +40,6 @@ def grid_chart(grid: Grid, title: str, notes: list[str]) -> Chart:
     cut = [f"The picture has the first {len(rows)} of {grid.height:,} rows."] if len(rows) < grid.height else []
     view = grid.configurations.view
     sources = provenance(view, view.points, grid.axes)
+    if not view.points:  # no run finished
+        sources = replace(sources, text=f"Source: {join_names(distinct(grid.configurations.failed[SOURCE]), 3)}.")
     return make_chart(title, layers, len(lines) * _ROW_HEIGHT, grid_table(grid), sources, [*cut, *notes])

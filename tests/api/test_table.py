@@ -233,6 +233,7 @@ def test_a_study_in_which_every_run_failed_shows_its_failures(study, cli):
     answer = Store().table("s")
     assert cells(answer) == [["a", "failed"], ["b", "out of memory"]]
     assert answer.summary == "No run finished: 2 configurations failed."
+    assert answer.charts[0].provenance.text == "Source: s.json."
     status, output, _ = cli("table", "--study", "s", "--metric", "ttft:p99", "--pivot", "arm", "--json")
     assert (status, [row["status"] for row in json.loads(output)["rows"]]) == (0, ["failed", "oom"])
 

@@ -17,7 +17,7 @@ def sizes(study):
 
 def test_the_largest_changes_come_first_except_in_json(study):
     answer = compare(sizes(study), A, B, [], {})
-    order = ["tenth", "doubled", "halved", "larger", "once", "slightly", "same"]
+    order = ["once", "tenth", "doubled", "halved", "larger", "slightly", "same"]
     assert answer.display_table["Conditions"].to_list() == order
     assert answer.table["Conditions"].to_list() == [f"model={model}" for model in order]
     assert [pair["conditions"]["model"] for pair in answer.to_dict()["pairs"]] == [*sorted(SIZES), "once"]
@@ -25,7 +25,7 @@ def test_the_largest_changes_come_first_except_in_json(study):
 
 def test_a_list_that_will_be_cut_off_starts_with_all_the_worse_pairs(study):
     pairs = compare(sizes(study), A, B, [], {}).result.pairs.largest_first(3)
-    assert [pair.configuration for pair in pairs[:4]] == ["doubled", "larger", "tenth", "halved"]
+    assert [pair.configuration for pair in pairs[:4]] == ["doubled", "larger", "once", "tenth"]
 
 
 def test_a_tolerance_of_zero_lets_no_change_through(study, cli):
