@@ -14,11 +14,11 @@ from ...analysis.compare import gate
 from ...analysis.compare.comparison import DEFAULT_TOLERANCE, Comparison
 from ...analysis.compare.gate import Check
 from ...analysis.compare.pairs import Pair
+from ...analysis.derived.offer import check_derivable
 from ...analysis.derived.tables import as_measured
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
 from ...analysis.history.periods import with_periods
-from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points.aggregation import Axis
 from ...analysis.points.names import in_words
 from ...analysis.points.point_frame import Points
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 __all__ = ["DEFAULT_TOLERANCE", "ComparisonAnswer", "compare"]
 
-MAX_SHOWN_WHOLE = 200  # rows. A longer table is often cut off.
+FIRST_ROWS = 10  # of the table, which a Markdown report opens on
 
 
 def compare(
@@ -102,7 +102,7 @@ class ComparisonAnswer(Answer):
             "Baseline": _texts(map(Axis.format, axes, pairs.frame["before"])),
             "Candidate": _texts(map(Axis.format, axes, pairs.frame["after"])),
             "Change": _texts(map(summaries.format_percent, pairs.frame["effect"]))
-            + pairs.of_axis(lambda axis: f" in {axis.metric.log_of}" if axis.metric.log_of else ""),
+            + pairs.of_axis(lambda axis: f" in {axis.metric.judged_as}" if axis.metric.judged_as else ""),
             "95% interval": _texts("" if None in ends else summaries.format_interval(ends) for ends in intervals),
             "Verdict": pl.col("verdict"),
             "Runs": pl.format("{} and {}", "before_runs", "after_runs"),
@@ -127,7 +127,7 @@ class ComparisonAnswer(Answer):
 
     @cached_property
     def _largest_first(self) -> Comparison:
-        return replace(self.result, pairs=self.result.pairs.largest_first(MAX_SHOWN_WHOLE))
+        return replace(self.result, pairs=self.result.pairs.largest_first(FIRST_ROWS))
 
     def _json_fields(self) -> dict[str, Any]:
         unmatched = [
@@ -163,8 +163,8 @@ def _json_pair(pair: Pair) -> dict[str, Any]:
         "runs": pair.runs,
         "differences": pair.differences,
     }
-    if metric.log_of:
-        fields |= {f"{metric.log_of}_change": change.effect, f"{metric.log_of}_interval": change.effect_interval}
+    if other := metric.judged_as:
+        fields |= {f"{other}_change": change.effect, f"{other}_interval": change.effect_interval}
     return fields
 
 
