@@ -192,7 +192,7 @@ def format_percent(change: float) -> str:
 
 
 def format_effect(pair: Pair) -> str:
-    applies_to = pair.axis.metric.log_of
+    applies_to = pair.axis.metric.judged_as
     return format_percent(pair.change.effect) + (f" in {applies_to}" if applies_to else "")
 
 

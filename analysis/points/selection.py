@@ -88,6 +88,9 @@ def is_basis_key(key: str) -> bool:
 
 def select(tables: Tables, name: str, where: Where, divide_by: Sequence[str] = (PHASE,)) -> Selection:
     """The finished trials that measured a metric, on one basis. Samples are divided by the labels in `divide_by`."""
+    if changed := metric(name).change_in:  # it has the basis that was chosen for the perplexity or the NLL
+        inputs = (basis_key(other) for other, entry in METRICS.items() if changed in (other, entry.log_of))
+        where = {**{basis_key(name): where[key] for key in inputs if key in where}, **where}
     filters = [
         (key, tuple(matching_values(tables, key, allowed)))
         for key, allowed in where.items()

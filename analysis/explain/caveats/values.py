@@ -13,7 +13,8 @@ from ....schemas.units import plural
 from ...compare.change import is_exact
 from ...compare.significance import ALPHA
 from ...derived.costs import COSTS, GPU_PRICE, PRICE
-from ...derived.tables import own_values
+from ...derived.hardware import COUNT_KEYS, NAMING_KEYS
+from ...derived.tables import caveats_of, own_values
 from ...optimize.frontier import main_workload
 from ...points import distribution
 from ...points.aggregation import Axis, make_axis
@@ -135,12 +136,14 @@ def request_counts(points: Points, axis: Axis, *, per_run: bool = False) -> pl.D
 
 def _recorded_with_trials(tables: Tables, shown: PointsByAxis) -> Iterator[Caveat]:
     """Pass on what a reader or a live run found wrong with the trials behind these values, once for each kind."""
-    if tables.caveats.is_empty() or not shown:
+    derived = (rows for axis in shown for rows in caveats_of(axis.selection.stated(axis.stat)))
+    caveats = pl.concat([tables.caveats, *derived])
+    if caveats.is_empty() or not shown:
         return
     affected = pl.concat(
         points.frame.select("point", "name")
         .join(points.runs(axis).select("point", "trial"), on="point", maintain_order="left")
-        .join(tables.caveats, on="trial", maintain_order="left")
+        .join(caveats, on="trial", maintain_order="left")
         .filter((pl.col("metrics").list.len() == 0) | pl.col("metrics").list.contains(axis.metric.name))
         for axis, points in shown.items()
     )
@@ -191,7 +194,7 @@ def _one_price(shown: PointsByAxis) -> Iterator[Caveat]:
         runs = axis.selection.repeats.filter(is_in(priced_whole["trial"]))
         runs = runs.with_columns(price=condition_column(runs, PRICE))
         for key in condition_keys(runs):
-            if condition(key).is_hardware or key == VARIANT:
+            if condition(key).is_hardware or key in (*NAMING_KEYS, *COUNT_KEYS):
                 column = pl.col(CONDITION + key)
                 if values := distinct(runs.filter(column.n_unique().over("price") > 1)[CONDITION + key]):
                     hardware = "what may be different hardware" if key == VARIANT else "different hardware"

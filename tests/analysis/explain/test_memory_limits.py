@@ -16,9 +16,9 @@ def smaller_measure(answer):
 @pytest.mark.parametrize(
     ("limit", "batch_size", "finding"),
     [
-        ("vram_peak_allocated<=7GiB", 8, "The winner meets vram_peak_allocated<=7GiB, but its process held 7.18 GiB."),
-        ("vram_peak_reserved<=7GiB", 8, "The winner meets vram_peak_reserved<=7GiB, but its process held 7.18 GiB."),
-        ("vram_peak_allocated<=7GiB", 1, "is only part of what a process holds, and the winner has no vram_process."),
+        ("vram_peak_allocated<=7GiB", 8, "meets Peak VRAM allocated ≤ 7 GiB, but its process held 7.18 GiB."),
+        ("vram_peak_reserved<=7GiB", 8, "meets Peak VRAM reserved ≤ 7 GiB, but its process held 7.18 GiB."),
+        ("vram_peak_allocated<=7GiB", 1, "is only part of what a process holds, and the winner has no Process VRAM."),
         ("vram_peak_allocated<=8GiB", 8, None),
         ("vram_process<=8GiB", 8, None),
     ],
