@@ -20,10 +20,15 @@ _METRICS = [
         "ttft",
         "",
     ),
+    (r"time to first output token|ttfo", "ttft_visible", ""),
     (r"ttfb|time to first (byte|chunk)", "ttft", "the first chunk of a reply, which may hold no token"),
     (r"tpot( latency)?|(tpot )?time per output token( tpot)?", "tpot", ""),
     (r"(decode|decoding)( latency| time)? per token|per token (decode|decoding) (latency|time)", "tpot", ""),
-    (r"((latency|time|inference) )?per token|(per )?token latency|per token time", "tpot", PER_TOKEN),
+    (
+        r"((latency|time|inference) )?per token|(per )?token latency|per token time|latency per output token",
+        "tpot",
+        PER_TOKEN,
+    ),
     (
         r"itl( latency)?|tbt|(itl )?inter ?token( latency)?( itl)?",
         "itl",
@@ -43,7 +48,7 @@ _METRICS = [
         "",
     ),
     (rf"(gen|(token |text )?generation){_SPEED}", "decode_throughput", "the speed after the first token"),
-    (rf"(prefill|prompt|pp\d*|prompt eval|prompt processing){_SPEED}", "prefill_throughput", ""),
+    (rf"(prefill( \d+)?|prompt|pp\d*|prompt eval|prompt processing){_SPEED}", "prefill_throughput", ""),
     (
         rf"(total|system|aggregated?|agg|overall) (output|out|gen|generation)( tokens?)?{_SPEED}",
         "output_throughput",
@@ -55,6 +60,10 @@ _METRICS = [
         "the throughput of the whole system, not of one request",
     ),
     (rf"total( tokens?)?{_SPEED}", "total_throughput", ""),
+    *(
+        (rf"per gpu {kind}( tokens?)?{_SPEED}|{kind}( tokens?)?{_SPEED} per gpu", f"{kind}_throughput_per_gpu", "")
+        for kind in ("output", "total")
+    ),
     (r"(request |req |achieved )?throughput|achieved|", "request_throughput", ""),
     (rf"(peak )?({_GPU} (increment|delta)|(incremental|delta) {_GPU})", "vram_increment", ""),
     (rf"{_GPU} baseline|baseline {_GPU}", "vram_baseline", ""),
@@ -63,23 +72,25 @@ _METRICS = [
     (rf"peak {_GPU}( usage)?|{_GPU} peak|gpu peak( mem| memory)?", "vram_peak_allocated", "allocated, not reserved"),
     (rf"{_GPU}( used| usage)?|peak {_GPU} used|used {_GPU}", "vram_used", "the memory in use on the whole GPU"),
     (r"(server |process )?(peak (ram|rss|cpu mem(ory)?)|(ram|rss) peak)", "ram_peak", ""),
-    (r"(model|weights?|file|disk) size|model|weights|file|(param|weights?) mem(ory)?", "model_bytes", ""),
+    (r"(model|weights?|file|disk) size|model( storage)?|weights|file|(param|weights?) mem(ory)?", "model_bytes", ""),
     (r"size", "model_bytes", "the size of the model"),
     (r"kv( cache)?( size)?", "kv_cache_bytes", ""),
-    (r"ppl|perplexity|token perplexity", "perplexity", ""),
+    (r"ppl|perplexity( ppl)?|token perplexity", "perplexity", ""),
     (r"word (ppl|perplexity)", "word_perplexity", ""),
     (r"nll( nats)?|negative log likelihood", "nll", ""),
     (r"bpb|bits per byte", "bits_per_byte", ""),
     (r"kld?|kl div(ergence)?", "kl_divergence", ""),
     (r"acc|accuracy|exact match", "accuracy", ""),
-    (r"(error|failure) rate", "error_rate", ""),
-    (r"(num |n )?(in|input|prompt|pp|prefill)( len| length| count)?", "input_tokens", ""),
+    (r"(request )?(error|failure) rate", "error_rate", ""),
+    (r"slo goodput", "goodput", ""),
+    (r"(num |n )?(in|input|prompt|pp|prefill)( sequence)?( len| length| count)?", "input_tokens", ""),
     (
-        r"(num |n )?(out|output|completion|generated|generation|gen|new|tg|decoded?)( len| length| count)?",
+        r"(num |n )?(out|output|completion|generated|generation|gen|new|tg|decoded?)( sequence)?( len| length| count)?",
         "output_tokens",
         "",
     ),
     (r"(gpu )?power( draw| usage)?", "power", ""),
+    (r"((prefix|prompt|kv) cache|prefix) hit( rate| ratio)?", "cache_hit_rate", ""),
     (r"cached|cache read", "cached_tokens", ""),
     *((name.removesuffix("_bytes").replace("_", " "), name, "") for name in METRICS if name != "duration"),
 ]
@@ -92,7 +103,7 @@ _CONDITIONS = {
     "prompt_len": "(prompt|input|in) (len|length|size)|isl",
     "output_len": "(output|out|gen|generation) (len|length)|osl|max (new|output) tokens|max tokens|(n|num) predict",
     "batch_size": "batch|bs|bsz|batchsize",
-    "concurrency": "conc|(max|max request|num|number of) concurrency|concurrency level|concurrent requests"
+    "concurrency": "conc|concur|(max|max request|num|number of) concurrency|concurrency level|concurrent requests"
     "|(num )?(concurrent )?(users|clients|streams)",
     "request_rate": "(target|offered) (qps|rps|rate)|(qps|rps) target|(req|arrival) rate|offered( load)?",
     "commit": "(git )?commit( (id|hash|sha))?|git (sha|hash|rev|revision)|(build|short) (commit|sha)",
@@ -139,6 +150,7 @@ _SETTING = (
     r"|driver|warmup|coef|bits|bpw|threads|layers|ngl|gpus|tp|pp.size|dp|ctx|context|seq.?len\w*|params|rank|beams|requested"
     r"|gpu.memory.utilization|sparsity|(keep|prun\w+|compression|range).(ratio|rate)|alpha|dropout|penalty|fraction|stride|window"
     r"|(group|block|chunk|page).size|kv.(cache|memory).percentage|stagger|think.time|kv.(cache.)?d?type|gpu.count"
+    r"|num.spec(ulative)?.(tokens|steps)|num.draft.tokens|draft.(max|len|k)"
     r"|(device|v?ram|gpu.mem(ory)?).total|total.(v?ram|gpu.mem(ory)?))($|[\W_])"
     r"|(^|\.)max(imum)?[ _](\w+[ _]){0,2}(len|length|size|tokens|seqs|requests)$"
 )
@@ -189,7 +201,7 @@ _REQUEST_COUNTS = {
     r"|requests failed|errors|failures|(fail|failure) count",
     "succeeded": r"(num |n |total )?(successful|succeed(ed)?|success|completed|ok) (requests|reqs|count)"
     r"|(num|n|total) (success(ful|es)?|completed|ok)|requests (completed|succeeded|ok)|successes|completed|successful",
-    "sent": r"(total|num|n|number of) (requests|prompts|reqs)|requests( sent| total)?|sent",
+    "sent": r"(total|num|n|number of) (requests|prompts|reqs?)|requests( sent| total)?|sent",
 }
 _ABBREVIATIONS = (
     (r"(ttft|tpot|itl|e2e|lat)_?(50|90|95|99)(?!\d)", r"\1 p\2"),
@@ -199,6 +211,16 @@ _ABBREVIATIONS = (
     (r"^(?:n|num)_(gen|generated|prompt|in|out|input|output)$", r"\1 tokens"),
     ("^prompt_eval_count$", "prompt tokens"),
     ("^eval_count$", "output tokens"),
+    (r"(input|prompt|output|completion) tokens per request", r"\1 tokens"),
+    (r"(?:tok(?:en)?s?/s(?:ec)?|tps)/(user|gpu)", r"per \1 tps"),
+    (r"(per (?:user|gpu))(.{0,40})\1", r"\1\2"),
+)
+_CHINESE = (  # each word and its English, with a word before any that is a part of it
+    "并发数 concurrency,并发 concurrency,模型 model,引擎 engine,框架 framework,量化 quant,显卡 gpu,硬件 hardware,"
+    "数据集 dataset,首字延迟 ttft,首字时延 ttft,首token延迟 ttft,首 token 延迟 ttft,端到端 e2e,延迟 latency,"
+    "时延 latency,吞吐量 throughput,吞吐率 throughput,吞吐 throughput,速度 speed,预填充 prefill,解码 decode,"
+    "生成 generation,输入 input,输出 output,长度 length,请求 request,显存 vram,峰值 peak,占用 usage,大小 size,"
+    "困惑度 perplexity,准确率 accuracy,平均 mean,均值 mean,中位数 median,聚合 aggregate"
 )
 _WORD = re.compile(r"p\d+(?:\.\d+)?(?![a-z])|%|/|[^\W_]+")
 _PER_MANY_TOKENS = re.compile(r"(per|/) (\d*[km]|\d+|thousand|million) tok\w*")
@@ -337,7 +359,7 @@ def request_count(field: str) -> str | None:
 
 def stated_length(field: str) -> str | None:
     """Return the number of tokens in a name such as `pp512 t/s` or `Prompt (512) tok/s`."""
-    match = re.search(r"(?i)\b(?:pp|tg)(\d+)|\((\d+)\)", field)
+    match = re.search(r"(?i)\b(?:pp|tg|prefill )(\d+)|\((\d+)\)", field)
     return match and (match[1] or match[2])
 
 
@@ -373,6 +395,9 @@ def _split_words(field: str) -> list[str]:
         QUANT.sub(lambda match: match[0].lower().replace("_", ""), field[-MAX_NAME:]),  # the S of Q4_K_S is no unit
     ).lower()
     text = re.sub(r"(?<=prompt|ration) \(\d+\)| \(column \d+\)$", "", text)
+    for entry in () if text.isascii() else _CHINESE.split(","):
+        chinese, _, english = entry.rpartition(" ")
+        text = text.replace(chinese, f" {english} ")
     for short, full in _ABBREVIATIONS:
         text = re.sub(rf"(?<![a-z])(?:{short})(?![a-z])", full, text)
     text = re.sub(r"(\d+(?:\.\d+)?)(?:th|st)?[ _]percentile", r"p\1", text)

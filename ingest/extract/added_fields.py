@@ -73,7 +73,9 @@ def _measurement(key: str, field: Field, quantity: numbers.Quantity) -> list[Mea
 def _is_setting(key: str, text: str, *, is_number: bool, per_request: bool) -> bool:
     if len(text) > MAX_CONDITION or any(pattern.fullmatch(key) for pattern in _NOT_SETTINGS):
         return False
-    if not is_number or field_names.is_setting(key):
+    if field_names.is_setting(key):
         return True
+    if not is_number:
+        return not (field_names.is_metric(key) and re.search(r"\d\.\d", text))  # such as `speed`: `41.5 to 43 tok/s`
     is_result = field_names.is_metric(key) or _MANY_DECIMALS.match(text)
     return not is_result and not per_request

@@ -16,7 +16,7 @@ from ..parsing.fields import Field
 from ..parsing.records import find_objects, find_tables, table_rows
 from ..parsing.tables import Table
 
-NAME, VERSION = "aiperf", 2
+NAME, VERSION = "aiperf", 3
 
 DISTRIBUTIONS = {  # these units apply only if the file states none
     **dict.fromkeys(("time_to_first_token", "ttft"), ("ttft", "ms")),
@@ -25,6 +25,7 @@ DISTRIBUTIONS = {  # these units apply only if the file states none
     "inter_chunk_latency": ("itl", "ms"),
     "request_latency": ("e2e", "ms"),
     "output_token_throughput_per_user": ("decode_throughput", "tokens/s"),
+    "prefill_throughput_per_user": ("prefill_throughput", "tokens/s"),
     **dict.fromkeys(("input_sequence_length", "num_input_token"), ("input_tokens", "tokens")),
     **dict.fromkeys(("output_sequence_length", "num_output_token"), ("output_tokens", "tokens")),
 }
@@ -45,7 +46,14 @@ CONDITIONS = {
     "output_len": ("input.prompt.output_tokens.mean", "input.output_tokens.mean", "output_tokens_mean", "osl"),
     "dataset": ("input.public_dataset", "input_dataset", "public_dataset"),
 }
-AIPERF_KEYS = ("aiperf_version", "error_summary", "records", "benchmark_duration", "time_to_first_output_token")
+AIPERF_KEYS = (
+    "aiperf_version",
+    "error_summary",
+    "records",
+    "benchmark_duration",
+    "time_to_first_output_token",
+    "timeslice",
+)
 VISIBLE_TTFT = TrialCaveat(
     "TTFT after reasoning",
     "GenAI-Perf's TTFT waits for the first answer text, where other tools count the first reasoning token.",
@@ -70,7 +78,7 @@ def read(document: Document) -> list[Trial]:
     commands = match_commands(document, find_commands(document, _PROGRAM) if runs else [], [run.line for run in runs])
     for run, command in zip(runs, commands, strict=True):
         trial = _summary_trial(run, Field(None, "", document))
-        trials.append(replace(trial, conditions=_conditions(command)))
+        trials.append(replace(trial, conditions=_conditions(command) | as_conditions(timeslice=run["timeslice"])))
     return trials + ([_requests_trial(requests)] if (requests := _request_records(document)) else [])
 
 
@@ -78,6 +86,9 @@ def _tabled_runs(document: Document) -> list[Field]:
     """Return each run's rows, by the JSON's keys. A run may have several tables."""
     runs: list[Field] = []
     for table in _summary_tables(document):
+        if "Timeslice" in table.header:
+            runs += _timeslices(table_rows(document, table))
+            continue
         rows = {}
         for row in table_rows(document, table):
             if label := _LABEL.fullmatch(_whole_label(row)):
@@ -87,6 +98,17 @@ def _tabled_runs(document: Document) -> list[Field]:
             runs.append(Field({}, "the tables", document, table.line))
         runs[-1].value.update(rows)
     return runs
+
+
+def _timeslices(rows: list[Field]) -> list[Field]:
+    """Return each slice of a run, from the export that has a row for every slice, metric and statistic."""
+    slices: dict[str, Field] = {}
+    for row in rows:
+        metrics = slices.setdefault(row["Timeslice"].value, row.with_value({"timeslice": row["Timeslice"]}))
+        entry = metrics.value.setdefault(normalise_key(row["Metric"].value), row.with_value({"unit": row["Unit"]}))
+        if entry.has():
+            entry.value[row["Stat"].value or "avg"] = row["Value"]
+    return list(slices.values())
 
 
 def _whole_label(row: Field) -> str:

@@ -38,6 +38,7 @@ _OUTCOME_RATE = re.compile(
     r"(success|hit|accept\w*|pass|fail\w*).(rate|ratio)|util|throttle.(mask|reasons?|count)", re.I
 )
 _LENGTH = re.compile("prompt|input|output|in|out", re.I)
+_PHASE = re.compile("prompt|prefill|decode|generation", re.I)
 _VERDICTS = ("pass", "fail", "passed", "failed", "✅", "❌", "✓", "✗")
 _DATE_OR_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b|\d\d?:\d\d")
 
@@ -230,6 +231,8 @@ def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapp
     unit = unit_of(numeric[0]) or name.unit or _registered_speed_unit(field)
     if not unit and _LENGTH.fullmatch(field) and all(as_float(value) % 1 == 0 for value in numeric):
         unit = "tokens" if max(map(as_float, numeric)) >= 32 else None  # smaller numbers may count prompts
+    if not unit and _PHASE.fullmatch(field.rpartition(".")[2]) and are_round(numeric):
+        unit = "tokens" if all(as_float(value) % 64 == 0 for value in numeric) else None  # not a rounded speed
     match = field_names.metric_of(field, unit)
     in_settings = field_names.is_setting(f"{field.rpartition('.')[0]}.")
     is_limit = match and match[0] in LENGTHS and name.stat == "max" and are_round(numeric)

@@ -12,7 +12,7 @@ from ..parsing.tables import is_number
 from .mapping import guess, override
 from .record import Record
 
-NAME, VERSION = "inferred", 2
+NAME, VERSION = "inferred", 3
 
 
 MappingLookup = Callable[[str], Mapping[str, str]]  # takes a `Layout.shape`, and returns the mapping remembered for it

@@ -25,6 +25,13 @@ _WHOLE_TIME = re.compile(
     r"(total|test|benchmark|run|total wall)( time)?"
     r"|((total|test|benchmark|run) )?(duration|elapsed( time)?|time taken( for tests)?)"
 )
+_PEAK_MEMORY = re.compile(r"peak mem(ory)?( usage| used)?|mem(ory)? peak")
+_MEMORY_PLACES = {  # a metric, and the devices and engines on which a script's peak memory is usually that
+    "vram_peak_allocated": re.compile(
+        r"(?i)cuda|nvidia|geforce|tesla|radeon|mlx|(?<![a-z\d])(rtx|gtx|[ahbv][12]00|a10g?|a40|a6000|l4|l40s?|t4|mi\d{3})"
+    ),
+    "ram_peak": re.compile(r"(?i)(?<![a-z])(cpu|xeon|epyc|raspberry)"),
+}
 _ASSUMED_LATENCY = TrialCaveat(
     "assumed metric",
     "Its end-to-end time is a field that names only a statistic.",
@@ -47,7 +54,7 @@ def refine(mappings: Mappings, groups: dict[str, list[Record]]) -> Mappings:
         totals = speeds.name_totals(columns)
         columns.mappings |= totals
         mappings |= totals
-        for correct in (speeds.name_time_units, speeds.name_speeds, _bare_statistics, _capacities):
+        for correct in (speeds.name_time_units, speeds.name_speeds, _bare_statistics, _capacities, _peak_memory):
             columns.mappings |= correct(columns)
         for name, mapping in columns.mappings.items():
             readings.setdefault(name, []).append(mapping)
@@ -223,6 +230,25 @@ def _capacities(columns: Columns) -> Mappings:
         return {}
     return {
         field: unregistered_metric(field, "GB", "it looks like the device's capacity", columns.mappings[field].example)
+    }
+
+
+def _peak_memory(columns: Columns) -> Mappings:
+    """Read a bare peak of memory as the GPU's or the host's, if every record's device or engine says which."""
+    settings = [columns.texts(columns.field_of(name)) for name in ("device", "engine")]
+    places = [" ".join(texts) for texts in zip(*settings, strict=True)]
+    kinds = {tuple(name for name, pattern in _MEMORY_PLACES.items() if pattern.search(place)) for place in places}
+    names = kinds.pop() if len(kinds) == 1 else ()
+    if len(names) != 1 or columns.field_of(*names, "vram_used"):
+        return {}
+    finding = f"Its {METRICS[names[0]].label} is a peak that does not say of which memory, or whether a MB is a MiB."
+    caveat = TrialCaveat("assumed metric", finding, "Map the field to confirm or correct its metric.", [names[0]])
+    remark = f"Taken as {names[0]}, because of the device."
+    return {
+        name: replace(mapping, name=names[0], stat=field_names.parse(name).stat, remark=remark, caveat=caveat)
+        for name, mapping in columns.mappings.items()
+        if mapping.role == "measurement" and mapping.name not in METRICS and units.base_unit(mapping.unit) == "bytes"
+        if field_names.match_name(_PEAK_MEMORY, name)
     }
 
 

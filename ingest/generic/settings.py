@@ -17,7 +17,7 @@ from .. import field_names
 from ..parsing.document import normalise_key
 from ..parsing.tables import is_number
 from .columns import Columns, Mappings
-from .mapping import as_float, is_missing, unit_of, unregistered_metric
+from .mapping import are_round, as_float, is_missing, unit_of, unregistered_metric
 
 MAX_LEVELS = 20  # different values of one setting
 
@@ -28,7 +28,7 @@ _SAMPLE_SIZE = re.compile(
 )
 _COUNT = re.compile(r"count|tokens|chunks|chars|words|length|correct|hits|miss|err|retr|mask|code|pid", re.I)
 _TALLY = re.compile(
-    r"(?i)total|generated|actual|accepted|used|util|peak|fail|correct|completed|°|(success|hit|accept|pass)\w*.rat|temp.*[\W_]c\b"
+    r"(?i)total|generated|actual|accepted|used|util|peak|fail|correct|completed|passes|°|(success|hit|accept|pass)\w*.rat|temp.*[\W_]c\b"
     r"|(?<![a-z])(ok|err(ors?)?|match)(?![a-z])"
 )
 _SWITCH = re.compile(
@@ -36,7 +36,12 @@ _SWITCH = re.compile(
     r"|spec\w*|think(ing)?|quant\w*|mmap|(chunk|fus|batch|pag|tun|optimiz|pinn)ed|cold|warm)(?![a-z]|.hit)",
     re.I,
 )
-_OUTCOME_FLAG = re.compile(r"(?i)(ed|able|valid|correct|ok|pass|match(es)?|hit|met|fits?|exact|empty|best)(?![a-z])")
+_OUTCOME_FLAG = re.compile(
+    r"((pass|fail|crash|throttl|truncat|complet|finish|succeed|exceed|verifi|validat|match|converg|pars|solv|detect|saturat"
+    r"|degrad|regress|stopp|skipp|abort|reach|violat|accept|reject|retri|evict|preempt|spill|swapp|refus)ed"
+    r"|able|valid|correct|ok|pass|match(es)?|hit|met|meets|fits?|exact|empty|best)(?![a-z])",
+    re.I,
+)
 _NOTES = re.compile("notes?|remarks?|comments?|description", re.I)
 # Prices, ratios, scores out of a total, verdicts and hashes.
 _OUTCOME_TEXT = re.compile(
@@ -67,13 +72,14 @@ def refine(columns: Columns, settled: Collection[str]) -> Mappings:
         elif mapping.role == "ignore":
             is_setting = bool(splits) and max(map(len, texts)) <= 80
         elif is_number(mapping.example):  # its name has a word such as `target` or `context`
-            is_setting = _are_round(columns, name, step=0.05 if _is_time(name) else 0.001) or (
-                _is_even(splits) and len(splits) > 1
-            )
+            is_round = _are_round(columns, name, step=0.05 if _is_time(name) else 0.001)
+            is_setting = is_round or (_is_even(splits) and len(splits) > 1) or _are_levels(columns, name)
         else:
             is_needed = bool(splits) or len(set(texts) - {""}) == 1
-            is_measured = all(map(_OUTCOME_TEXT.fullmatch, filter(None, texts))) or field_names.likely_metric(name)
-            is_setting = is_needed and not is_measured and not (_is_boolean(texts) and _OUTCOME_FLAG.search(name))
+            is_measured = _are_outcomes(texts) or field_names.likely_metric(name)
+            # `sharded` may be a setting and `loaded` an outcome. Only the rows can tell.
+            is_outcome = _OUTCOME_FLAG.search(name) or (not splits and re.search("(?i)ed(?![a-z])", name))
+            is_setting = is_needed and not is_measured and not (_is_boolean(texts) and is_outcome)
         if name in settled and not (is_setting and splits):
             continue
         if is_setting:
@@ -128,13 +134,19 @@ def _is_doubtful(mapping: FieldMapping, is_trailing: bool, columns: Columns) -> 
         has_fractions = any(as_float(text) % 1 > 0 for text in texts)
         may_be_measured = len(set(texts)) > 1 or _is_time(name)
         return may_be_measured and field_names.is_setting(name) and (is_trailing or has_fractions)
-    if not is_trailing or field_names.is_setting(name):
+    if not is_trailing or (field_names.is_setting(name) and not (_is_boolean(texts) and _OUTCOME_FLAG.search(name))):
         return False
     is_comment = len(set(texts)) > 1 and sum(text.count(" ") for text in texts) >= 2 * len(texts)
-    is_outcome = (
-        is_comment or _is_boolean(texts) or all(map(_OUTCOME_TEXT.fullmatch, texts)) or field_names.likely_metric(name)
-    )
+    is_outcome = is_comment or _is_boolean(texts) or _are_outcomes(texts) or field_names.likely_metric(name)
     return bool(is_outcome) and not _SWITCH.search(name)
+
+
+def _are_outcomes(texts: list[str]) -> bool:
+    """Whether each text looks like a result. Round numbers, as in `2048/128`, are lengths and not a score."""
+    present = list(filter(None, texts))
+    pairs = [re.fullmatch(r"(\d+) ?/ ?(\d+)", text) for text in present]
+    are_lengths = all(pair and are_round(list(pair.groups())) for pair in pairs) and len(set(present)) > 1
+    return not are_lengths and all(map(_OUTCOME_TEXT.fullmatch, present))
 
 
 def _is_time(name: str) -> bool:
@@ -160,6 +172,14 @@ def _splits(rows: list[int], texts: list[str]) -> list[Counter[str]]:
     return [values for values in counts.values() if values.total() > 1] if divides else []
 
 
+def _are_levels(columns: Columns, name: str) -> bool:
+    """Whether a field that is named like a setting has a few whole values, as `gpu_layers` of 0 and 33."""
+    if _TALLY.search(name) or _is_time(name) or any(map(field_names.REQUEST_ID.fullmatch, columns.mappings)):
+        return False
+    levels = set(filter(None, columns.texts(name)))
+    return len(levels) <= MAX_LEVELS and all(map(str.isdecimal, levels))
+
+
 def _is_even(splits: list[Counter[str]]) -> bool:
     """Whether each value was run equally often, as in a sweep."""
     return bool(splits) and all(len(values) > 1 and len(set(values.values())) == 1 for values in splits)
@@ -179,16 +199,18 @@ def _is_set_number(name: str, columns: Columns, is_trailing: bool, splits: list[
     values = {value for value in columns.numbers(name) if math.isfinite(value)}
     if not values or len(values) > MAX_LEVELS or field_names.IN_RESULTS.search(name):
         return False
+    if any(text.startswith("+") for text in columns.texts(name)):  # a difference
+        return False
     are_whole = not any(value % 1 for value in values)
-    are_round = _are_round(columns, name, step=0.025 if is_trailing else 0.001)
+    is_round = _are_round(columns, name, step=0.025 if is_trailing else 0.001)
     if _TALLY.search(name):  # though `total_kv_blocks` may be swept
-        return are_round and not is_trailing and bool(splits) and not _COUNT.search(name)
+        return is_round and not is_trailing and bool(splits) and not _COUNT.search(name)
     if is_sample_size(name) or columns.mappings[name].unit == "ms" or not are_whole:
         may_be_swept = not is_trailing or (_is_even(splits) and not is_sample_size(name))
-        return bool(splits) and are_round and may_be_swept
+        return bool(splits) and is_round and may_be_swept
     if not is_trailing:
-        return are_round or (bool(splits) and not _COUNT.search(name))
-    if _COUNT.search(name) or not are_round:
+        return is_round or (bool(splits) and not _COUNT.search(name))
+    if _COUNT.search(name) or not is_round:
         return False
     if splits:
         return _is_even(splits)

@@ -24,7 +24,8 @@ _ONE_REQUEST = "the speed of one request among several"
 _NOT_GENERATION = "perhaps not the speed of generation"
 _BARE_SPEED = re.compile(
     r"((throughput|speed|rate|tokens?|inference|system|aggregated?|agg|overall|e2e|end to end|effective|batch|wall"
-    r"|(output |out )?(?P<each>per (request|req|user|stream)|/ (user|req|stream))( output| out)?)\b ?)*"
+    r"|(output (token )?(throughput )?|out )?"
+    r"(?P<each>user|per (request|req|user|stream)|/ (user|req|stream))( output| out)?)\b ?)*"
 )
 _BARE_COUNT = re.compile(r"(n|num|total|(total )?(out|output|completion|generated|decoded|gen|new)( total)?|)")
 _WHOLE_TIME = re.compile(r"((total|elapsed|inference|time|taken|duration|wall|clock|run|runtime)\b ?)*")
@@ -110,19 +111,22 @@ def name_time_units(columns: Columns) -> Mappings:
     e2e = _product(columns.values_of("output_tokens", "output_len"), per_token)
     if columns.field_of("request_throughput") and columns.field_of("concurrency"):
         e2e = _intervals(columns.values_of("request_throughput"))
+    most_requests = max(columns.loads)
+    if not columns.field_of("concurrency", "batch_size") and _median(per_token) < 1:
+        most_requests = 1000  # one request rarely has a token every millisecond
     changed: Mappings = {}
     for name, least in {"e2e": e2e, "tpot": per_token, "itl": per_token, "ttft": []}.items():
         if name not in fields:
             continue
         typical = min(fields[name], key=lambda field: field_names.parse(field).stat in ("std", "min", "max"))
         values = columns.numbers(typical)
-        if name == "ttft":  # from a 500th of the whole latency to all of it
+        if name == "ttft":  # up to the whole latency, from a 500th of it or from 5 ms
             whole = changed.get(fields.get("e2e", [""])[0])
             scale = units.factor(whole.unit, "ms") or 1 if whole else 1
             ratio = _median_ratio(values, columns.numbers(whole.field if whole else columns.field_of("e2e"))) / scale
-            low, high = 0.002, 1.0
+            low, high = 0 if _median(values) >= 5 else 0.002, 1.0
         else:  # a rate may be that of all the requests that ran at once
-            ratio, low, high = _median_ratio(values, least), 0.2, 5 * max(columns.loads)
+            ratio, low, high = _median_ratio(values, least), 0.2, 5 * most_requests
         possible = [unit for unit, scale in (("ms", 1), ("s", 1000)) if low <= ratio * scale <= high]
         if len(possible) == 1:
             finding = f"Its {METRICS[name].label} has no unit. Only {possible[0]} fits the other values."
@@ -168,7 +172,8 @@ def _formulas(columns: Columns, rises: bool | None) -> Iterator[_Formula]:
     ones = [1.0] * len(columns.records)
     prompts, ttft = columns.values_of("input_tokens", "prompt_len"), columns.values_of("ttft", "prefill_time")
     per_reply = list(filter(None, map(columns.field_of, ("output_tokens", "output_len"))))
-    counts = [*per_reply, *_unnamed(columns, _BARE_COUNT, "tokens")]
+    # Among rows of prefill or training, a bare count of tokens need not be the reply's.
+    counts = [*per_reply, *([] if _may_be_other_work(columns) else _unnamed(columns, _BARE_COUNT, "tokens"))]
     times = [*filter(None, map(columns.field_of, ("e2e", "duration"))), *_unnamed(columns, _WHOLE_TIME, "ms")]
     decode_times = _unnamed(columns, _DECODE_TIME, "ms")
     # Without a TTFT, a script times the whole call of `generate`.
@@ -183,6 +188,8 @@ def _formulas(columns: Columns, rises: bool | None) -> Iterator[_Formula]:
             parts = reply | ({time: "e2e"} if is_one_request and time_name not in METRICS else {})
             if _is_loaded(columns) and time_name == "e2e" and count in per_reply and not rises:
                 yield _Formula(_ONE_REQUEST, tokens, whole)  # if it rises, the count is that of a whole batch
+            elif abs(_median_ratio(tokens, _sum(prompts, columns.values_of("output_tokens"))) - 1) < 1e-6:
+                yield _Formula(_TOTAL, tokens, whole)
             elif field_names.parse(count).phrases[0] == "total":
                 yield _Formula(_TOTAL if _counts_prompt(columns, count, counts) else "", tokens, whole)
             else:
@@ -223,7 +230,10 @@ def _counts_prompt(columns: Columns, total: str, counts: list[str]) -> bool:
 
 
 def _is_loaded(columns: Columns) -> bool:
-    return max(columns.loads) > 1 or bool(columns.field_of("request_rate", "request_throughput"))
+    """Whether requests may have overlapped. Their rate times their latency is how many ran at once."""
+    at_once = _median(_product(columns.values_of("request_throughput"), columns.values_of("e2e"))) / 1000
+    is_serial = abs(at_once - 1) < 2 * TOLERANCE
+    return max(columns.loads) > 1 or (bool(columns.field_of("request_rate", "request_throughput")) and not is_serial)
 
 
 def _intervals(rates: list[float]) -> list[float]:
@@ -243,15 +253,15 @@ def _likeliest(columns: Columns, mapping: FieldMapping) -> str | None:
         return None
     if not is_named and (_may_be_other_work(columns) or _median_ratio(speeds, most) > 1.2):
         return _NOT_GENERATION
+    match = field_names.match_name(_BARE_SPEED, mapping.field)
+    if match and match["each"] and (_is_loaded(columns) or "user" in match["each"]):
+        return None
     if not _is_loaded(columns):
         if is_named or over_decoding > 1 + TOLERANCE:
             return None
         is_counterpart = columns.field_of(_PREFILL) or _median_ratio(speeds, columns.values_of(_OUTPUT)) >= 1
         is_whole = columns.field_of(_DECODE) or _WHOLE.search(mapping.field)
         return _DECODE if is_counterpart and not is_whole else _OUTPUT
-    match = field_names.match_name(_BARE_SPEED, mapping.field)
-    if match and match["each"]:
-        return None
     if (rises := _rises(columns, speeds)) is not None:
         return _OUTPUT if rises else None if mapping.name == _DECODE else _ONE_REQUEST
     # A statistic, or a value in a request's own row, is more likely to be of requests than of runs.

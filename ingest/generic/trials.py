@@ -22,6 +22,7 @@ from .record import Record
 from .speeds import is_bare_speed
 
 _WINDOW = re.compile(r"(n.|max.|eval.)?(seq(uence)?.?len\w*|ctx|context|window)(.(size|len|length|tokens))?|stride")
+_STAGE = re.compile(r"(?P<prefill>prefill|pp ?\d+)|decode|tg ?\d+", re.I)
 _STAGE_TIMES = {"prefill": "prefill_time", "decode": "decode latency"}
 _LIKELIHOODS = frozenset(name for name, entry in METRICS.items() if entry.is_likelihood)
 _LENGTH_OF = {"prefill_throughput": "prompt_len", "decode_throughput": "output_len"}
@@ -135,9 +136,11 @@ def _drop_remarks(conditions: list[dict[str, str]], first: Record) -> None:
 
 def _for_stage(mappings: dict[str, FieldMapping], conditions: dict[str, str]) -> dict[str, FieldMapping]:
     """In the record of one stage, a bare speed, or a latency that we took as the whole request's, is that stage's."""
-    stage = (conditions.get("stage") or conditions.get("phase") or "").lower()
-    if not (name := _STAGE_TIMES.get(stage)):
+    labels = (conditions.get(key, "") for key in ("stage", "phase", "mode", "test"))
+    if not (match := next(filter(None, map(_STAGE.fullmatch, labels)), None)):
         return mappings
+    stage = "prefill" if match["prefill"] else "decode"
+    name = _STAGE_TIMES[stage]
     assumed = (mapping for mapping in mappings.values() if mapping.name == "e2e" and mapping.remark)
     speeds = (mapping for mapping in mappings.values() if mapping.name not in METRICS and is_bare_speed(mapping))
     return (

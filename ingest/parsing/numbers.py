@@ -36,7 +36,10 @@ class Quantity(NamedTuple):
 
 def quantity(text: str) -> Quantity | None:
     """Split `13.9 GB` or `589.25 ± 0.34` into its parts. Return None for any other text."""
-    match = _QUANTITY.fullmatch(text) if len(text) < 80 else None
+    if len(text) >= 80:
+        return None
+    # In `1.2 s ± 30 ms` the spread may have another unit, so it is left out.
+    match = _QUANTITY.fullmatch(re.sub(r"(?<=[%a-zB]) ?± ?[\d.]+ ?[%A-Za-z/]*$", "", text) if "±" in text else text)
     return Quantity(*match.groups()) if match else None
 
 
@@ -61,6 +64,13 @@ def decimal_mark(numbers: Iterable[str]) -> str | None:
     """Return the most common decimal mark among the unambiguous numbers, or None if there are none."""
     marks = Counter(filter(None, map(_evident_mark, numbers)))
     return max(".,", key=marks.__getitem__) if marks else None
+
+
+def mark_among_whole(numbers: list[str]) -> str | None:
+    """Return a decimal comma if a column has only `1.930` and whole hundreds, since the dot then marks thousands."""
+    others = [number for number in numbers if "," in number or not is_ambiguous(number)]
+    is_mixed = 2 <= len(others) < len(numbers)
+    return "," if is_mixed and all(len(number) == 3 and number.isdecimal() for number in others) else None
 
 
 def normalise(number: str, mark: str = ".") -> str | None:

@@ -288,14 +288,17 @@ def _single_column(lines: Sequence[str]) -> list[Table]:
 
 def normalise_numbers(table: Table) -> None:
     """Rewrite the table's numbers in place. The decimal mark is the column's, or else the table's."""
-    if table.delimiter != ";" and not any("," in cell or " " in cell for _, row in table.rows for cell in row):
+    marks_sought = ",. " if table.delimiter == "|" else ", "  # only people write `1.930` for thousands
+    cells = (cell for _, row in table.rows for cell in row)
+    if table.delimiter != ";" and not any(map(re.compile(f"[{marks_sought}]").search, cells)):
         return
     columns = [
         [numbers.quantity(numbers.without_remark(row[i])) for _, row in table.rows] for i in range(len(table.header))
     ]
     marks = [numbers.decimal_mark(quantity.number for quantity in column if quantity) for column in columns]
     table_mark = max(".,", key=marks.count) if any(marks) else None
-    for index, (column, column_mark) in enumerate(zip(columns, marks, strict=True)):
+    for index, (column, evident_mark) in enumerate(zip(columns, marks, strict=True)):
+        column_mark = evident_mark or numbers.mark_among_whole([quantity.number for quantity in column if quantity])
         for (line, row), quantity in zip(table.rows, column, strict=True):
             # `0,1` may be a list of devices.
             if not quantity or (table_mark == "." and column_mark == "," and len(quantity.number) <= 3):

@@ -4,7 +4,7 @@ from ....schemas.records import Trial
 from ...parsing.document import Document
 from . import console, report, spreadsheet
 
-NAME, VERSION = "guidellm", 2
+NAME, VERSION = "guidellm", 3
 
 
 def recognises(document: Document) -> bool:

@@ -33,6 +33,7 @@ JSON_CELLS = {
 }
 
 _HEADER = re.compile(r"^.{0,2000}(?:request counts\W{1,9}request counts|successful requests per second mean)", re.I)
+_NUMBER_LIST = re.compile(r"\[[\d.e-]+(, [\d.e-]+){10}\]")
 _STATISTIC = re.compile(r"(.*?)successful_(.*)_(mean|median|std_dev|percentiles|\[min.*)")
 
 
@@ -56,12 +57,40 @@ def benchmarks(document: Document) -> list[tuple[Field, Field]]:
     height = 3 if "request counts" in header.lower() else 1
     names = [" ".join(filter(None, parts)) for parts in zip(*(cells for _, cells in rows[:height]), strict=False)]
     rows = [(number, cells) for number, cells in rows[height:] if len(cells) > 1]
-    complete = {number: cells for number, cells in rows if len(cells) == len(names)}
-    document.note_skipped([number for number, _ in rows if number not in complete], "row")
-    return [
-        _benchmark(Row(dict(zip(names, cells, strict=True)), f"line {number}", document, number), position)
-        for position, (number, cells) in enumerate(complete.items())
-    ]
+    results, skipped = [], []
+    for position, (number, cells) in enumerate(rows):
+        row = Row(dict(zip(names, cells, strict=False)), f"line {number}", document, number)
+        if len(cells) == len(names):
+            results.append(_benchmark(row, position))
+        elif height == 3 and number < len(document.lines) and (named := _realigned(row, names, cells)):
+            results.append(_benchmark(Row(named, row.pointer, document, number), position))
+        else:
+            skipped.append(number)
+    document.note_skipped(skipped, "row")
+    return results
+
+
+def _realigned(row: Field, names: list[str], cells: list[str]) -> dict[str, str]:
+    """Name the cells of a row that does not fit the header, or return nothing if its first latency is not in place.
+
+    Some versions give each metric four cells for each status that occurred, but write only the first row's header.
+    """
+    in_header = [index for index, name in enumerate(names) if name.lower().endswith(" percentiles")]
+    in_row = [index for index, cell in enumerate(cells) if _NUMBER_LIST.fullmatch(cell)]
+    successful = [index for index in in_header if "successful" in names[index].lower()]
+    if not successful or successful[:1] != in_row[:1] or not row["Request Counts Successful"].number():
+        return {}
+    statuses = 1 + sum(bool(row[f"Request Counts {status}"].number()) for status in ("Incomplete", "Errored"))
+    named = dict(zip(names[: in_row[0] + 1], cells, strict=False))
+    if len(in_row) == statuses * len(successful):
+        for name_end, cell_end in zip(successful, in_row[::statuses], strict=True):
+            named |= {names[name_end - back]: cells[cell_end - back] for back in range(4)}
+    else:
+        row.document.note(
+            f"GuideLLM wrote {row.pointer} with other columns than its header, so only its counts and its request "
+            "latency are read. Its JSON has the rest."
+        )
+    return named | ({names[-1]: cells[-1]} if normalise_key(names[-1]) in JSON_CELLS else {})
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

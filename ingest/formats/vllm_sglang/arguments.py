@@ -13,13 +13,15 @@ _PROGRAM = re.compile(
 )
 _KEPT = re.compile(
     r"model(_path)?|backend|num_prompts|request_rate|max_concurrency|burstiness|dataset_name|random_\w+"
-    r"|(in|out)put_len|batch_size|quantization"
+    r"|(in|out)put_len|batch_size|quantization|tp"
 )
 _SHORT_NAMES = {
     "random_input": "random_input_len",
     "random_output": "random_output_len",
     "num_prompt": "num_prompts",
     "batch": "batch_size",
+    "tensor_parallel_size": "tp",
+    "tp_size": "tp",
 }
 
 

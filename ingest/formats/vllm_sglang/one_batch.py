@@ -127,7 +127,9 @@ def _with_arguments(batch: Field, command: Field) -> Field:
     if any(batch[key].text() not in (None, asked.text()) for key, asked in workload.items()):
         batch.document.note(f"The command near {batch.pointer} disagrees with that result, so it was not used.")
         workload, command = {}, command.with_value(None)
-    record = batch.with_value({"model": command.at("model_path", "model")} | workload | batch.value)
+    record = batch.with_value(
+        {"model": command.at("model_path", "model"), "tp": command["tp"]} | workload | batch.value
+    )
     size, seconds, speed = (record[key].number() for key in ("batch_size", *PHASES["prefill"]))
     if "input_len" not in record.value and size and seconds and speed and speed * seconds / size < 1e9:
         # The speed is the batch's tokens over the time, so the length follows, to the four digits that are printed.

@@ -50,6 +50,7 @@ def _offline_trial(record: Field) -> Trial:
     conditions = as_conditions(
         engine="vllm",
         model=record.at("model_id", "model"),
+        tp=record["tp"],
         num_prompts=record.at("num_requests", "num_prompts"),
         **{key: condition_value(record[name]) for key, name in names.items()},
     )

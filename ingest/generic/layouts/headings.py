@@ -75,7 +75,12 @@ def stated_conditions(line: str) -> dict[str, str]:
     if whole or re.search(r"\d, \d+(,|$| and)", sentence) or len(line) > 2 * MAX_HEADING:
         return dict([whole]) if whole else {}
     counts = Counter(part[0] for part in parts if part)
-    return {key: value for key, value in filter(None, parts) if counts[key] == 1 and _is_one_value(key, value)}
+    is_ruled = " | " in sentence and not re.search("[,;(]", sentence)  # then it is clear where a name ends
+    return {
+        key: value
+        for key, value in filter(None, parts)
+        if counts[key] == 1 and (_is_one_value(key, value) or (is_ruled and key in SYSTEM))
+    }
 
 
 def _stated_condition(text: str) -> tuple[str, str] | None:

@@ -131,7 +131,8 @@ def long_format_records(group: str, rows: list[Field]) -> list[Record]:
             if column and normalise_key(column) not in ("metric", "value", "unit", "stat")
         }
         key = tuple(str(cell.value) for cell in other_cells.values())
-        name = " ".join(filter(None, (row[part].text() for part in ("metric", "stat", "unit"))))
+        parts = (row[part].text() or "" for part in ("metric", "stat", "unit"))
+        name = " ".join(part for part in parts if part not in numbers.BLANK)
         if key not in latest or name in latest[key].cells:
             latest[key] = Record(group, row, other_cells)
             records.append(latest[key])

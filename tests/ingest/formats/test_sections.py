@@ -13,5 +13,31 @@ def test_headings_keep_a_tools_results_apart():
     assert sections("## M1\n### 4bit", "### 8bit", "## M4\n### 4bit") == ["M1 / 4bit", "M1 / 8bit", "M4 / 4bit"]
 
 
+def test_so_do_plain_labels_and_captions():
+    assert sections("main", "- this PR") == ["main", "this PR"]
+    assert sections("Before:\nResult:", "After:\nResult:") == ["Before", "After"]
+    assert sections("With a draft model:", "<details><summary>M4</summary>") == ["With a draft model", "M4"]
+    text = "".join(f"{label}: Averages: prompt_tps=400.5\n" for label in ("Pre", "Post"))
+    assert [trial.conditions["section"] for trial in read(text.encode()).trials] == ["Pre", "Post"]
+
+
 def test_numbered_runs_are_still_repeats():
+    assert sections("First run:", "Second run:") == [None, None]
     assert sections("## Run 1", "## Run 2") == [None, None]
+
+
+def conditions(*commands):
+    text = "".join(f"{command}\nAvg latency: 1.5 seconds\n" for command in commands)
+    return [trial.conditions for trial in read(text.encode()).trials]
+
+
+def test_the_options_in_which_commands_differ_keep_their_results_apart():
+    command = "vllm bench latency --model m --dtype half"
+    first, second = conditions(f"{command} --port 1", f"{command} --port 2 --enforce-eager")
+    assert first == {"engine": "vllm", "model": "m"}
+    assert second == first | {"enforce_eager": "true"}
+
+
+def test_so_do_the_options_of_the_server():
+    runs = conditions(*(f"vllm serve m --max-num-seqs {size} --api-key k{size}" for size in (8, 8, 64)))
+    assert runs == [{"engine": "vllm", "max_num_seqs": size} for size in ("8", "8", "64")]

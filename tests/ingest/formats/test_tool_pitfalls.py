@@ -116,3 +116,33 @@ def test_a_script_that_embeds_vllm_keeps_its_own_results():
 def test_a_later_scrape_replaces_an_earlier_one():
     page = text_of("server-metrics.prom")
     assert values_by_name(trials(page + page.replace("} 9.0", "} 19.0"))[0])["ttft:mean"] == 500
+
+
+def guidellm_csv(*rows):
+    """Write a header for successful requests only, above rows of counts and of the mean of each block of cells."""
+    columns = [("Benchmark", "Strategy", ""), *(("Request Counts", name, "") for name in ("Successful", "Incomplete"))]
+    for metric, unit in (("Request Latency", "Sec"), ("Time to First Token", "ms")):
+        columns += [(metric, f"Successful {unit}", stat) for stat in ("Mean", "Median", "Std Dev", "Percentiles")]
+    lines = [",".join(column[level] for column in columns) for level in range(3)]
+    for counts, means in rows:
+        lines.append(",".join([counts, *(f'{mean},{mean},0.5,"{[float(mean)] * 11}"' for mean in means)]))
+    return "\n".join(lines) + "\n"
+
+
+def test_guidellms_rows_may_have_more_columns_than_its_header():
+    rows = ("synchronous,9,0", (2, 50)), ("throughput,9,3", (4, 7, 90, 300)), ("constant,9,3", (5, 8, 95))
+    values = [values_by_name(trial) for trial in trials(guidellm_csv(*rows))]
+    assert [(run["e2e:mean"], run.get("ttft:mean")) for run in values] == [(2000, 50), (4000, 90), (5000, None)]
+
+
+def test_each_of_aiperfs_timeslices_is_a_trial():
+    rows = (
+        f"{index},{metric},avg,{value}\n"
+        for index in (0, 1)
+        for metric, value in (("Input Sequence Length,tokens", 50), ("Inter Token Latency,ms", 5 + index))
+    )
+    slices = trials("Timeslice,Metric,Unit,Stat,Value\n" + "".join(rows))
+    assert [(trial.conditions, values_by_name(trial)["tpot:mean"]) for trial in slices] == [
+        ({"timeslice": "0"}, 5),
+        ({"timeslice": "1"}, 6),
+    ]

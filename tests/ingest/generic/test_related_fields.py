@@ -135,3 +135,18 @@ def test_a_stored_mapping_outlasts_a_reader_for_its_file():
 def test_a_mapping_of_a_keys_last_word_still_applies():
     options = Options(mapping={"delta": "vram_increment:MiB"})
     assert read(b"q=a, mem delta=12, ttft_ms=5\n", options).layout.mapping == {"mem delta": "vram_increment:MiB"}
+
+
+@pytest.mark.parametrize(
+    ("devices", "metric"),
+    [
+        (("RTX 4090", "cuda:0"), "vram_peak_allocated"),
+        (("cpu", "Xeon"), "ram_peak"),
+        (("cuda", "cpu"), "peak_memory_mib"),
+        (("laptop", "laptop"), "peak_memory_mib"),
+    ],
+)
+def test_a_bare_peak_of_memory_is_that_of_the_device(devices, metric):
+    trial = read(f"device,peak_memory_mib\n{devices[0]},900\n{devices[1]},700\n".encode()).trials[0]
+    assert [entry.metric for entry in trial.measurements] == [metric]
+    assert [caveat.kind for caveat in trial.caveats] == ([] if metric == "peak_memory_mib" else ["assumed metric"])

@@ -86,3 +86,21 @@ def test_headings_and_sentences_state_conditions():
 
 def test_a_renamed_length_is_not_listed_as_unused():
     assert read(b"q,completion_tokens,ttft_ms\na,128,5\n").find_unused() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_condition"),
+    [
+        ("sharded", ("true", "false"), True),
+        ("loaded", ("true", "true"), False),
+        ("meets_slo", ("true", "false"), False),
+        ("shape", ("128/128", "2048/128"), True),
+        ("gpu_layers", ("0", "33"), True),
+        ("num_speculative_tokens", ("1", "3"), True),
+        ("drift", ("+0.5", "+7.5"), False),
+        ("agreement", ("87.5% ± 5.0%", "96.5% ± 1.5%"), False),
+    ],
+)
+def test_a_field_after_the_results_is_a_condition_only_if_it_was_set(name, cells, is_condition):
+    rows = summaries(f"model,ttft_ms,{name}\na,40,{cells[0]}\na,80,{cells[1]}\n")
+    assert all((f"{name}=" in row.partition(":")[0]) == is_condition for row in rows)

@@ -29,6 +29,17 @@ SPEEDS = {
     "more than the replies hold": ("max_tokens,req/s,tok/s", "100,2,900", "tok/s", False),
     "rows of prefill and decode": ("task,tok/s", "prefill-2k,900 decode-2k,30", "tok/s", False),
     "a column of stages": ("stage,tok/s", "prefill,900 decode,30", "prefill_throughput", False),
+    "counted tokens of a prefill": ("phase,tokens,time_ms,tok/s", "prefill,500,250,2000", "prefill_throughput", False),
+    "a test named like llama-bench's": ("test,tok/s", "tg128,30 pp512,900", DECODE, False),
+    "counted tokens of training": ("loss,tokens,time_s,tok/s", "2.5,8190,0.5,16380", "tok/s", False),
+    "a count that has the prompt": (
+        "prompt_tokens,output_tokens,tokens,time_s,tok/s",
+        "901,99,1000,2,500",
+        TOTAL,
+        False,
+    ),
+    "one request at a time": ("output_tokens,latency_s,req/s,output tok/s", "101,2,0.5,50.5", OUTPUT, False),
+    "a user's, of an unknown load": ("q,tok/s/user", "a,30", "tok/s/user", False),
     "scoring a text": ("seq_len,ppl,tok/s", "256,9.5,9000", "tok/s", False),
     "no unit and no evidence": ("q,throughput", "a,30", "throughput", False),
 }
@@ -87,3 +98,11 @@ def test_a_bare_statistic_belongs_to_the_field_before_it():
 def test_a_success_rate_below_all_makes_a_trial_partial():
     statuses = [first_trial("q,ttft_ms,success_rate", f"a,5,{rate}").status for rate in (1, 100, 0.6, 60)]
     assert statuses == ["ok", "ok", "partial", "partial"]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "metric"),
+    [("e2e_s,ttft", "60.5,45", "ttft"), ("engine,output_throughput,tpot", "a,6000,0.05", "tpot")],
+)
+def test_a_latency_that_fits_both_units_gets_neither(header, rows, metric):
+    assert f"{metric} (no unit)" in values(first_trial(header, rows))

@@ -100,3 +100,31 @@ def test_the_window_is_the_basis_of_a_perplexity():
         "nll": "n_ctx=4096",
         "ttft": None,
     }
+
+
+def test_chinese_headings_are_read_as_their_english():
+    table = markdown("模型,并发数,TTFT 中位数,输出吞吐量 (tok/s),显存峰值(GiB)", "a,4,0.5 s,90,1")
+    assert summaries(table) == [
+        "model=a concurrency=4: ttft:median=500 output_throughput=90 vram_peak_allocated=1.07374e+09"
+    ]
+
+
+def test_a_dot_among_whole_hundreds_marks_thousands():
+    assert summaries(markdown("q,prefill tok/s", "a,1.250", "b,703", "c,401"))[0] == "q=a: prefill_throughput=1250"
+    assert summaries(markdown("q,ttft_s", "a,1.250", "b,7", "c,4"))[0] == "q=a: ttft=1250"
+
+
+def test_a_spread_in_another_unit_does_not_change_the_value():
+    assert summaries(markdown("q,ttft", "a,1.5 s ± 30 ms", "b,2 s ± 1 s")) == ["q=a: ttft=1500", "q=b: ttft=2000"]
+
+
+def test_a_name_between_bars_may_have_spaces():
+    text = "Device: Some Chip | 64 GB\n\n" + markdown("q,ttft_ms", "a,5")
+    assert summaries(text) == ["device=Some Chip q=a: ttft=5"]
+
+
+def test_columns_named_after_the_phases_are_lengths_if_they_are_multiples_of_64():
+    assert summaries(markdown("Prefill,Decode,req/s", "1024,128,2")) == [
+        "prompt_len=1024 output_len=128: request_throughput=2"
+    ]
+    assert summaries(markdown("Prefill,Decode,req/s", "900,50,2")) == [": Prefill=900 Decode=50 request_throughput=2"]
