@@ -61,8 +61,8 @@ _METRICS = [
     ),
     (rf"total( tokens?)?{_SPEED}", "total_throughput", ""),
     *(
-        (rf"per gpu {kind}( tokens?)?{_SPEED}|{kind}( tokens?)?{_SPEED} per gpu", f"{kind}_throughput_per_gpu", "")
-        for kind in ("output", "total")
+        (rf"per gpu {word}( tokens?)?{_SPEED}|{word}( tokens?)?{_SPEED} per gpu", f"{kind}_throughput_per_gpu", "")
+        for kind, word in (("output", "out(put)?"), ("total", "total"))
     ),
     (r"(request |req |achieved )?throughput|achieved|", "request_throughput", ""),
     (rf"(peak )?({_GPU} (increment|delta)|(incremental|delta) {_GPU})", "vram_increment", ""),

@@ -179,6 +179,9 @@ def _whole_times(columns: Columns, has_parts: bool) -> Mappings:
     is_request = has_ttft or any(map(field_names.REQUEST_ID.fullmatch, mappings))
     is_concurrent = not is_request and any(load > 1 for load in columns.values_of("concurrency"))
     covers_many = has_parts or counts_requests or is_concurrent or any(entry.stat != "value" for entry in times)
+    # An evaluation's `latency` is its whole run, if that time at its throughput is more tokens than one reply has.
+    pairs = zip(columns.values_of("e2e"), columns.values_of("output_throughput"), strict=True)
+    is_evaluation = columns.field_of("accuracy") and not is_request and all(ms * rate > 3e7 for ms, rate in pairs)
     changed: Mappings = {}
     for name, mapping in mappings.items():
         if mapping.role != "measurement" or units.base_unit(mapping.unit) != "ms":
@@ -187,7 +190,8 @@ def _whole_times(columns: Columns, has_parts: bool) -> Mappings:
         # `total_latency` beside statistics of ITL is still one request's.
         is_total = mapping.name == "e2e" and _TOTAL.search(name) and (counts_requests or "latency" not in name.lower())
         stat = field_names.parse(name).stat
-        if covers_many and stat == "value" and (is_unnamed or is_total):
+        is_run = (covers_many and (is_unnamed or is_total)) or (is_evaluation and name.lower() == "latency")
+        if is_run and stat == "value":
             remark = "Taken as duration: the time of the whole run, since the record covers many requests."
             changed[name] = replace(mapping, name="duration", remark=remark)
         elif is_unnamed and has_ttft and not columns.field_of("e2e"):

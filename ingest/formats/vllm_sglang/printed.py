@@ -27,7 +27,7 @@ LABELS = {  # the console's label: the JSON's key
 SUFFIXES = {" (ms)": "_ms", " (retokenized)": "_retokenized"}
 LOAD = ("max_concurrency", "request_rate")  # printed before the run starts
 
-_LABELLED = re.compile(r"([A-Za-z][\w .-]*?)( \([\w/]+\))?: +(\S+|not set)\s*$")
+_LABELLED = re.compile(r"([A-Za-z][\w .-]*?)( \([\w/]+\))?: +(\S+|not set)(?: RPS\.?)?\s*$")
 _PREFIX = re.compile(r"^.*(?:\] |\dZ |\| )")
 _THROUGHPUT = re.compile(
     rf"Throughput: (?P<requests_per_second>{NUMBER}) requests/s, (?P<tokens_per_second>{NUMBER}) (?:total )?tokens/s"

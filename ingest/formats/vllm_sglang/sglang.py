@@ -6,7 +6,7 @@ from ....schemas.records import Trial
 from ...parsing.document import Document
 from . import bench_serving, one_batch, sglang_settings
 
-NAME, VERSION = "sglang", 2
+NAME, VERSION = "sglang", 3
 
 
 def recognises(document: Document) -> bool:

@@ -9,7 +9,7 @@ from ...parsing.fields import Field
 from ...parsing.records import find_objects
 from . import bench_serving
 
-NAME, VERSION = "vllm", 2
+NAME, VERSION = "vllm", 3
 
 LATENCY_KEYS = ("avg_latency", "percentiles")
 THROUGHPUT_KEYS = ("elapsed_time", "requests_per_second", "num_requests")

@@ -179,6 +179,8 @@ def _transposed_records(group: str, rows: list[Field], label_column: str) -> Ite
             continue
         for column in columns:
             arm = _arm(first, column) if len(columns) > 1 else {}
+            if field_names.condition_of(label_column) and column.isdecimal():  # as in `Concurrency | 1 | 2 | 4`
+                arm = {label_column: first.with_value(column)}
             yield Record(group, first, settings | arm | {name: row[column] for name, row in labelled.items()})
 
 

@@ -146,3 +146,10 @@ def test_each_of_aiperfs_timeslices_is_a_trial():
         ({"timeslice": "0"}, 5),
         ({"timeslice": "1"}, 6),
     ]
+
+
+def test_a_printed_request_rate_may_have_its_unit():
+    start = "Traffic request rate: 15.0 RPS.\nMaximum request concurrency: 9\n=== Serving Benchmark Result ===\n"
+    (trial,) = trials(f"{start}Successful requests: 9\nMean TTFT (ms): 0.00\nMean TPOT (ms): 4.50\n{'=' * 50}\n")
+    assert trial.conditions["request_rate"] == "15"
+    assert [(caveat.kind, caveat.metrics) for caveat in trial.caveats] == [("zero latency", ["tpot"])]

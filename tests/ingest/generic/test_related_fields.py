@@ -150,3 +150,9 @@ def test_a_bare_peak_of_memory_is_that_of_the_device(devices, metric):
     trial = read(f"device,peak_memory_mib\n{devices[0]},900\n{devices[1]},700\n".encode()).trials[0]
     assert [entry.metric for entry in trial.measurements] == [metric]
     assert [caveat.kind for caveat in trial.caveats] == ([] if metric == "peak_memory_mib" else ["assumed metric"])
+
+
+@pytest.mark.parametrize(("seconds", "metric"), [(200, "duration"), (2, "e2e")])
+def test_an_evaluations_latency_is_its_duration_if_no_reply_is_that_long(seconds, metric):
+    (summary,) = summaries(f"Accuracy: 0.9\nLatency: {seconds} s\nOutput throughput: 500 token/s\n")
+    assert f" {metric}={seconds * 1000} " in summary

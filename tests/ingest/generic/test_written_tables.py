@@ -128,3 +128,8 @@ def test_columns_named_after_the_phases_are_lengths_if_they_are_multiples_of_64(
         "prompt_len=1024 output_len=128: request_throughput=2"
     ]
     assert summaries(markdown("Prefill,Decode,req/s", "900,50,2")) == [": Prefill=900 Decode=50 request_throughput=2"]
+
+
+def test_a_condition_in_the_corner_names_the_numbers_that_head_the_columns():
+    table = markdown("Concurrency,1,4", "TTFT (ms),50,60", "Throughput (out tok/s/GPU),30,110")
+    assert summaries(table)[1] == "concurrency=4: ttft=60 output_throughput_per_gpu=110"
