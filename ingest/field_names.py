@@ -43,7 +43,7 @@ _METRICS = [
     (r"(prefill|prompt eval|prompt processing)( time| latency| duration)?", "prefill_time", ""),
     (r"(model )?(load|loading)( time| duration)?", "load_time", ""),
     (
-        rf"(per (request|user|stream) )?(decode|decoding|tg\d*|eval){_SPEED}( per (request|user|stream))?",
+        rf"(per (request|user|stream) )?(decode|decoding|tg\d*|eval){_SPEED}( per (req|request|user|stream))?",
         "decode_throughput",
         "",
     ),
@@ -212,7 +212,7 @@ _ABBREVIATIONS = (
     ("^prompt_eval_count$", "prompt tokens"),
     ("^eval_count$", "output tokens"),
     (r"(input|prompt|output|completion) tokens per request", r"\1 tokens"),
-    (r"(?:tok(?:en)?s?/s(?:ec)?|tps)/(user|gpu)", r"per \1 tps"),
+    (r"(?:tok(?:en)?s?/s(?:ec)?|tps) ?/ ?(user|gpu|stream|req(?:uest)?)", r"per \1 tps"),
     (r"(per (?:user|gpu))(.{0,40})\1", r"\1\2"),
 )
 _CHINESE = (  # each word and its English, with a word before any that is a part of it

@@ -9,7 +9,7 @@ from ...schemas.records import FAILURES, Measurement, Trial, TrialCaveat
 
 Note = Callable[[str], None]
 
-_NEVER_ZERO = ("ttft", "ttft_visible", "e2e", "tpot", "model_bytes", "ram_peak")
+_NEVER_ZERO = ("ttft", "ttft_visible", "prefill_time", "e2e", "tpot", "model_bytes", "ram_peak")
 _ZERO_WITHOUT_GPU = ("vram_process", "vram_peak_allocated", "vram_peak_reserved")
 _NEED_STREAMING = ("ttft", "tpot", "itl", "decode_throughput")
 _CENTRES = ("value", "mean", "median")
@@ -73,9 +73,6 @@ def _drop_zero(trial: Trial, zero: Measurement, note: Note) -> Trial:
     stats = (zero.stat, "mean") if zero.stat == "median" else (zero.stat,)  # then half of what was averaged is 0
     kept = [entry for entry in trial.measurements if entry.metric != zero.metric or entry.stat not in stats]
     trial = replace(trial, measurements=kept)
-    if zero.metric == "ttft" and zero.stat in _CENTRES and any(entry.metric == "tpot" for entry in kept):
-        finding = "Its TTFT is 0, so its TPOT includes the wait for the first token."
-        trial = _marked(trial, TrialCaveat("zero latency", finding, "Check that replies are streamed.", ["tpot"]))
     others = any(entry.metric == zero.metric and entry.value for entry in kept)
     if zero.stat == "median" and others:
         finding = f"Its median {label} is 0, so at least half of its requests returned nothing or were not timed."

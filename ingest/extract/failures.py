@@ -6,9 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...schemas.metrics import TIME_FAMILIES, metric
-from ...schemas.records import Series, Trial
+from ...schemas.records import Series, Trial, TrialCaveat
 from .measurements import derived, drop_missing
 
+_ZERO_TTFT = TrialCaveat(
+    "zero latency",
+    "Its TTFT is 0, so its TPOT includes the wait for the first token.",
+    "Check that replies are streamed.",
+    ["tpot"],
+)
 _OUT_OF_MEMORY = re.compile(r"out ?of ?(?:device|host)? ?memory|failed to allocate|allocation of size \d+ failed", re.I)
 
 
@@ -51,7 +57,11 @@ def with_error_rate(trial: Trial, succeeded: float | None, failed: float | None,
         for measurement in trial.measurements
         if measurement.metric in nonzero or metric(measurement.metric).family not in TIME_FAMILIES
     ]
-    return replace(trial, status="partial" if rate else trial.status, measurements=kept + error_rate)
+    lacks_ttft = (
+        "tpot" in nonzero and "ttft" not in nonzero and any(entry.metric == "ttft" for entry in trial.measurements)
+    )
+    caveats = [*trial.caveats, _ZERO_TTFT] if lacks_ttft else trial.caveats
+    return replace(trial, status="partial" if rate else trial.status, measurements=kept + error_rate, caveats=caveats)
 
 
 def with_counted_error_rate(trial: Trial, failed: Sequence[bool], pointer: str) -> Trial:

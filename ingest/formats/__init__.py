@@ -94,9 +94,10 @@ def _read_tool_output(document: Document) -> Reading | None:
     reading = _read_with(_recognising(TOOL_READERS, document), document)
     if not reading or document.scan.only_json:
         return reading
-    from .sections import with_commands, with_sections
+    from .sections import with_commands, with_device, with_sections
 
-    return replace(reading, trials=with_commands(document, with_sections(document, reading.trials)))
+    trials = with_commands(document, with_sections(document, reading.trials))
+    return replace(reading, trials=with_device(document, trials))
 
 
 def _read_part(document: Document) -> Reading | None:

@@ -13,7 +13,7 @@ from ..parsing.fields import Field, at_line
 from ..parsing.records import find_objects
 from . import evalscope_report
 
-NAME, VERSION = "evalscope", 1
+NAME, VERSION = "evalscope", 2
 DURATIONS = ("time_taken_for_tests_(s)", "test_duration_(s)")  # a summary starts with one of these
 
 TOTALS = {

@@ -12,7 +12,7 @@ from ..parsing.fields import Field
 from ..parsing.records import find_objects, find_tables, table_rows
 from ..parsing.tables import Table
 
-NAME, VERSION = "llama-benchy", 1
+NAME, VERSION = "llama-benchy", 2
 
 # Its `ttfr` is the first chunk, which may hold no token, and `est_ppt` is that less the network's latency.
 METRIC_FIELDS = {
@@ -52,7 +52,8 @@ def _benchmarks(document: Document) -> list[tuple[Field, Field]]:
 
 def _tables(document: Document) -> list[Table]:
     by_line = {table.line: table for columns in MARKERS for table in find_tables(document, *columns)}
-    return [by_line[line] for line in sorted(by_line)]
+    tables = (by_line[line] for line in sorted(by_line))
+    return [table for table in tables if any(_TEST.fullmatch(cell.lower()) for _, row in table.rows for cell in row)]
 
 
 def _json_trial(file: Field, run: Field) -> Trial:

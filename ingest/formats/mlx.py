@@ -12,7 +12,7 @@ from ..parsing.document import Document
 from ..parsing.fields import Field, at_line
 from ..parsing.numbers import NUMBER
 
-NAME, VERSION = "mlx", 1
+NAME, VERSION = "mlx", 2
 
 METRIC_FIELDS = {
     "prompt_tps": ("prefill_throughput", "tokens/s"),

@@ -1,4 +1,4 @@
-"""Keeps apart a tool's results that follow different command lines, or headings such as Before and After."""
+"""Gives a tool's results the conditions in the text around them: headings, command lines and the device."""
 
 import re
 from bisect import bisect
@@ -20,6 +20,7 @@ _VERSION_LABEL = re.compile(  # a whole line, or the start of one
     re.I,
 )
 _ORDINAL_RUN = re.compile(r"\b(?:first|second|third|another|\d(?:st|nd|rd|th)) (?:run|try|attempt)\b", re.I)
+_DEVICE = re.compile(r"^(?:- )?\*\*(?:Hardware|Device|GPU)(?::\*\*|\*\*:) +(\w[^|\n]{1,80})", re.M)
 _LINE = re.compile(r"line (\d+)")
 _PROGRAMS = (  # the benchmark, and the server that it measures
     re.compile(
@@ -32,6 +33,13 @@ _PROGRAMS = (  # the benchmark, and the server that it measures
 _NOT_SETTINGS = re.compile(
     r"(\w+_)?(host|port|url|target|seed|dir|file(name)?|json|log\w*|metadata|name|key|tqdm)|save_\w+|o|output(_path)?"
 )
+
+
+def with_device(document: Document, trials: list[Trial]) -> list[Trial]:
+    """Give the trials that name no device the one in a line such as `**Hardware:** H100`, if there is only one."""
+    devices = set(_DEVICE.findall(document.text)) if document.mentions("**") else set()
+    stated = {"device": headings.plain(devices.pop())} if len(devices) == 1 else {}
+    return [replace(trial, conditions=stated | trial.conditions) for trial in trials] if stated else trials
 
 
 def with_commands(document: Document, trials: list[Trial]) -> list[Trial]:

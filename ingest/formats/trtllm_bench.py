@@ -11,7 +11,7 @@ from ..parsing.document import Document
 from ..parsing.fields import Field, at_line
 from ..parsing.records import find_objects
 
-NAME, VERSION = "trtllm-bench", 1
+NAME, VERSION = "trtllm-bench", 2
 
 TOTALS = {  # (metric, unit): its path in the JSON, and its printed labels
     ("request_throughput", "requests/s"): ("performance.request_throughput_req_s", "request throughput (req/sec)"),

@@ -39,6 +39,7 @@ _OUTCOME_RATE = re.compile(
 )
 _LENGTH = re.compile("prompt|input|output|in|out", re.I)
 _PHASE = re.compile("prompt|prefill|decode|generation", re.I)
+_CHANGE = re.compile(r"[-+−][\d.]+ ?%")
 _VERDICTS = ("pass", "fail", "passed", "failed", "✅", "❌", "✓", "✗")
 _DATE_OR_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b|\d\d?:\d\d")
 
@@ -156,6 +157,9 @@ def _guess_role(field: str, values: list[Any], *, has_lists: bool) -> FieldMappi
     is_text = len(numeric) * 2 < len(values) or not numeric
     has_unit = (field_names.parse(field).unit or unit_of(next(iter(numeric), None))) not in (None, "%")
     if not condition and field_names.is_difference(leaf) and (is_text or not has_unit):
+        return FieldMapping(field, "ignore", remark="It compares other values, so it is not read.")
+    is_ratio = "/" in leaf and all(str(value).endswith("×") for value in values)  # such as `vLLM/SGLang`
+    if is_ratio or (field_names.likely_metric(leaf) and all(_CHANGE.fullmatch(str(value)) for value in values)):
         return FieldMapping(field, "ignore", remark="It compares other values, so it is not read.")
     if is_text:
         return _guess_text(field, values)

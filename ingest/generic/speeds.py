@@ -34,7 +34,7 @@ _GENERATION_TIME = re.compile(r"(total |e2e )?(gen|generation|generate)( time| d
 _WHOLE = re.compile("e2e|end.to.end|wall|effective|overall|system|agg|total|output", re.I)
 _SEQUENCE = re.compile(r"seq(uence)?.?len(gth)?", re.I)
 # Beside these words, a speed may be that of something other than generation.
-_OTHER_WORK = re.compile(r"(?i)prefill|\bpp ?\d|prompt.(proc|eval)|^(pp|prompt)$|train|embed|encod")
+_OTHER_WORK = re.compile(r"(?i)prefill|\b(pp|tg) ?\d|prompt.(proc|eval)|^(pp|prompt)$|train|embed|encod")
 _TRAINING = re.compile(r"(?i)(?<![a-z])(loss|lr|epochs?)(?![a-z])")
 _ASSUMED = {
     _OUTPUT: "It may leave out the wait for the first token, count the prompt, or be the speed of one request.",

@@ -22,7 +22,7 @@ from .record import Record
 from .speeds import is_bare_speed
 
 _WINDOW = re.compile(r"(n.|max.|eval.)?(seq(uence)?.?len\w*|ctx|context|window)(.(size|len|length|tokens))?|stride")
-_STAGE = re.compile(r"(?P<prefill>prefill|pp ?\d+)|decode|tg ?\d+", re.I)
+_STAGE = re.compile(r"(?P<prefill>prefill|pp ?\d+( (?!.*tg).*)?)|decode|tg ?\d+( .*)?", re.I)
 _STAGE_TIMES = {"prefill": "prefill_time", "decode": "decode latency"}
 _LIKELIHOODS = frozenset(name for name, entry in METRICS.items() if entry.is_likelihood)
 _LENGTH_OF = {"prefill_throughput": "prompt_len", "decode_throughput": "output_len"}

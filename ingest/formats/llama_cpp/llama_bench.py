@@ -15,7 +15,7 @@ from ...parsing.records import find_records, find_tables, has_records, table_row
 from ...parsing.tables import Table
 from . import llama_log
 
-NAME, VERSION = "llama-bench", 2
+NAME, VERSION = "llama-bench", 3
 
 KEYS = ("avg_ts", "n_prompt", "n_gen")
 COLUMNS = ("test", "t/s")

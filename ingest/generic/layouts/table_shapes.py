@@ -14,7 +14,7 @@ from ...parsing.records import table_rows
 from ...parsing.spans import fill_merged_cells, join_headers
 from ...parsing.tables import FAILURE, PERCENTILE, Table, holds_number
 from ..record import Cells, Record
-from . import headings
+from . import headings, speed_grids
 
 UNNAMED = "stat"  # our name for the unnamed first column of pandas' `describe()`, which holds statistics
 
@@ -51,11 +51,13 @@ def _table_records(
         by_place.setdefault(id(places[row.line]), []).append(row)
     header = [normalise_key(name) for name in table.header]
     label_column = _label_column(table)
-    caveats = _number_caveats(table)
     for rows in by_place.values():
+        caveats = _number_caveats(table)
         path, context = places[rows[0].line]
         fill_merged_cells(rows)
-        if "metric" in header and "value" in header:
+        if not is_mapped(table.header) and (records := speed_grids.records(group, rows)):
+            caveats += (speed_grids.ASSUMED_SPEED,)
+        elif "metric" in header and "value" in header:
             records = long_format_records(group, rows)
         elif label_column is not None and not (is_mapped(table.header) and label_column != table.header[0]):
             records = list(_transposed_records(group, rows, label_column))

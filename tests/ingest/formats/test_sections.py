@@ -41,3 +41,8 @@ def test_the_options_in_which_commands_differ_keep_their_results_apart():
 def test_so_do_the_options_of_the_server():
     runs = conditions(*(f"vllm serve m --max-num-seqs {size} --api-key k{size}" for size in (8, 8, 64)))
     assert runs == [{"engine": "vllm", "max_num_seqs": size} for size in ("8", "8", "64")]
+
+
+def test_one_stated_device_is_that_of_every_result():
+    texts = (f"**Hardware:** M4 Max\n{more}{RESULT}" for more in ("", "**Hardware:** M1\n"))
+    assert [read(text.encode()).trials[0].conditions.get("device") for text in texts] == ["M4 Max", None]

@@ -133,3 +133,30 @@ def test_columns_named_after_the_phases_are_lengths_if_they_are_multiples_of_64(
 def test_a_condition_in_the_corner_names_the_numbers_that_head_the_columns():
     table = markdown("Concurrency,1,4", "TTFT (ms),50,60", "Throughput (out tok/s/GPU),30,110")
     assert summaries(table)[1] == "concurrency=4: ttft=60 output_throughput_per_gpu=110"
+
+
+def test_columns_named_like_llama_benchs_tests_are_speeds():
+    table = markdown("quant,pp512,tg128 @ d4096,ppl", "q4,900,30,1")
+    assert summaries(table) == [
+        "quant=q4 prompt_len=512: prefill_throughput=900",
+        "quant=q4 output_len=128 depth=4096: decode_throughput=30",
+        "quant=q4: perplexity=1 nll=0",
+    ]
+    assert [caveat.kind for caveat in read(table.encode()).trials[0].caveats] == ["assumed unit"]
+
+
+def test_so_are_rows_with_a_column_for_each_arm():
+    assert summaries(markdown("test,master,PR,change", "tg64,30,33,+10%")) == [
+        "arm=master output_len=64: decode_throughput=30",
+        "arm=PR output_len=64: decode_throughput=33",
+    ]
+
+
+def test_changes_in_percent_and_ratios_of_two_columns_are_not_read():
+    assert summaries(markdown("q,a/b,TTFT p50,ppl", "x,1.09×,-4.2%,1")) == ["q=x: perplexity=1 nll=0"]
+
+
+def test_a_table_that_only_resembles_llama_benchys_is_read_by_its_names():
+    assert summaries(markdown("Test,t/s avg,Peak t/s", "tg128 c2,36,43"))[0].startswith(
+        "test=tg128 c2: decode_throughput"
+    )
