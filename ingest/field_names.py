@@ -12,6 +12,9 @@ from ..schemas.metrics import METRICS
 _GPU = r"(?:vram|(?:gpu|cuda|device) (?:mem|memory|vram))"
 _MEM = rf"(?:{_GPU}|mem|memory)"
 PER_TOKEN = "the time of a token after the first, though it may be the whole time over the tokens"
+ON_DATASET = "its dataset is its basis"
+_TEXTS = r"wiki(?: ?text)?(?: ?2| ?103)?|c4|ptb|pg ?19"
+_TASKS = r"mmlu(?: pro)?|gsm8k|hella ?swag|arc(?: easy| challenge| e| c)?|piqa|winogrande|boolq|gpqa|human ?eval"
 _SPEED = r"(?: (?:throughput|speed|rate))?"
 # (pattern for the name without its statistic and unit, metric, assumption to note). The unit must suit the metric too.
 _METRICS = [
@@ -76,6 +79,8 @@ _METRICS = [
     (r"size", "model_bytes", "the size of the model"),
     (r"kv( cache)?( size)?", "kv_cache_bytes", ""),
     (r"ppl|perplexity( ppl)?|token perplexity", "perplexity", ""),
+    (rf"(?:{_TEXTS}) (ppl|perplexity)|(ppl|perplexity) (?:{_TEXTS})", "perplexity", ON_DATASET),
+    (rf"(?:{_TASKS})( acc| accuracy)?|(acc|accuracy) (?:{_TASKS})", "accuracy", ON_DATASET),
     (r"word (ppl|perplexity)", "word_perplexity", ""),
     (r"nll( nats)?|negative log likelihood", "nll", ""),
     (r"bpb|bits per byte", "bits_per_byte", ""),
@@ -211,6 +216,7 @@ _ABBREVIATIONS = (
     (r"^(?:n|num)_(gen|generated|prompt|in|out|input|output)$", r"\1 tokens"),
     ("^prompt_eval_count$", "prompt tokens"),
     ("^eval_count$", "output tokens"),
+    (r"tokens[ _](generated)", r"\1 tokens"),
     (r"(input|prompt|output|completion) tokens per request", r"\1 tokens"),
     (r"(?:tok(?:en)?s?/s(?:ec)?|tps) ?/ ?(user|gpu|stream|req(?:uest)?)", r"per \1 tps"),
     (r"(per (?:user|gpu))(.{0,40})\1", r"\1\2"),
@@ -355,6 +361,12 @@ def request_count(field: str) -> str | None:
     """Return `failed`, `succeeded` or `sent` if the name is that of such a count of requests."""
     words = " ".join(_split_words(field.rpartition(".")[2]))
     return next((kind for kind, pattern in _REQUEST_COUNTS.items() if re.fullmatch(pattern, words)), None)
+
+
+def dataset_of(field: str) -> str | None:
+    """Return the dataset in the name of a quality metric, such as `wikitext2_ppl` or `MMLU (%)`."""
+    match = re.search(rf"\b(?:{_TEXTS}|{_TASKS})\b", parse(field).phrases[0])
+    return match and match[0].replace(" ", "")
 
 
 def stated_length(field: str) -> str | None:

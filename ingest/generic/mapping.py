@@ -240,7 +240,8 @@ def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapp
     match = field_names.metric_of(field, unit)
     in_settings = field_names.is_setting(f"{field.rpartition('.')[0]}.")
     is_limit = match and match[0] in LENGTHS and name.stat == "max" and are_round(numeric)
-    is_setting = in_settings or (field_names.is_setting(field) and (not match or is_limit))
+    is_average = name.stat == "mean" and not field_names.TARGET.search(field)  # such as `mean_alpha`
+    is_setting = in_settings or (field_names.is_setting(field) and not is_average and (not match or is_limit))
     if not has_lists and (condition or is_setting or field_names.request_count(field)):
         lengths = {length: metric for metric, length in LENGTHS.items()}
         if condition in lengths and len(set(map(str, numeric))) > 12 and not are_round(numeric):
@@ -297,6 +298,13 @@ def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any]
             f"A {mapping.unit} is taken as {_DECIMAL_BYTES[mapping.unit]} bytes, not as a {mapping.unit[0].upper()}iB."
         )
     return replace(mapping, remark=" ".join(remarks))
+
+
+def basis_of(mapping: FieldMapping) -> str | None:
+    """Return the dataset that a guessed quality metric names. A field that the user has mapped has none."""
+    return (
+        field_names.dataset_of(mapping.field) if mapping.remark and mapping.name in ("perplexity", "accuracy") else None
+    )
 
 
 def unregistered_metric(field: str, unit: str, reason: str, example: str = "") -> FieldMapping:

@@ -13,7 +13,7 @@ from .. import field_names
 from ..parsing.document import normalise_key
 from . import settings, speeds
 from .columns import MAX_ROWS, Columns, Mappings
-from .mapping import is_missing, unit_of, unregistered_metric
+from .mapping import basis_of, is_missing, unit_of, unregistered_metric
 from .record import Record
 
 _TOTAL = re.compile("total|wall", re.I)
@@ -75,11 +75,12 @@ def _reconcile(guess: FieldMapping, readings: list[FieldMapping]) -> FieldMappin
 
 def resolve_duplicates(mappings: list[FieldMapping], records: list[Record], user_fields: set[str]) -> Mappings:
     """Settle which of the fields that would be the same metric or condition keeps that name."""
-    by_target: dict[tuple[str, str, str, bool], list[FieldMapping]] = {}
+    by_target: dict[tuple[object, ...], list[FieldMapping]] = {}
     lists = {name for record in records[:MAX_ROWS] for name, cell in record.cells.items() if type(cell.value) is list}
     for mapping in mappings:
         if mapping.role in ("measurement", "condition"):
-            by_target.setdefault((mapping.role, mapping.name, mapping.stat, mapping.field in lists), []).append(mapping)
+            target = (mapping.role, mapping.name, mapping.stat, basis_of(mapping), mapping.field in lists)
+            by_target.setdefault(target, []).append(mapping)
     resolved: Mappings = {}
     for rivals in (rivals for rivals in by_target.values() if len(rivals) > 1):
         shared = [

@@ -17,7 +17,7 @@ from ..parsing import numbers
 from ..parsing.fields import Field
 from ..parsing.tables import FAILURE, is_number
 from . import statuses
-from .mapping import UNITLESS, unit_of
+from .mapping import UNITLESS, basis_of, unit_of
 from .record import Record
 from .speeds import is_bare_speed
 
@@ -165,8 +165,12 @@ def _with_window(measurements: list[Measurement], conditions: dict[str, str]) ->
         return measurements
     windows = {key: value for key, value in conditions.items() if _WINDOW.fullmatch(key.rpartition(".")[2])}
     parts = sorted({f"{'stride' if key.endswith('stride') else 'n_ctx'}={value}" for key, value in windows.items()})
-    basis = ", ".join(parts) or None
-    return [replace(entry, basis=basis) if entry.metric in _LIKELIHOODS else entry for entry in measurements]
+    return [
+        replace(entry, basis=", ".join(filter(None, (entry.basis, *parts))) or None)
+        if entry.metric in _LIKELIHOODS
+        else entry
+        for entry in measurements
+    ]
 
 
 def _caveats(record: Record, mappings: dict[str, FieldMapping]) -> list[TrialCaveat]:
@@ -194,7 +198,7 @@ def _are_requests(records: list[Record], mappings: dict[str, FieldMapping], conf
     is_request = any(field_names.REQUEST_ID.fullmatch(mapping.field) for mapping in fields)
     has_id = any(field_names.IDENTIFIER.fullmatch(mapping.field) for mapping in fields)
     has_lists = any(isinstance(cell.value, list) for record in records for cell in record.cells.values())
-    single_values = not has_lists and all(mapping.stat == "value" for mapping in metrics)
+    single_values = not has_lists and all(mapping.stat == "value" and not basis_of(mapping) for mapping in metrics)
     covers_many = any(
         mapping.name in ("request_throughput", "duration") or statuses.is_count(mapping) for mapping in fields
     )
@@ -210,7 +214,8 @@ def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dic
         if mapping.role != "measurement" or _is_parents(mapping, record):
             continue
         if not isinstance(cell.value, list):
-            measurements += _measure(cell, mapping)
+            basis = basis_of(mapping)
+            measurements += [replace(entry, basis=basis) if basis else entry for entry in _measure(cell, mapping)]
             continue
         values = _sample_values(cell.rows(), mapping)
         pointers = {mapping.name: f"{cell.pointer}/*"}
@@ -342,9 +347,10 @@ def _measure(cell: Field, mapping: FieldMapping) -> list[Measurement]:
 
 
 def _nll_from_perplexity(measurements: list[Measurement]) -> list[Measurement]:
-    by_metric = {measurement.metric: measurement for measurement in measurements if measurement.stat == "value"}
-    if "nll" in by_metric or "perplexity" not in by_metric or by_metric["perplexity"].value <= 0:
+    values = [entry for entry in measurements if entry.stat == "value"]
+    if any(entry.metric == "nll" for entry in values):
         return []
+    perplexities = (entry for entry in values if entry.metric == "perplexity" and entry.value > 0)
     return drop_missing(
-        derived("nll", math.log(by_metric["perplexity"].value), f"ln({by_metric['perplexity'].pointer})")
+        *(derived("nll", math.log(entry.value), f"ln({entry.pointer})", entry.basis) for entry in perplexities)
     )

@@ -97,6 +97,7 @@ def test_a_renamed_length_is_not_listed_as_unused():
         ("shape", ("128/128", "2048/128"), True),
         ("gpu_layers", ("0", "33"), True),
         ("num_speculative_tokens", ("1", "3"), True),
+        ("mean_alpha", ("0.375", "0.25"), False),
         ("drift", ("+0.5", "+7.5"), False),
         ("agreement", ("87.5% ± 5.0%", "96.5% ± 1.5%"), False),
     ],

@@ -160,3 +160,17 @@ def test_a_table_that_only_resembles_llama_benchys_is_read_by_its_names():
     assert summaries(markdown("Test,t/s avg,Peak t/s", "tg128 c2,36,43"))[0].startswith(
         "test=tg128 c2: decode_throughput"
     )
+
+
+def test_the_dataset_in_the_name_of_a_quality_metric_is_its_basis():
+    (trial,) = read(markdown("q,ctx,WikiText-2 PPL,ppl_c4,MMLU (%),gsm8k_acc", "a,512,6,8,61,0.5").encode()).trials
+    assert {(entry.metric, entry.basis): entry.value for entry in trial.measurements if entry.metric != "nll"} == {
+        ("perplexity", "wikitext2, n_ctx=512"): 6,
+        ("perplexity", "c4, n_ctx=512"): 8,
+        ("accuracy", "mmlu"): 0.61,
+        ("accuracy", "gsm8k"): 0.5,
+    }
+    assert [entry.basis for entry in trial.measurements if entry.metric == "nll"] == [
+        "wikitext2, n_ctx=512",
+        "c4, n_ctx=512",
+    ]
