@@ -210,6 +210,7 @@ _REQUEST_COUNTS = {
 }
 _ABBREVIATIONS = (
     (r"(ttft|tpot|itl|e2e|lat)_?(50|90|95|99)(?!\d)", r"\1 p\2"),
+    (r"(?<=[a-z]_)q(25|50|75|90|95|99)", r"p\1"),
     ("lat", "latency"),
     ("thr|thru|thpt|tput", "throughput"),
     (r"(input|prompt|output|completion|generated)[ _]tok(?:en)?s?[ _](?:count|num)", r"\1 tokens"),

@@ -9,7 +9,7 @@ from ...schemas.records import FAILURES, Measurement, Trial, TrialCaveat
 
 Note = Callable[[str], None]
 
-_NEVER_ZERO = ("ttft", "ttft_visible", "prefill_time", "e2e", "tpot", "model_bytes", "ram_peak")
+_NEVER_ZERO = ("ttft", "ttft_visible", "prefill_time", "e2e", "tpot", "model_bytes", "ram_peak", "power")
 _ZERO_WITHOUT_GPU = ("vram_process", "vram_peak_allocated", "vram_peak_reserved")
 _NEED_STREAMING = ("ttft", "tpot", "itl", "decode_throughput")
 _CENTRES = ("value", "mean", "median")

@@ -61,7 +61,7 @@ VISIBLE_TTFT = TrialCaveat(
     ["ttft"],
 )
 
-_PROGRAM = re.compile(r"\b(?:aiperf|genai-perf) profile\b")
+_PROGRAM = re.compile(r"\b(?:aiperf|genai-perf) (?:profile\b|(?=-m |--model ))")
 _CONTINUED_LABEL = re.compile(r"^[^│]{0,100}│([^│]{1,100})(?:│ {1,50})+│\s*$")
 _LABEL = re.compile(r"(.*?)(?: \(([^()]*)\))?")
 
@@ -143,7 +143,8 @@ def _summary_tables(document: Document) -> list[Table]:
     ]
     tables.sort(key=lambda table: table.line)
     labels = {normalise_key(cell.partition(" (")[0]) for table in tables for _, cells in table.rows for cell in cells}
-    aiperf_labels = {"input_sequence_length", "num_input_token", "error_request_count", "output_sequence_length"}
+    aiperf_labels = {"input_sequence_length", "output_sequence_length", "error_request_count"}
+    aiperf_labels |= {"num_input_token", "num_output_token"}  # GenAI-Perf's, in 2024
     return tables if labels & aiperf_labels or document.mentions("| llm metrics") else []
 
 
@@ -189,8 +190,8 @@ def _conditions(config: Field) -> dict[str, str]:
     if config.has("phases"):
         return _phase_conditions(config)
     models = config.at("endpoint.model_names", "model_names", "model", "m").value
-    rate = config.at("loadgen.request_rate", "perf_analyzer.stimulus.request_rate", "request_rate")
-    limit = config.at("loadgen.concurrency", "perf_analyzer.stimulus.concurrency", "concurrency")
+    rate = config.at("loadgen.request_rate", "perf_analyzer.stimulus.request_rate", "request_rate", "user_centric_rate")
+    limit = config.at("loadgen.concurrency", "perf_analyzer.stimulus.concurrency", "concurrency", "num_users")
     workload = {key: condition_value(config.at(*paths)) for key, paths in CONDITIONS.items()}
     states_load = rate.value is not None or limit.value is not None
     return as_conditions(

@@ -55,11 +55,11 @@ def with_commands(document: Document, trials: list[Trial]) -> list[Trial]:
             options[line] = latest = {key: flag.value or "true" for key, flag in command.value.items()} or latest
         for group in _repeats(labelled):
             commands = {index: options[line] for index, line in group.items() if options[line]}
-            counts = Counter(option for command in commands.values() for option in command.items())
-            for index, command in commands.items():
+            counts = Counter(option for flags in commands.values() for option in flags.items())
+            for index, flags in commands.items():
                 differing = {
                     key: value
-                    for key, value in command.items()
+                    for key, value in flags.items()
                     if counts[key, value] < len(commands) and not _NOT_SETTINGS.fullmatch(key)
                 }
                 labelled[index] = replace(labelled[index], conditions=differing | labelled[index].conditions)

@@ -14,7 +14,7 @@ from ...schemas.conditions import CONDITIONS, is_workload
 from ...schemas.errors import RefusedError
 from ...schemas.metrics import metric
 from ...schemas.records import Measurement, Reading, Series, Trial
-from .. import limits
+from .. import field_names, limits
 from ..extract.added_fields import AddedFields, added_fields
 from ..parsing.document import Document, normalise_key
 from ..parsing.fields import Field, at_line, root
@@ -152,11 +152,17 @@ def _object_fields(record: Field, part_counts: Counter[str], per_request: bool) 
         if section.has() and section.pointer not in part_counts:
             added = added_fields(section, "", per_request=per_request)
             measurements += added.measurements
-            conditions |= {
+            conditions |= _nested_settings(section) | {
                 key if key in CONDITIONS else f"{section.key}.{key}": value for key, value in added.conditions.items()
             }
     added = added_fields(record, r"std(out|err)|(return|exit)_?code", per_request=per_request)
     return AddedFields(conditions | added.conditions, added.measurements + measurements)
+
+
+def _nested_settings(section: Field) -> dict[str, str]:
+    """Return the fields named like settings one level further down, as in `meta.server.max_num_seqs`."""
+    groups = (added_fields(group, "").conditions for group in section.members().values() if group.has())
+    return {key: value for group in groups for key, value in group.items() if field_names.is_setting(key)}
 
 
 def _with_wrapper(trial: Trial, wrapper: AddedFields, overriding: set[str], is_only_trial: bool) -> Trial:

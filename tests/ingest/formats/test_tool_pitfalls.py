@@ -153,3 +153,23 @@ def test_a_printed_request_rate_may_have_its_unit():
     (trial,) = trials(f"{start}Successful requests: 9\nMean TTFT (ms): 0.00\nMean TPOT (ms): 4.50\n{'=' * 50}\n")
     assert trial.conditions["request_rate"] == "15"
     assert [(caveat.kind, caveat.metrics) for caveat in trial.caveats] == [("zero latency", ["tpot"])]
+
+
+@pytest.mark.parametrize(
+    ("command", "conditions"),
+    [
+        ("genai-perf -m tiny", {"model": "tiny"}),
+        ("aiperf profile --num-users 5 --user-centric-rate 2", {"concurrency": "5", "request_rate": "2"}),
+    ],
+)
+def test_the_command_above_genai_perfs_oldest_table(command, conditions):
+    (trial,) = trials(
+        f"{command}\n\n| Statistic | avg |\n| Request latency (ns) | 4000000 |\n| Num output token | 9 |\n"
+    )
+    assert (trial.conditions, values_by_name(trial)) == (conditions, {"e2e:mean": 4, "output_tokens:mean": 9})
+
+
+def test_settings_two_levels_inside_a_wrapper_are_conditions():
+    result = {"completed": 4, "duration": 2.0, "total_input_tokens": 64}
+    (trial,) = trials(json.dumps({"meta": {"server": {"max_num_seqs": 8, "pid": 71}}, "bench": result}))
+    assert (trial.conditions["max_num_seqs"], trial.conditions.get("pid")) == ("8", None)

@@ -174,3 +174,7 @@ def test_the_dataset_in_the_name_of_a_quality_metric_is_its_basis():
         "wikitext2, n_ctx=512",
         "c4, n_ctx=512",
     ]
+
+
+def test_a_quartile_is_a_percentile_and_zero_power_is_missing():
+    assert summaries("q,ttft_s_q25,power_w,prefill_ms\na,2,0,0\n") == ["q=a: ttft:p25=2000"]
