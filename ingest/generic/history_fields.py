@@ -9,7 +9,11 @@ MAX_RUNS_A_DAY = 50  # more distinct times than this are those of single request
 
 _BUILD = re.compile(r"(build|night|nightly|pipeline)([\W_]?(id|no|num|number))?|(ci|jenkins)[\W_]?build", re.I)
 _COMMIT = re.compile(r"sha|rev|revision", re.I)
-_DATE = re.compile(r"timestamp|ts|time|day|night|datetime|created([\W_]?at)?|(run|build|test)[\W_]?(date|at)", re.I)
+_DATE = re.compile(
+    r"timestamp|ts|time|day|night|datetime|(created|started|committed)([\W_]?at)?"
+    r"|(run|build|test|commit|nightly|bench(mark)?)[\W_]?(date|time(stamp)?|at)",
+    re.I,
+)
 _DAY = re.compile(r"20\d\d[-/]?[01]\d[-/]?[0-3]\d(?!\d)")
 _EPOCH = re.compile(r"(1[5-9]\d{8})(\d{3}|\.\d+)?")  # seconds or milliseconds since 1970
 

@@ -103,6 +103,8 @@ def resolve_duplicates(mappings: list[FieldMapping], records: list[Record], user
             continue
         certain = [rival for rival in rivals if not _is_assumed(rival)]
         winners = mapped or (certain if len(certain) == 1 else [])
+        if not winners and rivals[0].name == "date":  # when it ran, rather than when its code was written
+            winners = [min(rivals, key=lambda rival: "commit" in rival.field.lower())]
         resolved |= {rival.field: _under_own_name(rival) for rival in rivals if rival not in winners}
     return resolved
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ...schemas.conditions import condition
 from ...schemas.records import FieldMapping, Trial
 from .. import field_names
 from ..extract.conditions import condition_value
@@ -34,6 +35,15 @@ def failure(record: Record, mappings: Mapping[str, FieldMapping]) -> str | None:
         if match or (role == "status" and means_failure(name, cell)):
             return "oom" if (match and match["oom"]) or name.lower() == "oom" else "failed"
     return None
+
+
+def is_blank_build(record: Record, mappings: Mapping[str, FieldMapping]) -> bool:
+    """Whether a row has its own date or build, and only blanks for results. Else a gate would judge the one before."""
+    values = [cell.value for name, cell in record.cells.items() if mappings[name].role == "measurement"]
+    keys = (mappings[name].name for name in record.cells if name not in record.context)
+    return (
+        bool(values) and all(map(is_missing, values)) and any(condition(key).order in ("date", "build") for key in keys)
+    )
 
 
 def is_count(mapping: FieldMapping) -> bool:

@@ -227,6 +227,8 @@ def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dic
     measurements = _with_window(measurements + _nll_from_perplexity(measurements), conditions)
     trial = Trial(conditions, "ok", measurements, series, _caveats(record, mappings))
     failure = statuses.failure(record, mappings)
+    if not (failure or measurements or series) and statuses.is_blank_build(record, mappings):
+        failure = "failed"
     if not failure:
         return statuses.with_request_counts(trial, record, mappings)
     if measurements and not any(
