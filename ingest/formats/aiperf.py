@@ -86,7 +86,7 @@ def _tabled_runs(document: Document) -> list[Field]:
     """Return each run's rows, by the JSON's keys. A run may have several tables."""
     runs: list[Field] = []
     for table in _summary_tables(document):
-        if "Timeslice" in table.header:
+        if "timeslice" in map(normalise_key, table.header):
             runs += _timeslices(table_rows(document, table))
             continue
         rows = {}

@@ -78,7 +78,8 @@ def _realigned(row: Field, names: list[str], cells: list[str]) -> dict[str, str]
     in_header = [index for index, name in enumerate(names) if name.lower().endswith(" percentiles")]
     in_row = [index for index, cell in enumerate(cells) if _NUMBER_LIST.fullmatch(cell)]
     successful = [index for index in in_header if "successful" in names[index].lower()]
-    if not successful or successful[:1] != in_row[:1] or not row["Request Counts Successful"].number():
+    is_in_order = successful and all(names[index - 3].lower().endswith(" mean") for index in successful)
+    if not is_in_order or successful[:1] != in_row[:1] or not row["Request Counts Successful"].number():
         return {}
     statuses = 1 + sum(bool(row[f"Request Counts {status}"].number()) for status in ("Incomplete", "Errored"))
     named = dict(zip(names[: in_row[0] + 1], cells, strict=False))
