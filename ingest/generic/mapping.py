@@ -38,6 +38,8 @@ _OUTCOME_RATE = re.compile(
     r"(success|hit|accept\w*|pass|fail\w*).(rate|ratio)|util|throttle.(mask|reasons?|count)", re.I
 )
 _LENGTH = re.compile("prompt|input|output|in|out", re.I)
+_PHASE = re.compile("prompt|prefill|decode|generation", re.I)
+_CHANGE = re.compile(r"[-+−][\d.]+ ?%")
 _VERDICTS = ("pass", "fail", "passed", "failed", "✅", "❌", "✓", "✗")
 _DATE_OR_TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{2,4}\b|\d\d?:\d\d")
 
@@ -156,6 +158,9 @@ def _guess_role(field: str, values: list[Any], *, has_lists: bool) -> FieldMappi
     has_unit = (field_names.parse(field).unit or unit_of(next(iter(numeric), None))) not in (None, "%")
     if not condition and field_names.is_difference(leaf) and (is_text or not has_unit):
         return FieldMapping(field, "ignore", remark="It compares other values, so it is not read.")
+    is_ratio = "/" in leaf and all(str(value).endswith("×") for value in values)  # such as `vLLM/SGLang`
+    if is_ratio or (field_names.likely_metric(leaf) and all(_CHANGE.fullmatch(str(value)) for value in values)):
+        return FieldMapping(field, "ignore", remark="It compares other values, so it is not read.")
     if is_text:
         return _guess_text(field, values)
     return _guess_numeric(field, numeric, has_lists)
@@ -230,10 +235,13 @@ def _guess_numeric(field: str, numeric: list[Any], has_lists: bool) -> FieldMapp
     unit = unit_of(numeric[0]) or name.unit or _registered_speed_unit(field)
     if not unit and _LENGTH.fullmatch(field) and all(as_float(value) % 1 == 0 for value in numeric):
         unit = "tokens" if max(map(as_float, numeric)) >= 32 else None  # smaller numbers may count prompts
+    if not unit and _PHASE.fullmatch(field.rpartition(".")[2]) and are_round(numeric):
+        unit = "tokens" if all(as_float(value) % 64 == 0 for value in numeric) else None  # not a rounded speed
     match = field_names.metric_of(field, unit)
     in_settings = field_names.is_setting(f"{field.rpartition('.')[0]}.")
     is_limit = match and match[0] in LENGTHS and name.stat == "max" and are_round(numeric)
-    is_setting = in_settings or (field_names.is_setting(field) and (not match or is_limit))
+    is_average = name.stat == "mean" and not field_names.TARGET.search(field)  # such as `mean_alpha`
+    is_setting = in_settings or (field_names.is_setting(field) and not is_average and (not match or is_limit))
     if not has_lists and (condition or is_setting or field_names.request_count(field)):
         lengths = {length: metric for metric, length in LENGTHS.items()}
         if condition in lengths and len(set(map(str, numeric))) > 12 and not are_round(numeric):
@@ -290,6 +298,13 @@ def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any]
             f"A {mapping.unit} is taken as {_DECIMAL_BYTES[mapping.unit]} bytes, not as a {mapping.unit[0].upper()}iB."
         )
     return replace(mapping, remark=" ".join(remarks))
+
+
+def basis_of(mapping: FieldMapping) -> str | None:
+    """Return the dataset that a guessed quality metric names. A field that the user has mapped has none."""
+    return (
+        field_names.dataset_of(mapping.field) if mapping.remark and mapping.name in ("perplexity", "accuracy") else None
+    )
 
 
 def unregistered_metric(field: str, unit: str, reason: str, example: str = "") -> FieldMapping:

@@ -13,7 +13,7 @@ from .. import field_names
 from ..parsing.document import normalise_key
 from . import settings, speeds
 from .columns import MAX_ROWS, Columns, Mappings
-from .mapping import is_missing, unit_of, unregistered_metric
+from .mapping import basis_of, is_missing, unit_of, unregistered_metric
 from .record import Record
 
 _TOTAL = re.compile("total|wall", re.I)
@@ -25,6 +25,13 @@ _WHOLE_TIME = re.compile(
     r"(total|test|benchmark|run|total wall)( time)?"
     r"|((total|test|benchmark|run) )?(duration|elapsed( time)?|time taken( for tests)?)"
 )
+_PEAK_MEMORY = re.compile(r"peak mem(ory)?( usage| used)?|mem(ory)? peak")
+_MEMORY_PLACES = {  # a metric, and the devices and engines on which a script's peak memory is usually that
+    "vram_peak_allocated": re.compile(
+        r"(?i)cuda|nvidia|geforce|tesla|radeon|mlx|(?<![a-z\d])(rtx|gtx|[ahbv][12]00|a10g?|a40|a6000|l4|l40s?|t4|mi\d{3})"
+    ),
+    "ram_peak": re.compile(r"(?i)(?<![a-z])(cpu|xeon|epyc|raspberry)"),
+}
 _ASSUMED_LATENCY = TrialCaveat(
     "assumed metric",
     "Its end-to-end time is a field that names only a statistic.",
@@ -47,7 +54,7 @@ def refine(mappings: Mappings, groups: dict[str, list[Record]]) -> Mappings:
         totals = speeds.name_totals(columns)
         columns.mappings |= totals
         mappings |= totals
-        for correct in (speeds.name_time_units, speeds.name_speeds, _bare_statistics, _capacities):
+        for correct in (speeds.name_time_units, speeds.name_speeds, _bare_statistics, _capacities, _peak_memory):
             columns.mappings |= correct(columns)
         for name, mapping in columns.mappings.items():
             readings.setdefault(name, []).append(mapping)
@@ -68,11 +75,12 @@ def _reconcile(guess: FieldMapping, readings: list[FieldMapping]) -> FieldMappin
 
 def resolve_duplicates(mappings: list[FieldMapping], records: list[Record], user_fields: set[str]) -> Mappings:
     """Settle which of the fields that would be the same metric or condition keeps that name."""
-    by_target: dict[tuple[str, str, str, bool], list[FieldMapping]] = {}
+    by_target: dict[tuple[object, ...], list[FieldMapping]] = {}
     lists = {name for record in records[:MAX_ROWS] for name, cell in record.cells.items() if type(cell.value) is list}
     for mapping in mappings:
         if mapping.role in ("measurement", "condition"):
-            by_target.setdefault((mapping.role, mapping.name, mapping.stat, mapping.field in lists), []).append(mapping)
+            target = (mapping.role, mapping.name, mapping.stat, basis_of(mapping), mapping.field in lists)
+            by_target.setdefault(target, []).append(mapping)
     resolved: Mappings = {}
     for rivals in (rivals for rivals in by_target.values() if len(rivals) > 1):
         shared = [
@@ -95,6 +103,8 @@ def resolve_duplicates(mappings: list[FieldMapping], records: list[Record], user
             continue
         certain = [rival for rival in rivals if not _is_assumed(rival)]
         winners = mapped or (certain if len(certain) == 1 else [])
+        if not winners and rivals[0].name == "date":  # when it ran, rather than when its code was written
+            winners = [min(rivals, key=lambda rival: "commit" in rival.field.lower())]
         resolved |= {rival.field: _under_own_name(rival) for rival in rivals if rival not in winners}
     return resolved
 
@@ -172,6 +182,9 @@ def _whole_times(columns: Columns, has_parts: bool) -> Mappings:
     is_request = has_ttft or any(map(field_names.REQUEST_ID.fullmatch, mappings))
     is_concurrent = not is_request and any(load > 1 for load in columns.values_of("concurrency"))
     covers_many = has_parts or counts_requests or is_concurrent or any(entry.stat != "value" for entry in times)
+    # An evaluation's `latency` is its whole run, if that time at its throughput is more tokens than one reply has.
+    pairs = zip(columns.values_of("e2e"), columns.values_of("output_throughput"), strict=True)
+    is_evaluation = columns.field_of("accuracy") and not is_request and all(ms * rate > 3e7 for ms, rate in pairs)
     changed: Mappings = {}
     for name, mapping in mappings.items():
         if mapping.role != "measurement" or units.base_unit(mapping.unit) != "ms":
@@ -180,7 +193,8 @@ def _whole_times(columns: Columns, has_parts: bool) -> Mappings:
         # `total_latency` beside statistics of ITL is still one request's.
         is_total = mapping.name == "e2e" and _TOTAL.search(name) and (counts_requests or "latency" not in name.lower())
         stat = field_names.parse(name).stat
-        if covers_many and stat == "value" and (is_unnamed or is_total):
+        is_run = (covers_many and (is_unnamed or is_total)) or (is_evaluation and name.lower() == "latency")
+        if is_run and stat == "value":
             remark = "Taken as duration: the time of the whole run, since the record covers many requests."
             changed[name] = replace(mapping, name="duration", remark=remark)
         elif is_unnamed and has_ttft and not columns.field_of("e2e"):
@@ -223,6 +237,25 @@ def _capacities(columns: Columns) -> Mappings:
         return {}
     return {
         field: unregistered_metric(field, "GB", "it looks like the device's capacity", columns.mappings[field].example)
+    }
+
+
+def _peak_memory(columns: Columns) -> Mappings:
+    """Read a bare peak of memory as the GPU's or the host's, if every record's device or engine says which."""
+    settings = [columns.texts(columns.field_of(name)) for name in ("device", "engine")]
+    places = [" ".join(texts) for texts in zip(*settings, strict=True)]
+    kinds = {tuple(name for name, pattern in _MEMORY_PLACES.items() if pattern.search(place)) for place in places}
+    names = kinds.pop() if len(kinds) == 1 else ()
+    if len(names) != 1 or columns.field_of(*names, "vram_used"):
+        return {}
+    finding = f"Its {METRICS[names[0]].label} is a peak that does not say of which memory, or whether a MB is a MiB."
+    caveat = TrialCaveat("assumed metric", finding, "Map the field to confirm or correct its metric.", [names[0]])
+    remark = f"Taken as {names[0]}, because of the device."
+    return {
+        name: replace(mapping, name=names[0], stat=field_names.parse(name).stat, remark=remark, caveat=caveat)
+        for name, mapping in columns.mappings.items()
+        if mapping.role == "measurement" and mapping.name not in METRICS and units.base_unit(mapping.unit) == "bytes"
+        if field_names.match_name(_PEAK_MEMORY, name)
     }
 
 

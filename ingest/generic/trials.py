@@ -17,11 +17,12 @@ from ..parsing import numbers
 from ..parsing.fields import Field
 from ..parsing.tables import FAILURE, is_number
 from . import statuses
-from .mapping import UNITLESS, unit_of
+from .mapping import UNITLESS, basis_of, unit_of
 from .record import Record
 from .speeds import is_bare_speed
 
 _WINDOW = re.compile(r"(n.|max.|eval.)?(seq(uence)?.?len\w*|ctx|context|window)(.(size|len|length|tokens))?|stride")
+_STAGE = re.compile(r"(?P<prefill>prefill|pp ?\d+( (?!.*tg).*)?)|decode|tg ?\d+( .*)?", re.I)
 _STAGE_TIMES = {"prefill": "prefill_time", "decode": "decode latency"}
 _LIKELIHOODS = frozenset(name for name, entry in METRICS.items() if entry.is_likelihood)
 _LENGTH_OF = {"prefill_throughput": "prompt_len", "decode_throughput": "output_len"}
@@ -135,9 +136,11 @@ def _drop_remarks(conditions: list[dict[str, str]], first: Record) -> None:
 
 def _for_stage(mappings: dict[str, FieldMapping], conditions: dict[str, str]) -> dict[str, FieldMapping]:
     """In the record of one stage, a bare speed, or a latency that we took as the whole request's, is that stage's."""
-    stage = (conditions.get("stage") or conditions.get("phase") or "").lower()
-    if not (name := _STAGE_TIMES.get(stage)):
+    labels = (conditions.get(key, "") for key in ("stage", "phase", "mode", "test"))
+    if not (match := next(filter(None, map(_STAGE.fullmatch, labels)), None)):
         return mappings
+    stage = "prefill" if match["prefill"] else "decode"
+    name = _STAGE_TIMES[stage]
     assumed = (mapping for mapping in mappings.values() if mapping.name == "e2e" and mapping.remark)
     speeds = (mapping for mapping in mappings.values() if mapping.name not in METRICS and is_bare_speed(mapping))
     return (
@@ -162,8 +165,12 @@ def _with_window(measurements: list[Measurement], conditions: dict[str, str]) ->
         return measurements
     windows = {key: value for key, value in conditions.items() if _WINDOW.fullmatch(key.rpartition(".")[2])}
     parts = sorted({f"{'stride' if key.endswith('stride') else 'n_ctx'}={value}" for key, value in windows.items()})
-    basis = ", ".join(parts) or None
-    return [replace(entry, basis=basis) if entry.metric in _LIKELIHOODS else entry for entry in measurements]
+    return [
+        replace(entry, basis=", ".join(filter(None, (entry.basis, *parts))) or None)
+        if entry.metric in _LIKELIHOODS
+        else entry
+        for entry in measurements
+    ]
 
 
 def _caveats(record: Record, mappings: dict[str, FieldMapping]) -> list[TrialCaveat]:
@@ -191,7 +198,7 @@ def _are_requests(records: list[Record], mappings: dict[str, FieldMapping], conf
     is_request = any(field_names.REQUEST_ID.fullmatch(mapping.field) for mapping in fields)
     has_id = any(field_names.IDENTIFIER.fullmatch(mapping.field) for mapping in fields)
     has_lists = any(isinstance(cell.value, list) for record in records for cell in record.cells.values())
-    single_values = not has_lists and all(mapping.stat == "value" for mapping in metrics)
+    single_values = not has_lists and all(mapping.stat == "value" and not basis_of(mapping) for mapping in metrics)
     covers_many = any(
         mapping.name in ("request_throughput", "duration") or statuses.is_count(mapping) for mapping in fields
     )
@@ -207,7 +214,8 @@ def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dic
         if mapping.role != "measurement" or _is_parents(mapping, record):
             continue
         if not isinstance(cell.value, list):
-            measurements += _measure(cell, mapping)
+            basis = basis_of(mapping)
+            measurements += [replace(entry, basis=basis) if basis else entry for entry in _measure(cell, mapping)]
             continue
         values = _sample_values(cell.rows(), mapping)
         pointers = {mapping.name: f"{cell.pointer}/*"}
@@ -219,6 +227,8 @@ def _trial_from_record(conditions: dict[str, str], record: Record, mappings: dic
     measurements = _with_window(measurements + _nll_from_perplexity(measurements), conditions)
     trial = Trial(conditions, "ok", measurements, series, _caveats(record, mappings))
     failure = statuses.failure(record, mappings)
+    if not (failure or measurements or series) and statuses.is_blank_build(record, mappings):
+        failure = "failed"
     if not failure:
         return statuses.with_request_counts(trial, record, mappings)
     if measurements and not any(
@@ -339,9 +349,10 @@ def _measure(cell: Field, mapping: FieldMapping) -> list[Measurement]:
 
 
 def _nll_from_perplexity(measurements: list[Measurement]) -> list[Measurement]:
-    by_metric = {measurement.metric: measurement for measurement in measurements if measurement.stat == "value"}
-    if "nll" in by_metric or "perplexity" not in by_metric or by_metric["perplexity"].value <= 0:
+    values = [entry for entry in measurements if entry.stat == "value"]
+    if any(entry.metric == "nll" for entry in values):
         return []
+    perplexities = (entry for entry in values if entry.metric == "perplexity" and entry.value > 0)
     return drop_missing(
-        derived("nll", math.log(by_metric["perplexity"].value), f"ln({by_metric['perplexity'].pointer})")
+        *(derived("nll", math.log(entry.value), f"ln({entry.pointer})", entry.basis) for entry in perplexities)
     )

@@ -9,7 +9,7 @@ from ...parsing.fields import Field
 from ...parsing.records import find_objects
 from . import bench_serving
 
-NAME, VERSION = "vllm", 2
+NAME, VERSION = "vllm", 3
 
 LATENCY_KEYS = ("avg_latency", "percentiles")
 THROUGHPUT_KEYS = ("elapsed_time", "requests_per_second", "num_requests")
@@ -50,6 +50,7 @@ def _offline_trial(record: Field) -> Trial:
     conditions = as_conditions(
         engine="vllm",
         model=record.at("model_id", "model"),
+        tp=record["tp"],
         num_prompts=record.at("num_requests", "num_prompts"),
         **{key: condition_value(record[name]) for key, name in names.items()},
     )

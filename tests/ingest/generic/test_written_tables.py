@@ -100,3 +100,81 @@ def test_the_window_is_the_basis_of_a_perplexity():
         "nll": "n_ctx=4096",
         "ttft": None,
     }
+
+
+def test_chinese_headings_are_read_as_their_english():
+    table = markdown("模型,并发数,TTFT 中位数,输出吞吐量 (tok/s),显存峰值(GiB)", "a,4,0.5 s,90,1")
+    assert summaries(table) == [
+        "model=a concurrency=4: ttft:median=500 output_throughput=90 vram_peak_allocated=1.07374e+09"
+    ]
+
+
+def test_a_dot_among_whole_hundreds_marks_thousands():
+    assert summaries(markdown("q,prefill tok/s", "a,1.250", "b,703", "c,401"))[0] == "q=a: prefill_throughput=1250"
+    assert summaries(markdown("q,ttft_s", "a,1.250", "b,7", "c,4"))[0] == "q=a: ttft=1250"
+
+
+def test_a_spread_in_another_unit_does_not_change_the_value():
+    assert summaries(markdown("q,ttft", "a,1.5 s ± 30 ms", "b,2 s ± 1 s")) == ["q=a: ttft=1500", "q=b: ttft=2000"]
+
+
+def test_a_name_between_bars_may_have_spaces():
+    text = "Device: Some Chip | 64 GB\n\n" + markdown("q,ttft_ms", "a,5")
+    assert summaries(text) == ["device=Some Chip q=a: ttft=5"]
+
+
+def test_columns_named_after_the_phases_are_lengths_if_they_are_multiples_of_64():
+    assert summaries(markdown("Prefill,Decode,req/s", "1024,128,2")) == [
+        "prompt_len=1024 output_len=128: request_throughput=2"
+    ]
+    assert summaries(markdown("Prefill,Decode,req/s", "900,50,2")) == [": Prefill=900 Decode=50 request_throughput=2"]
+
+
+def test_a_condition_in_the_corner_names_the_numbers_that_head_the_columns():
+    table = markdown("Concurrency,1,4", "TTFT (ms),50,60", "Throughput (out tok/s/GPU),30,110")
+    assert summaries(table)[1] == "concurrency=4: ttft=60 output_throughput_per_gpu=110"
+
+
+def test_columns_named_like_llama_benchs_tests_are_speeds():
+    table = markdown("quant,pp512,tg128 @ d4096,ppl", "q4,900,30,1")
+    assert summaries(table) == [
+        "quant=q4 prompt_len=512: prefill_throughput=900",
+        "quant=q4 output_len=128 depth=4096: decode_throughput=30",
+        "quant=q4: perplexity=1 nll=0",
+    ]
+    assert [caveat.kind for caveat in read(table.encode()).trials[0].caveats] == ["assumed unit"]
+
+
+def test_so_are_rows_with_a_column_for_each_arm():
+    assert summaries(markdown("test,master,PR,change", "tg64,30,33,+10%")) == [
+        "arm=master output_len=64: decode_throughput=30",
+        "arm=PR output_len=64: decode_throughput=33",
+    ]
+
+
+def test_changes_in_percent_and_ratios_of_two_columns_are_not_read():
+    assert summaries(markdown("q,a/b,TTFT p50,ppl", "x,1.09×,-4.2%,1")) == ["q=x: perplexity=1 nll=0"]
+
+
+def test_a_table_that_only_resembles_llama_benchys_is_read_by_its_names():
+    assert summaries(markdown("Test,t/s avg,Peak t/s", "tg128 c2,36,43"))[0].startswith(
+        "test=tg128 c2: decode_throughput"
+    )
+
+
+def test_the_dataset_in_the_name_of_a_quality_metric_is_its_basis():
+    (trial,) = read(markdown("q,ctx,WikiText-2 PPL,ppl_c4,MMLU (%),gsm8k_acc", "a,512,6,8,61,0.5").encode()).trials
+    assert {(entry.metric, entry.basis): entry.value for entry in trial.measurements if entry.metric != "nll"} == {
+        ("perplexity", "wikitext2, n_ctx=512"): 6,
+        ("perplexity", "c4, n_ctx=512"): 8,
+        ("accuracy", "mmlu"): 0.61,
+        ("accuracy", "gsm8k"): 0.5,
+    }
+    assert [entry.basis for entry in trial.measurements if entry.metric == "nll"] == [
+        "wikitext2, n_ctx=512",
+        "c4, n_ctx=512",
+    ]
+
+
+def test_a_quartile_is_a_percentile_and_zero_power_is_missing():
+    assert summaries("q,ttft_s_q25,power_w,prefill_ms\na,2,0,0\n") == ["q=a: ttft:p25=2000"]
