@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...schemas.conditions import as_number
 from ...schemas.metrics import TIME_FAMILIES, metric
-from ...schemas.records import FAILURES, Measurement, Trial, TrialCaveat
+from ...schemas.records import FAILURES, Implausible, Measurement, Trial, TrialCaveat
 
 Note = Callable[[str], None]
 
@@ -31,7 +31,8 @@ def drop_zeros(trial: Trial, note: Note) -> Trial:
             trial = _drop_zero(trial, entry, note)
         elif entry.metric in _ZERO_WITHOUT_GPU and entry.stat in _CENTRES:
             finding = "Its GPU memory is 0, so either it ran without a GPU or its memory was not measured."
-            trial = _marked(trial, TrialCaveat("zero memory", finding, "Check the run.", list(_ZERO_WITHOUT_GPU)))
+            caveat = TrialCaveat(Implausible.ZERO_MEMORY, finding, "Check the run.", list(_ZERO_WITHOUT_GPU))
+            trial = _marked(trial, caveat)
     return trial
 
 
@@ -49,7 +50,7 @@ def check_first_token(trial: Trial, note: Note) -> Trial:
     if min(shares) > 1.05:
         finding = "Its TTFT is longer than its end-to-end time, so one has another unit or meaning."
         remedy = "Check both against the file."
-        return _marked(trial, TrialCaveat("TTFT above latency", finding, remedy, ["ttft", "e2e"]))
+        return _marked(trial, TrialCaveat(Implausible.TTFT_ABOVE_LATENCY, finding, remedy, ["ttft", "e2e"]))
     tokens = _output_tokens(trial)
     if tokens is not None and tokens < 2:
         return trial
@@ -57,7 +58,8 @@ def check_first_token(trial: Trial, note: Note) -> Trial:
     if tokens is not None:
         note("TTFT equals the end-to-end time, so replies were not streamed. TTFT and decoding speed are not read.")
         trial = _without(trial, _NEED_STREAMING)
-    return _marked(trial, TrialCaveat("not streamed", finding, "Measure with streaming on.", list(_NEED_STREAMING)))
+    caveat = TrialCaveat(Implausible.NOT_STREAMED, finding, "Measure with streaming on.", list(_NEED_STREAMING))
+    return _marked(trial, caveat)
 
 
 def _is_all_zeros(trial: Trial) -> bool:
@@ -76,10 +78,10 @@ def _drop_zero(trial: Trial, zero: Measurement, note: Note) -> Trial:
     others = any(entry.metric == zero.metric and entry.value for entry in kept)
     if zero.stat == "median" and others:
         finding = f"Its median {label} is 0, so at least half of its requests returned nothing or were not timed."
-        return _marked(trial, TrialCaveat("zero latency", finding, "Check the replies, and run it again."))
+        return _marked(trial, TrialCaveat(Implausible.ZERO_LATENCY, finding, "Check the replies, and run it again."))
     if others and zero.metric != "tpot":  # a reply of one token has no TPOT, which tools write as 0
         finding = f"Some of its requests have a {label} of 0, which lowers its statistics."
-        return _marked(trial, TrialCaveat("zero latency", finding, "Check the replies.", [zero.metric]))
+        return _marked(trial, TrialCaveat(Implausible.ZERO_LATENCY, finding, "Check the replies.", [zero.metric]))
     return trial
 
 
