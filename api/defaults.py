@@ -155,7 +155,7 @@ def best_page(names: Collection[str], sampled: Collection[str]) -> str:
         return "trade-offs"
     if in_families(sampled, *TIME_FAMILIES):
         return "latency"
-    if in_families(names, "throughput"):
+    if in_families(names, "throughput") or not names:  # its table also shows failed runs
         return "explore"
     for page, suitable in (("memory", memory_metrics), ("latency", time_metrics), ("quality", quality_metrics)):
         if suitable(names):

@@ -12,7 +12,8 @@ from ..ingest.generic.reader import NAME as GENERIC_READER
 from ..schemas.records import Options
 from ..schemas.units import plural
 from .server import access
-from .widgets import edit_dialogs, links, naming, sidebar, sql_console, text, url_state
+from .widgets import links, sidebar, text, url_state
+from .widgets.data import edit_dialogs, naming, sql_console
 
 PAGE_SIZE = 25
 MAX_OPEN_SETTINGS = 4

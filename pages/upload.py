@@ -18,7 +18,8 @@ from ..schemas.errors import RefusedError
 from ..schemas.records import Layout
 from ..schemas.units import plural
 from .server import access
-from .widgets import file_preview, links, mapping_form, naming, text
+from .widgets import links, text
+from .widgets.data import file_preview, mapping_form, naming
 
 MAX_PREVIEWS = 20
 MAX_OPEN_REFUSALS = 5

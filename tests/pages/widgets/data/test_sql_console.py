@@ -8,7 +8,7 @@ from visiting import page_text, rerun
 
 def test_the_sql_tab_runs_only_when_asked(example):
     app = AppTest.from_string(
-        "from inferdeck.pages.widgets import sql_console\nsql_console.show()", default_timeout=60
+        "from inferdeck.pages.widgets.data import sql_console\nsql_console.show()", default_timeout=60
     ).run()
     assert not app.dataframe
     app.button[0].click()

@@ -8,13 +8,14 @@ from uuid import uuid4
 import polars as pl
 import streamlit as st
 
-from ...api.studies import Catalog, Outcome
-from ...ingest import overrides
-from ...schemas.conditions import sort_keys
-from ...schemas.errors import InferdeckError
-from ...schemas.records import Options, Source, Trial
-from ...schemas.units import plural
-from . import file_preview, mapping_form, naming, text
+from ....api.studies import Catalog, Outcome
+from ....ingest import overrides
+from ....schemas.conditions import sort_keys
+from ....schemas.errors import InferdeckError
+from ....schemas.records import Options, Source, Trial
+from ....schemas.units import plural
+from .. import text
+from . import file_preview, mapping_form, naming
 
 OUTCOMES = "data:outcomes"  # the session key of the last change's outcomes, for the page to show
 PATTERN = "data:pattern"  # the session key of the name pattern in Set conditions

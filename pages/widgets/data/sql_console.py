@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from ...api.studies import QUERY_LIMITS, Catalog
-from ...schemas.errors import StoreError
-from ...schemas.units import plural
-from . import text
+from ....api.studies import QUERY_LIMITS, Catalog
+from ....schemas.errors import StoreError
+from ....schemas.units import plural
+from .. import text
 
 EXAMPLE = """SELECT study, metric, unit, count(DISTINCT trial) AS trials
 FROM results

@@ -5,13 +5,13 @@ from dataclasses import replace
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from ...ingest.generic import mapping
-from ...ingest.parsing.document import normalise_key
-from ...schemas import units
-from ...schemas.conditions import REPLICATE, SYSTEM, WORKLOAD
-from ...schemas.metrics import METRICS
-from ...schemas.records import FieldMapping, Layout
-from . import text
+from ....ingest.generic import mapping
+from ....ingest.parsing.document import normalise_key
+from ....schemas import units
+from ....schemas.conditions import REPLICATE, SYSTEM, WORKLOAD
+from ....schemas.metrics import METRICS
+from ....schemas.records import FieldMapping, Layout
+from .. import text
 
 PAGE_SIZE = 20
 STATS = ("value", "mean", "median", "std", "min", "max", "p90", "p95", "p99")

@@ -3,10 +3,10 @@
 import polars as pl
 import streamlit as st
 
-from ...ingest.preview import outline
-from ...schemas.records import Source
-from ...schemas.units import plural
-from . import text
+from ....ingest.preview import outline
+from ....schemas.records import Source
+from ....schemas.units import plural
+from .. import text
 
 
 def show(source: Source, *, expanded: bool) -> None:

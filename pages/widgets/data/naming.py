@@ -4,10 +4,10 @@ import polars as pl
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from ...ingest import overrides
-from ...schemas.records import Options
-from ...schemas.units import plural
-from . import text
+from ....ingest import overrides
+from ....schemas.records import Options
+from ....schemas.units import plural
+from .. import text
 
 ACCEPT = "Use this pattern"
 REPEATS_HELP = "Runs of the same configurations, whatever their names. This gives them one value of `variant`."

@@ -1,0 +1,1 @@
+"""The forms and dialogs of the Upload and Data pages."""
