@@ -1,5 +1,7 @@
 """A history in words: its summary, its notes, and the gate with its reasons."""
 
+from itertools import groupby
+
 from ...schemas.records import FAILURES
 from ...schemas.tables import SOURCE
 from ...schemas.units import plural
@@ -20,7 +22,10 @@ def check(history: History) -> Check:
     if failed := [series.name for series in ranked if series.state == "failed"]:
         reasons.append(f"The latest build, {build}, failed where earlier ones ran: {join_names(failed, 3)}.")
     if worse := [series for series in ranked if series.latest == "worse" and series.state == "ran"]:
-        reasons.append(f"The latest build, {build}, is worse than the current level: {_with_effects(worse)}.")
+        for position, group in groupby(sorted(worse, key=lambda series: -series.last), lambda series: series.last):
+            name = history.order.builds[position]  # a weekly series need not be in the latest build
+            subject = f"The latest build, {name}," if name == build else f"The last run of some series, at {name},"
+            reasons.append(f"{subject} is worse than the current level: {with_effects(list(group))}.")
     status = Status.WORSE if reasons else Status.NOT_JUDGED
     if missing := [series.name for series in ranked if series.state == "missing"]:
         reasons.append(f"The latest build, {build}, has no result for {join_names(missing, 3)}.")
@@ -28,12 +33,12 @@ def check(history: History) -> Check:
     if last["status"][0] in FAILURES and history.order.positions(last).has_nulls():
         reasons.append(f"The newest trial, in {last[SOURCE][0]}, failed before it stated its {history.order.key}.")
     if suspects := [series for series in ranked if series.is_suspect]:
-        reasons.append(f"There is too little history to judge what looks worse at {build}: {_with_effects(suspects)}.")
+        reasons.append(f"There is too little history to judge what looks worse at {build}: {with_effects(suspects)}.")
     if changed := [series for series in ranked if series.latest == "changed"]:
         reasons.append(
-            f"Neither higher nor lower is known to be better for what changed at {build}: {_with_effects(changed)}."
+            f"Neither higher nor lower is known to be better for what changed at {build}: {with_effects(changed)}."
         )
-    if not reasons and all(series.latest == "too few" for series in ranked):
+    if not reasons and all(series.latest == "too few" and not series.is_excused for series in ranked):
         longest = max((series.builds for series in ranked if series.state == "ran"), default=0)
         reasons.append(
             f"There is too little history to judge the latest build, {build}: that takes {MIN_HISTORY + 1} builds "
@@ -60,8 +65,11 @@ def summary(history: History, gate: Check) -> str:
         past = f"No lasting change beyond {history.tolerance * 100:g}% was found in {where}, over {builds}."
     if gate.reasons:
         return " ".join([*gate.reasons, past])
+    if excused := sum(series.is_excused for series in history.series):
+        spikes = f"{excused:,} series {'is' if excused == 1 else 'are'} worse in the way that past spikes were"
+        return f"{past} In the latest build, {history.latest_build}, {spikes}, and no other is."
     if better := [series for series in history.by_urgency if series.latest == "better"]:
-        return f"{past} The latest build, {history.latest_build}, is better in {_with_effects(better)}."
+        return f"{past} The latest build, {history.latest_build}, is better in {with_effects(better)}."
     return f"{past} The latest build, {history.latest_build}, is no worse than the current level."
 
 
@@ -104,12 +112,13 @@ def notes(history: History) -> list[str]:
     if followers := list(dict.fromkeys(key for track in tracks for key in track.followers)):
         names = ", ".join(map(label_in_sentence, followers))
         lines.append(f"These only follow the {along}, so they split no series, and each change names them: {names}.")
-    young = [series.name for series in history.series if series.latest == "too few" and series.state == "ran"]
+    running = (series for series in history.series if series.state == "ran" and not series.is_excused)
+    young = [series.name for series in running if series.latest == "too few"]
     if 0 < len(young) < len(history.series):
         lines.append(f"Too few builds to judge the latest: {join_names(young)}.")
     return list(dict.fromkeys([*lines, *(note for track in tracks for note in track.view.notes)]))
 
 
-def _with_effects(entries: list[Series]) -> str:
-    names = (f"{series.name} ({format_effect(series, series.effect)})" for series in entries[:3])
-    return join_names(names, 3, max(len(entries) - 3, 0))
+def with_effects(entries: list[Series], limit: int = 3) -> str:
+    names = (f"{series.name} ({format_effect(series, series.effect)})" for series in entries[:limit])
+    return join_names(names, limit, max(len(entries) - limit, 0))

@@ -17,6 +17,8 @@ class Latest:
     """An entry for each series, on the tested scale."""
 
     level: Floats
+    noise: Floats
+    deviations: Floats  # for every build of every series, from its level
     is_judged: Flags  # whether there are enough builds before it
     is_significant: Flags
     is_uncertain: Flags  # whether a longer history might have made it significant
@@ -35,9 +37,13 @@ def judge_latest(scaled: Scaled, tolerance: float, extra_noise: Floats, family: 
     earlier = replace(scaled, values=scaled.values[is_earlier], sizes=np.maximum(scaled.sizes - 1, 1))
     levels = fit_levels(earlier, tolerance)
     current = np.cumsum(np.bincount(levels.series)) - 1
-    level, level_size = levels.medians(earlier.values)[current], levels.sizes[current]
+    heights = levels.medians(earlier.values)
+    level, level_size = heights[current], levels.sizes[current]
 
     difference = scaled.values[last] - level
+    deviations = np.zeros(len(scaled.values))
+    deviations[is_earlier] = earlier.values - np.repeat(heights, levels.sizes)
+    deviations[last] = difference
     z = NormalDist().inv_cdf(1 - FALSE_ALARMS / family / MIN_LEVEL)
 
     def error(noise: Floats, count: int) -> Floats:
@@ -57,7 +63,7 @@ def judge_latest(scaled: Scaled, tolerance: float, extra_noise: Floats, family: 
         is_significant |= nearest > margin(count)
     needed = np.where(scaled.repeat_df > 0, MIN_HISTORY_WITH_REPEATS, MIN_HISTORY)
     is_uncertain = (earlier.sizes < SHORT_HISTORY) | (np.abs(difference) > z * error(levels.noise, 1))
-    return Latest(level, scaled.sizes > needed, is_significant, is_uncertain, margin(1))
+    return Latest(level, levels.noise, deviations, scaled.sizes > needed, is_significant, is_uncertain, margin(1))
 
 
 def _moderated(levels: Levels, tolerance: float) -> tuple[Floats, Floats]:

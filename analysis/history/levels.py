@@ -21,7 +21,7 @@ _WINDOW = 2 * MIN_LEVEL - 1
 # Against its whole segment, a short excursion would not show. Short windows give more chances to noise, and must
 # exceed the threshold by this much.
 _HANDICAPS = {4: 0.7, 16: 0.5, 2**31: 0.0}
-_MAD_TO_SD = 1.4826
+MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _noise(scaled: Scaled, running: Floats, tolerance: float) -> tuple[Floats, F
 
     steps = np.abs(np.diff(values, prepend=0)) / np.sqrt(2)
     steps[starts] = np.nan
-    rough = _MAD_TO_SD * medians(steps, scaled.sizes)
+    rough = MAD_TO_SD * medians(steps, scaled.sizes)
     noise = 1.02 * root_mean_square(steps, steps <= OUTLIER * rough[scaled.series])  # makes up for the lost tails
 
     # Rounded values and counts are mostly equal, and yet noisy if they often leave their level and return.

@@ -18,8 +18,9 @@ from ..points.order import Order
 from ..points.selection import Where
 from ..points.split import SPLIT
 from .changes import Shift, effect_of, find_shifts
-from .latest import judge_latest
-from .levels import MIN_LEVEL, Ints, Levels, fit_levels, medians
+from .latest import Latest, judge_latest
+from .levels import MIN_LEVEL, Floats, Ints, Levels, fit_levels
+from .spikes import Spike, find_outliers, judge_spikes
 from .timeline import choose_order, passes
 from .tracks import Track, make_tracks
 
@@ -28,6 +29,8 @@ Verdict = Literal["worse", "better", "changed", "unchanged", "too few"]
 # `missing` and `stopped` are absent from the latest build: for a few builds, and for longer.
 State = Literal["ran", "failed", "missing", "stopped"]
 Period = tuple[int, int]  # the positions of a first and a last build
+
+_USUAL_GAPS = 0.9  # the share of a series' gaps that show its schedule. The others may be outages.
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Series:
     effect: float
     latest: Verdict
     is_suspect: bool  # it is not judged, but looks worse
+    spike: Spike | None  # if it is worse in the way that past spikes were
     detectable: float  # the smallest relative change in one build that it could show
 
     @property
@@ -70,13 +74,17 @@ class Series:
         return " · ".join(filter(None, [axis.label, axis.basis if axis.has_other_bases else "", self.configuration]))
 
     @property
+    def is_excused(self) -> bool:
+        return self.spike is not None and self.spike.is_excused
+
+    @property
     def urgency(self) -> tuple[int, float]:
         """A sort key: trouble in the latest build, then past regressions, then other changes, the largest first."""
         if self.latest == "worse":
             return 0, -math.inf if self.state == "failed" else -abs(self.effect)
         if self.is_suspect or self.state == "missing":
             return 1, 0
-        return min((_urgency(change) for change in self.changes), default=(4, 0))
+        return min((_urgency(change) for change in self.changes), default=(4, -self.is_excused))
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,8 +136,16 @@ def find_history(tables: Tables, metrics: Sequence[str], where: Where, along: st
     positions = stated.unique().sort().to_numpy()
     levels = {track: fit_levels(track.builds.scaled, tolerance) for track in tracks}
     family = sum(len(track.builds.points) for track in tracks)
+    states = {track: list(_states(track, positions)) for track in tracks}
+    latest = {track: judge_latest(track.builds.scaled, tolerance, track.builds.extra_noise, family) for track in tracks}
+    outliers = [
+        find_outliers(track.builds.scaled, latest[track], tolerance, _signs(track.axis.metric, states[track]))
+        for track in tracks
+    ]
     series = [
-        entry for track in tracks for entry in _series(tables, track, levels[track], positions, tolerance, family)
+        entry
+        for track, spikes in zip(tracks, judge_spikes(outliers), strict=True)
+        for entry in _series(tables, track, levels[track], latest[track], states[track], spikes, tolerance)
     ]
     return History(tables, where, order, tolerance, levels, series, positions.tolist())
 
@@ -140,36 +156,46 @@ def direction(metric: Metric, effect: float) -> Direction:
     return "better" if (effect > 0) == (metric.better == "higher") else "worse"
 
 
+def _signs(metric: Metric, states: Sequence[State]) -> Floats:
+    """For each series that still runs, the sign of a change for the worse."""
+    sign = {"lower": 1.0, "higher": -1.0, None: 0.0}[metric.better]
+    return np.array([sign if state == "ran" else 0.0 for state in states])
+
+
 def _urgency(change: Change) -> tuple[int, float]:
     return 2 if change.verdict == "worse" else 3, -abs(change.effect)
 
 
 def _series(
-    tables: Tables, track: Track, levels: Levels, positions: Ints, tolerance: float, family: int
+    tables: Tables,
+    track: Track,
+    levels: Levels,
+    latest: Latest,
+    states: Sequence[State],
+    spikes: dict[int, Spike],
+    tolerance: float,
 ) -> Iterator[Series]:
     builds, scaled = track.builds, track.builds.scaled
     changes: dict[int, list[Change]] = {}
     shifts = find_shifts(levels, tolerance)
     for shift, change in zip(shifts, _changes(tables, track, shifts), strict=True):
         changes.setdefault(shift.series, []).append(change)
-    latest = judge_latest(scaled, tolerance, builds.extra_noise, family)
     plain_levels = builds.unscaled(latest.level, np.arange(len(builds.points)))
     points = track.view.points.at(builds.points.tolist()).frame
     rows = points.select("name", *(SPLIT + key for key in track.view.points.keys)).iter_rows(named=True)
-    for index, (row, state) in enumerate(zip(rows, _states(track, positions), strict=True)):
-        last, level, is_ratio = (
-            scaled.starts[index] + scaled.sizes[index] - 1,
-            latest.level[index],
-            scaled.is_ratio[index],
-        )
+    for index, (row, state) in enumerate(zip(rows, states, strict=True)):
+        last = scaled.starts[index] + scaled.sizes[index] - 1
+        level, is_ratio = latest.level[index], scaled.is_ratio[index]
         effect = effect_of(level, scaled.values[last], is_ratio=is_ratio)
         way = direction(track.axis.metric, effect) if is_beyond_tolerance(effect, tolerance) else None
         is_far_worse = way == "worse" and is_beyond_tolerance(effect, 2 * tolerance)
         verdict: Verdict = "unchanged"
+        spike = None
         if state != "ran":
             verdict = "worse" if state == "failed" else "too few"
         elif latest.is_judged[index] and way and latest.is_significant[index]:
-            verdict = way
+            spike = spikes.get(index)
+            verdict = "too few" if spike and spike.is_excused else way
         elif not latest.is_judged[index] or (is_far_worse and latest.is_uncertain[index]):
             verdict = "too few"
         yield Series(
@@ -185,18 +211,19 @@ def _series(
             level=float(plain_levels[index]),
             effect=float(effect),
             latest=verdict,
-            is_suspect=state == "ran" and verdict == "too few" and is_far_worse,
+            is_suspect=state == "ran" and verdict == "too few" and is_far_worse and not spike,
+            spike=spike,
             detectable=effect_of(level, level + latest.detectable[index], is_ratio=is_ratio),
         )
 
 
 def _states(track: Track, positions: Ints) -> Iterator[State]:
-    """Whether each series is in the latest build. One that runs every seventh build is not missed for six."""
+    """Whether each series is in the latest build. One that is weekly, or skips weekends, is not missed in between."""
     builds, scaled = track.builds, track.builds.scaled
     ranks = np.searchsorted(positions, builds.positions)
-    gaps = np.diff(ranks, prepend=0).astype(np.float64)
-    gaps[scaled.starts] = np.nan
-    usual_gaps = np.maximum(medians(gaps, scaled.sizes), 1)
+    gaps = pl.DataFrame({"series": scaled.series, "gap": np.diff(ranks, prepend=0)}).set_sorted("series")
+    usual = pl.col("gap").slice(1).quantile(_USUAL_GAPS, "nearest").fill_null(1)
+    usual_gaps = gaps.group_by("series", maintain_order=True).agg(usual)["gap"].to_list()
     absences = len(positions) - 1 - ranks[scaled.starts + scaled.sizes - 1]
     last_failures = dict(track.failures.group_by("point").agg(pl.col("position").max()).iter_rows())
     for point, size, gap, absence in zip(builds.points.tolist(), scaled.sizes, usual_gaps, absences, strict=True):

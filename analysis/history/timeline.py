@@ -36,13 +36,17 @@ def choose_order(tables: Tables, along: str | None = None) -> Order:
         raise ViewError(
             "A history needs a date, a build number, a version or dated commits, and no trial of this study has one. "
             "Put the date in each file's path, as in 2026-01-31/results.json, or ingest with --set build=412. "
-            "To follow another condition, such as the file's name, choose it with --along source."
+            "To follow another condition, such as run or source (the file's name), choose it with --along."
         )
     if len(orders) == 1:
         return orders[0]
     keys = [key for key in tables.condition_values if splits_points(key) and not condition(key).order]
     configurations = tables.trials.select(configuration=_hash(keys))
-    return max(orders, key=lambda order: _with_positions(configurations, order.positions(tables.trials)).n_unique())
+
+    def merit(order: Order) -> tuple[int, bool]:
+        return _with_positions(configurations, order.positions(tables.trials)).n_unique(), not order.is_cut_at_commits
+
+    return max(orders, key=merit)
 
 
 def following_keys(trials: pl.DataFrame, order: Order) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 from packaging.version import InvalidVersion, Version
 
-from ...schemas.conditions import DATE, as_number, condition
+from ...schemas.conditions import DATE, as_number, condition, splits_points
 from ...schemas.dates import parse_dates
 from ...schemas.errors import ViewError
 from ...schemas.tables import CONDITION, SOURCE, Tables
@@ -35,6 +35,7 @@ class Order:
     builds: list[str]  # their names
     position_of: dict[str, int]  # for each of the condition's values, its build
     moments: list[datetime] | None = None  # when each build began, if the values are dates
+    is_cut_at_commits: bool = False  # whether a night that ran several commits is several builds
 
     def positions(self, rows: pl.DataFrame) -> pl.Series:
         """Each row's build, or null if it does not state the condition."""
@@ -61,7 +62,7 @@ def order_of(tables: Tables, key: str) -> Order:
     if ranks is None:
         return _by_dates(tables, key)
     if isinstance(ranks[0], datetime):
-        return _by_night(key, dict(zip(values, ranks, strict=True)))
+        return _by_night(tables, key, dict(zip(values, ranks, strict=True)))
     return _by_rank(key, dict(zip(values, ranks, strict=True)))
 
 
@@ -126,6 +127,8 @@ def _ranks(key: str, values: Sequence[str]) -> list[Any] | None:
         return None
     if kind == "date" and len({tuple(own[2:]) for own in parts}) > 1:  # more than `night 12`, and yet no date
         return None
+    if kind is None and len({own[1] for own in parts}) < len({(own[1], *own[2::2]) for own in parts}):
+        return None  # 412/a100 and 412/h100 are two configurations, and not two builds
     return [tuple(int(part) if index % 2 else part for index, part in enumerate(own)) for own in parts]
 
 
@@ -139,7 +142,7 @@ def _by_rank(key: str, ranks: dict[str, Any]) -> Order:
     return Order(key, builds, position_of)
 
 
-def _by_night(key: str, moments: dict[str, datetime]) -> Order:
+def _by_night(tables: Tables, key: str, moments: dict[str, datetime]) -> Order:
     """Timestamps as builds: the runs of one night are one, even across midnight."""
     values = sorted(moments, key=moments.__getitem__)
     times = [moments[value] for value in values]
@@ -149,11 +152,37 @@ def _by_night(key: str, moments: dict[str, datetime]) -> Order:
         too_long = sum(end - start for start, end in spans if times[end - 1] - times[start] > LONGEST_BUILD)
         if 2 * too_long < len(times):  # one busy day does not break up all the other nights
             break
+    cuts = _new_commits(tables, key, values, set(starts)) if len(starts) < len(values) else []
+    spans = list(pairwise(sorted([*starts, *cuts, len(times)])))
     firsts = [times[start] for start, _ in spans]
     builds_by_day = Counter(moment.date() for moment in firsts)
     names = [(moment if builds_by_day[moment.date()] > 1 else moment.date()).isoformat() for moment in firsts]
     position_of = {value: position for position, (start, end) in enumerate(spans) for value in values[start:end]}
-    return Order(key, names, position_of, firsts)
+    return Order(key, names, position_of, firsts, bool(cuts))
+
+
+def _new_commits(tables: Tables, key: str, times: Sequence[str], starts: set[int]) -> list[int]:
+    """The indices of the times at which a configuration runs again within a night, on a commit that is new to it."""
+    commits = [CONDITION + name for name in tables.condition_values if condition(name).order == "commit"]
+    if not commits:
+        return []
+    others = [CONDITION + name for name in tables.condition_values if splits_points(name) and not condition(name).order]
+    rows = tables.trials.select(
+        time=pl.col(CONDITION + key).cast(pl.Enum(times)).to_physical(),
+        configuration=pl.struct(pl.col("trial") * 0, *others).hash(),
+        commit=pl.concat_str(commits, ignore_nulls=True).replace("", None),
+    )
+    rows = rows.drop_nulls().unique().sort("time")
+    rows = rows.with_columns(previous=pl.col("time").shift().over("configuration"))
+    firsts = rows.unique(["configuration", "commit"], keep="first").drop_nulls()
+    previous = dict(firsts.group_by("time").agg(pl.col("previous").max()).iter_rows())
+    cuts, start = [], 0
+    for index in range(len(times)):
+        if index in starts:
+            start = index
+        elif start <= previous.get(index, -1) < index:
+            cuts.append(start := index)
+    return cuts
 
 
 def _by_dates(tables: Tables, key: str) -> Order:
@@ -172,7 +201,8 @@ def _by_dates(tables: Tables, key: str) -> Order:
     if undated := [value for value in values if value not in firsts]:
         raise ViewError(
             f"The values of {key} have no order of their own, and {undated[0]} has no date. "
-            "Give each one's files a date, in their paths or with --set date=2026-01-31."
+            "Give each one's files a date, in their paths or with --set date=2026-01-31. "
+            "If a folder's name is a build number, reread the study with --name-pattern '{build}/{variant}'."
         )
     # Files are stored in the order of their names, which says nothing about several builds of one day.
     files_by_date = Counter(rank for rank, _ in {(rank, source) for rank, _, source in firsts.values()})

@@ -20,10 +20,11 @@ from ...analysis.history.series import Change, History, Series, find_history
 from ...analysis.history.timeline import ordered_keys
 from ...analysis.optimize.derived_metrics import check_derivable
 from ...analysis.points.names import label_in_sentence
-from ...analysis.points.point_frame import Points
+from ...analysis.points.point_frame import Points, join_names
 from ...analysis.points.selection import Where
 from ...analysis.points.view import check_filters
 from ...schemas.conditions import is_workload
+from ...schemas.errors import ViewError
 from ...schemas.metrics import metric, sort_metrics
 from ...schemas.tables import Tables
 from ..answer import Answer
@@ -180,13 +181,19 @@ class HistoryAnswer(Answer):
 
 
 def _default_metrics(tables: Tables) -> list[str]:
-    """Those with a direction, or else all. NLL stands for the perplexity of the same trials."""
+    """Those with a direction. NLL stands for the perplexity of the same trials."""
     trials = tables.trials_by_metric
     restated = {
         other for name in trials if (other := metric(name).log_of) and len(trials.get(other, ())) <= len(trials[name])
     }
     names = [name for name in sort_metrics(trials) if name not in restated]
-    return [name for name in names if metric(name).better] or names
+    directed = [name for name in names if metric(name).better]
+    if names and not directed:
+        raise ViewError(
+            f"Neither higher nor lower is known to be better for {join_names(names)}, so no build can be called worse. "
+            f"To see when one changed, choose it, as with --metric {names[0]}."
+        )
+    return directed
 
 
 def _json_series(result: History, series: Series) -> dict[str, Any]:

@@ -129,9 +129,87 @@ def test_exact_values_zeros_and_negative_values(study):
     assert [entry["latest"] for entry in series.values()] == ["unchanged", "worse", "unchanged", "unchanged"]
 
 
-def test_a_metric_without_a_direction_is_not_called_worse(study):
-    answer = ask(study(*nights([1] * 10 + [2], "mystery")))
+def test_a_metric_without_a_direction_is_no_default_and_is_not_called_worse(study):
+    tables = study(*nights([1] * 10 + [2], "mystery"))
+    with pytest.raises(ViewError, match="--metric mystery"):
+        ask(tables)
+    answer = history(tables, ["mystery"], {})
     assert (answer.result.series[0].latest, answer.check.status) == ("changed", 1)
+
+
+def spiky(tails, metrics=("ttft",)):
+    """Ten models, each of which spiked by 30% once in 30 nights, in all its metrics. `tails` are their last nights."""
+    trials = []
+    for model in range(10):
+        levels = [130 if night == 3 * model else 100 for night in range(30)] + tails.get(model, [100] * 3)
+        trials += [trial for name in metrics for trial in nights(levels, name, model=f"m{model}")]
+    return trials
+
+
+@pytest.mark.parametrize(
+    ("tails", "status", "latest"),
+    [
+        ({0: [100, 100, 130]}, 0, "too few"),
+        ({0: [100, 130, 130]}, 3, "worse"),
+        ({0: [100, 100, 120]}, 3, "worse"),
+        ({0: [100, 100, 160]}, 3, "worse"),
+        ({model: [100, 100, 130] for model in range(3)}, 3, "worse"),
+    ],
+)
+def test_an_outlier_is_excused_only_if_it_is_like_past_spikes_in_size_length_and_number(study, tails, status, latest):
+    answer = ask(study(*spiky(tails, ("ttft", "e2e"))))
+    assert (answer.check.status, answer.result.series[0].latest) == (status, latest)
+    if not status:
+        [caveat] = answer.caveats
+        assert "not yet judged: TTFT · m0 (+" in caveat.finding
+        assert "no worse" not in answer.summary
+
+
+def test_one_metrics_spikes_do_not_excuse_another(study):
+    assert ask(study(*spiky({}), *nights([8e9] * 32 + [10.4e9], "model_bytes", 0, model="m0"))).check.status == 3
+
+
+def test_a_lone_series_fails_on_what_may_be_a_spike_and_says_so(study):
+    answer = ask(study(*nights(([100] * 9 + [130]) * 5, noise=0)))
+    assert (answer.check.status, [caveat.kind for caveat in answer.caveats]) == (3, ["spike"])
+
+
+@pytest.mark.parametrize(
+    ("runs", "along"),
+    [
+        ([(night, 2, night // 2) for night in range(12)] + [(11, 3, 20), (11, 4, 21)], "date"),
+        ([(run // 3, run % 3, run) for run in range(12)] + [(4, 2, 11), (5, 2, 11)], "date"),
+        ([(run // 3, run % 3, run) for run in range(12)], "commit"),
+    ],
+)
+def test_the_newest_run_is_no_repeat_of_another_commit_or_night(study, runs, along):
+    conditions = [{"date": f"{day(night)}T0{hour}:00", "commit": f"abc{commit:04}"} for night, hour, commit in runs]
+    answer = ask(study(*((own, {"ttft": 125 if own is conditions[-1] else 100}) for own in conditions)))
+    assert (answer.result.order.key, answer.check.status, answer.result.series[0].builds) == (along, 3, len(runs))
+
+
+def test_engines_with_commits_of_their_own_share_their_nights(study):
+    def timed(hour):
+        return {"date": lambda night: f"{day(night)}T0{hour}:00", "commit": lambda night: f"ab{hour}{night:04}"}
+
+    answer = ask(study(*nights([100] * 8, engine="a", **timed(1)), *nights([50] * 8, engine="b", **timed(2))))
+    assert answer.result.order.builds == list(map(day, range(8)))
+
+
+def test_a_worse_newest_run_that_its_repeats_hide_has_a_caveat(study):
+    answer = ask(study(*nights([100] * 23 + [125], date=lambda run: f"{day(run // 3)}T0{run % 3}:00")))
+    assert (answer.check.status, [caveat.kind for caveat in answer.caveats]) == (0, ["newest run"])
+
+
+@pytest.mark.parametrize(("absent", "status"), [(2, 0), (3, 1)])
+def test_a_series_that_skips_weekends_is_missed_on_monday(study, absent, status):
+    weekdays = ([50] * 5 + [None] * 2) * 3 + [50] * 5 + [None] * absent
+    assert ask(study(*nights([100] * len(weekdays), model="a"), *nights(weekdays, model="b"))).check.status == status
+
+
+def test_a_weekly_series_that_is_worse_names_its_own_build(study):
+    answer = ask(study(*nights([100] * 24, model="a"), *nights([50, None, None] * 7 + [70], model="b")))
+    assert f"at {day(21)}, is worse" in answer.check.reasons[0]
 
 
 def test_a_study_with_no_order_says_what_is_needed(study):

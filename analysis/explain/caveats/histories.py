@@ -5,16 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from ....schemas.tables import SOURCE
+from ....schemas.conditions import DATE
+from ....schemas.dates import parse_dates
+from ....schemas.tables import CONDITION, SOURCE
 from ....schemas.units import plural
-from ...history.series import History
+from ...history.changes import effect_of
+from ...history.series import History, direction
 from ...history.timeline import passes
 from ...points.names import label_in_sentence
 from ...points.point_frame import join_names
+from ..history import format_effect, with_effects
 from . import values
 from .values import Caveat
 
 NOISY = 4  # tolerances. A series that could not show a change of this size in one build gets a caveat.
+MAX_NAMED = 20
 
 
 def of_history(history: History) -> list[Caveat]:
@@ -24,6 +29,7 @@ def of_history(history: History) -> list[Caveat]:
         *_stopped(history),
         *_left_out(history),
         *_may_be_a_spike(history),
+        *_hidden_by_repeats(history),
         *_too_noisy(history),
         *values.of_trials(history.tables, shown),
     ]
@@ -62,22 +68,48 @@ def _left_out(history: History) -> Iterator[Caveat]:
 
 
 def _may_be_a_spike(history: History) -> Iterator[Caveat]:
-    """The latest build is worse, but single builds have been as far out before, and came back."""
-    worse = [series for series in history.by_urgency if series.latest == "worse" and series.state == "ran"]
-    if not worse or not (track := worse[0].track).builds.scaled.is_ratio.all():
-        return
-    levels, scaled = history.levels[track], track.builds.scaled
-    effects = np.expm1(scaled.values - np.repeat(levels.medians(scaled.values), levels.sizes))
-    builds = track.builds.frame.select("point", is_far=pl.Series(effects / worse[0].effect > 0.9))
-    is_far = pl.col("is_far")
-    is_spike = is_far & ~is_far.shift(1).over("point") & ~is_far.shift(-1).over("point")
-    is_alone = builds.filter(point=worse[0].point)["is_far"].tail(2).to_list() == [False, True]
-    if is_alone and (spikes := builds.select(is_spike.sum()).item()):
+    """The latest build is worse, but builds have been as far out before, and came back."""
+    remedy = "Run the build twice more. The median of three leaves a spike out."
+    if excused := [series for series in history.by_urgency if series.is_excused]:
         finding = (
-            f"{worse[0].name} may only have spiked: {spikes:,} of {builds.height:,} results for {track.axis.label} "
-            "were as far out for one build, and came back."
+            f"Worse at {history.latest_build}, but not yet judged: {with_effects(excused, MAX_NAMED)}. "
+            "Earlier builds often had spikes of that size in about as many series, and they came back."
         )
-        yield Caveat("spike", finding, "Run the build twice more. The median of three leaves a spike out.")
+        yield Caveat("spike", finding, f"The check fails if it lasts, by the third build. {remedy}")
+    if (worst := history.by_urgency[0]).spike and not worst.is_excused:
+        finding = (
+            f"{worst.name} may only have spiked: {worst.spike.similar:,} earlier results for {worst.track.axis.label} "
+            "were about as far out, and came back."
+        )
+        yield Caveat("spike", finding, remedy)
+
+
+def _hidden_by_repeats(history: History) -> Iterator[Caveat]:
+    """The newest run is far worse, but earlier ones count as its repeats, as unnamed commits of one day do."""
+    trials, order = history.tables.trials, history.order
+    if DATE not in history.tables.condition_values:
+        return
+    dated = trials.filter(order.positions(trials) == history.positions[-1]).select("trial", date=CONDITION + DATE)
+    texts = dated["date"].drop_nulls().unique().cast(pl.String).to_list()
+    if len(texts) < 2 or not (moments := parse_dates(texts)):
+        return
+    dated = dated.select("trial", moment=pl.col("date").cast(pl.String).replace_strict(texts, moments)).drop_nulls()
+    newest = {}
+    for track in history.levels:
+        runs = track.view.points.runs(track.axis).join(dated, on="trial").drop_nulls("each")
+        last = runs.filter(pl.col("moment") == pl.col("moment").max().over("point")).group_by("point")
+        newest[track] = dict(last.agg(pl.col("each").median()).iter_rows())
+    names = []
+    for series in history.series:
+        if series.latest == "unchanged" and (value := newest[series.track].get(series.point)) is not None:
+            effect = effect_of(series.level, value, is_ratio=bool(series.track.axis.metric.log_of))
+            is_far = abs(effect) > max(2 * history.tolerance, series.detectable)
+            if is_far and direction(series.track.axis.metric, effect) == "worse":
+                names.append(f"{series.name} ({format_effect(series, effect)})")
+    if names:
+        finding = f"The newest run is worse, but the median of its build leaves it out: {join_names(names, 3)}."
+        remedy = "If those runs are different commits, name each with --set commit=… or --name-pattern '{commit}/{_}'."
+        yield Caveat("newest run", finding, remedy)
 
 
 def _too_noisy(history: History) -> Iterator[Caveat]:

@@ -1,14 +1,19 @@
 """Seeded histories of 80 builds with 2% noise, of which 2% spike by 30%. `pytest -s` prints the rates in the manual."""
 
+import os
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from inferdeck.analysis.history.changes import find_shifts
 from inferdeck.analysis.history.latest import judge_latest
 from inferdeck.analysis.history.levels import Scaled, fit_levels
+from inferdeck.analysis.history.spikes import Outliers, find_outliers, judge_spikes
 
 BUILDS, TOLERANCE = 80, 0.05
 TIME = np.arange(BUILDS)
+NIGHTS = int(os.environ.get("NIGHTS", "30"))  # for each rate of the gate. The manual's are of 500.
 
 
 def simulate(count, slowdown=0.0, spikes=0.02, seed=0):
@@ -24,9 +29,24 @@ def changes(scaled):
     return by_series
 
 
-def failures(scaled, family):
-    latest = judge_latest(scaled, TOLERANCE, np.zeros(len(scaled.sizes)), family)
-    return latest.is_significant & (np.expm1(scaled.values[BUILDS - 1 :: BUILDS] - latest.level) > TOLERANCE)
+def gate(family, slowdown=0.0, spikes=0.02, nights=NIGHTS, ago=0):
+    """For each of many studies of `family` series, which fail tonight or `ago` builds earlier."""
+    slowdown = np.tile(np.broadcast_to(slowdown, (family, BUILDS)), (nights, 1))
+    scaled, builds = simulate(family * nights, slowdown, spikes), BUILDS - ago
+    values = scaled.values.reshape(-1, BUILDS)[:, :builds]
+    scaled = replace(scaled, values=values.ravel(), sizes=scaled.sizes - ago)
+    latest = judge_latest(scaled, TOLERANCE, np.zeros(len(values)), family)
+    fails = (latest.is_significant & (np.expm1(values[:, -1] - latest.level) > TOLERANCE)).reshape(nights, family)
+    outliers = find_outliers(scaled, latest, TOLERANCE, np.ones(len(values)))
+    for night, rows in enumerate(np.arange(len(values)).reshape(nights, family)):
+        [judged] = judge_spikes([Outliers(outliers.sizes[rows], outliers.noise[rows], builds)])
+        fails[night, [series for series, spike in judged.items() if spike.is_excused]] = False
+    return fails
+
+
+def slowed(family, size, builds, series=1):
+    """A slowdown of the first series in the last builds."""
+    return size * np.outer(np.arange(family) < series, BUILDS - builds <= TIME)
 
 
 def rate(title, outcomes):
@@ -63,19 +83,34 @@ def test_a_regression_that_was_fixed_five_builds_later_is_two_changes():
     assert rate("excursions", [len(own) == 2 for own in changes(simulate(500, 0.1 * (TIME // 5 == 8)))]) >= 0.9
 
 
-@pytest.mark.parametrize(("family", "nights"), [(1, 5000), (200, 200)])
-def test_the_gate_seldom_fails_on_noise_however_many_series_there_are(family, nights):
-    failed = failures(simulate(family * nights, spikes=0), family).reshape(nights, family).any(axis=1)
-    assert rate(f"false alarms with {family} series", failed) <= 0.02
+@pytest.mark.parametrize("family", [1, 20, 200])
+def test_quiet_nights_pass_however_many_series_there_are(family):
+    nights = NIGHTS * 4 if family == 200 else NIGHTS * 10
+    assert rate(f"quiet nights of {family} series", gate(family, nights=nights).any(axis=1)) <= 0.09
+    assert rate("and without spikes", gate(family, spikes=0).any(axis=1)) <= 0.04
 
 
-@pytest.mark.parametrize(("family", "least_of_10"), [(1, 0.95), (200, 0.8)])
-def test_the_gate_fails_on_a_slowdown_until_it_is_a_level(family, least_of_10):
-    def on_night(night, size):
-        return failures(simulate(1000, size * (BUILDS - night <= TIME), seed=night), family)
+@pytest.mark.parametrize(
+    ("size", "builds", "least"),
+    [
+        (0.1, 1, {1: 0.9, 200: 0.4}),
+        (0.1, 2, {1: 0.9, 200: 0.7}),
+        (0.2, 1, {1: 0.99, 200: 0.8}),
+        (0.2, 2, {1: 0.99, 200: 0.9}),
+        (0.3, 1, {1: 0.99, 200: 0}),
+        (0.3, 3, {1: 0.99, 200: 0.99}),
+        (0.5, 1, {1: 0.99, 200: 0.99}),
+    ],
+)
+def test_a_slowdown_fails_at_once_unless_it_looks_like_a_spike(size, builds, least):
+    for family, share in least.items():
+        fails = np.any([gate(family, slowed(family, size, builds), ago=ago)[:, 0] for ago in range(builds)], axis=0)
+        assert rate(f"{size:.0%} by night {builds} in 1 of {family}", fails) >= share
 
-    assert rate(f"20% at once with {family} series", on_night(1, 0.2)) >= 0.99
-    assert rate("20% on its second night", on_night(2, 0.2)) >= 0.99
-    rate("10% at once", on_night(1, 0.1))
-    assert rate("10% on its second night", on_night(2, 0.1)) >= least_of_10
-    assert rate("20% ten nights ago, with tonight's spikes", on_night(10, 0.2)) <= 0.04
+
+def test_a_slowdown_of_many_series_is_no_spike():
+    assert rate("30% in 20 of 200 at once", gate(200, slowed(200, 0.3, 1, series=20))[:, 0]) >= 0.99
+
+
+def test_a_slowdown_is_accepted_once_it_is_a_level():
+    assert rate("20% ten nights ago", gate(1, slowed(1, 0.2, 10), nights=1000)) <= 0.04

@@ -31,6 +31,13 @@ def test_what_has_no_order_is_refused(study):
             order_of(tables, key)
 
 
+def test_names_that_hold_a_build_and_a_configuration_are_no_order(study):
+    tables = study(*trials(file=["9/a100", "9/h100", "10/a100"], name=["v9-x", "v10-y", "v11-x"]))
+    assert order_of(tables, "name").builds == ["v9-x", "v10-y", "v11-x"]
+    with pytest.raises(ViewError, match="no order of their own"):
+        order_of(tables, "file")
+
+
 def test_the_runs_of_one_night_are_one_build_and_hourly_runs_are_not(study):
     nights = [f"2026-01-0{day + late}T{time}" for day in range(1, 4) for late, time in enumerate(("23:50", "00:20"))]
     hours = [f"2026-01-0{day}T{hour:02}:00" for day in (1, 2) for hour in range(24)]
