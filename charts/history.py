@@ -36,6 +36,7 @@ from .theme import (
 MAX_SERIES = 6
 MAX_BUILDS = 2000  # the latest, of each series
 MAX_LABELS = 8
+MAX_LABELLED_SERIES = 3  # with more, a change's size would lie on another series
 LOW = 280  # pixels
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 _VERDICT_COLOURS = {"worse": ALARM, "better": ALLOWED, "changed": GREY}
@@ -241,7 +242,8 @@ def _change_layers(
             }
         )
     lines = [row | {"x": row["start"], "y": row["before"]} for row in rows]
-    labels = [row | {"y": max(row["before"], row["after"])} for row in rows[:MAX_LABELS]]
+    labelled = rows[:MAX_LABELS] if len(drawn) <= MAX_LABELLED_SERIES else []
+    labels = [row | {"y": max(row["before"], row["after"])} for row in labelled]
     above_lower_level = alt.ExprRef("datum.after > datum.before ? 'right' : 'left'")
     sizes = marks(labels).mark_text(baseline="bottom", dy=-6, align=above_lower_level, color=INK, fontSize=12)
     triangles = marks(rows).mark_point(filled=True, opacity=1, cursor="pointer", stroke=INK, strokeWidth=1)

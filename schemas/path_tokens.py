@@ -73,7 +73,8 @@ _TOKEN = re.compile(
             rf"(?P<key>[a-z][a-z0-9_]*)=(?P<value>{_QUANT}|{_DAY}|-?{_NUMBER}|{_WORD}"
             rf"(?:-(?!\w+=|(?:{_REPEAT})\d|{_DAY}){_WORD}{_END})*)",
             f"(?P<epoch>{EPOCH.pattern})",
-            rf"night(?:ly)?[-_ #]?(?!{_DAY})(?P<night>\d{{1,5}})",
+            # The number in nightly_8_gpus is no night's.
+            rf"night(?:ly(?=[-_ #]?\d+$))?[-_ #]?(?!{_DAY})(?P<night>\d{{1,5}})",
             # Other dotted numbers, such as the v0.3 of a model's name, are not the version of what ran.
             r"(?P<version>^v\d+\.\d+$|(?:^v?|v)\d{1,3}\.\d+\.\d+(?:\.?(?:rc|post|dev)\d+)?)",
             f"(?P<mark>{'|'.join(_MARKS)})",

@@ -57,6 +57,8 @@ def summary(history: History, gate: Check) -> str:
             past += f" ({format_effect(series, change.end_effect)} from the build before)"
         if len(history.changes) > 1:
             past += f", the {'worst' if change.verdict == 'worse' else 'largest'} of {len(history.changes):,} changes"
+        elif count > 1:
+            past += ", the only change"
         past += f" in {count:,} series." if count > 1 else "."
     elif max(series.builds for series in history.series) < 2 * MIN_LEVEL:
         past = f"Finding a change takes {2 * MIN_LEVEL} builds."

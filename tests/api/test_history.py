@@ -234,6 +234,7 @@ def test_logged_builds_pool_their_repeats_samples():
         ("bench-{compact}-020000.csv", day(4)),
         ("v0.{number}.0/results.csv", "v0.10.0"),
         ("night_{number}.csv", "night 10"),
+        ("nightly-{number}/results.csv", "night 10"),
     ],
 )
 def test_the_axis_comes_from_paths_and_equal_files_are_two_builds(tmp_path, name, at):
@@ -244,6 +245,14 @@ def test_the_axis_comes_from_paths_and_equal_files_are_two_builds(tmp_path, name
         file.write_text(f"model,ttft_ms\nm,{value}\n")
     Store().ingest(tmp_path / "in", study="s")
     assert steps(Store().history("s")) == [[(at, "worse")]]
+
+
+def test_a_number_that_only_follows_the_word_nightly_is_no_date(tmp_path):
+    (tmp_path / "in").mkdir()
+    for gpus in (4, 8):
+        (tmp_path / "in" / f"nightly_{gpus}_gpus.csv").write_text(f"model,ttft_ms\nm,{800 // gpus}\n")
+    Store().ingest(tmp_path / "in", study="s")
+    assert len(Store().table("s").to_dict()["rows"]) == 2
 
 
 def test_other_answers_say_that_they_blend_levels_and_how_not_to(study):

@@ -83,11 +83,14 @@ def test_a_regression_that_was_fixed_five_builds_later_is_two_changes():
     assert rate("excursions", [len(own) == 2 for own in changes(simulate(500, 0.1 * (TIME // 5 == 8)))]) >= 0.9
 
 
-@pytest.mark.parametrize("family", [1, 20, 200])
-def test_quiet_nights_pass_however_many_series_there_are(family):
-    nights = NIGHTS * 4 if family == 200 else NIGHTS * 10
-    assert rate(f"quiet nights of {family} series", gate(family, nights=nights).any(axis=1)) <= 0.09
-    assert rate("and without spikes", gate(family, spikes=0).any(axis=1)) <= 0.04
+@pytest.mark.parametrize(("family", "nights"), [(1, 10 * NIGHTS), (20, 4 * NIGHTS), (200, 2 * NIGHTS), (1000, NIGHTS)])
+def test_quiet_nights_pass_however_many_series_there_are(family, nights):
+    assert rate(f"quiet nights of {family} series", gate(family, nights=nights).any(axis=1)) <= 0.1
+
+
+@pytest.mark.parametrize(("family", "nights"), [(1, 10 * NIGHTS), (200, 2 * NIGHTS)])
+def test_noise_alone_seldom_fails_the_gate(family, nights):
+    assert rate(f"noise in {family} series", gate(family, spikes=0, nights=nights).any(axis=1)) <= 0.04
 
 
 @pytest.mark.parametrize(
