@@ -7,7 +7,7 @@ from visiting import visit
 import inferdeck
 from inferdeck.api.studies import Catalog
 
-WALKTHROUGH = Path(__file__).parents[3] / "docs" / "walkthrough"
+WALKTHROUGH = Path(__file__).parents[4] / "docs" / "walkthrough"
 
 
 def widget(widgets, label):
