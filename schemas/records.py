@@ -46,6 +46,7 @@ class Implausible(StrEnum):
     ZERO_MEMORY = "zero memory"
     NOT_STREAMED = "not streamed"
     TTFT_ABOVE_LATENCY = "TTFT above latency"
+    SYSTEM_TPOT = "system TPOT"
 
 
 @dataclass(frozen=True)

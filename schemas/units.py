@@ -20,6 +20,7 @@ _UNITS: dict[str, tuple[str, float]] = {
     "GiB": ("bytes", 2**30),
     "TB": ("bytes", 1e12),
     "TiB": ("bytes", 2**40),
+    "mJ": ("J", 1e-3),
     "tok/s": ("tokens/s", 1),
     "req/s": ("requests/s", 1),
     "req/min": ("requests/s", 1 / 60),
@@ -30,7 +31,7 @@ _UNITS: dict[str, tuple[str, float]] = {
 _SPELLINGS = {
     written: unit
     for unit, others in {
-        **dict.fromkeys(("kB", "MB", "GB", "TB", "KiB", "MiB", "GiB", "TiB", "GB/s", "MB/s", "J"), ""),
+        **dict.fromkeys(("kB", "MB", "GB", "TB", "KiB", "MiB", "GiB", "TiB", "GB/s", "MB/s", "J", "mJ"), ""),
         "W": "watts",
         "ns": "nsec nanos nanoseconds",
         "us": "µs μs usec micros microseconds",

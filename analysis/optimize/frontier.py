@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from ...schemas.errors import ViewError
-from ...schemas.tables import condition_keys
+from ...schemas.tables import condition_keys, is_in
 from ...schemas.units import plural
 from ..points.aggregation import Axis
 from ..points.point_frame import WORKLOAD, Points, join_parts
 from ..points.view import View
+from .unproven import implausible_points
 
 MAX_REFERENCES = 3  # more lines than this would hide the points
 
@@ -51,6 +52,10 @@ def tradeoff(view: View, x: Axis, y: Axis) -> Tradeoff:
     else:
         workload = workload_names(points).cast(pl.Categorical).to_physical()
         costs = points.frame.select("point", workload=workload, x=x.cost, y=y.cost)
+        doubted = pl.concat(implausible_points(view, axis)["point"] for axis in (x, y))
+        if (left_out := points.where(is_in(doubted, "point"))) and len(left_out) < len(points):
+            costs = costs.filter(~left_out.mask)
+            notes.append(f"Kept off the frontier, since a value is implausible: {left_out.join_names()}.")
         frontier = points.at(_undominated(costs)["point"].sort())
     return Tradeoff(view, x, y, points, frontier, (x, y), incomplete, notes)
 

@@ -1,5 +1,6 @@
 """Keeps values that cannot be true out of a trial, and marks those that they put in doubt, for every reader."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -60,6 +61,20 @@ def check_first_token(trial: Trial, note: Note) -> Trial:
         trial = _without(trial, _NEED_STREAMING)
     caveat = TrialCaveat(Implausible.NOT_STREAMED, finding, "Measure with streaming on.", list(_NEED_STREAMING))
     return _marked(trial, caveat)
+
+
+def check_token_time(trial: Trial) -> Trial:
+    """Check that TPOT is one request's. Some tools divide the run's time by the tokens of all concurrent requests."""
+    means = {entry.metric: entry.value for entry in trial.measurements if entry.stat in ("value", "mean")}
+    tpot, throughput = means.get("tpot"), means.get("output_throughput")
+    if not tpot or not throughput or not math.isclose(tpot * throughput, 1000, rel_tol=0.02):
+        return trial
+    tokens = _output_tokens(trial)
+    if not tokens or "e2e" not in means or "ttft" not in means or means["e2e"] - means["ttft"] < 1.5 * tpot * tokens:
+        return trial
+    finding = "Its TPOT is the inverse of the whole system's throughput, and too short for its end-to-end time."
+    remedy = "Use the end-to-end time or the inter-token latency."
+    return _marked(trial, TrialCaveat(Implausible.SYSTEM_TPOT, finding, remedy, ["tpot"]))
 
 
 def _is_all_zeros(trial: Trial) -> bool:

@@ -20,7 +20,7 @@ def finish_trial(trial: Trial, document: Document) -> Trial:
         measurements.setdefault((measurement.metric, measurement.stat, measurement.basis), measurement)
     conditions = _allowed_conditions(trial, document)
     trial = Trial(conditions, trial.status, list(measurements.values()), series, trial.caveats)
-    return scrub_trial(plausibility.check_first_token(trial, document.note))
+    return scrub_trial(plausibility.check_token_time(plausibility.check_first_token(trial, document.note)))
 
 
 def _allowed_conditions(trial: Trial, document: Document) -> dict[str, str]:

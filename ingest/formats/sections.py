@@ -29,9 +29,11 @@ _PROGRAMS = (  # the benchmark, and the server that it measures
     ),
     re.compile(r"(vllm|sglang) serve |trtllm-serve |sglang\.launch_server|openai\.api_server|llama-server "),
 )
+_VARIABLE = re.compile(r"\b([A-Z][A-Z0-9_]+)=([^\s$]+)(?!\S)")  # of the environment
 # These options say where a run connects or writes, and do not change what it measures.
 _NOT_SETTINGS = re.compile(
-    r"(\w+_)?(host|port|url|target|seed|dir|file(name)?|json|log\w*|metadata|name|key|tqdm)|save_\w+|o|output(_path)?"
+    r"(\w+_)?(host|port|url|target|seed|dir|file(name)?|json|log\w*|metadata|name|key|tqdm|token|home|visible_devices)"
+    r"|save_\w+|o|output(_path)?"
 )
 
 
@@ -43,7 +45,7 @@ def with_device(document: Document, trials: list[Trial]) -> list[Trial]:
 
 
 def with_commands(document: Document, trials: list[Trial]) -> list[Trial]:
-    """Where trials would count as repeats but their commands differ, make the options that differ conditions."""
+    """Where trials would count as repeats but their commands differ, make the settings that differ conditions."""
     if len(trials) < 2 or not document.mentions(" --"):
         return trials
     labelled = list(trials)
@@ -52,7 +54,11 @@ def with_commands(document: Document, trials: list[Trial]) -> list[Trial]:
         options: dict[int, dict[str, str]] = {}
         latest: dict[str, str] = {}  # one command may give several results
         for line, command in zip(lines, match_commands(document, find_commands(document, program), lines), strict=True):
-            options[line] = latest = {key: flag.value or "true" for key, flag in command.value.items()} or latest
+            if command.value:
+                before_program = program.split(document.lines[command.line - 1])[0]
+                latest = {name.lower(): value.strip("'\"") for name, value in _VARIABLE.findall(before_program)}
+                latest |= {key: flag.value or "true" for key, flag in command.value.items()}
+            options[line] = latest
         for group in _repeats(labelled):
             commands = {index: options[line] for index, line in group.items() if options[line]}
             counts = Counter(option for flags in commands.values() for option in flags.items())

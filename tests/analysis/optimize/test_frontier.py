@@ -51,3 +51,10 @@ def test_the_frontier_equals_a_brute_force_one_with_ties_gaps_and_both_direction
     unbeaten = {name for name, point in complete.items() if not any(beats(other, point) for other in complete.values())}
     assert {point.shared["arm"] for point in result.frontier} == unbeaten
     assert len(result.incomplete) == sum((a is None) != (b is None) for a, b, _ in rows)
+
+
+def test_an_implausible_point_does_not_push_others_off_the_frontier(study):
+    tables = study(({"arm": "sound"}, {"ttft": 50, "e2e": 900}), ({"arm": "odd"}, {"ttft": 40, "e2e": 1}))
+    result = frontier(tables, "ttft", "e2e")
+    assert [point.name for point in result.frontier] == ["sound"]
+    assert "implausible: odd" in result.notes[-1]

@@ -27,6 +27,13 @@ def checked(values, **more):
         ),
         ({"ttft": 90, "e2e": 90}, ("ok", ["ttft", "e2e"], ["not streamed"])),
         ({"ttft": 90, "e2e": 90, "output_tokens": 1}, ("ok", ["ttft", "e2e", "output_tokens"], [])),
+        *(
+            (
+                {"ttft": 100, "e2e": e2e, "tpot": 2, "output_throughput": 500, "output_tokens": 200},
+                ("ok", ["ttft", "e2e", "tpot", "output_throughput", "output_tokens"], kinds),
+            )
+            for e2e, kinds in ((500, []), (6500, ["system TPOT"]))
+        ),
         ({"ttft": 900, "e2e": 2}, ("ok", ["ttft", "e2e"], ["TTFT above latency"])),
     ],
 )

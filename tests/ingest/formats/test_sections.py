@@ -38,6 +38,12 @@ def test_the_options_in_which_commands_differ_keep_their_results_apart():
     assert second == first | {"enforce_eager": "true"}
 
 
+def test_so_do_environment_variables_but_for_the_card_and_secrets():
+    prefixes = (f"CUDA_VISIBLE_DEVICES={flag} HF_TOKEN=t{flag} VLLM_USE_V1={flag}" for flag in "01")
+    runs = conditions(*(f"{prefix} vllm bench latency --model m" for prefix in prefixes))
+    assert runs == [{"engine": "vllm", "model": "m", "vllm_use_v1": flag} for flag in "01"]
+
+
 def test_so_do_the_options_of_the_server():
     runs = conditions(*(f"vllm serve m --max-num-seqs {size} --api-key k{size}" for size in (8, 8, 64)))
     assert runs == [{"engine": "vllm", "max_num_seqs": size} for size in ("8", "8", "64")]
