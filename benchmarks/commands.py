@@ -77,7 +77,7 @@ def generate_in_child(function: str, path: Path) -> Path:
 def time_many_files(work: Path) -> None:
     few, many = (generate.summaries(work / str(count), count) for count in (1000, 10_000))
     bare = [*PYTHON, BARE, few, work / "home" / "bare.duckdb"]
-    (few_s, _), (bare_s, _) = time_interleaved(work, 9, [*INFERDECK, "ingest", few], bare)
+    (few_s, _), (bare_s, _) = time_interleaved(work, 31, [*INFERDECK, "ingest", few], bare)
     report_ratio("ingest of 1,000 summaries", few_s, "a bare script", bare_s, 2)
     (many_s, _), (few_s, _) = time_interleaved(work, 3, *([*INFERDECK, "ingest", folder] for folder in (many, few)))
     report_ratio("ingest of 10,000", many_s, "of 1,000", few_s, 10)
