@@ -115,7 +115,7 @@ def of_pick(pick: Pick) -> list[str]:
     """The winner with its headroom, then the runner-up; or the nearest miss."""
     goal, winner, count = pick.goal, pick.winner, pick.count()
     unmeasured = pick.count(Outcome.NOT_MEASURED)
-    closing = [f"{unmeasured:,} could not be judged, because a measurement is missing."] if unmeasured else []
+    closing = [f"{unmeasured:,} could not be judged, because a value is missing or implausible."] if unmeasured else []
     if not winner:
         miss = pick.nearest_miss
         nearest = [f"The nearest miss is {miss.name}: {' '.join(miss.reasons)}"] if miss else []

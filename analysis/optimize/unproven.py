@@ -11,12 +11,12 @@ from .limit_axes import LimitAxes
 
 
 def implausible_points(view: View, axis: Axis) -> pl.DataFrame:
-    """Each `point` whose value on this axis comes from a trial in which it cannot be true, with the `finding`."""
+    """Each `point` whose value on this axis comes from a trial in which it cannot be true, with that caveat."""
     names = pl.col("metrics").list
     applies = (names.len() == 0) | names.contains(axis.metric.name)
     caveats = view.tables.caveats.filter(pl.col("kind").is_in([kind.value for kind in Implausible]), applies)
     runs = view.points.all_runs[axis].select("point", "trial")
-    return runs.join(caveats, on="trial", maintain_order="left").select("point", "finding")
+    return runs.join(caveats, on="trial", maintain_order="left").select("point", "kind", "finding", "remedy")
 
 
 def unproven_points(view: View, limit_axes: LimitAxes) -> dict[str, pl.Series]:

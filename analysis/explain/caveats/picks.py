@@ -9,6 +9,7 @@ from ....schemas.metrics import metric
 from ....schemas.tables import CONDITION
 from ....schemas.units import format_number, plural
 from ...optimize.pick import Pick
+from ...optimize.unproven import implausible_points
 from ...points.names import label_in_sentence
 from ...points.point_frame import join_names
 from . import values
@@ -30,6 +31,7 @@ def of_pick(pick: Pick) -> list[Caveat]:
     return [
         *missing_units(pick),
         *_lower_bounds(pick),
+        *_implausible_candidates(pick),
         *_mixed_workloads(pick),
         *values.mixed_tokenizers(pick.passing, [pick.goal]),
         *(values.less_diverse(view, leaders, [pick.goal]) if pick.direction == "minimize" else ()),
@@ -55,6 +57,16 @@ def missing_units(pick: Pick) -> Iterator[Caveat]:
         yield Caveat(
             "no unit", f"{limit.text} has no unit, so it means {meaning}.", f"Did you mean {limit.text}{unit}?"
         )
+
+
+def _implausible_candidates(pick: Pick) -> Iterator[Caveat]:
+    """Name the candidates that could not win because a value cannot be true, once for each kind of fault."""
+    rows = pl.concat(implausible_points(pick.view, axis) for axis in pick.axes)
+    for of_kind in rows.partition_by("kind", maintain_order=True):
+        _, kind, finding, remedy = of_kind.row(0)
+        points = pick.view.points.at(of_kind["point"].unique(maintain_order=True))
+        others = f" Nor can {points[1:].join_names(limit=3)}." if len(points) > 1 else ""
+        yield Caveat(kind, f"{points[0].name} cannot win. {finding}{others}", remedy)
 
 
 def _lower_bounds(pick: Pick) -> Iterator[Caveat]:

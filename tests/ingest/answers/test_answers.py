@@ -24,7 +24,7 @@ def ingest(store, *names):
     ("names", "question", "words", "caveat"),
     [
         ("zero-row.csv", {"minimize": "vram_peak_allocated"}, "phone-a has the lowest", None),
-        ("vllm-median-ttft-zero.log", {"minimize": "ttft:p99"}, "150 ms", "zero latency"),
+        ("vllm-median-ttft-zero.log", {"minimize": "ttft:p99"}, "missing or implausible", "zero latency"),
         ("ollama-unaccounted-time.txt", {"maximize": "prefill_throughput"}, "80,000", "unaccounted time"),
         ("guidellm-token-weighted.json", {"minimize": "tpot:mean"}, "25 ms", "token-weighted TPOT"),
         ("perplexity-windows.csv", {"minimize": "perplexity"}, "among 1", None),
