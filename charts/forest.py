@@ -103,6 +103,6 @@ def _unique_names(pairs: list[Pair]) -> list[str]:
         if pair.axis.has_other_bases:
             basis = pair.axis.bases[0]
             name += f" · {basis[:40]}…" if len(basis) > 40 else f" · {basis}"
-        name = f"{name[:45]}…{name[-30:]}" if len(name) > 80 else name  # the table has it whole
+        name = f"{name[:85]}…{name[-40:]}" if len(name) > 130 else name  # the table has it whole
         names.append(f"{name} ({len(names) + 1})" if name in names else name)
     return names

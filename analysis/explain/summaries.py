@@ -157,7 +157,7 @@ def of_comparison(comparison: Comparison) -> list[str]:
     sentences = [f"{comparison.title}, at a tolerance of {comparison.tolerance * 100:g}%: {tally}.", *failures]
     for verdict, noun in (("worse", "regression"), ("better", "gain")):
         if pairs := comparison.pairs.where(pl.col("verdict") == verdict):
-            sentences.append(f"The largest {noun} is {_largest_change(pairs)}.")
+            sentences.append(f"The largest confirmed {noun} is {_largest_change(pairs)}.")
     if not comparison.is_conclusive and (pairs := comparison.pairs.where(SIZE > 0, SIZE.is_finite())):
         sentences.append(f"The largest change, with no verdict, is {_largest_change(pairs)}.")
     if comparison.unmatched:
