@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from .options import By, Filters, Price, Study, format_of, open_store, write_output
-from .terminal import JsonFlag, echo, echo_answer
+from .options import By, ChartOutput, Filters, Price, Study, deliver, open_store
+from .terminal import JsonFlag
 
 app = typer.Typer()
 
@@ -35,20 +35,7 @@ def table(
     answer = open_store().table(
         study, metric=metric, by=by, pivot=pivot, baseline=baseline, sort=sort, where=where, price=price
     )
-    if output:
-        from ..api.reports import view_report
-        from ..api.studies import Catalog
-        from ..charts import export
-        from ..charts.reports import report
-
-        is_report = format_of(output, dict.fromkeys(export.FORMATS, False) | dict.fromkeys(report.FORMATS, True))
-        if is_report:
-            write_output(output, format_of(output, report.FORMATS).write(view_report(Catalog(), answer)))
-        else:
-            write_output(output, format_of(output, export.FORMATS).write(answer.charts[0]))
-    echo_answer(answer, as_json=as_json)
-    if output and not as_json:
-        echo(f"Wrote {output}")
+    deliver(answer, output, as_json=as_json, report_formats=("html", "md"))
 
 
 @app.command()
@@ -67,17 +54,8 @@ def plot(
     where: Filters = None,
     price: Price = None,
     as_json: JsonFlag = False,
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", help="Write a chart (.png .svg .pdf .html .json) or table (.csv .parquet)."),
-    ] = None,
+    output: ChartOutput = None,
 ) -> None:
     """Draw a metric against a condition, and list its points."""
     answer = open_store().plot(study, x, y, color=color, facet=facet, kind=kind, by=by, where=where, price=price)
-    if output:
-        from ..charts.export import FORMATS
-
-        write_output(output, format_of(output, FORMATS).write(answer.charts[0]))
-    echo_answer(answer, as_json=as_json)
-    if output and not as_json:
-        echo(f"Wrote {output}")
+    deliver(answer, output, as_json=as_json)

@@ -1,15 +1,12 @@
 """The command `history`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from .options import Filters, Price, Study, Tolerance, format_of, open_store, write_output
-from .terminal import JsonFlag, echo, echo_answer
-
-if TYPE_CHECKING:
-    from ..api.questions.history import HistoryAnswer
+from .options import Filters, Price, Study, Tolerance, deliver, exit_if_failed, open_store
+from .terminal import JsonFlag
 
 app = typer.Typer()
 
@@ -38,22 +35,6 @@ def history(
 ) -> None:
     """Find when each metric changed, and judge the latest build."""
     answer = open_store().history(study, metric=metric, along=along, tolerance=tolerance, where=where, price=price)
-    if output:
-        write_output(output, _export(answer, output))
-    echo_answer(answer, as_json=as_json)
-    if output and not as_json:
-        echo(f"Wrote {output}")
-    if check and answer.check.status:
-        echo(f"Check failed. {' '.join(answer.check.reasons)}", error=True)
-        raise typer.Exit(int(answer.check.status))
-
-
-def _export(answer: "HistoryAnswer", output: Path) -> bytes:
-    from ..api import reports
-    from ..api.studies import Catalog
-    from ..charts import export
-    from ..charts.reports import report
-
-    if chart_format := format_of(output, {**export.FORMATS, "md": None}):
-        return chart_format.write(answer.charts[0])
-    return report.FORMATS["md"].write(reports.view_report(Catalog(), answer))
+    deliver(answer, output, as_json=as_json, report_formats=("md",))
+    if check:
+        exit_if_failed(answer.check)

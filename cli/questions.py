@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 from ..schemas.errors import UsageError
-from .options import By, Filters, Price, Study, Tolerance, format_of, open_store, write_output
+from .options import (
+    By,
+    ChartOutput,
+    Filters,
+    Price,
+    Study,
+    Tolerance,
+    deliver,
+    exit_if_failed,
+    format_of,
+    open_store,
+    write_output,
+)
 from .terminal import JsonFlag, echo, echo_answer, echo_json, echo_table
 
 app = typer.Typer()
@@ -43,20 +55,11 @@ def frontier(
     where: Filters = None,
     price: Price = None,
     as_json: JsonFlag = False,
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", help="Write a chart (.png .svg .pdf .html .json) or table (.csv .parquet)."),
-    ] = None,
+    output: ChartOutput = None,
 ) -> None:
     """List the points of two metrics, and which are on the Pareto frontier."""
     answer = open_store().frontier(study, x, y, by=by, where=where, price=price)
-    if output:
-        from ..charts.export import FORMATS
-
-        write_output(output, format_of(output, FORMATS).write(answer.charts[0]))
-    echo_answer(answer, as_json=as_json)
-    if output and not as_json:
-        echo(f"Wrote {output}")
+    deliver(answer, output, as_json=as_json)
 
 
 @app.command()
@@ -111,9 +114,8 @@ def compare(
         strict=strict,
     )
     echo_answer(answer, as_json=as_json)
-    if (check or strict) and answer.check.status:
-        echo(f"Check failed. {' '.join(answer.check.reasons)}", error=True)
-        raise typer.Exit(int(answer.check.status))
+    if check or strict:
+        exit_if_failed(answer.check)
 
 
 @app.command()

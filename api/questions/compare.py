@@ -30,7 +30,7 @@ from ..answer import Answer
 if TYPE_CHECKING:
     from ...charts.chart import Chart
 
-__all__ = ["DEFAULT_TOLERANCE", "ComparisonAnswer", "compare"]
+__all__ = ["DEFAULT_TOLERANCE", "Check", "ComparisonAnswer", "compare"]
 
 FIRST_ROWS = 10  # of the table, which a Markdown report opens on
 
