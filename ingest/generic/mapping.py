@@ -11,7 +11,7 @@ from ...schemas.errors import InferdeckError, RefusedError
 from ...schemas.metrics import METRICS
 from ...schemas.records import FieldMapping, TrialCaveat
 from ...schemas.safe_text import safe
-from .. import field_names
+from .. import field_names, known_names
 from ..parsing import numbers
 from ..parsing.document import normalise_key
 from ..parsing.tables import FAILURE, holds_number
@@ -281,7 +281,7 @@ def _with_assumptions(mapping: FieldMapping, assumption: str, numeric: list[Any]
         remark = f"Taken as the condition {LENGTHS[mapping.name]}, since its values are round."
         return FieldMapping(mapping.field, "condition", LENGTHS[mapping.name], remark=remark)
     remarks = [f"Taken as {mapping.name}: {assumption}."] if assumption else []
-    if assumption == field_names.PER_TOKEN:
+    if assumption == known_names.PER_TOKEN:
         mapping = replace(mapping, caveat=_ASSUMED_PER_TOKEN)
     if mapping.unit in ("MB", "GB") and mapping.name != "model_bytes":
         finding = f"Its memory is written in {mapping.unit}, which was taken as a power of 1,000."
