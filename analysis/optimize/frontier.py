@@ -52,8 +52,8 @@ def tradeoff(view: View, x: Axis, y: Axis) -> Tradeoff:
     else:
         workload = workload_names(points).cast(pl.Categorical).to_physical()
         costs = points.frame.select("point", workload=workload, x=x.cost, y=y.cost)
-        doubted = pl.concat(implausible_points(view, axis)["point"] for axis in (x, y))
-        if (left_out := points.where(is_in(doubted, "point"))) and len(left_out) < len(points):
+        implausible = pl.concat(implausible_points(view, axis)["point"] for axis in (x, y))
+        if (left_out := points.where(is_in(implausible, "point"))) and len(left_out) < len(points):
             costs = costs.filter(~left_out.mask)
             notes.append(f"Kept off the frontier, since a value is implausible: {left_out.join_names()}.")
         frontier = points.at(_undominated(costs)["point"].sort())

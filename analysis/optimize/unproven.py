@@ -11,7 +11,7 @@ from .limit_axes import LimitAxes
 
 
 def implausible_points(view: View, axis: Axis) -> pl.DataFrame:
-    """Each `point` whose value on this axis comes from a trial in which it cannot be true, with that caveat."""
+    """Return each `point` with an implausible value on this axis, and the caveat that says why."""
     names = pl.col("metrics").list
     applies = (names.len() == 0) | names.contains(axis.metric.name)
     caveats = view.tables.caveats.filter(pl.col("kind").is_in([kind.value for kind in Implausible]), applies)
@@ -26,7 +26,7 @@ def unproven_points(view: View, limit_axes: LimitAxes) -> dict[str, pl.Series]:
         for (finding,), rows in implausible_points(view, axis).group_by("finding", maintain_order=True):
             reasons[f"{axis.label} is implausible. {finding}"] = rows["point"]
     for limit, (*own, bound) in limit_axes.items():
-        if own:  # A mean TTFT of 500 ms gives no p99, but a quick prefill must not then speak for it.
+        if own:  # a point with only a mean TTFT must not pass a limit on p99 by its prefill time
             timed = view.points.all_members.filter(view.tables.has_metric(limit.name))["point"]
             points = view.having(bound).where(own[0].col().is_null(), is_in(timed, "point"))
             reason = f"It has {metric(limit.name).label} only as another statistic or on another basis."

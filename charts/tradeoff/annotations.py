@@ -74,7 +74,7 @@ def point_names(plot: Plot, obstacles: list[Box]) -> tuple[list[alt.Chart], int]
 
 
 def _shortened(point: Point, load: str | None) -> str:
-    """A name too long to find room loses its workload, all but any load, or else its start. The tooltip has it all."""
+    """Shorten a long name to its system and load, and cut off its start if it is still too long."""
     if len(point.name) <= MAX_NAME_CHARS:
         return point.name
     name = f"{system_name(point)} · {load}" if load else system_name(point)

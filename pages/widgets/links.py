@@ -8,6 +8,7 @@ import streamlit as st
 from ...api import defaults
 from ...api.studies import Catalog
 from ...live.presets import PRESET_FOR_EXAMPLE
+from ...schemas.examples import PREFIX
 from ..server import access
 from .text import literal, study_label
 
@@ -42,5 +43,5 @@ def to_repeated_study(name: str, presets: set[str]) -> None:
 
 
 def _presets_for(study: Mapping[str, Any]) -> list[str]:
-    origins = [study["study"].removeprefix("example-")] if study["example"] else sorted(study["readers"])
+    origins = [study["study"].removeprefix(PREFIX)] if study["example"] else sorted(study["readers"])
     return [PRESET_FOR_EXAMPLE[origin] for origin in origins if origin in PRESET_FOR_EXAMPLE]
