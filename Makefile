@@ -40,5 +40,5 @@ $(BIN)/python:
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Inferdeck with torch and the test tools into .venv"
-	$(PIP) --editable '.[dev,live]'
+	$(PIP) --editable '.[dev,live,ray]'
 	@touch .venv/.run $@
