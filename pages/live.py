@@ -6,7 +6,8 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from ..live import presets
-from ..live.jobs import dashboard_launch, folder, runner
+from ..live.jobs import dashboard_launch, folder
+from ..live.jobs.executors import local
 from ..schemas.specs.base import Spec, SpecError
 from ..schemas.units import plural
 from .server import access
@@ -38,7 +39,7 @@ def show() -> None:
 def _new_run(header: DeltaGenerator) -> None:
     drafts.restore_to_url()
     with header:
-        devices = _devices() if runner.has_live_extra() else {}
+        devices = _devices() if local.has_live_extra() else {}
     preset_column, *form_columns = st.columns([3, 5, 2, 2])
     with preset_column:
         draft = drafts.for_url(_choose_preset(has_cuda="cuda:0" in devices))
@@ -109,8 +110,8 @@ def _where_it_runs(spec: Spec, devices: dict[str, str]) -> str:
     """Name the spec's device, or raise a SpecError if this machine cannot run it."""
     if not spec.needs_torch:
         return "Runs on your server"
-    if not runner.has_live_extra():
-        raise SpecError(f"This run needs torch and transformers. {runner.INSTALL_HINT}")
+    if not local.has_live_extra():
+        raise SpecError(f"This run needs torch and transformers. {local.INSTALL_HINT}")
     if not devices:
         return "torch is installed, but fails to start. A job's log will say why."
     resolved = {"auto": next(iter(devices)), "cuda": "cuda:0"}.get(spec.device, spec.device)

@@ -15,6 +15,7 @@ from ...schemas.data_folder import home
 from ...schemas.errors import InferdeckError
 from ...schemas.specs.base import Spec
 from ...schemas.specs.parser import parse
+from .machines import LOCAL, Machine
 
 State = Literal["waiting", "running", "done", "cancelled", "refused", "interrupted"]
 START_TIMEOUT_S = 60  # a job's process has this long to take its lock
@@ -71,6 +72,10 @@ class Job:
     def spec(self) -> Spec:
         return parse(self.spec_file.read_text(encoding="utf-8"))
 
+    def machine(self) -> Machine:
+        path = self.folder / "machine.json"
+        return Machine.decode(path.read_bytes()) if path.exists() else LOCAL
+
     def lock(self) -> filelock.BaseFileLock:
         """Return the lock that the running process holds. The system releases it when that process exits or dies."""
         return filelock.FileLock(self.folder / "lock")
@@ -98,6 +103,10 @@ class Job:
         with self.log_file.open("rb") as file:
             file.seek(max(0, self.log_file.stat().st_size - LOG_TAIL_BYTES))
             return re.sub(r"[^\n]*\r(?!\n)|\x1b\[[\d;]*[A-Za-z]", "", file.read().decode(errors="replace"))
+
+    def add_to_log(self, text: str) -> None:
+        with self.log_file.open("a", encoding="utf-8") as log:
+            log.write(text)
 
     def cancel(self) -> None:
         (self.folder / "cancel").touch()
@@ -129,7 +138,7 @@ def jobs_folder() -> Path:
     return home() / "jobs"
 
 
-def create_job(spec: Spec) -> Job:
+def create_job(spec: Spec, machine: Machine = LOCAL) -> Job:
     """Create a job folder, named after the spec and the current time, and write the spec into it."""
     stem = f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', spec.name).strip('.-')[:60] or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
     try:
@@ -141,6 +150,7 @@ def create_job(spec: Spec) -> Job:
                 break
             except FileExistsError:
                 continue
+        (job.folder / "machine.json").write_text(machine.encode(), encoding="utf-8")
         job.spec_file.write_text(spec.toml(), encoding="utf-8")
     except OSError as error:
         raise InferdeckError(f"Cannot make a job folder in {jobs_folder()}: {error.strerror}.") from error

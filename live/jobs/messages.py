@@ -8,7 +8,7 @@ and `SettingFailed` ends a `RunArm` that should be sent again with that setting 
 import json
 import signal
 from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, TypeAdapter
 
@@ -21,6 +21,10 @@ class Message(BaseModel):
     def encode(self) -> str:
         # Pydantic's own encoder rejects a lone surrogate, which a server's reply or a file name can contain.
         return json.dumps(self.model_dump())
+
+    @classmethod
+    def decode(cls, line: str | bytes) -> Self:
+        return cls.model_validate(json.loads(line))
 
 
 class CheckSpec(Message):
@@ -67,9 +71,12 @@ def _as_trial(value: Trial | dict[str, Any]) -> Trial:
     return Trial(value["conditions"], value["status"], measurements, series, caveats)
 
 
+EncodedTrial = Annotated[Trial, PlainValidator(_as_trial), PlainSerializer(lambda trial: asdict(trial))]
+
+
 class TrialMeasured(Message):
     kind: Literal["trial_measured"] = "trial_measured"
-    trial: Annotated[Trial, PlainValidator(_as_trial), PlainSerializer(lambda trial: asdict(trial))]
+    trial: EncodedTrial
 
 
 class Note(Message):
@@ -117,10 +124,6 @@ class DeviceList(Message):
     """What `list_devices` tells the dashboard."""
 
     devices: dict[str, str]  # torch's name, such as cuda:0, to the product's name
-
-
-def decode_request(line: str | bytes) -> Request:
-    return Request.model_validate(json.loads(line))
 
 
 def decode_reply(line: str | bytes) -> Reply:

@@ -17,7 +17,7 @@ from ...schemas.result_file import as_document
 from ...schemas.specs.base import Spec
 from ...schemas.units import plural
 from .folder import Event, Job, State
-from .rounds import WorkloadResult
+from .round_messages import WorkloadResult
 
 
 class TimeEstimate:
@@ -58,6 +58,7 @@ class Progress:
 
     def __init__(self, job: Job, spec: Spec, echo: Callable[[str], None]) -> None:
         self.job = job
+        self.spec = spec
         self.last = Event("waiting", "", cells=spec.workload_runs)
         self.echo = echo
         self.trials: list[Trial] = []
@@ -83,9 +84,10 @@ class Progress:
             failures=sum(trial.status in FAILURES for trial in self.trials),
             partial=sum(trial.status == "partial" for trial in self.trials),
         )
-        self._estimate.add(result.conditions["arm"], result.workload, time.monotonic() - self._updated_at)
+        self._estimate.add(result.arm, result.workload, time.monotonic() - self._updated_at)
         statuses = ", ".join(dict.fromkeys(trial.status for trial in result.trials))
-        text = f"[{self.last.done}/{self.last.cells}] {describe(result.conditions)}: {statuses}"
+        cell = {"round": str(result.round), "arm": result.arm} | self.spec.workloads[result.workload].conditions()
+        text = f"[{self.last.done}/{self.last.cells}] {describe(cell)}: {statuses}"
         if self.last.done < self.last.cells:
             text += f". {describe_time_left(self._estimate.seconds_left())}"
         self.update("running", text)

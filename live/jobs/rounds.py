@@ -1,12 +1,11 @@
 """Runs one round: every arm on every workload, each arm in a fresh process. Rounds do not depend on each other."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
 from ...schemas.conditions import describe, format_value
 from ...schemas.records import Trial, TrialCaveat
 from ...schemas.specs.base import Arm, Spec, SpecError
-from .local_executor import LocalExecutor
 from .messages import (
     ArmLoaded,
     CheckSpec,
@@ -19,47 +18,30 @@ from .messages import (
     TrialMeasured,
     WorkloadFinished,
 )
-
-Conditions = dict[str, str]
-
-
-@dataclass(frozen=True)
-class WorkloadResult:
-    """The trials and notes of one arm on one workload in one round."""
-
-    conditions: Conditions  # those that name the round, the arm and the workload
-    workload: int  # its index in the spec
-    trials: list[Trial]
-    notes: list[str]
+from .round_messages import Conditions, WorkloadResult
+from .worker_processes import Workers
 
 
-def check_spec(executor: LocalExecutor) -> dict[str, Conditions]:
+def check_spec(workers: Workers) -> dict[str, Conditions]:
     """Have a worker check the spec and download its models. Return each arm's conditions, by arm name."""
-    match list(executor.run(CheckSpec(), "Checking")):
+    match list(workers.run(CheckSpec(), "Checking")):
         case [SpecChecked(conditions=conditions), *_]:
             return conditions
         case [Failed(cause=cause), *_]:
             raise SpecError(cause)
         case [*_, Exited() as exited]:
-            raise SpecError(f"The check did not finish. {exited.describe()} See {executor.job.log_file}.")
-    raise AssertionError("An executor's last reply is always Exited.")
+            raise SpecError(f"The check did not finish. {exited.describe()} The job's log may say more.")
+    raise AssertionError("A worker's last reply is always Exited.")
 
 
-def run(
-    spec: Spec, number: int, arm_conditions: Mapping[str, Conditions], executor: LocalExecutor
-) -> Iterator[WorkloadResult]:
+def run_round(spec: Spec, number: int, workers: Workers) -> Iterator[WorkloadResult]:
     """Run round `number`. Even rounds reverse the arms, so that a drift in the machine's speed favours none."""
     for arm in spec.arms if number % 2 else reversed(spec.arms):
-        for index, trials, notes in _run_arm(spec, arm, executor, f"Round {number}, {arm.name}"):
-            conditions = {"round": str(number), "arm": arm.name} | spec.workloads[index].conditions()
-            shared = conditions | {"seed": str(spec.seed)} | arm_conditions[arm.name]
-            trials = [replace(trial, conditions=shared | trial.conditions) for trial in trials]
-            yield WorkloadResult(conditions, index, trials, notes)
+        for index, trials, notes in _run_arm(spec, arm, workers, f"Round {number}, {arm.name}"):
+            yield WorkloadResult(round=number, arm=arm.name, workload=index, trials=trials, notes=notes)
 
 
-def _run_arm(
-    spec: Spec, arm: Arm, executor: LocalExecutor, log_heading: str
-) -> Iterator[tuple[int, list[Trial], list[str]]]:
+def _run_arm(spec: Spec, arm: Arm, workers: Workers, log_heading: str) -> Iterator[tuple[int, list[Trial], list[str]]]:
     """Yield each workload's index, trials and notes.
 
     A worker exits after a failure, since its state is then unknown. A new worker takes the remaining workloads, unless
@@ -74,7 +56,7 @@ def _run_arm(
         trials: list[Trial] = []
         notes: list[str] = []
         task = RunArm(arm=arm.name, workloads=remaining, settings_off=[failed.setting for failed in failed_settings])
-        for reply in executor.run(task, log_heading):
+        for reply in workers.run(task, log_heading):
             match reply:
                 case ArmLoaded():
                     loaded = True

@@ -1,29 +1,31 @@
 """Runs a job: waits for older jobs, checks the spec, runs the rounds, and saves every trial that finishes."""
 
-import importlib.util
+import hashlib
 import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import filelock
 
 from ...schemas import atomic_files
 from ...schemas.errors import InferdeckError
+from ...schemas.specs import endpoint
 from ...schemas.specs.base import Spec, SpecError
 from ...schemas.units import plural
-from . import folder, rounds
+from . import dispatch, folder
+from .executors import Executor
+from .executors.local import LocalExecutor
+from .executors.ray_cluster import RayExecutor
+from .executors.ssh import SshExecutor
 from .folder import Job
-from .local_executor import CancelledError, LocalExecutor
+from .machines import LOCAL
 from .progress import Progress
-
-INSTALL_HINT = 'In a clone of Inferdeck, run `make install`, or `pip install ".[live]"`.'
-
-
-def has_live_extra() -> bool:
-    return all(importlib.util.find_spec(name) for name in ("torch", "transformers"))
+from .round_messages import Round
+from .worker_processes import CancelledError
 
 
 def run(
@@ -42,9 +44,8 @@ def run(
     progress = Progress(job, spec, echo)
     with job.lock(), _cancel_on_signals(job):
         try:
-            _check_requirements(spec, output)
-            executor = LocalExecutor(job, trust_remote_code=trust_remote_code, fork=spec.needs_torch)
-            with _wait_for_turn(job, progress), closing(executor):
+            _check_output(output)
+            with _wait_for_turn(job, progress), closing(_executor(job, trust_remote_code)) as executor:
                 _run_rounds(spec, executor, progress)
             final = replace(progress.last, state="done", text="Finished.")
         except CancelledError:
@@ -73,28 +74,46 @@ def run(
     echo(text)
 
 
-def _check_requirements(spec: Spec, output: Path | None) -> None:
-    if spec.needs_torch and not has_live_extra():
-        raise SpecError(f"This experiment needs torch and transformers. {INSTALL_HINT}")
+def _check_output(output: Path | None) -> None:
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise SpecError(f"Cannot write {output}: {'it is a folder' if output.is_dir() else 'there is no such folder'}.")
 
 
-def _run_rounds(spec: Spec, executor: LocalExecutor, progress: Progress) -> None:
-    progress.update("running", "Checking the spec and downloading what it needs.")
-    arm_conditions = rounds.check_spec(executor)
-    progress.update("running", f"Running {plural(spec.rounds, 'round')} of {plural(len(spec.arms), 'arm')}.")
-    for number in range(1, spec.rounds + 1):
-        for result in rounds.run(spec, number, arm_conditions, executor):
+def _executor(job: Job, trust_remote_code: bool) -> Executor:
+    match job.machine().kind:
+        case "local":
+            return LocalExecutor(job, trust_remote_code=trust_remote_code)
+        case "ssh":
+            return SshExecutor(job, trust_remote_code=trust_remote_code)
+        case "ray":
+            return RayExecutor(job, trust_remote_code=trust_remote_code)
+
+
+def _run_rounds(spec: Spec, executor: Executor, progress: Progress) -> None:
+    report = partial(progress.update, "running")
+    if (machine := progress.job.machine()) != LOCAL:
+        report(f"Connecting to {machine.name}.")
+    executor.connect()
+    size = f"{plural(spec.rounds, 'round')} of {plural(len(spec.arms), 'arm')}"
+    report(f"Checking the spec and downloading what it needs, for {size}.")
+    rounds = [Round(number=number) for number in range(1, spec.rounds + 1)]
+    # The rounds of a load test all go to one server, so on a cluster they would slow each other.
+    for batch in [[round_] for round_ in rounds] if isinstance(spec, endpoint.Spec) else [rounds]:
+        for result in dispatch.run_rounds(progress.job, executor, batch, report):
             progress.add(result)
 
 
 @contextmanager
 def _wait_for_turn(job: Job, progress: Progress) -> Iterator[None]:
-    """Wait for older jobs, then hold the lock that lets one job run at a time, so that timings are undisturbed."""
+    """Wait for the machine's older jobs, then hold its lock, so that no other job disturbs the timings."""
     job.record(progress.last)
+    if (queue := job.machine().queue) is None:
+        yield
+        return
     older_jobs = [other for other in folder.list_jobs() if (other.created, other.name) < (job.created, job.name)]
-    lock = filelock.FileLock(folder.jobs_folder() / "turn.lock")
+    older_jobs = [other for other in older_jobs if other.machine().queue == queue]
+    suffix = "" if queue == LOCAL.queue else f"-{hashlib.sha256(queue.encode()).hexdigest()[:12]}"
+    lock = filelock.FileLock(folder.jobs_folder() / f"turn{suffix}.lock")
     while not (job.cancelled or lock.is_locked):
         older_jobs = [other for other in older_jobs if other.status().active]
         text = f"Waiting for {older_jobs[0].name if older_jobs else 'another job'}."

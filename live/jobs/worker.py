@@ -29,13 +29,13 @@ from .messages import (
     Failed,
     Note,
     Reply,
+    Request,
     RunArm,
     SettingFailed,
     SpecChecked,
     Task,
     TrialMeasured,
     WorkloadFinished,
-    decode_request,
 )
 
 
@@ -77,7 +77,7 @@ def main() -> None:
     channel = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # whatever a library prints goes to the log
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # otherwise torch's profiler logs each start and stop
-    request = decode_request(requests.get())
+    request = Request.decode(requests.get())
     remote_code.allow(request.trust_remote_code)
     spec = parse(Path(request.spec_file).read_text(encoding="utf-8"))
     import_libraries(spec)
@@ -88,7 +88,7 @@ def main() -> None:
             break
         # The newline comes first, in case the fork was killed halfway through a reply.
         print(f"\n{Exited(returncode=returncode).encode()}", file=channel, flush=True)
-        request = decode_request(requests.get())
+        request = Request.decode(requests.get())
     _reply_and_exit(spec, request.task, channel)
 
 

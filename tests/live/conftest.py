@@ -6,8 +6,8 @@ import torch
 from inferdeck.ingest.detection import read
 from inferdeck.live.engines.transformers import checkpoints, remote_code
 from inferdeck.live.jobs import folder, runner, worker
-from inferdeck.live.jobs.local_executor import LocalExecutor
 from inferdeck.live.jobs.messages import Exited, decode_reply
+from inferdeck.live.jobs.worker_processes import Workers
 from inferdeck.schemas.errors import InferdeckError
 from inferdeck.schemas.specs.base import SpecError
 from inferdeck.schemas.specs.parser import validate
@@ -48,7 +48,7 @@ def run(monkeypatch):
     def run_spec(**settings):
         job = folder.create_job(validate({"device": "cpu", "rounds": 1} | settings))
         with monkeypatch.context() as patch:
-            patch.setattr(LocalExecutor, "run", run_in_process)
+            patch.setattr(Workers, "run", run_in_process)
             try:
                 runner.run(job, print)
             except InferdeckError as error:

@@ -7,7 +7,8 @@ from visiting import chart_count, page_text, press, rerun, visit
 
 from inferdeck.api.studies import Catalog
 from inferdeck.live import presets
-from inferdeck.live.jobs import dashboard_launch, folder, runner
+from inferdeck.live.jobs import dashboard_launch, folder
+from inferdeck.live.jobs.executors import local
 from inferdeck.pages import live
 from inferdeck.pages.server import access
 from inferdeck.schemas.specs.parser import validate
@@ -119,7 +120,7 @@ def test_a_url_with_unusable_edits_shows_a_warning(edits):
 
 
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr(runner, "has_live_extra", lambda: False)
+    monkeypatch.setattr(local, "has_live_extra", lambda: False)
     assert 'pip install ".[live]"' in page_text(visit("live"))
 
 

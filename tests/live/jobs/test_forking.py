@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from inferdeck.live.jobs import folder, forking, local_executor, runner
+from inferdeck.live.jobs import folder, forking, runner, worker_processes
 from inferdeck.schemas.specs.parser import validate
 
-pytestmark = pytest.mark.skipif(not local_executor.CAN_FORK, reason="workers are forked only on Linux")
+pytestmark = pytest.mark.skipif(not worker_processes.CAN_FORK, reason="workers are forked only on Linux")
 
 # Imports what the forks' parent does, with every way to reach the driver replaced by a recorder. Then it forks.
 GUARDED_PARENT = """

@@ -37,7 +37,7 @@ def test_a_reply_decodes_to_its_own_type(reply):
 @pytest.mark.parametrize("task", [messages.CheckSpec(), messages.RunArm(arm="a", workloads=[1, 2])])
 def test_a_request_decodes_with_its_task(task):
     request = messages.Request(spec_file="caf\udce9/spec.toml", trust_remote_code=False, task=task)
-    assert messages.decode_request(request.encode()) == request
+    assert messages.Request.decode(request.encode()) == request
 
 
 def test_the_device_list_comes_from_a_subprocess():

@@ -5,7 +5,7 @@ import pytest
 from inferdeck.live import presets
 from inferdeck.live.jobs import folder
 from inferdeck.live.jobs.progress import Progress, TimeEstimate, describe_time_left
-from inferdeck.live.jobs.rounds import WorkloadResult
+from inferdeck.live.jobs.round_messages import WorkloadResult
 from inferdeck.live.meters.records import measured
 from inferdeck.schemas.records import Trial
 
@@ -33,7 +33,7 @@ def test_the_summary_counts_failed_and_partial_trials():
     lines = []
     progress = Progress(folder.create_job(spec), spec, lines.append)
     trials = [Trial({}), Trial({}, "partial", measured(error_rate=0.875)), Trial({}, "oom")]
-    progress.add(WorkloadResult({"arm": "retained"}, 0, trials, []))
+    progress.add(WorkloadResult(round=1, arm="retained", workload=0, trials=trials, notes=[]))
     assert lines[0].startswith(f"[1/{spec.workload_runs}] retained: ok, partial, oom. About ")
     assert progress.summary() == (
         "Kept 3 trials, of which 1 did not finish and 1 is partial. Up to 87.5% of a trial's requests failed."

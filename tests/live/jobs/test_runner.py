@@ -13,17 +13,18 @@ import pytest
 import inferdeck
 from inferdeck.ingest.detection import read
 from inferdeck.live import presets
-from inferdeck.live.jobs import folder, local_executor, runner
+from inferdeck.live.jobs import folder, runner, worker_processes
+from inferdeck.live.jobs.executors import local
 from inferdeck.schemas.specs.parser import validate
 
 WORKER = [sys.executable, str(Path(__file__).with_name("stand_in_worker.py"))]
-RUN = f"from inferdeck.live.jobs import local_executor; local_executor.WORKER_COMMAND = {WORKER}; "
+RUN = f"from inferdeck.live.jobs import worker_processes; worker_processes.WORKER_COMMAND = {WORKER}; "
 RUN += "from inferdeck.cli.main import main; main()"
 
 
 @pytest.fixture
 def spec(tmp_path, monkeypatch):
-    monkeypatch.setattr(local_executor, "WORKER_COMMAND", WORKER)
+    monkeypatch.setattr(worker_processes, "WORKER_COMMAND", WORKER)
 
     def write(*arms, name="mine", **settings):
         rows = {"arms": [{"name": arm} for arm in arms], "workloads": [{"prompt_len": size} for size in (1, 2, 3)]}
@@ -80,7 +81,7 @@ def test_each_arm_has_a_new_process_in_each_round_and_the_order_alternates(cli, 
     assert [row["round"] + row["arm"] for row in conditions[::3]] == ["1a", "1b", "2b", "2a", "3a", "3b"]
     assert len({row["pid"] for row in conditions}) == 6
     assert inferdeck.Store().history("s").to_dict()["along"] == "date"
-    assert len({row["importer"] for row in conditions}) == (1 if local_executor.CAN_FORK else 6)
+    assert len({row["importer"] for row in conditions}) == (1 if worker_processes.CAN_FORK else 6)
     assert inferdeck.query("SELECT count(DISTINCT trial) FROM results WHERE study = 's'").item() == 18
     assert "noise on stdout" in folder.list_jobs()[0].log()
     assert "rounds = 3" in json.loads((tmp_path / "out.json").read_text())["spec"]
@@ -99,14 +100,14 @@ def test_failures_are_recorded_and_the_other_trials_still_run(cli, spec):
 @pytest.mark.parametrize("forks", ["raise", "crash", "hang", "unsupported"])
 def test_a_job_uses_fresh_workers_where_forks_do_not_work(spec, monkeypatch, forks):
     monkeypatch.setenv("FORKS", forks)
-    monkeypatch.setattr(local_executor, "CAN_FORK", forks != "unsupported")
+    monkeypatch.setattr(worker_processes, "CAN_FORK", forks != "unsupported")
     job = folder.create_job(presets.load(str(spec("a"))))
     runner.run(job, print)
     assert [trial.conditions["pid"] == trial.conditions["importer"] for trial in trials(job)] == [True] * 3
     assert job.log().count("A forked worker did not start") == (0 if forks == "unsupported" else 1)
 
 
-@pytest.mark.skipif(not local_executor.CAN_FORK, reason="the worker's parent would be this test")
+@pytest.mark.skipif(not worker_processes.CAN_FORK, reason="the worker's parent would be this test")
 def test_a_job_goes_on_if_the_forks_parent_dies_and_leaves_no_process(cli, spec, home):
     cli("run", spec("leaves a child", "kills its parent"))
     results = trials(folder.list_jobs()[0])
@@ -178,7 +179,7 @@ def test_a_result_that_cannot_be_stored_is_not_lost(cli, spec, home, tmp_path):
 def test_a_job_that_cannot_run_is_refused_before_any_worker_starts(cli, spec, tmp_path, monkeypatch):
     assert "The presets are quick, " in cli("run", "quik")[2]
     assert "there is no such folder" in cli("run", spec("a"), "-o", tmp_path / "no" / "out.json")[2]
-    monkeypatch.setattr(runner, "has_live_extra", lambda: False)
+    monkeypatch.setattr(local, "has_live_extra", lambda: False)
     assert 'pip install ".[live]"' in cli("run", "quick")[2]
     assert [(job.status().state, job.log()) for job in folder.list_jobs()] == [("refused", "")] * 2
 

@@ -22,7 +22,7 @@ class CancelledError(Exception):
     pass
 
 
-class LocalExecutor:
+class Workers:
     """Runs each of a job's tasks in a new process on this machine. Close it when the job ends.
 
     With `fork`, one process imports the libraries and forks a worker for each task. If that process ever exits, because
@@ -39,8 +39,7 @@ class LocalExecutor:
         """Yield the worker's replies, and then `Exited` once its process is gone."""
         if self.job.cancelled:
             raise CancelledError
-        with self.job.log_file.open("a", encoding="utf-8") as log:
-            print(f"--- {log_heading}", file=log)
+        self.job.add_to_log(f"--- {log_heading}\n")
         if self._process and self._process.has_exited():
             self.close()
         process = self._process = self._process or _WorkerProcess(self.job)

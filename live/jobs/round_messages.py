@@ -1,0 +1,82 @@
+"""What every executor is asked, and what it answers. Each message is one line of JSON."""
+
+import json
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from .messages import EncodedTrial, Message
+
+Conditions = dict[str, str]
+
+
+class PackedFile(Message):
+    name: str  # without its folder. Results name their dataset after it.
+    text: str
+
+
+class PackedJob(Message):
+    """All that another machine needs to run a job's rounds."""
+
+    spec: str  # TOML
+    files: dict[str, PackedFile]  # by the setting that names the file
+    trust_remote_code: bool
+
+
+class Round(Message):
+    number: int
+
+
+class RoundStarted(Message):
+    kind: Literal["round_started"] = "round_started"
+    round: int
+    host: str
+    conditions: dict[str, Conditions]  # by arm name, as read on that host
+
+
+class WorkloadResult(Message):
+    """The trials and notes of one arm on one workload in one round."""
+
+    kind: Literal["workload_result"] = "workload_result"
+    round: int
+    arm: str
+    workload: int  # its index in the spec
+    trials: list[EncodedTrial]
+    notes: list[str]
+
+
+class LogText(Message):
+    """Whole lines that another machine's workers have added to their log."""
+
+    kind: Literal["log_text"] = "log_text"
+    round: int
+    text: str
+
+
+class RoundFinished(Message):
+    kind: Literal["round_finished"] = "round_finished"
+    round: int
+
+
+class RoundRefused(Message):
+    """The spec cannot run where the round was sent."""
+
+    kind: Literal["round_refused"] = "round_refused"
+    round: int
+    cause: str
+
+
+class RoundLost(Message):
+    """The connection, node or process that had the round is gone."""
+
+    kind: Literal["round_lost"] = "round_lost"
+    round: int
+    cause: str  # one or more whole sentences
+
+
+RoundMessage = RoundStarted | WorkloadResult | LogText | RoundFinished | RoundRefused | RoundLost
+_ROUND_MESSAGE: TypeAdapter[RoundMessage] = TypeAdapter(Annotated[RoundMessage, Field(discriminator="kind")])
+
+
+def decode(line: str | bytes) -> RoundMessage:
+    return _ROUND_MESSAGE.validate_python(json.loads(line))
