@@ -20,7 +20,16 @@ from ..analysis.points.view import splitting_keys
 from ..schemas.conditions import CONDITIONS, LOADS, condition, is_system, is_workload, sort_keys, splits_points
 from ..schemas.errors import ViewError
 from ..schemas.metrics import TIME_FAMILIES, in_families, metric, sort_metrics
-from ..schemas.tables import CONDITION, LABEL, STUDY, Tables, condition_keys, distinct, is_in, label_keys
+from ..schemas.tables import (
+    CONDITION,
+    LABEL,
+    STUDY,
+    Tables,
+    condition_keys,
+    distinct,
+    is_in,
+    label_keys,
+)
 
 Choices = dict[str, list[str]]  # the values of each condition or label
 _per_study = lru_cache(maxsize=6)  # for what no filter changes, and a page asks again at every click

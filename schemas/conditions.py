@@ -47,6 +47,7 @@ class Condition:
 
 PHASE = "phase"  # a sample label. Its values, prefill and decode, never share a statistic.
 DATE = "date"
+HOST = "host"  # it splits points only where no device is named: see `tables.configuration_keys`
 VARIANT = "variant"  # what else differs in the files' paths
 MEASURED_LENGTHS = {"input_tokens": "measured_prompt_len", "output_tokens": "measured_output_len"}  # by metric
 TEXT_LABELS = ("prompt_text", "generated_text")  # sample labels to read, never to filter or split by
@@ -77,7 +78,7 @@ _REGISTRY = (
     Condition("cuda_graph", "CUDA graph", slows="decode_throughput"),
     Condition("gpus", "GPUs", is_hardware=True),
     Condition("tp", "Tensor parallelism", is_hardware=True),
-    Condition("host", "Host", is_hardware=True),
+    Condition(HOST, "Host", is_hardware=True),
     Condition("commit", "Commit", order="commit"),
     Condition("engine_version", "Engine version", order="version"),
     Condition("section", "Section"),
@@ -117,6 +118,7 @@ OUTCOMES = tuple(entry.key for entry in _REGISTRY if entry.is_outcome)
 LOADS = tuple(entry.key for entry in _REGISTRY if entry.is_load)
 
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
+UNNAMED_DEVICE = r"(?i)^(?:auto|(?:cuda|gpu|rocm|xpu)(?::?\d)?|\d(?:,\d)*)$"  # `cuda:0` says where it ran, not on what
 SWITCH_VALUES = ("true", "false", "none", "on", "off", "yes", "no", "auto", "unlimited")  # unclear without their key
 
 _ORDER = {key: rank for rank, key in enumerate((*WORKLOAD, PHASE, *SYSTEM))}

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from .conditions import TEXT_LABELS, sort_keys
+from .conditions import HOST, TEXT_LABELS, UNNAMED_DEVICE, sort_keys, splits_points
 from .records import FAILURES
 
 Column = TypeVar("Column")
@@ -25,6 +25,7 @@ POINTER = pl.coalesce(
     pl.format("line {}", "line"),
     pl.col("pointer").cast(pl.String).str.split("*").list.join(pl.col("position").cast(pl.String)),
 ).alias("pointer")
+_BACKEND = r"(?i)^(?:cpu|mps|metal|vulkan|sycl|hip|npu|tpu|unknown)(?::?\d)?$"  # a kind of device, and no model
 NO_SAMPLES = pl.DataFrame(
     schema={
         "trial": pl.Int64,
@@ -115,6 +116,19 @@ def condition_keys(frame: pl.DataFrame, prefix: str = CONDITION) -> list[str]:
     """The conditions that at least one row states, in their order."""
     columns = (column for column in frame if column.name.startswith(prefix) and column.null_count() < frame.height)
     return sort_keys(column.name.removeprefix(prefix) for column in columns)
+
+
+def configuration_keys(frame: pl.DataFrame) -> list[str]:
+    """The conditions that rows state, and whose different values make different points.
+
+    Identical devices on different hosts are repeats. Unless every device is named, only the host tells them apart.
+    """
+    keys = list(filter(splits_points, condition_keys(frame)))
+    if HOST in keys and "device" in keys:
+        devices = frame[CONDITION + "device"].filter(frame[CONDITION + HOST].is_not_null()).unique().cast(pl.String)
+        if not (devices.is_null() | devices.str.contains(UNNAMED_DEVICE) | devices.str.contains(_BACKEND)).any():
+            keys.remove(HOST)
+    return keys
 
 
 def label_keys(samples: pl.DataFrame) -> list[str]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-from ...schemas.conditions import VARIANT, splits_points
+from ...schemas.conditions import VARIANT
 from ...schemas.errors import ViewError
 from ...schemas.metrics import metric, sort_metrics
 from ...schemas.tables import (
@@ -16,8 +16,8 @@ from ...schemas.tables import (
     Tables,
     concat_frames,
     condition_column,
-    condition_keys,
     conditions_of,
+    configuration_keys,
     distinct,
     is_in,
 )
@@ -233,8 +233,8 @@ def _unfinished(
         side_trials = trials.filter(side=side.value)
         columns = [
             CONDITION + key
-            for key in condition_keys(side_trials)
-            if splits_points(key) and (key in keys or side_trials[CONDITION + key].n_unique() > 1)
+            for key in configuration_keys(side_trials)
+            if key in keys or side_trials[CONDITION + key].n_unique() > 1
         ]
         for row in (
             failed.filter(side=side.value).select("trial", *columns, reason=FAILURE_REASON).iter_rows(named=True)

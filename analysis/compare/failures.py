@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ...schemas.conditions import MEASURED_LENGTHS, VARIANT, is_workload, splits_points
-from ...schemas.tables import CONDITION, condition_keys, is_in
+from ...schemas.conditions import MEASURED_LENGTHS, VARIANT, is_workload
+from ...schemas.tables import CONDITION, configuration_keys, is_in
 from .matching import Side
 
 ERROR_RATE = "error_rate"
@@ -43,8 +43,8 @@ def new_failures(trials: pl.DataFrame, ignored: set[str], failed: pl.Series) -> 
         return set()
     columns = [
         CONDITION + key
-        for key in condition_keys(trials)
-        if splits_points(key) and key not in (*ignored, VARIANT, *MEASURED_LENGTHS.values())
+        for key in configuration_keys(trials)
+        if key not in (*ignored, VARIANT, *MEASURED_LENGTHS.values())
         if is_workload(key) or _varies_on_a_side(trials, key)
     ]
     groups = trials.group_by("side", "label", *columns).agg(pl.len(), pl.col("trial").filter(is_in(failed)))

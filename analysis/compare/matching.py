@@ -8,7 +8,15 @@ from functools import cached_property
 import polars as pl
 
 from ...schemas.conditions import VARIANT, is_system, is_workload, sort_keys, splits_points, value_order
-from ...schemas.tables import CONDITION, concat_frames, condition_keys, distinct, is_in, ordered_enum
+from ...schemas.tables import (
+    CONDITION,
+    concat_frames,
+    condition_keys,
+    configuration_keys,
+    distinct,
+    is_in,
+    ordered_enum,
+)
 from ..points.aggregation import Axis
 from ..points.names import short_names
 from ..points.point_frame import Points, as_dicts, group_members
@@ -68,7 +76,7 @@ def match_sides(axes: Sequence[Axis], sides: Sides, trials: pl.DataFrame, in_lab
     for index, axis in enumerate(axes):
         repeats = drop_workload_keys(axis.selection.repeats).with_columns(axis=index)
         repeats = repeats.join(trials.select("trial", "side", "variant", "label"), on="trial", maintain_order="left")
-        keys = [key for key in condition_keys(repeats) if splits_points(key) and key not in (*chosen, *in_labels)]
+        keys = [key for key in configuration_keys(repeats) if key not in (*chosen, *in_labels)]
         members = _split_by_label(
             split_by_keys(repeats, keys, "side", may_differ=is_system), axis, in_labels, may_pool=may_pool
         )

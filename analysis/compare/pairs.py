@@ -6,8 +6,7 @@ from typing import overload
 
 import polars as pl
 
-from ...schemas.conditions import splits_points
-from ...schemas.tables import CONDITION, condition_keys
+from ...schemas.tables import CONDITION, configuration_keys
 from ..points.aggregation import Axis
 from ..points.point_frame import Points
 from ..points.split import SPLIT
@@ -145,8 +144,8 @@ class Pairs(Sequence[Pair]):
     def _differences(self) -> pl.DataFrame:
         schema = {"pair": pl.UInt32, "key": pl.String, "before": pl.String, "after": pl.String, "is_named": pl.Boolean}
         frames = [pl.DataFrame(schema=schema)]
-        for key in condition_keys(self.points.frame):
-            if splits_points(key) and key not in self.chosen_keys:
+        for key in configuration_keys(self.points.frame):
+            if key not in self.chosen_keys:
                 before, after = self.shared(key)
                 is_named = pl.col(SPLIT + key).is_not_null() if SPLIT + key in self.frame else pl.lit(False)
                 rows = self.frame.select("pair", key=pl.lit(key), before=before, after=after, is_named=is_named)

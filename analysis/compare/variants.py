@@ -8,7 +8,7 @@ import polars as pl
 from ...schemas.conditions import VARIANT, condition
 from ...schemas.metrics import Metric
 from ...schemas.path_tokens import terms
-from ...schemas.tables import CONDITION, FROM_PATH, condition_keys
+from ...schemas.tables import CONDITION, FROM_PATH, condition_keys, configuration_keys
 
 AGREEING_SPREAD = 1.25  # the highest run over the lowest
 MAX_EXACT_SPREAD = 0.01  # an exact metric whose repeats differ by more is tested like a timing: sampled text, say
@@ -53,7 +53,7 @@ def without_side_words(sides: pl.Series, names: pl.Series) -> pl.Series:
 def labels_name_hardware(trials: pl.DataFrame) -> bool:
     """Whether both sides use the same labels for different devices. Then none of the labels names a repeat."""
     shared = trials.filter(pl.col("side").n_unique().over("label") > 1)
-    for key in condition_keys(shared):
+    for key in configuration_keys(shared):
         if condition(key).is_hardware:
             devices = shared.select("side", "label", CONDITION + key).drop_nulls().unique()
             follows_label = devices.n_unique(["side", "label"]) == devices.height

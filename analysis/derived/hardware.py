@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ...schemas.conditions import VARIANT
+from ...schemas.conditions import UNNAMED_DEVICE, VARIANT
 from ...schemas.tables import CONDITION, condition_column
 
 # The conditions that may name the hardware, the most exact first.
@@ -23,7 +23,6 @@ NAMING_KEYS = (
     "host",
     VARIANT,
 )
-_NO_NAME = r"(?i)^(?:auto|(?:cuda|gpu|rocm|xpu)(?::?\d)?|\d(?:,\d)*)$"  # `cuda:0` says where it ran, not on what
 COUNT_KEYS = ("gpus", "num_gpus", "n_gpus", "ngpus", "gpu_count")
 _TENSOR = ("tp", "tp_size", "tensor_parallel_size")
 _PIPELINE = ("pp", "pp_size", "pipeline_parallel_size")
@@ -72,7 +71,7 @@ def counted_trials(trials: pl.DataFrame) -> pl.DataFrame:
 def machines(trials: pl.DataFrame) -> pl.DataFrame:
     """Each trial's `machine` as its conditions name it, the `hardware` and `named_gpus` in that, and stated `gpus`."""
     names = [condition_column(trials, key) for key in NAMING_KEYS if CONDITION + key in trials]
-    telling = (pl.when(~name.str.contains(_NO_NAME)).then(name) for name in names)
+    telling = (pl.when(~name.str.contains(UNNAMED_DEVICE)).then(name) for name in names)
     name = pl.coalesce(*telling, *names, pl.lit(None, pl.String))
     rows = trials.select("trial", machine=name, gpus=gpu_count(trials))
     parsed = [(machine, *parse_machine(machine)) for machine in rows["machine"].drop_nulls().unique()]

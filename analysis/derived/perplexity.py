@@ -10,9 +10,9 @@ from functools import cache, lru_cache
 
 import polars as pl
 
-from ...schemas.conditions import VARIANT, condition, is_workload, splits_points
+from ...schemas.conditions import VARIANT, condition, is_workload
 from ...schemas.records import FAILURES
-from ...schemas.tables import CONDITION, Tables, condition_keys, conditions_of, is_in
+from ...schemas.tables import CONDITION, Tables, conditions_of, configuration_keys, is_in
 from .tables import WORKING, Derivation, caveat_where, own_values
 
 NAME, INPUTS = "perplexity_change", ("perplexity", "nll")
@@ -85,7 +85,7 @@ def _scores(tables: Tables, trials: pl.DataFrame) -> Iterator[_Score]:
     """Each trial's perplexity on each basis: as stated, or else from its NLL."""
     frames = [own_values(tables, name) for name in INPUTS if name in tables.metrics]
     rows = pl.concat(frames, how="diagonal").unique(["trial", "basis"], keep="first", maintain_order=True)
-    columns = [CONDITION + key for key in condition_keys(trials) if splits_points(key) or key in ("study", "source")]
+    columns = [CONDITION + key for key in (*configuration_keys(trials), "study", "source")]
     rows = rows.select("trial", "basis", "metric", "value", "pointer")
     for row in rows.join(trials.select("trial", *columns), on="trial", maintain_order="left").iter_rows(named=True):
         value, pointer = row["value"], row["pointer"]

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from ...schemas.conditions import format_value, splits_points
+from ...schemas.conditions import format_value
 from ...schemas.metrics import metric
 from ...schemas.stats import percentile_level
-from ...schemas.tables import CONDITION, NO_SAMPLES, Tables, condition_column, condition_keys, is_in
+from ...schemas.tables import CONDITION, NO_SAMPLES, Tables, condition_column, configuration_keys, is_in
 from ...schemas.units import plural
 from .hardware import counted_trials
 from .tables import FORMULA, INPUT, Derivation, caveat_where, derive, number_text
@@ -130,7 +130,7 @@ def _lacking(tables: Tables, name: str, source: str) -> pl.Series:
         return tables.trials_by_metric[source]
     trials = tables.trials.filter(tables.has_metric(source), ~tables.has_metric(name))
     measured = tables.trials.filter(tables.has_metric(name), ~is_in(tables.failed["trial"]))
-    columns = [CONDITION + key for key in condition_keys(trials) if splits_points(key) or key == "study"]
+    columns = [CONDITION + key for key in (*configuration_keys(trials), "study")]
     kept = [trials.clear()]
     for _, group in trials.group_by(pl.col(columns).is_null()) if columns else ():
         kept.append(group.join(measured, [column for column in columns if group[column].count()], "anti"))

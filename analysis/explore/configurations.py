@@ -15,7 +15,6 @@ from ...schemas.conditions import (
     VARIANT,
     condition,
     is_workload,
-    splits_points,
 )
 from ...schemas.errors import ViewError
 from ...schemas.records import FAILURES
@@ -25,6 +24,7 @@ from ...schemas.tables import (
     concat_frames,
     condition_column,
     condition_keys,
+    configuration_keys,
     distinct,
     is_in,
     ordered_enum,
@@ -108,7 +108,8 @@ def configurations(
         rows = concat_frames([rows, failed.select("trial", "status", pl.col(f"^{CONDITION}.*$"))])
     if by is None or {"model", VARIANT} <= {*by, *also_by}:
         rows = with_shown_names(rows, model_fields(tables))
-    stated = [key for key in condition_keys(rows) if splits_points(key) or key in (*(by or ()), *also_by)]
+    wanted = (*configuration_keys(rows), *(by or ()), *also_by)
+    stated = [key for key in condition_keys(rows) if key in wanted]
     if unknown := [key for key in also_by if key not in stated]:
         raise ViewError(f"No trial of {view.axes[0].metric.label} states {unknown[0]} within the filters.")
     rows = rows.with_columns(
@@ -237,7 +238,7 @@ def _finished_view(
         finished = replace(finished, trials_by_metric=dict.fromkeys(names, finished.trials["trial"]))
     only_failed = tables.condition_values.keys() - finished.condition_values.keys()
     if by is None and any(key not in tables.condition_values for key in also_by):  # only `by` divides samples
-        by = list(filter(splits_points, tables.condition_values))
+        by = configuration_keys(tables.trials)
     by = None if by is None else [key for key in (*by, *also_by) if key not in only_failed]
     applied = {key: values for key, values in where.items() if key not in only_failed}
     view = build_view(finished, metrics, applied, by, also_by=also_by)

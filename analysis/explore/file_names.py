@@ -8,9 +8,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ...schemas.conditions import VARIANT, splits_points
+from ...schemas.conditions import VARIANT
 from ...schemas.path_tokens import Token, tokenize
-from ...schemas.tables import CONDITION, FROM_PATH, SOURCE, Tables, condition_column, condition_keys, is_in
+from ...schemas.tables import (
+    CONDITION,
+    FROM_PATH,
+    SOURCE,
+    Tables,
+    condition_column,
+    configuration_keys,
+    is_in,
+)
 
 SHOWN = "shown:"  # the prefix of the columns that hold conditions as a table or chart writes them
 MAX_FILES, MAX_VALUES = 3000, 100  # beyond these, names are not searched for conditions
@@ -77,7 +85,7 @@ def placed_failures(tables: Tables) -> pl.DataFrame:
     if failed.is_empty() or finished.is_empty() or tables.trials[SOURCE].n_unique() > MAX_FILES:
         return failed
     words = {name: _words(name) for name in tables.trials[SOURCE].unique()}
-    keys = (key for key in condition_keys(finished) if splits_points(key) and key != VARIANT)
+    keys = (key for key in configuration_keys(finished) if key != VARIANT)
     marks = {key: own for key in keys if (own := _marks(finished, key, words))}
     variants = set(finished.select(condition_column(finished, VARIANT).unique()).to_series())
     in_variants = frozenset[str]().union(*map(_words, filter(None, variants)))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ...schemas.conditions import VARIANT, condition, is_system, splits_points
+from ...schemas.conditions import VARIANT, condition, is_system
 from ...schemas.errors import ViewError
-from ...schemas.tables import CONDITION, Tables, condition_column, condition_keys
+from ...schemas.tables import CONDITION, Tables, condition_column, configuration_keys
 from ..points.order import Order, matching_values, order_of
 from ..points.selection import Where
 
@@ -40,7 +40,7 @@ def choose_order(tables: Tables, along: str | None = None) -> Order:
         )
     if len(orders) == 1:
         return orders[0]
-    keys = [key for key in tables.condition_values if splits_points(key) and not condition(key).order]
+    keys = [key for key in configuration_keys(tables.trials) if not condition(key).order]
     configurations = tables.trials.select(configuration=_hash(keys))
 
     def merit(order: Order) -> tuple[int, bool]:
@@ -54,7 +54,7 @@ def following_keys(trials: pl.DataFrame, order: Order) -> list[str]:
 
     Keys are left out one at a time for as long as the others still tell those apart, the likeliest followers first.
     """
-    keys = [key for key in condition_keys(trials) if splits_points(key) and key != order.key]
+    keys = [key for key in configuration_keys(trials) if key != order.key]
     counts = {key: count for key in keys if (count := trials[CONDITION + key].to_physical().n_unique()) > 1}
     rows = _with_positions(trials.select("trial", *(CONDITION + key for key in counts)), order.positions(trials))
     rows = rows.with_columns(pl.col(CONDITION + key).to_physical() for key in counts)

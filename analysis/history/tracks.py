@@ -6,8 +6,8 @@ from functools import cached_property
 
 import polars as pl
 
-from ...schemas.conditions import LOCATIONS, splits_points
-from ...schemas.tables import CONDITION, Tables, condition_keys, is_in
+from ...schemas.conditions import LOCATIONS
+from ...schemas.tables import CONDITION, Tables, configuration_keys, is_in
 from ..points.aggregation import Axis
 from ..points.order import Order
 from ..points.selection import Where, basis_key
@@ -30,7 +30,7 @@ class Track:
     def failures(self) -> pl.DataFrame:
         """The `point`, `position` and `reason` of each build that has no value because a trial of it failed."""
         points, failed = self.view.points.frame, self.view.failed.with_columns(reason=FAILURE_REASON)
-        keys = [CONDITION + key for key in condition_keys(points) if splits_points(key) and CONDITION + key in failed]
+        keys = [CONDITION + key for key in configuration_keys(points) if CONDITION + key in failed]
         # A crash may state less than a result, so the two match if nothing that both state differs.
         matches = [pl.DataFrame(schema={"point": pl.UInt32, "position": pl.Int64, "reason": pl.String})]
         for crashes in _by_stated_keys(failed, keys):

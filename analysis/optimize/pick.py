@@ -11,8 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
-from ...schemas.conditions import splits_points
-from ...schemas.tables import CONDITION, Tables, condition_keys, is_in
+from ...schemas.tables import CONDITION, Tables, configuration_keys, is_in
 from ..points.aggregation import Axis
 from ..points.point_frame import Point, Points
 from ..points.selection import Where
@@ -235,7 +234,7 @@ def _unfinished(view: View) -> list[Candidate]:
     if view.failed.is_empty():
         return []
     frame = view.points.frame
-    finished = _ConditionIndex(frame, CONDITION, list(filter(splits_points, condition_keys(frame))))
+    finished = _ConditionIndex(frame, CONDITION, configuration_keys(frame))
     failures = {
         failure.name: failure for failure in view.failures() if finished.first_match(failure.all_conditions) is None
     }

@@ -13,10 +13,10 @@ from typing import Any
 import polars as pl
 from packaging.version import InvalidVersion, Version
 
-from ...schemas.conditions import DATE, as_number, condition, splits_points
+from ...schemas.conditions import DATE, as_number, condition
 from ...schemas.dates import parse_dates
 from ...schemas.errors import ViewError
-from ...schemas.tables import CONDITION, SOURCE, Tables
+from ...schemas.tables import CONDITION, SOURCE, Tables, configuration_keys
 
 RANGE = ".."
 # Runs are one build until a pause this long. The next one is tried if that leaves a build of over LONGEST_BUILD.
@@ -166,7 +166,7 @@ def _new_commits(tables: Tables, key: str, times: Sequence[str], starts: set[int
     commits = [CONDITION + name for name in tables.condition_values if condition(name).order == "commit"]
     if not commits:
         return []
-    others = [CONDITION + name for name in tables.condition_values if splits_points(name) and not condition(name).order]
+    others = [CONDITION + name for name in configuration_keys(tables.trials) if not condition(name).order]
     rows = tables.trials.select(
         time=pl.col(CONDITION + key).cast(pl.Enum(times)).to_physical(),
         configuration=pl.struct(pl.col("trial") * 0, *others).hash(),

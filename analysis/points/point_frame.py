@@ -6,7 +6,7 @@ from typing import overload
 
 import polars as pl
 
-from ...schemas.conditions import NUMBER, SWITCH_VALUES, is_workload, splits_points
+from ...schemas.conditions import HOST, NUMBER, SWITCH_VALUES, is_workload, splits_points
 from ...schemas.tables import CONDITION, SOURCE, STUDY, condition_column, condition_keys, is_in
 from .aggregation import Aggregate, Axis, aggregate, repeat_values, samples_by_point
 from .split import SPLIT
@@ -45,7 +45,8 @@ class Point:
 
     def matches(self, conditions: Mapping[str, str]) -> bool:
         """Whether nothing that the point states contradicts these conditions. Replicates and files may differ."""
-        return all(self.shared.get(key, value) == value for key, value in conditions.items() if splits_points(key))
+        keys = (key for key in conditions if splits_points(key) and (key != HOST or key in self.conditions))
+        return all(self.shared.get(key, conditions[key]) == conditions[key] for key in keys)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,20 @@ from functools import cache
 
 import polars as pl
 
-from ...schemas.conditions import SYSTEM, VARIANT, condition, is_system, is_workload, splits_points
+from ...schemas.conditions import SYSTEM, VARIANT, condition, is_system, is_workload
 from ...schemas.errors import ViewError
 from ...schemas.metrics import METRICS
-from ...schemas.tables import CONDITION, COPY_RANK, FROM_PATH, RUN, SOURCE, STUDY, condition_keys, is_in
+from ...schemas.tables import (
+    CONDITION,
+    COPY_RANK,
+    FROM_PATH,
+    RUN,
+    SOURCE,
+    STUDY,
+    condition_keys,
+    configuration_keys,
+    is_in,
+)
 from .variants import with_point_variants
 
 SPLIT = "split:"
@@ -192,7 +202,7 @@ def _refuse_crossing(joining: pl.DataFrame, staying: pl.DataFrame, key: str) -> 
 
 def _separate_unrelated_metrics(members: pl.DataFrame) -> pl.DataFrame:
     """Do not merge metrics whose trials each say what ran, but that share no condition key."""
-    keys = [key for key in condition_keys(members) if splits_points(key) and key != VARIANT]
+    keys = [key for key in configuration_keys(members) if key != VARIANT]
     if not keys or members["metric"].n_unique() < 2 or not all(members[CONDITION + key].has_nulls() for key in keys):
         return members
 

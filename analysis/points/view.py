@@ -18,6 +18,7 @@ from ...schemas.tables import (
     condition_column,
     condition_keys,
     conditions_of,
+    configuration_keys,
     is_in,
 )
 from ...schemas.units import plural
@@ -144,7 +145,7 @@ def check_filters(tables: Tables, where: Where) -> None:
 
 
 def _keys_to_split_on(repeats: pl.DataFrame, by: Sequence[str] | None = None, also_by: Sequence[str] = ()) -> list[str]:
-    return sort_keys([*(filter(splits_points, condition_keys(repeats)) if by is None else by), *also_by, PHASE])
+    return sort_keys([*(configuration_keys(repeats) if by is None else by), *also_by, PHASE])
 
 
 def copy_notes(repeats: pl.DataFrame, members: pl.DataFrame) -> Iterator[str]:
@@ -214,7 +215,7 @@ def _point_names(frame: pl.DataFrame, members: pl.DataFrame) -> pl.Series:
 def _named_failures(tables: Tables, where: Where, finished: pl.DataFrame) -> pl.DataFrame:
     """Failed trials, each named by the conditions in which it differs from those that finished."""
     failed = failed_trials(tables, where)
-    keys = sorted(filter(splits_points, condition_keys(failed)), key=is_workload)
+    keys = sorted(configuration_keys(failed), key=is_workload)
     differs = {}
     for key in keys:
         finished_values = finished[CONDITION + key].drop_nulls().unique()

@@ -8,7 +8,16 @@ import polars as pl
 from ....schemas.conditions import CONDITIONS, REPLICATE, VARIANT, condition
 from ....schemas.metrics import TIME_FAMILIES, metric
 from ....schemas.stats import percentile_level
-from ....schemas.tables import CONDITION, LABEL, Tables, condition_column, condition_keys, distinct, is_in, label_keys
+from ....schemas.tables import (
+    CONDITION,
+    LABEL,
+    Tables,
+    condition_column,
+    configuration_keys,
+    distinct,
+    is_in,
+    label_keys,
+)
 from ....schemas.units import plural
 from ...compare.change import is_exact
 from ...compare.significance import ALPHA
@@ -193,7 +202,7 @@ def _one_price(shown: PointsByAxis) -> Iterator[Caveat]:
         priced_whole = axis.selection.measurements.filter(pl.col(GPU_PRICE).is_null(), origin="derived")
         runs = axis.selection.repeats.filter(is_in(priced_whole["trial"]))
         runs = runs.with_columns(price=condition_column(runs, PRICE))
-        for key in condition_keys(runs):
+        for key in configuration_keys(runs):
             if condition(key).is_hardware or key in (*NAMING_KEYS, *COUNT_KEYS):
                 column = pl.col(CONDITION + key)
                 if values := distinct(runs.filter(column.n_unique().over("price") > 1)[CONDITION + key]):
