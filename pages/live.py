@@ -6,14 +6,15 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from ..live import presets
-from ..live.jobs import dashboard_launch, folder
-from ..live.jobs.executors import local
-from ..schemas.specs.base import Spec, SpecError
+from ..live.jobs import folder
+from ..live.jobs.machines import LOCAL
+from ..live.jobs.messages import DeviceList
+from ..schemas.specs.base import SpecError
 from ..schemas.units import plural
 from .server import access
 from .widgets import text, url_state
 from .widgets.live import draft as drafts
-from .widgets.live import job_view, spec_form
+from .widgets.live import job_view, machine_choice, spec_form
 
 MAX_JOBS = 20
 
@@ -38,12 +39,23 @@ def show() -> None:
 
 def _new_run(header: DeltaGenerator) -> None:
     drafts.restore_to_url()
+    machines = machine_choice.offered()
+    columns = st.columns([3, 3, 5, 2, 2] if len(machines) > 1 else [3, 5, 2, 2])
+    *_, preset_column, model_column, device_column, rounds_column = columns
+    machine = LOCAL
+    if len(machines) > 1:
+        with columns[0]:
+            machine = machine_choice.select(machines)
+    elif asked := st.query_params.get(machine_choice.PARAMETER):
+        st.warning(text.literal(f"The link asks for {asked}, which is not available here."))
     with header:
-        devices = _devices() if local.has_live_extra() else {}
-    preset_column, *form_columns = st.columns([3, 5, 2, 2])
+        devices = machine_choice.devices(machine)
     with preset_column:
-        draft = drafts.for_url(_choose_preset(has_cuda="cuda:0" in devices))
-    spec_form.main_settings(draft, form_columns)
+        has_cuda = isinstance(devices, DeviceList) and ("cuda:0" in devices.devices or bool(devices.nodes))
+        draft = drafts.for_url(_choose_preset(has_cuda=has_cuda))
+    spec_form.main_settings(draft, [model_column, device_column, rounds_column])
+    if machine != LOCAL:
+        machine_choice.show_devices(machine, devices)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         text.notes([presets.description(draft.preset_name)])
         st.button(
@@ -62,7 +74,7 @@ def _new_run(header: DeltaGenerator) -> None:
     spec = None
     try:
         spec = draft.spec()
-        status = f":material/memory: {text.literal(_where_it_runs(spec, devices))}"
+        status = f":material/memory: {text.literal(machine_choice.describe_device(spec, machine, devices))}"
         problem = None
     except SpecError as error:
         problem = str(error)
@@ -72,7 +84,7 @@ def _new_run(header: DeltaGenerator) -> None:
     header.button(
         "Launch",
         f"{draft.key}:launch",
-        on_click=draft.launch,
+        on_click=lambda: draft.launch(machine_choice.on_screen(machines)),
         type="primary",
         icon=":material/play_arrow:",
         disabled=problem is not None,
@@ -81,7 +93,7 @@ def _new_run(header: DeltaGenerator) -> None:
         sizes = ((spec.rounds, "round"), (len(spec.arms), "arm"), (len(spec.workloads), "workload"))
         st.markdown(f"**Spec:** {' × '.join(plural(*size) for size in sizes)}")
         st.caption("Only rounds are repeats: each starts new processes. Passes and iterations share one process.")
-        job_view.spec_file(spec.name, spec.toml())
+        job_view.spec_file(spec.name, spec.toml(), machine)
 
 
 def _choose_preset(*, has_cuda: bool) -> str:
@@ -93,31 +105,13 @@ def _choose_preset(*, has_cuda: bool) -> str:
     def label(name: str) -> str:
         return f"{name} (needs CUDA)" if needs_cuda[name] and not has_cuda else name
 
-    def resets(_: str) -> bool:
+    def resets(parameter: str) -> bool:
         """Streamlit also reports a change when a click arrives after the form has gone."""
         draft = drafts.latest()
-        return draft is None or draft.preset_name != url_state.widget_value("preset")
+        is_new = draft is None or draft.preset_name != url_state.widget_value("preset")
+        return is_new and parameter != machine_choice.PARAMETER
 
     return url_state.select("Preset", "preset", names, default, label, resets=resets)
-
-
-@st.cache_resource(show_spinner="Looking for devices")
-def _devices() -> dict[str, str]:
-    return dashboard_launch.list_devices()
-
-
-def _where_it_runs(spec: Spec, devices: dict[str, str]) -> str:
-    """Name the spec's device, or raise a SpecError if this machine cannot run it."""
-    if not spec.needs_torch:
-        return "Runs on your server"
-    if not local.has_live_extra():
-        raise SpecError(f"This run needs torch and transformers. {local.INSTALL_HINT}")
-    if not devices:
-        return "torch is installed, but fails to start. A job's log will say why."
-    resolved = {"auto": next(iter(devices)), "cuda": "cuda:0"}.get(spec.device, spec.device)
-    if resolved not in devices:
-        raise SpecError(f"This machine has no device named {spec.device}. It has {', '.join(devices)}.")
-    return f"Runs on {devices[resolved]}"
 
 
 def _job_list(jobs: list[folder.Job], selected: str | None) -> None:

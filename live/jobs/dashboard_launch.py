@@ -5,16 +5,19 @@ import sys
 import threading
 from contextlib import suppress
 
-from ...schemas.specs.base import Spec
+from ...schemas.specs.base import Spec, SpecError
 from . import folder
+from .executors import ssh
+from .machines import Machine
 from .messages import DeviceList
 
 RUN_COMMAND = [sys.executable, "-c", "from inferdeck.cli.main import main; main()", "run"]
+LIST_TIMEOUT_S = 90  # importing torch from a network disk is slow
 
 
-def start(spec: Spec) -> folder.Job:
+def start(spec: Spec, machine: Machine) -> folder.Job:
     """Start `inferdeck run` in a new session, so that the job outlives the browser tab and the server."""
-    job = folder.create_job(spec)
+    job = folder.create_job(spec, machine)
     with job.log_file.open("a", encoding="utf-8") as log:
         command = [*RUN_COMMAND, "--job", str(job.spec_file)]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
@@ -22,10 +25,23 @@ def start(spec: Spec) -> folder.Job:
     return job
 
 
-def list_devices() -> dict[str, str]:
-    """Map each torch device to its product name, in order of preference. Empty if torch fails to start."""
-    process = subprocess.run([sys.executable, "-m", f"{__package__}.list_devices"], capture_output=True)
+def list_devices(machine: Machine) -> DeviceList:
+    """Ask a machine for its devices. Raise a SpecError if it cannot be reached, or has no Inferdeck."""
+    module = f"{__package__}.list_devices"
+    command = (
+        ssh.command(machine, module) if machine.kind == "ssh" else [sys.executable, "-m", module, machine.encode()]
+    )
+    try:
+        process = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=LIST_TIMEOUT_S
+        )
+    except subprocess.TimeoutExpired:
+        raise SpecError(f"{machine.name} did not list its devices in {LIST_TIMEOUT_S} s.") from None
+    except OSError as error:
+        raise SpecError(f"Cannot run {command[0]}: {error.strerror}.") from error
     for line in process.stdout.splitlines():
-        with suppress(ValueError):  # a library may print lines of its own
-            return DeviceList.model_validate_json(line).devices
-    return {}
+        with suppress(ValueError):  # a library or a login script may print lines of its own
+            return DeviceList.decode(line)
+    if machine.kind == "ssh":
+        raise SpecError(ssh.describe_failure(machine, process.returncode, process.stderr))
+    raise SpecError(f"Cannot list the devices: {ssh.last_line(process.stderr)}.")

@@ -5,10 +5,12 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from ...schemas.conditions import HOST
 from ...schemas.records import Trial
 from ...schemas.specs.base import Spec, SpecError
 from .executors import Executor
 from .folder import Job
+from .machines import LOCAL
 from .round_messages import LogText, Round, RoundLost, RoundRefused, RoundStarted, WorkloadResult
 
 ATTEMPTS = 3  # for a round that is lost before it has a result
@@ -17,6 +19,7 @@ ATTEMPTS = 3  # for a round that is lost before it has a result
 @dataclass
 class _RoundState:
     round: Round
+    is_remote: bool
     started: RoundStarted | None = None
     finished: set[tuple[str, int]] = field(default_factory=set)  # each arm's name, with a workload's index
 
@@ -31,7 +34,7 @@ def run_rounds(
     """
     spec = job.spec()
     for attempt in range(1, ATTEMPTS + 1):
-        states = {round_.number: _RoundState(round_) for round_ in rounds}
+        states = {round_.number: _RoundState(round_, job.machine() != LOCAL) for round_ in rounds}
         lost: list[RoundLost] = []
         with closing(executor.run(rounds)) as messages:
             for message in messages:
@@ -63,7 +66,10 @@ def _record(spec: Spec, state: _RoundState, result: WorkloadResult) -> WorkloadR
     assert state.started
     state.finished.add((result.arm, result.workload))
     shared = {"round": str(result.round), "arm": result.arm} | spec.workloads[result.workload].conditions()
-    shared |= {"seed": str(spec.seed), "host": state.started.host} | state.started.conditions[result.arm]
+    shared |= {"seed": str(spec.seed)} | state.started.conditions[result.arm]
+    # With no device, the host would split points. A load test from here is the same test from any nightly runner.
+    if "device" in shared or state.is_remote:
+        shared[HOST] = state.started.host
     trials = [replace(trial, conditions=shared | trial.conditions) for trial in result.trials]
     return result.model_copy(update={"trials": trials})
 

@@ -123,7 +123,8 @@ _REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="k
 class DeviceList(Message):
     """What `list_devices` tells the dashboard."""
 
-    devices: dict[str, str]  # torch's name, such as cuda:0, to the product's name
+    devices: dict[str, str]  # torch's name, such as cuda:0, to the product's name. Empty without torch.
+    nodes: list[str] = []  # of a Ray cluster, each with what it has
 
 
 def decode_reply(line: str | bytes) -> Reply:

@@ -76,6 +76,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no library can consume a request
     channel = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # whatever a library prints goes to the log
+    sys.stdout = sys.stderr  # which is written line by line
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # otherwise torch's profiler logs each start and stop
     request = Request.decode(requests.get())
     remote_code.allow(request.trust_remote_code)

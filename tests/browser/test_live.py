@@ -1,8 +1,12 @@
 """The Live page, used without ever pressing Enter, and a real run launched from it."""
 
+import json
+import sys
 from contextlib import contextmanager
+from urllib.parse import urlencode
 
 import pytest
+import ssh_server
 from playwright.sync_api import expect
 
 from inferdeck.live.jobs import folder
@@ -10,7 +14,7 @@ from inferdeck.live.jobs import folder
 NO_TORCH = "import sys; sys.addaudithook(lambda event, args: event == 'import' and args[0] == 'torch' and 1 / 0); "
 NO_WORKERS = (
     "from inferdeck.live.jobs import dashboard_launch, folder; dashboard_launch.start = folder.create_job; "
-    "dashboard_launch.list_devices = lambda: {'cpu': 'Some CPU'}; "
+    "dashboard_launch.list_devices = lambda _: dashboard_launch.DeviceList(devices={'cpu': 'Some CPU'}); "
 )
 
 
@@ -124,3 +128,25 @@ def test_a_run_on_a_tiny_model_continues_after_a_reload_and_charts_memory_ttft_a
         page.get_by_role("link", name="Open in Trade-offs").click()
         expect(page.get_by_text("Trace a point")).to_be_visible()
         expect(points).to_have_count(9)
+
+
+def test_a_run_is_launched_on_a_named_machine(page, server, tiny, home, tmp_path):
+    home.mkdir(exist_ok=True)
+    (home / "config.toml").write_text(f'[machines.big-box]\non = "ssh:box"\npython = "{sys.executable}"')
+    with ssh_server.serving(tmp_path / "ssh") as host, server(before=NO_TORCH, PATH=host.client_path) as url:
+        edits = {"model": tiny(), "rounds": 1, "arms": [{"name": "a"}], "workloads": [{"prompt_len": 8}]}
+        page.goto(f"{url}/live?{urlencode({'preset': 'quick', 'edits': json.dumps(edits)})}")
+        expect(page.get_by_text("Runs on")).to_be_visible()
+        page.idle()
+        page.get_by_role("combobox", name="Machine").click()
+        page.get_by_role("option", name="big-box").click()
+        expect(page.get_by_text("big-box has: ")).to_contain_text("(CPU)")
+        page.idle()
+        button(page, "Launch").click()
+        try:
+            expect(page.get_by_text("Finished. Kept 1 trial.", exact=True)).to_be_visible(timeout=300_000)
+        finally:
+            for job in folder.list_jobs():
+                job.cancel()
+        expect(page.get_by_role("heading", name="on big-box")).to_be_visible()
+        assert host.logins() == 2  # for its devices, and for the job

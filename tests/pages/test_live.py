@@ -9,8 +9,10 @@ from inferdeck.api.studies import Catalog
 from inferdeck.live import presets
 from inferdeck.live.jobs import dashboard_launch, folder
 from inferdeck.live.jobs.executors import local
-from inferdeck.pages import live
+from inferdeck.live.jobs.messages import DeviceList
 from inferdeck.pages.server import access
+from inferdeck.pages.widgets.live import machine_choice
+from inferdeck.schemas.specs.base import SpecError
 from inferdeck.schemas.specs.parser import validate
 
 WITH_CUDA = {"cuda:0": "Some GPU", "cpu": "Some CPU"}
@@ -26,9 +28,9 @@ RESULT = {
 @pytest.fixture(autouse=True)
 def launched(monkeypatch):
     specs = []
-    monkeypatch.setattr(dashboard_launch, "list_devices", lambda: {"cpu": "Some CPU"})
-    live._devices.clear()
-    monkeypatch.setattr(dashboard_launch, "start", lambda spec: specs.append(spec) or folder.create_job(spec))
+    monkeypatch.setattr(dashboard_launch, "list_devices", lambda _: DeviceList(devices={"cpu": "Some CPU"}))
+    machine_choice.forget_devices()
+    monkeypatch.setattr(dashboard_launch, "start", lambda spec, on: specs.append(spec) or folder.create_job(spec, on))
     return specs
 
 
@@ -38,7 +40,7 @@ def field(page, label):
 
 @pytest.mark.parametrize("name", presets.names())
 def test_an_unedited_form_launches_its_preset(launched, name, monkeypatch):
-    monkeypatch.setattr(dashboard_launch, "list_devices", lambda: WITH_CUDA)
+    monkeypatch.setattr(dashboard_launch, "list_devices", lambda _: DeviceList(devices=WITH_CUDA))
     page = visit("live", preset=name)
     assert page.code[0].value.strip() == presets.load(name).toml().strip()
     assert "edits" not in page.query_params
@@ -84,7 +86,7 @@ def test_presets_that_need_cuda_come_first_only_where_there_is_cuda(monkeypatch,
     (tmp_path / "large.toml").write_text(quick.model_copy(update={"device": "cuda"}).toml())
     monkeypatch.setattr(presets, "FOLDER", tmp_path)
     if has_cuda:
-        monkeypatch.setattr(dashboard_launch, "list_devices", lambda: WITH_CUDA)
+        monkeypatch.setattr(dashboard_launch, "list_devices", lambda _: DeviceList(devices=WITH_CUDA))
     preset = field(visit("live"), "Preset")
     assert preset.options == (["large", "quick"] if has_cuda else ["quick", "large (needs CUDA)"])
     assert preset.value == preset.options[0]
@@ -148,3 +150,43 @@ def test_each_example_offers_the_preset_that_repeats_it(example):
     offered = {link.query_string.removeprefix("preset=") for link in links}
     assert offered == {"quantization", "diffusion", "prefix-cache", "chat", "planner-cache"}
     assert set(presets.PRESET_FOR_EXAMPLE.values()) <= set(presets.names())
+
+
+@pytest.fixture
+def box(home):
+    home.mkdir(exist_ok=True)
+    (home / "config.toml").write_text('[machines.box]\non = "ssh:gpu-1"')
+
+
+def test_a_named_machine_shows_its_devices_and_stays_chosen_through_edits(box, monkeypatch):
+    lists = {"local": {"cpu": "Some CPU"}, "box": WITH_CUDA}
+    monkeypatch.setattr(dashboard_launch, "list_devices", lambda machine: DeviceList(devices=lists[machine.name]))
+    page = visit("live")
+    assert field(page, "Machine").options == ["This machine", "box"]
+    field(page, "Machine").set_value("box")
+    field(rerun(page), "Preset").set_value("kv-cache")
+    field(rerun(page), "Rounds").set_value("7")
+    assert "Runs on Some GPU, on box" in page_text(rerun(page))
+    press(page, "Launch")
+    [job] = folder.list_jobs()
+    assert (job.machine().address, job.spec().rounds) == ("gpu-1", 7)
+
+
+@pytest.mark.parametrize("has_machines", [True, False])
+def test_a_link_cannot_name_a_host(has_machines, request):
+    if has_machines:
+        request.getfixturevalue("box")
+    page = visit("live", on="ssh:elsewhere")
+    assert "which is not available here" in page_text(page)
+    press(page, "Launch")
+    assert folder.list_jobs()[0].machine().kind == "local"
+
+
+def test_a_machine_that_cannot_be_reached_cannot_be_launched_on(box, monkeypatch):
+    def refuse(machine):
+        raise SpecError("Cannot connect to box")
+
+    monkeypatch.setattr(dashboard_launch, "list_devices", refuse)
+    page = visit("live", on="box")
+    assert "Cannot connect to box" in page_text(page)
+    assert next(button for button in page.button if button.label == "Launch").disabled

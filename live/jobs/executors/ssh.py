@@ -36,11 +36,15 @@ def command(machine: Machine, module: str) -> list[str]:
 
 def describe_failure(machine: Machine, returncode: int, stderr: str) -> str:
     """Say why the host ran nothing, and how to mend that."""
-    reason = " ".join(stderr.strip().splitlines()[-1:]).rstrip(".") or f"exit status {returncode}"
+    reason = last_line(stderr) or f"exit status {returncode}"
     if returncode == SSH_FAILED:
         check = shlex.join(["ssh", machine.address])
         return f"Cannot connect to {machine.name}: {reason}. `{check}` must work without asking anything."
     return f"Inferdeck does not start on {machine.name}: {reason}. {_install_hint(machine)}"
+
+
+def last_line(stderr: str) -> str:
+    return stderr.strip().rpartition("\n")[2].rstrip(".")
 
 
 def _python(machine: Machine) -> str | None:
@@ -108,7 +112,7 @@ class SshExecutor:
             if isinstance(message, RoundFinished | RoundRefused | RoundLost):
                 return
         returncode, stderr = self._disconnect()
-        reason = " ".join(stderr.strip().splitlines()[-1:]).rstrip(".") or f"ssh exited with status {returncode}"
+        reason = last_line(stderr) or f"ssh exited with status {returncode}"
         yield RoundLost(round=round_.number, cause=f"The connection to {self._machine.name} ended: {reason}.")
 
     def _disconnect(self) -> tuple[int, str]:

@@ -14,11 +14,12 @@ import streamlit as st
 
 from ....live import presets
 from ....live.jobs import dashboard_launch
+from ....live.jobs.machines import Machine
 from ....schemas.conditions import CONDITIONS
 from ....schemas.errors import InferdeckError
 from ....schemas.specs.base import Spec, SpecError
 from ....schemas.specs.parser import validate
-from . import edits
+from . import edits, machine_choice
 from .edits import TABLES, Schema, Values
 
 _STATE_KEY = "live:draft"
@@ -117,13 +118,13 @@ class Draft:
         self.tables[table] = [other for other in self.tables[table] if other is not row] or [row]
         self.on_edit()
 
-    def launch(self) -> None:
+    def launch(self, machine: Machine) -> None:
         """Start the job, unless an earlier click has."""
         self.on_edit()
         try:
             spec = self.spec()
             with self._launching:
-                self.job_name = self.job_name or dashboard_launch.start(spec).name
+                self.job_name = self.job_name or dashboard_launch.start(spec, machine).name
         except InferdeckError as error:
             self.launch_error = str(error)
 
@@ -132,7 +133,7 @@ class Draft:
         if self.job_name or preset_name != self.preset_name or not self.is_on_screen:
             return False
         if self.just_used and url_edits != self.url_edits:
-            st.query_params.from_dict(edits.url_parameters(self.preset_name, self.url_edits))
+            _write_url(self.preset_name, self.url_edits)
         elif url_edits != self.url_edits:
             return False
         self.just_used = False
@@ -164,7 +165,7 @@ def restore_to_url() -> None:
     """On coming back to the form with an empty URL, bring back edits that were never launched."""
     draft = latest()
     if draft and draft.url_edits and not (st.query_params or draft.is_on_screen or draft.job_name):
-        st.query_params.from_dict(edits.url_parameters(draft.preset_name, draft.url_edits))
+        _write_url(draft.preset_name, draft.url_edits)
 
 
 def for_url(preset_name: str) -> Draft:
@@ -178,7 +179,7 @@ def for_url(preset_name: str) -> Draft:
 
 def discard(preset_name: str) -> None:
     st.session_state.pop(_STATE_KEY, None)
-    st.query_params.from_dict(edits.url_parameters(preset_name, None))
+    _write_url(preset_name, None)
 
 
 def row_name(table: str, number: int) -> str:
@@ -187,6 +188,11 @@ def row_name(table: str, number: int) -> str:
 
 def row_problems(row: Row) -> list[str]:
     return [problem for cell in row.values() if (problem := cell.problem())]
+
+
+def _write_url(preset_name: str, url_edits: str | None) -> None:
+    machine = {name: value for name, value in st.query_params.items() if name == machine_choice.PARAMETER}
+    st.query_params.from_dict(edits.url_parameters(preset_name, url_edits) | machine)
 
 
 def _row_values(row: Row) -> Values:

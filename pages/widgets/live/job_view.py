@@ -1,5 +1,6 @@
 """One job: its progress, the points so far, its log and its spec."""
 
+import shlex
 import tomllib
 
 import streamlit as st
@@ -7,11 +8,12 @@ import streamlit as st
 from ....api.studies import Catalog, preview_job
 from ....charts.export import file_name
 from ....live.jobs.folder import Event, Job
+from ....live.jobs.machines import LOCAL, Machine
 from ....schemas.errors import RefusedError
 from ....schemas.specs.base import SpecError
 from ...server import access
 from .. import answers, links, text
-from . import edits
+from . import edits, machine_choice
 
 POLL_S = 1.5
 _BADGES = {
@@ -38,7 +40,8 @@ def show(job: Job) -> None:
     label, colour, _ = badge(status)
     study = None if status.active else Catalog().study_of_job(job)
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"#### {text.literal(job.name)} :{colour}-badge[{label}]", width="stretch", anchors=False)
+        on = "" if job.machine() == LOCAL else f" on {job.machine().name}"
+        st.markdown(f"#### {text.literal(job.name + on)} :{colour}-badge[{label}]", width="stretch", anchors=False)
         if not access.read_only():
             _edit_button(job)
             if status.active:
@@ -57,14 +60,15 @@ def show(job: Job) -> None:
     with log:
         st.fragment(_log, run_every=2 * POLL_S if status.active else None)(job)
     with spec:
-        spec_file(job.title, job.spec_file.read_text(encoding="utf-8"))
+        spec_file(job.title, job.spec_file.read_text(encoding="utf-8"), job.machine())
 
 
-def spec_file(name: str, toml: str) -> None:
+def spec_file(name: str, toml: str, machine: Machine) -> None:
     saved_as = file_name(name, "toml")
     with st.container(horizontal=True, vertical_alignment="center"):
         st.download_button("Download", toml, saved_as, icon=":material/download:", on_click="ignore")
-        st.caption(f"To run it from a shell: `inferdeck run {saved_as}`")
+        on = "" if machine == LOCAL else f" --on {shlex.quote(machine.name)}"
+        st.caption(f"To run it from a shell: `inferdeck run {saved_as}{on}`")
     st.code(toml, "toml", wrap_lines=True)
 
 
@@ -86,6 +90,8 @@ def _edit_button(job: Job) -> None:
     if hidden := edits.hidden_settings(spec):
         st.caption(text.literal(f"The form drops {', '.join(hidden)}. To keep it, run the spec from a shell."))
     parameters = edits.url_parameters_for(spec)
+    if job.machine() != LOCAL:
+        parameters[machine_choice.PARAMETER] = job.machine().name
     st.button("Edit and run again", icon=":material/edit:", on_click=st.query_params.from_dict, args=(parameters,))
 
 

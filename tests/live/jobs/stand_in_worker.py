@@ -12,6 +12,7 @@ from inferdeck.live import experiments
 from inferdeck.live.engines.failures import SettingFailedError
 from inferdeck.live.jobs import forking, worker
 from inferdeck.live.meters.records import measured
+from inferdeck.live.prompts import texts
 from inferdeck.schemas.records import Trial
 
 IMPORTER = os.getpid()
@@ -34,15 +35,17 @@ def measure(spec, arm, loaded, workload):
     if workload.prompt_len == 2 and arm.name == "kills its parent":
         os.kill(os.getppid(), signal.SIGKILL)
         time.sleep(120)
-    if workload.prompt_len == 2 and arm.name in ("hangs", "leaves a child"):
+    hangs_once = arm.name == "hangs once" and not Path(os.environ["INFERDECK_HOME"], "pids").exists()
+    if workload.prompt_len == 2 and (arm.name in ("hangs", "leaves a child") or hangs_once):
         child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
         Path(os.environ["INFERDECK_HOME"], "pids").write_text(f"{os.getpid()} {child.pid} {IMPORTER}\n")
-        time.sleep(120 if arm.name == "hangs" else 0)
+        time.sleep(0 if arm.name == "leaves a child" else 120)
     yield Trial({"pid": str(os.getpid()), "importer": str(IMPORTER)}, "ok", measured(ttft=1.0, nll=2.0))
 
 
 def check(spec, arm):
-    return {"model": "m", "compile": str(arm.compile).lower()}
+    text = {"dataset": texts.dataset_name(spec.text), "words": texts.read(spec.text)} if spec.text else {}
+    return {"model": "m", "device": "Some GPU", "compile": str(arm.compile).lower()} | text
 
 
 def require_cuda_usable():

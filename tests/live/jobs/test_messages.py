@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from inferdeck.live.jobs import dashboard_launch, messages
+from inferdeck.live.jobs import dashboard_launch, machines, messages
 from inferdeck.live.meters.records import measured
 from inferdeck.schemas.records import Series, Trial
 
@@ -41,4 +41,4 @@ def test_a_request_decodes_with_its_task(task):
 
 
 def test_the_device_list_comes_from_a_subprocess():
-    assert dashboard_launch.list_devices()["cpu"].endswith("(CPU)")
+    assert dashboard_launch.list_devices(machines.LOCAL).devices["cpu"].endswith("(CPU)")

@@ -34,7 +34,8 @@ def test_the_summary_counts_failed_and_partial_trials():
     progress = Progress(folder.create_job(spec), spec, lines.append)
     trials = [Trial({}), Trial({}, "partial", measured(error_rate=0.875)), Trial({}, "oom")]
     progress.add(WorkloadResult(round=1, arm="retained", workload=0, trials=trials, notes=[]))
-    assert lines[0].startswith(f"[1/{spec.workload_runs}] retained: ok, partial, oom. About ")
+    assert lines[0].startswith(f"[1/{spec.workload_runs}] round=1 · retained · prompt_len=64")
+    assert ": ok, partial, oom. About " in lines[0]
     assert progress.summary() == (
         "Kept 3 trials, of which 1 did not finish and 1 is partial. Up to 87.5% of a trial's requests failed."
     )

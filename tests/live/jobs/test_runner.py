@@ -4,74 +4,15 @@ import json
 import signal
 import subprocess
 import sys
-import time
-from pathlib import Path
 
-import psutil
 import pytest
+from job_processes import alive, hanging_pids, trials, until
 
 import inferdeck
 from inferdeck.ingest.detection import read
 from inferdeck.live import presets
 from inferdeck.live.jobs import folder, runner, worker_processes
 from inferdeck.live.jobs.executors import local
-from inferdeck.schemas.specs.parser import validate
-
-WORKER = [sys.executable, str(Path(__file__).with_name("stand_in_worker.py"))]
-RUN = f"from inferdeck.live.jobs import worker_processes; worker_processes.WORKER_COMMAND = {WORKER}; "
-RUN += "from inferdeck.cli.main import main; main()"
-
-
-@pytest.fixture
-def spec(tmp_path, monkeypatch):
-    monkeypatch.setattr(worker_processes, "WORKER_COMMAND", WORKER)
-
-    def write(*arms, name="mine", **settings):
-        rows = {"arms": [{"name": arm} for arm in arms], "workloads": [{"prompt_len": size} for size in (1, 2, 3)]}
-        validated = validate({"experiment": "generation", "name": name, "model": "m", "rounds": 1} | rows | settings)
-        (tmp_path / f"{name}.toml").write_text(validated.toml())
-        return tmp_path / f"{name}.toml"
-
-    return write
-
-
-@pytest.fixture
-def start():
-    started = []
-
-    def process(path):
-        started.append(subprocess.Popen([sys.executable, "-c", RUN, "run", path], stderr=subprocess.PIPE, text=True))
-        return started[-1]
-
-    yield process
-    for running in started:
-        running.kill()
-        running.communicate()
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
-
-
-def hanging_pids(home):
-    """The pids of the worker that hangs, of its child, and of the process that it was forked from."""
-    until(lambda: (home / "pids").exists() and (home / "pids").read_text().endswith("\n"))
-    return [int(pid) for pid in (home / "pids").read_text().split()]
-
-
-def alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def trials(job):
-    return read(job.result_file.read_bytes()).trials
 
 
 def test_each_arm_has_a_new_process_in_each_round_and_the_order_alternates(cli, spec, tmp_path):
