@@ -40,6 +40,8 @@ def run_rounds(
             for message in messages:
                 state = states[message.round]
                 match message:
+                    case RoundWaiting():
+                        report(f"Round {message.round} is waiting. {message.cause}")
                     case RoundStarted():
                         state.started = message
                         report(f"Round {message.round} is running on {message.host}.")

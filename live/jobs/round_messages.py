@@ -27,6 +27,12 @@ class Round(Message):
     number: int
 
 
+class RoundWaiting(Message):
+    kind: Literal["round_waiting"] = "round_waiting"
+    round: int
+    cause: str  # one or more whole sentences
+
+
 class RoundStarted(Message):
     kind: Literal["round_started"] = "round_started"
     round: int
@@ -74,7 +80,7 @@ class RoundLost(Message):
     cause: str  # one or more whole sentences
 
 
-RoundMessage = RoundStarted | WorkloadResult | LogText | RoundFinished | RoundRefused | RoundLost
+RoundMessage = RoundWaiting | RoundStarted | WorkloadResult | LogText | RoundFinished | RoundRefused | RoundLost
 _ROUND_MESSAGE: TypeAdapter[RoundMessage] = TypeAdapter(Annotated[RoundMessage, Field(discriminator="kind")])
 
 
