@@ -11,7 +11,7 @@ from ...schemas.specs.base import Spec, SpecError
 from .executors import Executor
 from .folder import Job
 from .machines import LOCAL
-from .round_messages import LogText, Round, RoundLost, RoundRefused, RoundStarted, WorkloadResult
+from .round_messages import LogText, Round, RoundLost, RoundRefused, RoundStarted, RoundWaiting, WorkloadResult
 
 ATTEMPTS = 3  # for a round that is lost before it has a result
 
