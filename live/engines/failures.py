@@ -28,9 +28,11 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
     cause = error.__cause__
-    return any(phrase in str(error).lower() for phrase in _OUT_OF_MEMORY_PHRASES) or bool(
-        cause and is_out_of_memory(cause)
-    )
+    return mentions_out_of_memory(str(error)) or bool(cause and is_out_of_memory(cause))
+
+
+def mentions_out_of_memory(text: str) -> bool:
+    return any(phrase in text.lower() for phrase in _OUT_OF_MEMORY_PHRASES)
 
 
 def log_and_summarize(error: BaseException) -> str:

@@ -11,7 +11,7 @@ from ...schemas.conditions import format_value
 from ...schemas.records import Series, Trial
 from ...schemas.specs.base import SpecError
 from ...schemas.specs.generation import Arm, Spec, Workload
-from ..engines import failures
+from ..engines import failures, likelihood
 from ..engines.transformers import checkpoints, devices, loading, metering, scoring
 from ..engines.transformers.decoding import Decoder, Generation, generate
 from ..engines.transformers.kv_caches import CachePolicy
@@ -45,9 +45,7 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
         checkpoint.require_request(workload.prompt_len, workload.output_len)
     checkpoint.require_context(spec.nll_context, f"nll_context = {spec.nll_context}")
     text = texts.tokenize(checkpoint.tokenizer, spec.text)
-    needed = spec.nll_passages * spec.nll_context + 1
-    if len(text.ids) < needed:
-        raise SpecError(f"{text.name} has {len(text.ids):,} tokens, and nll_passages × nll_context needs {needed:,}.")
+    likelihood.require_tokens(text, spec.nll_context, spec.nll_passages)
     _check_cache(arm, Decoder(loading.build_skeleton(spec, settings), device, _cache_policy(arm)))
     conditions = {"dataset": text.name, "kv_cache": arm.kv_cache}
     conditions |= {"compile": format_value(arm.compile), "cuda_graph": format_value(arm.cuda_graph)}

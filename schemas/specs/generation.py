@@ -1,7 +1,7 @@
 """Settings of `generation`: memory, time and NLL of a causal model."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,6 +10,13 @@ from .base import Dtype, Text, Weights
 
 Attention = Literal["auto", "eager", "sdpa", "flash_attention_2", "flex_attention"]
 KvCache = Literal["retained", "recompute", "static", "quantized", "window", "offloaded"]
+NllContext = Annotated[int, Field(ge=1, title="NLL context", description="Tokens in each scored passage.")]
+NllPassages = Annotated[int, Field(ge=1, title="NLL passages", description="Passages, each scored with a new cache.")]
+
+
+def require_whole_chunks(nll_context: int, nll_chunk: int) -> None:
+    if nll_context % nll_chunk or nll_context == nll_chunk:
+        raise ValueError("nll_context should be two or more whole chunks of nll_chunk tokens")
 
 
 class Arm(base.Arm):
@@ -53,16 +60,15 @@ class Spec(base.Spec):
     warmups: int = Field(1, ge=1, title="Warm-ups", description="Untimed generations before the timed ones.")
     iterations: int = Field(3, ge=1, title="Iterations", description="Timed generations in each trial.")
     text: Text | None = Field(None, title="Text", description="A UTF-8 file for prompts and NLL. Default: Opticks.")
-    nll_context: int = Field(512, ge=1, title="NLL context", description="Tokens in each scored passage.")
-    nll_passages: int = Field(1, ge=1, title="NLL passages", description="Passages, each scored with a new cache.")
+    nll_context: NllContext = 512
+    nll_passages: NllPassages = 1
     nll_chunk: int = Field(16, ge=1, title="NLL chunk", description="Tokens passed through the cache at a time.")
     arms: Sequence[Arm] = Field(min_length=1)
     workloads: Sequence[Workload] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _check_nll_settings(self) -> Self:
-        if self.nll_context % self.nll_chunk or self.nll_context == self.nll_chunk:
-            raise ValueError("nll_context should be two or more whole chunks of nll_chunk tokens")
+        require_whole_chunks(self.nll_context, self.nll_chunk)
         for arm in self.arms:
             if arm.window and arm.window + (arm.keep_first or 0) >= self.nll_context - self.nll_chunk:
                 raise ValueError(

@@ -8,13 +8,14 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from . import chat, diffusion, endpoint, expert_cache, generation, planner_cache, prefix_cache
+from . import chat, diffusion, endpoint, engines, expert_cache, generation, planner_cache, prefix_cache
 from .base import Settings, Spec, SpecError
 
 SPEC_CLASSES: dict[str, type[Spec]] = {  # by the value of a spec's `experiment`
     "chat": chat.Spec,
     "diffusion": diffusion.Spec,
     "endpoint": endpoint.Spec,
+    "engines": engines.Spec,
     "expert-cache": expert_cache.Spec,
     "generation": generation.Spec,
     "planner-cache": planner_cache.Spec,

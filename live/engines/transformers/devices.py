@@ -1,17 +1,12 @@
 """Lists and selects torch devices, and describes them as conditions."""
 
-import platform
 import re
-import subprocess
-import sys
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 
 from ....schemas.specs.base import SpecError
-from ...meters import clock, nvml
+from ...meters import clock, nvml, processor
 
 
 @dataclass(frozen=True)
@@ -28,8 +23,8 @@ class Device:
             driver = nvml.driver_version()
             return {"device": name, "cuda_version": str(torch.version.cuda)} | ({"driver": driver} if driver else {})
         if self.kind == "mps":
-            return {"device": f"{_processor_name()} (MPS)"}
-        return {"device": f"{_processor_name()} (CPU)", "threads": str(torch.get_num_threads())}
+            return {"device": processor.device_name("MPS")}
+        return {"device": processor.device_name("CPU"), "threads": str(torch.get_num_threads())}
 
     def now(self) -> float:
         """Return the time in milliseconds, after synchronising this device."""
@@ -57,12 +52,3 @@ def choose(name: str) -> Device:
     if device.kind == "cuda":
         torch.cuda.set_device(device.torch_device)
     return device
-
-
-def _processor_name() -> str:
-    with suppress(OSError, subprocess.SubprocessError):
-        if sys.platform == "darwin":
-            return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-        if match := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
-            return " ".join(match[1].split())
-    return platform.machine()

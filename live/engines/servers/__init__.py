@@ -1,0 +1,55 @@
+"""Engines that Inferdeck starts as OpenAI-compatible servers. Each is a module with the contents of `Engine`."""
+
+import importlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol, cast
+
+from ....schemas.records import Trial
+from ....schemas.specs.engines import Arm, EngineName, Spec, Workload
+from .process import Command, Server
+
+MODULES: dict[EngineName, str] = {"transformers": "transformers_serve", "llama.cpp": "llama_cpp", "vllm": "vllm"}
+# llama.cpp's template for a model that has none. The other engines are given it, so that all see the same prompts.
+CHATML = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What a server must be able to hold at once."""
+
+    sequences: int
+    tokens: int  # in each sequence, with room for prompts that overshoot their target
+    reuses_prompts: bool = False
+
+
+class Engine(Protocol):
+    # If so, one server scores the text and serves every workload, since its memory is a setting and it is slow to
+    # start. Otherwise each gets a new server, sized for it alone.
+    RESERVES_MEMORY: bool
+
+    def is_installed(self) -> bool: ...
+
+    def check(self, spec: Spec, arm: Arm, capacity: Capacity) -> dict[str, str]:
+        """Raise a SpecError if the arm cannot run, fetch or make its model, and return its conditions."""
+
+    def command(self, spec: Spec, arm: Arm, capacity: Capacity) -> Command:
+        """Return the command that serves a checked arm, less its host and port."""
+
+    def request_options(self, spec: Spec, arm: Arm, workload: Workload) -> dict[str, Any]:
+        """Return what each request needs beyond OpenAI's usual fields."""
+
+    def score(self, spec: Spec, arm: Arm, start: Callable[[], Server]) -> Trial:
+        """Return the NLL, as `likelihood` records it. `start` gives a healthy server, which the caller ends."""
+
+    def measure(
+        self, spec: Spec, arm: Arm, server: Server, run: Callable[[], list[Trial | str]]
+    ) -> Iterable[Trial | str]:
+        """Call `run`, which sends a workload, and yield its trials and notes with what only this engine knows."""
+
+
+def import_engine(name: EngineName) -> Engine:
+    return cast(Engine, importlib.import_module(f"{__name__}.{MODULES[name]}"))
