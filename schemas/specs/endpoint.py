@@ -72,6 +72,7 @@ class Workload(base.Workload):
     prompt_len: int | None = Field(None, ge=1, le=2_000_000, description="Target prompt tokens. Not for chat.")
     output_len: int = Field(16, ge=1, description="Maximum tokens in a reply.")
     concurrency: int = Field(1, ge=1, le=1024, description="Requests, or conversations, in flight at once.")
+    request_rate: float | None = Field(None, gt=0, le=100_000, description="Requests a second, with Poisson arrivals.")
     prompts: int | None = Field(
         None, ge=1, le=100_000, description="How many prompts or conversations. Default: enough for the concurrency."
     )

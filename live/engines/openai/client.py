@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import os
 import re
 import ssl
 import time
@@ -11,9 +10,6 @@ from contextlib import closing
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
-
-from ....schemas.specs.base import SpecError
-from ....schemas.specs.endpoint import Arm
 
 MAX_RESPONSE_BYTES = 2**26  # of one response
 _DONE = re.compile(rb"(^|\n)data: ?\[DONE\]")
@@ -26,14 +22,21 @@ class RequestError(Exception):
 
 
 class Client:
-    def __init__(self, arm: Arm, timeout: float) -> None:
-        self.url = urlsplit(arm.url)
+    def __init__(self, url: str, timeout: float, key: str | None = None) -> None:
+        self.url = urlsplit(url)
         self.timeout = timeout
-        self._key = os.environ.get(arm.api_key_env, "").strip() if arm.api_key_env else None
-        if self._key == "":
-            raise SpecError(f"{arm.name}: the environment variable that api_key_env names is not set, or is empty.")
-        if self._key and not re.fullmatch(r"[!-~]+", self._key):
-            raise SpecError(f"{arm.name}: the key has a space, or a character that a header cannot carry.")
+        self._key = key
+
+    def fetch(self, path: str, body: dict[str, Any] | None = None) -> str:
+        """GET a path, or POST a body to it. `models` is below the API's URL, and `/health` is beside its `/v1`."""
+        return b"".join(data for _, data in self.request(path, body)).decode(errors="replace")
+
+    def fetch_json(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        text = self.fetch(path, body)
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            raise RequestError(f"the response was not JSON: {self.quote(text)}") from None
 
     def redact(self, text: str) -> str:
         """Remove the API key from a server's text, since some servers echo it."""
@@ -59,12 +62,13 @@ class Client:
 
     def _exchange(self, path: str, body: bytes | None) -> Iterator[Arrival]:
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
+        target = self.url.path.removesuffix("/v1") + path if path.startswith("/") else f"{self.url.path}/{path}"
         deadline = time.perf_counter() + self.timeout
         with closing(self._connection()) as connection:
             connection.connect()
             socket = connection.sock
             start = time.perf_counter()  # after connecting, since a real client keeps its connection open
-            connection.request("POST" if body else "GET", self.url.path + path, body, headers)
+            connection.request("POST" if body else "GET", target, body, headers)
             socket.settimeout(_time_left(deadline))
             with connection.getresponse() as response:
                 if response.status != 200:

@@ -52,7 +52,7 @@ class Reply:
 
 def complete(client: Client, body: dict[str, Any]) -> Reply:
     try:
-        return parse(client.request("/chat/completions", body))
+        return parse(client.request("completions" if "prompt" in body else "chat/completions", body))
     except RequestError as error:
         return Reply(client.quote(str(error)) if isinstance(error, _ServerError) else str(error))
 
@@ -106,7 +106,7 @@ def _add_chunk(reply: Reply, time_ms: float, chunk: Any) -> None:
         raise _ServerError(f"the server reported: {message}")
     for choice in chunk.get("choices") or ():
         delta, reason = choice.get("delta") or {}, choice.get("finish_reason")
-        content = delta.get("content") or ""
+        content = delta.get("content") or choice.get("text") or ""
         if not isinstance(content, str):
             raise TypeError
         if content or delta.get("reasoning_content") or delta.get("reasoning"):
