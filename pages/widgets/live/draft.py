@@ -23,6 +23,14 @@ from .edits import TABLES, Schema, Values
 
 _STATE_KEY = "live:draft"
 _NUMBER_TYPES = {"integer": (int, "a whole number"), "number": (float, "a number")}
+_COLUMN_LABELS = {
+    "url": "URL",
+    "gpu_layers": "GPU layers",
+    "cache_type": "KV cache type",
+    "kv_cache_dtype": "KV cache type",
+    "kv_cache_gib": "KV cache GiB",
+    "tensor_parallel": "GPUs",
+}
 
 
 @dataclass(frozen=True)
@@ -185,15 +193,21 @@ def row_name(table: str, number: int) -> str:
     return f"{table.removesuffix('s').capitalize()} {number}"
 
 
+def shown(row: Row) -> Row:
+    """Return the cells that the row's engine has. The others are neither drawn nor part of the spec."""
+    engine = row["engine"].value() if "engine" in row else None
+    return {name: cell for name, cell in row.items() if edits.applies(cell.field, engine)}
+
+
 def row_problems(row: Row) -> list[str]:
-    return [problem for cell in row.values() if (problem := cell.problem())]
+    return [problem for cell in shown(row).values() if (problem := cell.problem())]
 
 
 def _row_values(row: Row) -> Values:
-    return {name: value for name, cell in row.items() if (value := cell.value()) is not None}
+    return {name: value for name, cell in shown(row).items() if (value := cell.value()) is not None}
 
 
 def _column_label(name: str) -> str:
-    return (
-        CONDITIONS[name].label if name in CONDITIONS else {"url": "URL"}.get(name, name.replace("_", " ").capitalize())
-    )
+    if name in CONDITIONS:
+        return CONDITIONS[name].label
+    return _COLUMN_LABELS.get(name, name.replace("_", " ").capitalize())

@@ -24,13 +24,20 @@ def columns(spec_class: type[Spec], table: str) -> dict[str, Schema]:
     return _fields(row_class(spec_class, table))
 
 
+def applies(field: Schema, engine: object) -> bool:
+    """Return whether an arm with this engine has the field. Most fields belong to no engine in particular."""
+    return engine in field.get("engines", [engine])
+
+
 def values_of(spec: Spec) -> Values:
     """Return the settings of a spec that the form can show."""
     dumped = spec.model_dump(mode="json")
     values = {name: dumped[name] for name in settings(type(spec))}
     for table in TABLES:
-        names = columns(type(spec), table)
-        values[table] = [{name: row[name] for name in names if row[name] is not None} for row in dumped[table]]
+        fields = columns(type(spec), table)
+        values[table] = [
+            {name: row[name] for name in _row_fields(fields, row) if row[name] is not None} for row in dumped[table]
+        ]
     return values
 
 
@@ -54,7 +61,7 @@ def decode(spec_class: type[Spec], encoded: str) -> Values | None:
         for name, value in changed.items():
             if name in TABLES:
                 fields = columns(spec_class, name)
-                cells = [(fields[column], cell) for row in value for column, cell in row.items()]
+                cells = [(_row_fields(fields, row)[column], cell) for row in value for column, cell in row.items()]
             else:
                 cells = [(settings(spec_class)[name], value)]
             if not all(_fits_widget(field, cell) for field, cell in cells):
@@ -83,6 +90,11 @@ def _fields(settings_class: type[Settings]) -> dict[str, Schema]:
     """Return the JSON Schema of each field that the form offers. An optional field has the schema of its type."""
     fields = settings_class.model_json_schema().get("properties", {})
     return {name: field | field.get("anyOf", [{}])[0] for name, field in fields.items() if field.get("form", True)}
+
+
+def _row_fields(fields: dict[str, Schema], row: Values) -> dict[str, Schema]:
+    engine = row.get("engine") or fields.get("engine", {}).get("default")
+    return {name: field for name, field in fields.items() if applies(field, engine)}
 
 
 def _fits_widget(field: Schema, value: object) -> bool:

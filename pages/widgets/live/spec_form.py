@@ -10,10 +10,11 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from .. import text
-from .draft import Draft, Input, Row, row_name, row_problems
+from .draft import Draft, Input, Row, row_name, row_problems, shown
 
 TITLES = {"arms": "Arms: the configurations to compare", "workloads": "Workloads: the requests that each arm runs"}
 MAIN_SETTINGS = ("model", "device", "rounds")
+ENGINE_SETTINGS_WIDTH = 84  # in characters, whatever the engine, so that the columns before them line up
 
 
 def main_settings(draft: Draft, columns: Sequence[DeltaGenerator]) -> None:
@@ -40,16 +41,22 @@ def more_settings(draft: Draft) -> None:
 
 
 def _table(draft: Draft, table: str, rows: list[Row]) -> None:
-    widths = [*map(_width, rows[0].values()), 3]
     with st.container(gap="xxsmall"):
         st.markdown(f"**{TITLES[table]}**")
-        headings = st.columns(widths, gap="xxsmall", vertical_alignment="bottom")
-        for cell, column in zip(rows[0].values(), headings, strict=False):
-            column.caption(cell.label, help=_help(cell))
+        headed: list[str] = []  # the columns that the latest headings name
         for number, row in enumerate(rows, 1):
             name = row_name(table, number)
+            cells = shown(row)
+            widths = [*_widths(cells), 3]
+            # Always there, since Streamlit rebuilds the widgets that move, and the one in use would lose its focus.
+            headings = st.empty()
+            if list(cells) != headed:
+                headed = list(cells)
+                heading_columns = headings.columns(widths, gap="xxsmall", vertical_alignment="bottom")
+                for cell, column in zip(cells.values(), heading_columns, strict=False):
+                    column.caption(cell.label, help=_help(cell))
             *columns, last_column = st.columns(widths, gap="xxsmall", vertical_alignment="center")
-            for cell, column in zip(row.values(), columns, strict=True):
+            for cell, column in zip(cells.values(), columns, strict=True):
                 with column:
                     _widget(draft, cell, f"{name}: {cell.label}", label_visibility="collapsed")
             last_column.button(
@@ -90,6 +97,14 @@ def _widget(draft: Draft, item: Input, label: str, **options: Any) -> None:
 def _problems(problems: list[str]) -> None:
     if problems:
         st.markdown(f":small[:red[{text.literal(' '.join(problems))}]]")
+
+
+def _widths(cells: Row) -> list[float]:
+    engine_width = sum(_width(cell) for cell in cells.values() if "engines" in cell.field)
+    return [
+        _width(cell) * ENGINE_SETTINGS_WIDTH / engine_width if "engines" in cell.field else _width(cell)
+        for cell in cells.values()
+    ]
 
 
 def _width(cell: Input) -> int:
