@@ -1,19 +1,52 @@
-"""Reads and resets this process's peak resident set size (RSS). Both work only on Linux."""
+"""Reads the peak resident set size (RSS) of this process or of a server's, and resets it. All work only on Linux."""
 
 import ctypes
 import gc
 import mmap
 import re
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 
-def peak() -> int | None:
+def peak(pid: int | str = "self") -> int | None:
     """Return the peak RSS in bytes since the last reset, or None if the system does not report it."""
     with suppress(OSError):
-        if match := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+        if match := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
             return int(match[1]) * 1024
     return None
+
+
+def tree_peak(pids: Sequence[int]) -> int | None:
+    """Return the sum of the processes' peaks, with the pages that they share counted once.
+
+    PSS would not do: it also divides a library's pages with every other process that has loaded it, such as this one.
+    """
+    peaks = {pid: value for pid in pids if (value := peak(pid))}  # one that has exited has none
+    if len(peaks) < 2:
+        return sum(peaks.values()) or None
+    try:
+        processes = [_resident(pid) for pid in peaks]
+    except (OSError, KeyError):
+        return None
+    file_bytes: Counter[tuple[str, ...]] = Counter()
+    for files, _ in processes:
+        file_bytes |= files  # keeps the larger count of each mapping
+    repeated = sum(files.total() + shared for files, shared in processes) - file_bytes.total()
+    return sum(peaks.values()) - repeated
+
+
+def _resident(pid: int) -> tuple[Counter[tuple[str, ...]], int]:
+    """Return a process's resident bytes of each mapped file, and its anonymous bytes that others are charged for."""
+    files: Counter[tuple[str, ...]] = Counter()
+    mappings = r"(?ms)^\w+-\w+ \S+ (\w+) (\S+) (\d+).*?^Rss: +(\d+).*?^Anonymous: +(\d+)"
+    smaps = Path(f"/proc/{pid}/smaps").read_text(errors="replace")
+    for offset, device, inode, resident, anonymous in re.findall(mappings, smaps):
+        if inode != "0":
+            files[device, inode, offset] += (int(resident) - int(anonymous)) * 1024
+    totals = dict(re.findall(r"(\w+): +(\d+) kB", Path(f"/proc/{pid}/smaps_rollup").read_text()))
+    return files, (int(totals["Anonymous"]) - int(totals["Pss_Anon"])) * 1024
 
 
 def reset_peak() -> bool:

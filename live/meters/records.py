@@ -5,8 +5,10 @@ Pointers are left empty: the reader fills them in with each value's place in the
 
 from collections.abc import Mapping, Sequence
 
-from ...schemas.metrics import metric
+from ...schemas.metrics import METRICS, TIME_FAMILIES, metric
 from ...schemas.records import Measurement, Series
+
+TIMED_METRICS = [name for name, entry in METRICS.items() if entry.family in (*TIME_FAMILIES, "throughput", "cost")]
 
 
 def measured(basis: str | None = None, /, **values: float | None) -> list[Measurement]:

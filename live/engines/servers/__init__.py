@@ -7,6 +7,7 @@ from typing import Any, Protocol, cast
 
 from ....schemas.records import Trial
 from ....schemas.specs.engines import Arm, EngineName, Spec, Workload
+from ...prompts.texts import TokenizedText
 from .process import Command, Server
 
 MODULES: dict[EngineName, str] = {"transformers": "transformers_serve", "llama.cpp": "llama_cpp", "vllm": "vllm"}
@@ -22,7 +23,7 @@ class Capacity:
     """What a server must be able to hold at once."""
 
     sequences: int
-    tokens: int  # in each sequence, with room for prompts that overshoot their target
+    tokens: int  # in each sequence. For a chat it is a generous estimate.
     reuses_prompts: bool = False
 
 
@@ -39,8 +40,11 @@ class Engine(Protocol):
     def command(self, spec: Spec, arm: Arm, capacity: Capacity) -> Command:
         """Return the command that serves a checked arm, less its host and port."""
 
-    def request_options(self, spec: Spec, arm: Arm, workload: Workload) -> dict[str, Any]:
-        """Return what each request needs beyond OpenAI's usual fields."""
+    def tokenize(self, spec: Spec, arm: Arm, server: Server) -> TokenizedText:
+        """Return the spec's text as the engine's own tokenizer splits it, with the special tokens that it adds."""
+
+    def client_options(self, spec: Spec, arm: Arm, workload: Workload) -> dict[str, Any]:
+        """Return the arguments of `load_test.Server` that this engine needs."""
 
     def score(self, spec: Spec, arm: Arm, start: Callable[[], Server]) -> Trial:
         """Return the NLL, as `likelihood` records it. `start` gives a healthy server, which the caller ends."""
@@ -49,6 +53,17 @@ class Engine(Protocol):
         self, spec: Spec, arm: Arm, server: Server, run: Callable[[], list[Trial | str]]
     ) -> Iterable[Trial | str]:
         """Call `run`, which sends a workload, and yield its trials and notes with what only this engine knows."""
+
+
+def tokens_held(trial: Trial) -> int | None:
+    """Return the tokens in the cache of the trial's longest request. Its last token is never fed back."""
+    counts = [
+        prompt + output - 1
+        for series in trial.series
+        for prompt, output in zip(series.values.get("input_tokens", ()), series.values.get("output_tokens", ()), strict=False)
+        if prompt and output
+    ]
+    return int(max(counts)) if counts else None
 
 
 def import_engine(name: EngineName) -> Engine:

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from ....schemas.conditions import is_secret
@@ -39,6 +40,13 @@ def extra_arguments(arm: Arm) -> list[str]:
             f"{config.path()}: Inferdeck sets the server's address and model, so remove {', '.join(reserved)}."
         )
     return [*configured, *arm.arguments]
+
+
+def refuse_flags(arm: Arm, settings_by_flag: Mapping[str, str]) -> None:
+    """Refuse an extra argument that would override a typed setting, whose condition would then be false."""
+    for argument in extra_arguments(arm):
+        if setting := settings_by_flag.get(flag_name(argument) or ""):
+            raise SpecError(f"{arm.name}: use the setting `{setting}` in place of the argument {argument}.")
 
 
 def conditions(arm: Arm) -> dict[str, str]:

@@ -1,19 +1,17 @@
 """Finds a model's files, on the Hugging Face hub or in a folder, without loading its weights."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import errors, snapshot_download
 from transformers import AutoConfig, AutoTokenizer
 
 from ....schemas.specs.base import SpecError
+from .. import hub
 from . import remote_code
 
 _METADATA_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
-_IGNORED_FILES = ["*/*", "consolidated*"]  # other runtimes' copies of the weights
 
 
 @dataclass(frozen=True)
@@ -40,14 +38,8 @@ class Checkpoint:
         """The hub's commit. For a folder, a hash of its configuration and of blocks sampled from its weights."""
         if self.on_hub:
             return self.folder.name[:12]
-        digest = hashlib.sha256((self.folder / "config.json").read_bytes())
-        for path in sorted(self.folder.glob("*.safetensors")):
-            size = path.stat().st_size
-            with path.open("rb") as file:
-                for start in range(0, size, max(2**16, size // 256)):
-                    file.seek(start)
-                    digest.update(file.read(2**16))
-        return digest.hexdigest()[:12]
+        configuration = (self.folder / "config.json").read_bytes()
+        return hub.local_revision(sorted(self.folder.glob("*.safetensors")), configuration)
 
     def require_context(self, tokens: int, purpose: str) -> None:
         """Raise a SpecError, which starts with `purpose`, if the model's context is shorter than `tokens`."""
@@ -64,7 +56,7 @@ class Checkpoint:
     def fetch_weights(self) -> None:
         """Download the weights. Call it after the cheap checks, so that a rejected spec costs no download."""
         if self.on_hub:
-            _download(self.reference, ["*.safetensors"], offline=False)
+            hub.download(self.reference, ["*.safetensors"], offline=False)
         if not any(self.folder.glob("*.safetensors")):
             raise SpecError(
                 f"{self.reference} has no safetensors weights. Other formats can run code, so are not loaded."
@@ -89,30 +81,7 @@ def find(reference: str, *, offline: bool = False) -> Checkpoint:
     on_hub = not folder.is_dir()
     if on_hub:
         patterns = [*_METADATA_FILES, "*.py"] if remote_code.allowed else _METADATA_FILES
-        folder = _download(reference, patterns, offline=offline)
+        folder = hub.download(reference, patterns, offline=offline)
     if not (folder / "config.json").is_file():
         raise SpecError(f"{reference} has no config.json, so it is not a transformers model.")
     return Checkpoint(reference, reference.partition("@")[0] if on_hub else folder.resolve().name, folder, on_hub)
-
-
-def _download(reference: str, patterns: list[str], *, offline: bool) -> Path:
-    name, _, revision = reference.partition("@")
-    try:
-        return Path(
-            snapshot_download(
-                name,
-                revision=revision or None,
-                allow_patterns=patterns,
-                ignore_patterns=_IGNORED_FILES,
-                local_files_only=offline,
-            )
-        )
-    except errors.GatedRepoError as error:
-        raise SpecError(f"{reference} is gated. Accept its terms on the hub, then run `hf auth login`.") from error
-    except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
-        raise SpecError(
-            f"{reference} is neither a folder nor a model you can access on the Hugging Face hub."
-        ) from error
-    except Exception as error:
-        reason = " ".join(str(error.__cause__ or error).split())[:200]
-        raise SpecError(f"{reference} is not a folder, and could not be fetched from the hub: {reason}") from error

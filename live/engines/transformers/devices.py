@@ -42,13 +42,18 @@ def available() -> list[str]:
 
 def choose(name: str) -> Device:
     """Return the device that a spec names. A CUDA device also becomes the current one."""
+    device = resolve(name)
+    if device.kind == "cuda":
+        torch.cuda.set_device(device.torch_device)
+    return device
+
+
+def resolve(name: str) -> Device:
+    """Return the device that a spec names, without taking any of its memory."""
     names = available()
     resolved = {"auto": names[0], "cuda": "cuda:0"}.get(name, name)
     if resolved not in names:
         is_valid = re.fullmatch(r"cuda:\d+|mps", resolved)
         problem = f"torch {torch.__version__} finds no {name} device" if is_valid else f"{name} is not a device"
         raise SpecError(f"{problem}. This machine has: {', '.join(names)}.")
-    device = Device(torch.device(resolved))
-    if device.kind == "cuda":
-        torch.cuda.set_device(device.torch_device)
-    return device
+    return Device(torch.device(resolved))

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from ....schemas.metrics import METRICS, TIME_FAMILIES
 from ....schemas.records import Measurement, Trial, TrialCaveat
 from ...meters import allocator, nvml
-from ...meters.records import measured
+from ...meters.records import TIMED_METRICS, measured
 from ...meters.tensor_sizes import storage_bytes
 from . import quantization
 from .decoding import Generation
@@ -14,7 +13,6 @@ from .loading import LoadedModel
 
 MAX_DEVICE_WAIT = 0.1  # if the host waits for less of a step than this, it is the device that waits for the host
 MIN_DEVICE_BOUND_UTILIZATION = 0.5
-TIMED_METRICS = [name for name, entry in METRICS.items() if entry.family in (*TIME_FAMILIES, "throughput", "cost")]
 DECODE_METRICS = [
     *("tpot", "itl", "e2e", "decode_throughput", "output_throughput", "bandwidth_utilization"),
     *("energy_per_token", "token_cost"),

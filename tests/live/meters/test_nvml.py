@@ -54,7 +54,7 @@ def gpu(monkeypatch):
     assert all(hasattr(pynvml, name) for name in vars(H100) if name.startswith("nvml"))
     monkeypatch.setitem(sys.modules, "pynvml", stand_in)
     monkeypatch.setattr(nvml, "time", SimpleNamespace(perf_counter=lambda: stand_in.seconds))
-    monkeypatch.setattr(nvml, "synchronize", lambda device: None)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda device: None)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: SimpleNamespace(uuid="0a1b"))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 2 * MIB)
     nvml._library.cache_clear()
