@@ -1,6 +1,7 @@
 """Settings of `endpoint`: a load test of a server that streams OpenAI chat completions."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
@@ -13,6 +14,8 @@ from . import base
 from .base import Text
 
 AUTO_MODEL = "auto"  # use the one model that the server lists
+MAX_PROMPTS = 100_000
+ARRIVAL_SECONDS = 20  # how long requests arrive at a request_rate, unless `prompts` is set
 
 
 class Arm(base.Arm):
@@ -71,32 +74,52 @@ class Workload(base.Workload):
     )
     prompt_len: int | None = Field(None, ge=1, le=2_000_000, description="Target prompt tokens. Not for chat.")
     output_len: int = Field(16, ge=1, description="Maximum tokens in a reply.")
-    concurrency: int = Field(1, ge=1, le=1024, description="Requests, or conversations, in flight at once.")
-    request_rate: float | None = Field(None, gt=0, le=100_000, description="Requests a second, with Poisson arrivals.")
-    prompts: int | None = Field(
-        None, ge=1, le=100_000, description="How many prompts or conversations. Default: enough for the concurrency."
+    concurrency: int | None = Field(
+        None,
+        ge=1,
+        le=1024,
+        description="Requests, or conversations, in flight at once. Default: 1, or any with a rate.",
     )
+    request_rate: float | None = Field(
+        None, ge=0.001, le=100_000, description="Requests a second, with Poisson arrivals. Not for chat."
+    )
+    prompts: int | None = Field(
+        None, ge=1, le=MAX_PROMPTS, description="How many prompts or conversations. Default: enough for the load."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_concurrency(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and fields.get("concurrency") is None and fields.get("request_rate") is None:
+            return fields | {"concurrency": 1}
+        return fields
 
     @model_validator(mode="after")
     def _check_kind_settings(self) -> Self:
         if (self.kind == "chat") != (self.prompt_len is None):
             raise ValueError("chat takes its prompts from the script, and the other kinds need prompt_len")
-        if self.count < self.concurrency:
+        if self.kind == "chat" and self.request_rate:
+            raise ValueError("chat takes no request_rate, since each turn waits for the last reply")
+        if not self.request_rate and self.count < self.max_in_flight:
             raise ValueError(f"{self.count} prompts are too few for a concurrency of {self.concurrency}")
         return self
 
     @property
+    def max_in_flight(self) -> int:
+        return self.concurrency or self.count
+
+    @property
     def count(self) -> int:
-        """The number of prompts or conversations to send."""
-        defaults = {
-            "generation": max(8, 4 * self.concurrency),
-            "revisit": 6 * self.concurrency,
-            "chat": self.concurrency,
-        }
+        """The number of prompts or conversations to measure."""
+        if self.request_rate:
+            return self.prompts or min(max(16, math.ceil(ARRIVAL_SECONDS * self.request_rate)), MAX_PROMPTS)
+        concurrency = self.concurrency or 1
+        defaults = {"generation": max(8, 4 * concurrency), "revisit": 6 * concurrency, "chat": concurrency}
         return self.prompts or defaults[self.kind]
 
     def conditions(self) -> dict[str, str]:
         conditions = super().conditions() | {"prompts": format_value(self.count)}
+        conditions.setdefault("concurrency", "unlimited")
         return {"cohort": conditions.pop("kind")} | conditions
 
 

@@ -1,24 +1,36 @@
-"""Parses one streamed chat completion into its chunks' arrival times and the server's token counts."""
+"""Parses one streamed completion into its chunks' arrival times and the server's token counts."""
 
 import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
 from ...prompts.chat_scripts import strip_reasoning
-from .client import Arrival, Client, RequestError, error_message
+from .client import Arrival, Client, Exchange, RequestError, error_message
+
+FULL_LENGTH = 0.9  # the share of its limit that makes a reply whole, since servers count a few tokens differently
 
 
 @dataclass
 class Reply:
     error: str | None = None
-    chunks: list[tuple[float, str]] = field(default_factory=list)  # (ms, content), for content or reasoning
+    start: float = 0.0  # in seconds of `perf_counter`, as is `end`
+    end: float = 0.0
+    chunks: list[tuple[float, str]] = field(
+        default_factory=list
+    )  # (ms, content), for content, reasoning or a tool call
+    characters: int = 0  # in the chunks, whichever of the three they hold
+    tool_call_at: float | None = None  # ms until the first chunk of a tool call
     finished_at: float | None = None  # ms until the finish reason arrived
+    finish_reason: str | None = None
     counts: dict[str, float] = field(default_factory=dict)  # as the server reported them, by metric
+    generated_tokens: float | None = None  # reasoning included, which some servers leave out of `output_tokens`
+    reasoning_tokens: float = 0
 
-    @property
+    @cached_property
     def answer(self) -> str:
         return strip_reasoning("".join(content for _, content in self.chunks))
 
@@ -26,17 +38,21 @@ class Reply:
     def gaps(self) -> list[float]:
         return [later - earlier for (earlier, _), (later, _) in pairwise(self.chunks)]
 
+    @cached_property
+    def hides_reasoning(self) -> bool:
+        """Whether the server counted reasoning that it did not stream, or streamed only a summary of."""
+        visible_at = self._first_visible or math.inf
+        return bool(self.reasoning_tokens) and self.reasoning_tokens > 2 * sum(ms < visible_at for ms, _ in self.chunks)
+
     def metrics(self) -> dict[str, float | None]:
         """Return the request's metrics. Token counts are never guessed from chunks, which may hold several tokens."""
         if self.error:
             return {"error_rate": 1}
-        times = [time_ms for time_ms, _ in self.chunks]
-        end = max([*times, self.finished_at or 0])  # the end-of-text token arrives with the finish reason
-        steps = self.counts.get("output_tokens", 0) - 1
-        tpot = (end - times[0]) / steps if steps > 0 and len(set(times)) > 1 else None
+        end = max(self.chunks[-1][0], self.finished_at or 0)  # the end-of-text token arrives with the finish reason
+        tpot = self._tpot(end)
         return {
-            "ttft": times[0] if times else None,
-            "ttft_visible": self._first_visible(),
+            "ttft": self.chunks[0][0],
+            "ttft_visible": self._first_visible,
             "e2e": end,
             "tpot": tpot,
             "decode_throughput": 1000 / tpot if tpot else None,
@@ -44,43 +60,71 @@ class Reply:
             "error_rate": 0,
         }
 
+    def _tpot(self, end: float) -> float | None:
+        """Return the time per token, over only those tokens whose time was seen."""
+        first: float | None = self.chunks[0][0]
+        tokens = self.generated_tokens or 0
+        if self.hides_reasoning:
+            first, tokens = self._first_visible, tokens - self.reasoning_tokens
+        if tokens > self.characters + 2 * len(self.chunks):  # too many for the text, so some were hidden
+            return None
+        return (end - first) / (tokens - 1) if first is not None and first < self.chunks[-1][0] and tokens > 1 else None
+
+    @cached_property
     def _first_visible(self) -> float | None:
         ends = list(accumulate(len(content) for _, content in self.chunks))
         start = ends[-1] - len(self.answer) if ends else 0
-        return next((time_ms for (time_ms, _), end in zip(self.chunks, ends, strict=True) if end > start), None)
-
-
-def complete(client: Client, body: dict[str, Any]) -> Reply:
-    try:
-        return parse(client.request("completions" if "prompt" in body else "chat/completions", body))
-    except RequestError as error:
-        return Reply(client.quote(str(error)) if isinstance(error, _ServerError) else str(error))
+        times = (time_ms for (time_ms, _), end in zip(self.chunks, ends, strict=True) if end > start)
+        return next(times, self.tool_call_at)
 
 
 class _ServerError(RequestError):
     """A failure whose message quotes the server, and so must be redacted."""
 
 
+def read(client: Client, exchange: Exchange, max_tokens: int) -> Reply:
+    """Return the reply, with an error unless it is whole. Even an empty one keeps its token counts."""
+    try:
+        reply = Reply(str(exchange.error)) if exchange.error else parse(exchange.arrivals)
+        reply.error = reply.error or _shortfall(reply, max_tokens)
+    except RequestError as error:
+        reply = Reply(client.quote(str(error)) if isinstance(error, _ServerError) else str(error))
+    reply.start, reply.end = exchange.start, exchange.end
+    return reply
+
+
 def parse(arrivals: list[Arrival]) -> Reply:
     reply = Reply()
-    done_at = None
-    has_events = False
+    is_done = has_events = False
     for time_ms, data in _events(arrivals):
-        if data == "[DONE]":
-            done_at = time_ms
+        if is_done := data == "[DONE]":
             break
         has_events = True
         try:
             _add_chunk(reply, time_ms, json.loads(data))
         except (ValueError, TypeError, AttributeError, RecursionError):
             raise _ServerError(f"the stream contained something other than a completion chunk: {data}") from None
-    if not has_events:
+    if not (has_events or is_done):
         raise RequestError("the response was not a stream of completion chunks")
-    if reply.finished_at is None and done_at is None:
+    if reply.finished_at is None and not is_done:
         raise RequestError("the stream ended before the reply was complete")
-    if reply.finished_at is None and not reply.chunks:
-        reply.finished_at = done_at
     return reply
+
+
+def _shortfall(reply: Reply, max_tokens: int) -> str | None:
+    """Say how the reply is empty or cut off, if it is. Only the model may end a reply before its limit."""
+    if not reply.chunks and reply.reasoning_tokens:
+        return "the reply was empty, since hidden reasoning used up its tokens. Raise output_len"
+    if not reply.chunks:
+        return "the reply was empty"
+    tokens = reply.generated_tokens or len(reply.chunks)
+    if tokens >= min(FULL_LENGTH * max_tokens, max_tokens - 1):
+        return None
+    if reply.finish_reason is None:
+        return "the reply was cut off, with no finish reason"
+    if reply.finish_reason == "length" and reply.generated_tokens:
+        return "the reply was cut off before output_len. The server's context may be too short for it and the prompt"
+    return None
 
 
 def _events(arrivals: list[Arrival]) -> Iterator[tuple[float, str]]:
@@ -106,22 +150,39 @@ def _add_chunk(reply: Reply, time_ms: float, chunk: Any) -> None:
         raise _ServerError(f"the server reported: {message}")
     for choice in chunk.get("choices") or ():
         delta, reason = choice.get("delta") or {}, choice.get("finish_reason")
-        content = delta.get("content") or choice.get("text") or ""
+        content = delta.get("content") or choice.get("text") or delta.get("refusal") or ""
         if not isinstance(content, str):
             raise TypeError
-        if content or delta.get("reasoning_content") or delta.get("reasoning"):
+        reasoning = delta.get("reasoning_content") or delta.get("reasoning") or ""
+        tool_call = delta.get("tool_calls") or delta.get("function_call") or ""
+        is_special_token = not (delta or reason) and "text" in choice  # a plain completion's, which has no text
+        if content or reasoning or tool_call or is_special_token:
             reply.chunks.append((time_ms, content))
-        if reason in ("error", "abort"):
+            reply.characters += len(content) + len(str(reasoning)) + len(str(tool_call))
+        if tool_call and reply.tool_call_at is None:
+            reply.tool_call_at = time_ms
+        if reason in ("error", "abort", "content_filter"):
             raise _ServerError(f"the server stopped with the finish reason {reason!r}")
         if reason and reply.finished_at is None:
-            reply.finished_at = time_ms
-    usage, timings = chunk.get("usage") or {}, chunk.get("timings") or {}
-    reported: dict[str, Any] = {
+            reply.finished_at, reply.finish_reason = time_ms, reason
+    if chunk.get("usage") or chunk.get("timings"):
+        _add_counts(reply, chunk.get("usage") or {}, chunk.get("timings") or {})
+
+
+def _add_counts(reply: Reply, usage: Any, timings: Any) -> None:
+    reported = {
         "input_tokens": usage.get("prompt_tokens"),
         "output_tokens": usage.get("completion_tokens"),
         "cached_tokens": (usage.get("prompt_tokens_details") or {}).get("cached_tokens", timings.get("cache_n")),
         "prefill_time": timings.get("prompt_ms"),
     }
-    reply.counts |= {
-        name: value for name, value in reported.items() if type(value) in (int, float) and 0 <= value < math.inf
-    }
+    reply.counts |= {name: value for name, value in reported.items() if _is_count(value)}
+    if _is_count(output := reported["output_tokens"]):
+        prompt, total = reported["input_tokens"], usage.get("total_tokens")
+        reply.generated_tokens = max(output, total - prompt) if _is_count(total) and _is_count(prompt) else output
+        reasoning = (usage.get("completion_tokens_details") or usage).get("reasoning_tokens")
+        reply.reasoning_tokens = reasoning if _is_count(reasoning) else reply.generated_tokens - output
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < math.inf

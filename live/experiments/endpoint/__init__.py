@@ -4,11 +4,12 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ....schemas.records import Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.endpoint import AUTO_MODEL, Arm, Spec, Workload
-from ...engines.openai import load_test
+from ...engines.openai import load_test, server_info
 from ...engines.openai.client import Client, RequestError
 from ...engines.openai.load_test import Server
 from ...prompts import chat_scripts, texts
@@ -18,19 +19,28 @@ def check(spec: Spec, arm: Arm) -> dict[str, str]:
     chat_scripts.read(spec.script)  # raises if the script is invalid
     if not texts.read(spec.text).strip():
         raise SpecError(f"The text {spec.text} is empty.")
-    server = load(spec, arm)
+    server = _connect(spec, arm)
     extra = {"extra_body": json.dumps(arm.extra, sort_keys=True)} if arm.extra else {}
-    return {"model": server.client.redact(server.model), "endpoint": arm.url} | extra
+    return (
+        {"model": server.client.redact(server.model), "endpoint": arm.url}
+        | extra
+        | server_info.conditions(server.client)
+    )
 
 
 def load(spec: Spec, arm: Arm) -> Server:
-    client = Client(arm.url, spec.timeout, _read_key(arm))
-    model = arm.model or spec.model
-    return Server(arm.name, client, _listed_model(client, arm) if model == AUTO_MODEL else model, arm.extra)
+    server = _connect(spec, arm)
+    return replace(server, engine=server_info.conditions(server.client).get("engine"))
 
 
 def measure(spec: Spec, arm: Arm, server: Server, workload: Workload) -> Iterator[Trial | str]:
     return load_test.measure(server, workload, text=spec.text, script=spec.script, seed=spec.seed)
+
+
+def _connect(spec: Spec, arm: Arm) -> Server:
+    client = Client(arm.url, spec.timeout, _read_key(arm))
+    model = arm.model or spec.model
+    return Server(arm.name, client, _listed_model(client, arm) if model == AUTO_MODEL else model, arm.extra)
 
 
 def _read_key(arm: Arm) -> str | None:
