@@ -92,6 +92,8 @@ _REGISTRY = (
            "Size of the weights.", exact="always", depends_on_workload=False),
     Metric("kv_cache_bytes", "KV cache", "bytes", "memory", "lower",
            "Size of the retained keys and values.", exact="always"),
+    Metric("kv_bytes_per_token", "KV cache per token", "bytes", "memory", "lower",
+           "Size of one token's keys and values, in all layers.", exact="always", depends_on_workload=False),
     Metric("planner_cache_bytes", "Planner cache", "bytes", "memory", "lower",
            "Size of the table of facts, in host memory.", exact="always"),
     Metric("device_cache_bytes", "Device cache", "bytes", "memory", "lower",
@@ -200,6 +202,7 @@ _REGISTRY = (
            "Prompt tokens processed, without cached ones."),
     Metric("duration", "Duration", "ms", "counts", None, "Length of the whole run."),
     Metric("cached_tokens", "Cached tokens", "tokens", "counts", None, "Prompt tokens served from a prefix cache."),
+    Metric("kv_tokens", "Tokens held", "tokens", "counts", None, "Most tokens that the KV cache must hold at once."),
     # Cache traffic
     Metric("spill_bytes", "Bytes spilled", "bytes", "cache traffic", None,
            "KV bytes copied from the device to the host."),

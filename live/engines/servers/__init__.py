@@ -25,6 +25,7 @@ class Capacity:
     sequences: int
     tokens: int  # in each sequence. For a chat it is a generous estimate.
     reuses_prompts: bool = False
+    is_unlimited: bool = False  # requests come at a rate with no concurrency, so `sequences` counts them all
 
 
 class Engine(Protocol):
@@ -60,7 +61,9 @@ def tokens_held(trial: Trial) -> int | None:
     counts = [
         prompt + output - 1
         for series in trial.series
-        for prompt, output in zip(series.values.get("input_tokens", ()), series.values.get("output_tokens", ()), strict=False)
+        for prompt, output in zip(
+            series.values.get("input_tokens", ()), series.values.get("output_tokens", ()), strict=False
+        )
         if prompt and output
     ]
     return int(max(counts)) if counts else None

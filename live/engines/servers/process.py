@@ -20,6 +20,7 @@ from urllib.error import HTTPError
 import psutil
 
 from ....schemas.errors import InferdeckError
+from ....schemas.records import TrialCaveat
 from ..failures import mentions_out_of_memory
 
 HOST = "127.0.0.1"
@@ -52,6 +53,8 @@ class Command:
     model: str = "model"  # the name that requests must give
     cause: str = r"\b\w*(?:Error|Exception): .+"  # matches what its log says of a failure
     out_of_memory: str | None = None  # matches its own ways to say so, beyond the usual phrases
+    uses_gpu: bool = False
+    caveats: Sequence[TrialCaveat] = ()  # on whatever is measured of a server that is set up like this
 
 
 class Process:

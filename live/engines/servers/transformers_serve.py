@@ -16,7 +16,7 @@ from ....schemas.specs.engines import Arm, Spec, Workload
 from ...meters.records import TIMED_METRICS, measured
 from ...prompts import texts
 from .. import likelihood
-from ..transformers import remote_code
+from ..transformers import checkpoints, remote_code
 from . import CHATML, Capacity, programs, tokens_held
 from .process import Command, Server, output_of
 
@@ -25,6 +25,13 @@ PACKAGES = ("torch", "transformers", "accelerate", "fastapi", "uvicorn", "openai
 DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 QUANTIZATIONS = {"int8": "bnb-8bit", "int4": "bnb-4bit"}
 SETTINGS_BY_FLAG = {"device": "device", "dtype": "dtype", "quantization": "weights", "attn-implementation": "attention"}
+BATCHING = "--continuous-batching"
+UNBATCHED = TrialCaveat(
+    "one request at a time",
+    "transformers serve ran one request at a time, while the others waited.",
+    f'To batch them, give the arm arguments = ["{BATCHING}"].',
+    TIMED_METRICS,
+)
 SCORED = "scored: "  # starts the line on which the scoring process prints its result
 
 
@@ -46,7 +53,7 @@ def is_installed() -> bool:
 def check(spec: Spec, arm: Arm, capacity: Capacity) -> dict[str, str]:
     if missing := [name for name in PACKAGES if not importlib.util.find_spec(name)]:
         raise SpecError(f"{arm.name}: `transformers serve` needs more packages: pip install {' '.join(missing)}.")
-    from ..transformers import checkpoints, loading
+    from ..transformers import loading
 
     programs.refuse_flags(arm, SETTINGS_BY_FLAG)
     checkpoint = checkpoints.find(arm.model or spec.model)
@@ -56,6 +63,8 @@ def check(spec: Spec, arm: Arm, capacity: Capacity) -> dict[str, str]:
     checkpoint.require_context(spec.nll_context, f"nll_context = {spec.nll_context}")
     likelihood.require_tokens(texts.tokenize(checkpoint.tokenizer, spec.text), spec.nll_context, spec.nll_passages)
     conditions = loading.check_model(spec, _model_settings(spec, arm))
+    if arm.weights == "int4":
+        conditions["quantizer"] += ", double"
     return conditions | ({"threads": str(arm.threads)} if arm.threads else {})
 
 
@@ -75,7 +84,14 @@ def command(spec: Spec, arm: Arm, capacity: Capacity) -> Command:
     arguments = [sys.executable, "-m", "transformers.cli.transformers", "serve", folder]
     arguments += [word for flag, value in options.items() if value for word in (flag, value)]
     arguments += ["--trust-remote-code"] if remote_code.allowed else []
-    return Command("transformers serve", [*arguments, *arm.arguments], _environment(arm), model=folder)
+    return Command(
+        "transformers serve",
+        [*arguments, *arm.arguments],
+        _environment(arm),
+        model=folder,
+        uses_gpu=device.kind == "cuda",
+        caveats=[UNBATCHED] if capacity.sequences > 1 and BATCHING not in arm.arguments else [],
+    )
 
 
 def tokenize(spec: Spec, arm: Arm, server: Server) -> texts.TokenizedText:
@@ -113,7 +129,7 @@ def score(spec: Spec, arm: Arm, start: Callable[[], Server]) -> Trial:
 
 def measure(spec: Spec, arm: Arm, server: Server, run: Callable[[], list[Trial | str]]) -> Iterator[Trial | str]:
     scored = _scored.get(arm.name)
-    batches = "--continuous-batching" in arm.arguments
+    batches = BATCHING in arm.arguments
     for result in run():
         if isinstance(result, str) or not scored:
             yield result
@@ -124,9 +140,7 @@ def measure(spec: Spec, arm: Arm, server: Server, run: Callable[[], list[Trial |
         yield replace(result, measurements=result.measurements + sizes)
 
 
-def _checkpoint(spec: Spec, arm: Arm) -> Any:
-    from ..transformers import checkpoints
-
+def _checkpoint(spec: Spec, arm: Arm) -> checkpoints.Checkpoint:
     return checkpoints.find(arm.model or spec.model, offline=True)
 
 
@@ -139,15 +153,23 @@ def _model_settings(spec: Spec, arm: Arm) -> Any:
 def _environment(arm: Arm) -> dict[str, str | None]:
     """Offline, it neither downloads while it is timed nor fetches kernels from the hub."""
     threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(arm.threads)) if arm.threads else {}
-    return {"HF_HUB_OFFLINE": None if remote_code.allowed else "1", "HF_HUB_DISABLE_TELEMETRY": "1", **threads}
+    offline = {} if remote_code.allowed else {"HF_HUB_OFFLINE": "1"}
+    return {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1", **offline, **threads}
 
 
 def _score_in_this_process(spec: Spec, arm: Arm) -> Scored:
+    from transformers import BitsAndBytesConfig
+
     from ...meters.tensor_sizes import storage_bytes
     from ..transformers import loading, scoring
     from ..transformers.decoding import Decoder
 
-    loaded = loading.load_model(spec, _model_settings(spec, arm))
+    options = {}
+    if arm.weights == "int4":  # as the server quantises, which is not quite as `generation` does
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True
+        )
+    loaded = loading.load_model(spec, _model_settings(spec, arm), **options)
     decoder = Decoder(loaded.model, loaded.device)
     text = texts.tokenize(loaded.checkpoint.tokenizer, spec.text)
     nll = scoring.measure_nll(decoder, text, spec.nll_context, spec.nll_chunk, spec.nll_passages)

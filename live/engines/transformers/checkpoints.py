@@ -5,8 +5,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoTokenizer
-
 from ....schemas.specs.base import SpecError
 from .. import hub
 from . import remote_code
@@ -23,10 +21,14 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> Any:
+        from transformers import AutoConfig  # imported late, since an engine in another process needs only the files
+
         return self._load(AutoConfig, "configuration")
 
     @cached_property
     def tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
         tokenizer = self._load(AutoTokenizer, "tokenizer")
         # Without tokenizer files, transformers builds an almost empty tokenizer instead of failing.
         if not tokenizer("a word", add_special_tokens=False)["input_ids"] or len(tokenizer) < 8:

@@ -22,6 +22,7 @@ from .scoring import tokenize as tokenize
 RESERVES_MEMORY = False
 CONTEXT_STEP = 256  # llama.cpp rounds each slot's context up to a multiple of this
 MAX_SLOTS = 256
+ARRIVAL_SLOTS = 32  # for a request rate with no limit on concurrency
 OUT_OF_MEMORY = r"failed to allocate|unable to allocate|insufficient memory|bad_alloc|OutOfDeviceMemory"
 SETTINGS_BY_FLAG = {
     **dict.fromkeys(("ngl", "gpu-layers", "n-gpu-layers"), "gpu_layers"),
@@ -39,7 +40,7 @@ def check(spec: Spec, arm: Arm, capacity: Capacity) -> dict[str, str]:
     version = build.version()
     programs.refuse_flags(arm, SETTINGS_BY_FLAG)
     gpus = _gpus(spec, arm)
-    if capacity.sequences > MAX_SLOTS:
+    if any((workload.concurrency or 1) > MAX_SLOTS for workload in spec.workloads):
         raise SpecError(f"{arm.name}: llama.cpp serves at most {MAX_SLOTS} requests at once. Lower the concurrency.")
     model = gguf_files.find(arm.model or spec.model, arm.quant, offline=False)
     needed = max([spec.nll_context, *(w.prompt_len + w.output_len for w in spec.workloads if w.prompt_len)])
@@ -64,11 +65,12 @@ def check(spec: Spec, arm: Arm, capacity: Capacity) -> dict[str, str]:
 
 def command(spec: Spec, arm: Arm, capacity: Capacity) -> Command:
     gpus = _gpus(spec, arm)
+    slots = min(capacity.sequences, ARRIVAL_SLOTS) if capacity.is_unlimited else capacity.sequences
     slot_context = math.ceil((capacity.tokens + 1) / CONTEXT_STEP) * CONTEXT_STEP
     options = {
         "--model": gguf_files.find(arm.model or spec.model, arm.quant, offline=True).path,
-        "--parallel": capacity.sequences,
-        "--ctx-size": capacity.sequences * slot_context,
+        "--parallel": slots,
+        "--ctx-size": slots * slot_context,
         "--device": ",".join(gpus) or "none",
         "--n-gpu-layers": (arm.gpu_layers or "all") if gpus else 0,
         "--fit": "off",  # or it would move layers to the CPU in place of running out of memory
@@ -88,6 +90,8 @@ def command(spec: Spec, arm: Arm, capacity: Capacity) -> Command:
         build.environment(),
         cause=build.CAUSE,
         out_of_memory=OUT_OF_MEMORY,
+        uses_gpu=bool(gpus),
+        caveats=[_slots_caveat(slots)] if capacity.is_unlimited else [],
     )
 
 
@@ -155,6 +159,12 @@ def _cache_bytes(log: str, tokens: int | None) -> float | None:
     if not (caches and tokens):
         return None
     return round(sum(float(size) * 2**20 * min(1, tokens / int(cells)) for size, cells in caches))
+
+
+def _slots_caveat(slots: int) -> TrialCaveat:
+    finding = f"llama.cpp was given {slots} slots. Its memory is for that many requests, and any more had to wait."
+    metrics = [*TIMED_METRICS, "ram_peak", "vram_process", "kv_cache_bytes"]
+    return TrialCaveat("assumed slots", finding, "Give the workload a concurrency as well as its rate.", metrics)
 
 
 def _generic_build(log: str) -> list[TrialCaveat]:

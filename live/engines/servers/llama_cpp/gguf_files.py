@@ -54,7 +54,11 @@ class Gguf:
     def quant(self) -> str:
         """Its header's type, unless its name gives a variant of that type: Q4_K_L is stored as Q4_K_M."""
         named, stored = _split_name(self.path)[1], self.header.file_type
-        return named if named and (stored == "unknown" or named.removeprefix("UD-")[:4] == stored[:4] != stored) else stored
+        return (
+            named
+            if named and (stored == "unknown" or named.removeprefix("UD-")[:4] == stored[:4] != stored)
+            else stored
+        )
 
     @property
     def names(self) -> list[str]:
