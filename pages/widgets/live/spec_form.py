@@ -14,7 +14,8 @@ from .draft import Draft, Input, Row, row_name, row_problems, shown
 
 TITLES = {"arms": "Arms: the configurations to compare", "workloads": "Workloads: the requests that each arm runs"}
 MAIN_SETTINGS = ("model", "device", "rounds")
-ENGINE_SETTINGS_WIDTH = 84  # in characters, whatever the engine, so that the columns before them line up
+ENGINE_SETTINGS_WIDTH = 78  # in characters, whatever the engine, so that the columns before them line up
+ENGINE_MODEL_WIDTH = 28  # wider than usual, since an arm of llama.cpp names its own file
 
 
 def main_settings(draft: Draft, columns: Sequence[DeltaGenerator]) -> None:
@@ -100,11 +101,11 @@ def _problems(problems: list[str]) -> None:
 
 
 def _widths(cells: Row) -> list[float]:
-    engine_width = sum(_width(cell) for cell in cells.values() if "engines" in cell.field)
-    return [
-        _width(cell) * ENGINE_SETTINGS_WIDTH / engine_width if "engines" in cell.field else _width(cell)
-        for cell in cells.values()
-    ]
+    widths: dict[str, float] = {name: _width(cell) for name, cell in cells.items()}
+    if settings := {name: widths[name] for name, cell in cells.items() if "engines" in cell.field}:
+        widths |= {name: width * ENGINE_SETTINGS_WIDTH / sum(settings.values()) for name, width in settings.items()}
+        widths["model"] = ENGINE_MODEL_WIDTH
+    return list(widths.values())
 
 
 def _width(cell: Input) -> int:
