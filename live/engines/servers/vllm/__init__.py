@@ -12,7 +12,7 @@ from ..process import Server
 from . import launch, memory, model_files
 from .launch import check as check
 from .launch import command as command
-from .launch import is_installed as is_installed
+from .launch import require_installed as require_installed
 
 RESERVES_MEMORY = True
 WARM_UP_TIMEOUT_S = 300  # its first request compiles kernels

@@ -43,8 +43,8 @@ OUT_OF_MEMORY = (
 )
 
 
-def is_installed() -> bool:
-    return bool(programs.find("vllm", "vllm"))
+def require_installed() -> None:
+    _program()
 
 
 def check(spec: Spec, arm: Arm, capacity: Capacity) -> dict[str, str]:
