@@ -97,7 +97,7 @@ def measure(spec: Spec, arm: Arm, loaded: LoadedArm, workload: Workload) -> Iter
 
     keeps_server = False
     try:
-        for result in loaded.engine.measure(spec, arm, server, run):
+        for result in loaded.engine.measure(spec, arm, workload, server, run):
             yield result if isinstance(result, str) else _with_nll(result, loaded.nll)
         if hangs:
             raise hangs[0]

@@ -1,3 +1,5 @@
+import os
+import shutil
 from functools import cache
 
 import pytest
@@ -34,6 +36,21 @@ def real_model():
             return str(error)
 
     return lambda name, weights=True: pytest.skip(reason) if (reason := download_error(name, weights)) else name
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    if not shutil.which("llama-server"):
+        reason = "llama-server is not on PATH; install it with `conda install -c conda-forge llama.cpp`"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def tiny_gguf(llama_cpp, tiny, tmp_path_factory):
+    """The path of the `tiny` model as an F16 GGUF."""
+    import gguf_writer  # a GPU machine may not have the gguf package
+
+    return gguf_writer.write(tiny(), tmp_path_factory.mktemp("gguf") / "tiny-llama-F16.gguf", "gpt-2")
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ class Engine(Protocol):
         """Return the NLL, as `likelihood` records it. `start` gives a healthy server, which the caller ends."""
 
     def measure(
-        self, spec: Spec, arm: Arm, server: Server, run: Callable[[], list[Trial | str]]
+        self, spec: Spec, arm: Arm, workload: Workload, server: Server, run: Callable[[], list[Trial | str]]
     ) -> Iterable[Trial | str]:
         """Call `run`, which sends a workload, and yield its trials and notes with what only this engine knows."""
 

@@ -127,17 +127,20 @@ def score(spec: Spec, arm: Arm, start: Callable[[], Server]) -> Trial:
     return _scored[arm.name].nll
 
 
-def measure(spec: Spec, arm: Arm, server: Server, run: Callable[[], list[Trial | str]]) -> Iterator[Trial | str]:
+def measure(
+    spec: Spec, arm: Arm, workload: Workload, server: Server, run: Callable[[], list[Trial | str]]
+) -> Iterator[Trial | str]:
     scored = _scored.get(arm.name)
-    batches = BATCHING in arm.arguments
+    model_bytes = scored.model_bytes if scored else None
+    per_token = scored.cache_bytes_per_token if scored and BATCHING not in arm.arguments else None
+    conditions = {} if workload.kind == "chat" else {"ignore_eos": "true"}  # as the other engines' trials say it
     for result in run():
-        if isinstance(result, str) or not scored:
+        if isinstance(result, str):
             yield result
             continue
-        tokens, per_token = tokens_held(result), scored.cache_bytes_per_token
-        cache_bytes = round(tokens * per_token) if tokens and per_token and not batches else None
-        sizes = measured(model_bytes=scored.model_bytes, kv_cache_bytes=cache_bytes)
-        yield replace(result, measurements=result.measurements + sizes)
+        tokens = tokens_held(result)
+        sizes = measured(model_bytes=model_bytes, kv_cache_bytes=tokens * per_token if tokens and per_token else None)
+        yield replace(result, conditions=result.conditions | conditions, measurements=result.measurements + sizes)
 
 
 def _checkpoint(spec: Spec, arm: Arm) -> checkpoints.Checkpoint:

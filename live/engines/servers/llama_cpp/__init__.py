@@ -103,7 +103,9 @@ def score(spec: Spec, arm: Arm, start: Callable[[], Server]) -> Trial:
     return scoring.measure_nll(spec, start())
 
 
-def measure(spec: Spec, arm: Arm, server: Server, run: Callable[[], list[Trial | str]]) -> Iterator[Trial | str]:
+def measure(
+    spec: Spec, arm: Arm, workload: Workload, server: Server, run: Callable[[], list[Trial | str]]
+) -> Iterator[Trial | str]:
     log = server.log()
     model_bytes = json.loads(server.get("/v1/models"))["data"][0].get("meta", {}).get("size")
     caveats = [] if _gpus(spec, arm) else _generic_build(log)
