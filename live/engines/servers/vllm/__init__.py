@@ -51,9 +51,9 @@ def measure(
     log = server.log()
     on_gpu = bool(launch.gpus(spec, arm))
     launch.require_device(log, on_gpu=on_gpu)
-    pool = memory.read_pool(log, server.get("/metrics"), arm.tensor_parallel)
-    model_bytes = memory.logged_weights(log, arm.tensor_parallel)
     files = model_files.find(spec, arm, offline=True)
+    pool = memory.read_pool(log, server.get("/metrics"), arm.tensor_parallel, files.kv_values_per_token())
+    model_bytes = memory.logged_weights(log, arm.tensor_parallel)
     if not (model_bytes or on_gpu or arm.quantization or files.stored_quantization()):
         model_bytes = files.weight_bytes(launch.precision(spec, arm, files))
     peak_metric = "vram_process" if on_gpu else "ram_peak"

@@ -14,6 +14,7 @@ from ....meters.records import TIMED_METRICS, measured
 from ...openai import traffic
 
 GIB = 2**30
+LOG_PRECISION = 0.005 * GIB
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Pool:
         return sum(self.blocks_per_sequence or math.ceil(tokens / self.block_tokens) for tokens in lengths)
 
 
-def read_pool(log: str, metrics: str, devices: int) -> Pool | None:
+def read_pool(log: str, metrics: str, devices: int, values_per_token: int) -> Pool | None:
     """Return the pool as vLLM describes it, or None if it does not."""
     samples = (sample for family in text_string_to_metric_families(metrics) for sample in family.samples)
     settings = next((sample.labels for sample in samples if sample.name == "vllm:cache_config_info"), {})
@@ -48,7 +49,12 @@ def read_pool(log: str, metrics: str, devices: int) -> Pool | None:
         return None
     longest, sequences = int(capacity[1].replace(",", "")), float(capacity[2])
     grows_evenly = math.isclose(sequences, blocks / math.ceil(longest / block_tokens), rel_tol=0.02)
-    return Pool(size * devices, blocks, block_tokens, None if grows_evenly else round(blocks / sequences))
+    # The pool is the whole blocks that fit its budget. The model's shape gives their exact size, where the two agree.
+    budget = size * devices
+    exact_sizes = (blocks * block_tokens * values_per_token * value_bytes for value_bytes in (1, 2, 4))
+    slack = budget / blocks + LOG_PRECISION * devices
+    size = next((exact for exact in exact_sizes if exact and abs(budget - exact) <= min(slack, exact / 2)), budget)
+    return Pool(size, blocks, block_tokens, None if grows_evenly else round(blocks / sequences))
 
 
 def logged_weights(log: str, devices: int) -> int | None:

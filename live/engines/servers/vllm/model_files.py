@@ -30,6 +30,13 @@ class ModelFiles:
         settings = self._setting("quantization_config")
         return str(settings.get("quant_method", "quantized")) if settings else None
 
+    def kv_values_per_token(self) -> int:
+        """Return how many keys and values a token has if every layer has plain attention, or 0 if that is unknown."""
+        heads = self._setting("num_attention_heads") or 1
+        head_size = self._setting("head_dim") or (self._setting("hidden_size") or 0) // heads
+        sizes = (self._setting("num_hidden_layers"), self._setting("num_key_value_heads") or heads, head_size)
+        return 2 * math.prod(sizes) if all(isinstance(size, int) for size in sizes) else 0
+
     def has_chat_template(self) -> bool:
         return any(self.checkpoint.folder.glob("chat_template.*")) or bool(
             self._json("tokenizer_config.json").get("chat_template")

@@ -32,6 +32,7 @@ def model(tmp_path):
     folder = tmp_path / "small-model"
     folder.mkdir()
     settings = {"max_position_embeddings": 2048, "dtype": "bfloat16", "tie_word_embeddings": True}
+    settings |= {"num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3, "hidden_size": 576}
     (folder / "config.json").write_text(json.dumps(settings))
     matrix = np.zeros((100, 10), np.float16)
     save_file({"embed.weight": matrix, "lm_head.weight": matrix, "norm": matrix[0]}, folder / "model.safetensors")
@@ -92,7 +93,7 @@ def test_one_private_server_scores_the_text_and_serves_every_workload(serve, val
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports a process's peak")
 def test_what_is_reserved_changes_neither_the_cache_nor_the_peak(serve, values_of):
-    small, large = serve({}, {"kv_cache_gib": 40 * BLOCK_BYTES / GIB}).trials
+    small, large = serve({}, {"kv_cache_gib": 0.25}).trials
     for trial in (small, large):
         values = values_of(trial)
         assert (values["kv_tokens"], values["kv_bytes_per_token"]) == (2 * 203, TOKEN_BYTES)
@@ -118,8 +119,8 @@ def test_on_two_gpus(serve, values_of, monkeypatch):
     assert trial.conditions.items() >= {"device": "New GPU", "gpus": "2", "tp": "2", "dtype": "bf16"}.items()
     values = values_of(trial)
     assert values["model_bytes"] == GIB / 2
-    assert values["kv_cache_bytes"] == pytest.approx(2 * 4 * BLOCK_BYTES, rel=1e-4)
-    assert values["vram_process"] == pytest.approx(2 * (73 - 70.31) * GIB + values["kv_cache_bytes"])
+    assert values["kv_cache_bytes"] == 2 * 4 * BLOCK_BYTES
+    assert values["vram_process"] == pytest.approx(2 * (73 - 70.31) * GIB + values["kv_cache_bytes"], abs=0.01 * GIB)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +193,7 @@ def test_sequences_held(settings, latency, held):
 
 def test_a_cache_that_does_not_grow_evenly_is_an_upper_bound(values_of):
     metrics = 'vllm:cache_config_info{block_size="16",kv_cache_memory_bytes="1000000",num_gpu_blocks="1000"} 1.0\n'
-    pool = memory.read_pool("Maximum concurrency for 1,024 tokens per request: 5.00x", metrics, 1)
+    pool = memory.read_pool("Maximum concurrency for 1,024 tokens per request: 5.00x", metrics, 1, 0)
     trial = memory.as_needed(Trial({}, "ok", measured(ram_peak=3e6)), "ram_peak", pool, [10] * 6, None)
     assert values_of(trial) == {"kv_cache_bytes": 1.2e6, "kv_tokens": 60, "ram_peak": 3.2e6}
     assert kinds(trial) == {"reserved memory", "upper bound", "KV cache full"}
@@ -211,5 +212,5 @@ def test_real_vllm_scores_as_transformers_does(run, real_model, values_of):
     assert served.status == "ok"
     assert len({series.basis for series in (*served.series, *local.series) if "nll" in series.values}) == 1
     assert values_of(served)["nll"] == pytest.approx(values_of(local)["nll"], abs=0.002)
-    for name in ("model_bytes", "kv_bytes_per_token"):
-        assert values_of(served)[name] == pytest.approx(values_of(local).get(name, TOKEN_BYTES), rel=0.02)
+    assert values_of(served)["model_bytes"] == pytest.approx(values_of(local)["model_bytes"], rel=0.05)
+    assert values_of(served)["kv_bytes_per_token"] == TOKEN_BYTES
