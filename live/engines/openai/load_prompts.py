@@ -11,7 +11,7 @@ from ...prompts.texts import TokenizedText
 INSTRUCTION = "Continue this text at length.\n\n"
 TAG_TOKENS = 4
 
-Prompt = list[ChatMessage] | list[int]
+Prompt = list[ChatMessage] | list[int] | str
 
 
 def random_tag() -> str:

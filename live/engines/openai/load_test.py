@@ -1,7 +1,7 @@
 """Runs one workload against a server, and yields its trials and notes."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from ....schemas.records import Trial
 from ....schemas.specs.endpoint import Workload
 from ...meters.records import sampled
 from ...prompts import chat_scripts, texts
-from ...prompts.chat_scripts import Script, TurnResult
+from ...prompts.chat_scripts import ChatMessage, Script, TurnResult
 from ...prompts.revisits import PASSES
 from . import caveats, load_prompts, streams, traffic, trials
 from .client import Client, Exchange
@@ -30,10 +30,11 @@ class Server:
     model: str
     extra_body: dict[str, Any] = field(default_factory=dict)  # added to each request; a None removes a field
     engine: str | None = None  # as `server_info.conditions` names it
+    decode: Callable[[list[int]], str] | None = None  # for a server that takes no token ids as a prompt
     limit_field: str = "max_tokens"
 
     def body(self, prompt: Prompt, max_tokens: int) -> bytes:
-        body = {"model": self.model, "prompt" if isinstance(prompt[0], int) else "messages": prompt}
+        body = {"model": self.model, "messages" if prompt and isinstance(prompt[0], dict) else "prompt": prompt}
         fields = {self.limit_field: max_tokens, "temperature": 0, "stream": True}
         fields |= {"stream_options": {"include_usage": True}} | self.extra_body
         return json.dumps(body | {key: value for key, value in fields.items() if value is not None}).encode()
@@ -42,11 +43,10 @@ class Server:
         limit = self.extra_body.get("max_completion_tokens") or self.extra_body.get("max_tokens")
         return streams.read(self.client, exchange, limit if isinstance(limit, int) else max_tokens)
 
-    def send_one(self, prompt: Prompt, max_tokens: int) -> Exchange:
-        path = "completions" if isinstance(prompt[0], int) else CHAT_PATH
-        return traffic.run(self.client, path, lambda sender: sender.send(self.body(prompt, max_tokens)))[0]
+    def send_one(self, prompt: list[ChatMessage], max_tokens: int) -> Exchange:
+        return traffic.run(self.client, CHAT_PATH, lambda sender: sender.send(self.body(prompt, max_tokens)))[0]
 
-    def probe(self, prompt: Prompt) -> Exchange:
+    def probe(self, prompt: list[ChatMessage]) -> Exchange:
         return self.send_one(prompt, 1 if self.limit_field == "max_tokens" else REASONING_PROBE_TOKENS)
 
 
@@ -64,10 +64,12 @@ def measure(
         yield from _measure_chat(_adapt(server), workload, chat_scripts.read(script))
         return
     # After the measured prompts come those of the warm-up, and those that keep the load up at the end.
-    count = workload.count + 2 * trials.opening_size(workload) - 1
+    opening = trials.opening_size(workload)
+    count = workload.count + opening + (opening if opening > 1 else 0)
     prompts: Sequence[Prompt]
     if tokens:
-        prompts = load_prompts.from_tokens(tokens, count, workload.prompt_len, f"{seed} {workload.model_dump_json()}")
+        ids = load_prompts.from_tokens(tokens, count, workload.prompt_len, f"{seed} {workload.model_dump_json()}")
+        prompts = list(map(server.decode, ids)) if server.decode else ids
     else:
         server = _adapt(server)
         content = texts.read(text)
