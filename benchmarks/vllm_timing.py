@@ -45,7 +45,8 @@ def bench_serve(server: Server, workload: Workload) -> Any:
             "--temperature": 0,
             "--result-dir": results,
         }
-        arguments = [program, "bench", "serve", "--save-result", *(str(word) for pair in options.items() for word in pair)]
+        arguments = [program, "bench", "serve", "--save-result"]
+        arguments += [str(word) for option in options.items() for word in option]
         output_of(Command("vllm bench serve", arguments, server.command.env))
         return json.loads(next(Path(results).iterdir()).read_text())
 
@@ -63,7 +64,7 @@ def compare(spec: Spec, loaded: engines.LoadedArm, server: Server, workload: Wor
         [trial] = [item for item in engines.measure(spec, spec.arms[0], loaded, workload) if isinstance(item, Trial)]
     after = counters(server)
     values = {item.metric: item.value for item in trial.measurements}
-    print(f"\nConcurrency {workload.concurrency}: NLL {values['nll']:.6f}, ram_peak {values['ram_peak'] / 2**20:.0f} MiB")
+    print(f"\nConcurrency {workload.concurrency}: NLL {values['nll']:.6f}, RAM {values['ram_peak'] / 2**20:.0f} MiB")
     for name, histogram in HISTOGRAMS.items():
         total, count = (after[f"{histogram}_{part}"] - before[f"{histogram}_{part}"] for part in ("sum", "count"))
         mean = statistics.fmean(reply.metrics()[name] or 0 for reply in replies)

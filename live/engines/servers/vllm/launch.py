@@ -127,10 +127,9 @@ def gpus(spec: Spec, arm: Arm) -> dict[str, str]:
         return {}
     first = int(spec.device.partition(":")[2] or 0)
     if len(visible) < first + arm.tensor_parallel:
-        raise SpecError(
-            f"{arm.name} needs {plural(arm.tensor_parallel, 'GPU')} from cuda:{first} on, and NVML finds {len(visible)}."
-            + ("" if names else " If there is one, install NVML's bindings: pip install nvidia-ml-py.")
-        )
+        needed = f"{plural(arm.tensor_parallel, 'GPU')} from cuda:{first} on"
+        hint = "" if names else " If there is one, install NVML's bindings: pip install nvidia-ml-py."
+        raise SpecError(f"{arm.name} needs {needed}, and NVML finds {len(visible)}.{hint}")
     return dict(visible[first : first + arm.tensor_parallel])
 
 
