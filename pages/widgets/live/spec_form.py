@@ -10,10 +10,12 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from .. import text
-from .draft import Draft, Input, Row, row_name, row_problems
+from .draft import Draft, Input, Row, row_name, row_problems, shown
 
 TITLES = {"arms": "Arms: the configurations to compare", "workloads": "Workloads: the requests that each arm runs"}
 MAIN_SETTINGS = ("model", "device", "rounds")
+ENGINE_SETTINGS_WIDTH = 78  # in characters, whatever the engine, so that the columns before them line up
+ENGINE_MODEL_WIDTH = 28  # wider than usual, since an arm of llama.cpp names its own file
 
 
 def main_settings(draft: Draft, columns: Sequence[DeltaGenerator]) -> None:
@@ -40,16 +42,22 @@ def more_settings(draft: Draft) -> None:
 
 
 def _table(draft: Draft, table: str, rows: list[Row]) -> None:
-    widths = [*map(_width, rows[0].values()), 3]
     with st.container(gap="xxsmall"):
         st.markdown(f"**{TITLES[table]}**")
-        headings = st.columns(widths, gap="xxsmall", vertical_alignment="bottom")
-        for cell, column in zip(rows[0].values(), headings, strict=False):
-            column.caption(cell.label, help=_help(cell))
+        headed: list[str] = []  # the columns that the latest headings name
         for number, row in enumerate(rows, 1):
             name = row_name(table, number)
+            cells = shown(row)
+            widths = [*_widths(cells), 3]
+            # Always there, since Streamlit rebuilds the widgets that move, and the one in use would lose its focus.
+            headings = st.empty()
+            if list(cells) != headed:
+                headed = list(cells)
+                heading_columns = headings.columns(widths, gap="xxsmall", vertical_alignment="bottom")
+                for cell, column in zip(cells.values(), heading_columns, strict=False):
+                    column.caption(cell.label, help=_help(cell))
             *columns, last_column = st.columns(widths, gap="xxsmall", vertical_alignment="center")
-            for cell, column in zip(row.values(), columns, strict=True):
+            for cell, column in zip(cells.values(), columns, strict=True):
                 with column:
                     _widget(draft, cell, f"{name}: {cell.label}", label_visibility="collapsed")
             last_column.button(
@@ -90,6 +98,14 @@ def _widget(draft: Draft, item: Input, label: str, **options: Any) -> None:
 def _problems(problems: list[str]) -> None:
     if problems:
         st.markdown(f":small[:red[{text.literal(' '.join(problems))}]]")
+
+
+def _widths(cells: Row) -> list[float]:
+    widths: dict[str, float] = {name: _width(cell) for name, cell in cells.items()}
+    if settings := {name: widths[name] for name, cell in cells.items() if "engines" in cell.field}:
+        widths |= {name: width * ENGINE_SETTINGS_WIDTH / sum(settings.values()) for name, width in settings.items()}
+        widths["model"] = ENGINE_MODEL_WIDTH
+    return list(widths.values())
 
 
 def _width(cell: Input) -> int:
