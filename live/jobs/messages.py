@@ -93,6 +93,7 @@ class Failed(Message):
     kind: Literal["failed"] = "failed"
     status: Literal["failed", "oom"]
     cause: str
+    stops_arm: bool = False  # the arm's other workloads and rounds would only fail in the same way, slowly
 
 
 class SettingFailed(Message):

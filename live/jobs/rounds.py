@@ -34,14 +34,17 @@ def check_spec(workers: Workers) -> dict[str, Conditions]:
     raise AssertionError("A worker's last reply is always Exited.")
 
 
-def run_round(spec: Spec, number: int, workers: Workers) -> Iterator[WorkloadResult]:
-    """Run round `number`. Even rounds reverse the arms, so that a drift in the machine's speed favours none."""
+def run_round(spec: Spec, number: int, workers: Workers, stopped_arms: set[str]) -> Iterator[WorkloadResult]:
+    """Run round `number`. Even rounds reverse the arms, so that a drift in the machine's speed favours none.
+
+    An arm in `stopped_arms` fails without running. An arm whose server hangs is added to them.
+    """
     for arm in spec.arms if number % 2 else reversed(spec.arms):
-        for index, trials, notes in _run_arm(spec, arm, workers, f"Round {number}, {arm.name}"):
+        for index, trials, notes in _run_arm(spec, arm, workers, f"Round {number}, {arm.name}", stopped_arms):
             yield WorkloadResult(round=number, arm=arm.name, workload=index, trials=trials, notes=notes)
 
 
-def _run_arm(spec: Spec, arm: Arm, workers: Workers, log_heading: str) -> Iterator[tuple[int, list[Trial], list[str]]]:
+def _run_arm(spec: Spec, arm: Arm, workers: Workers, log_heading: str, stopped_arms: set[str]) -> Iterator[tuple[int, list[Trial], list[str]]]:
     """Yield each workload's index, trials and notes.
 
     A worker exits after a failure, since its state is then unknown. A new worker takes the remaining workloads, unless
@@ -50,7 +53,7 @@ def _run_arm(spec: Spec, arm: Arm, workers: Workers, log_heading: str) -> Iterat
     """
     remaining = list(range(len(spec.workloads)))
     failed_settings: list[SettingFailed] = []
-    while remaining:
+    while remaining and arm.name not in stopped_arms:
         loaded = False
         failure: Failed | SettingFailed | None = None
         trials: list[Trial] = []
@@ -76,6 +79,8 @@ def _run_arm(spec: Spec, arm: Arm, workers: Workers, log_heading: str) -> Iterat
         if isinstance(failure, SettingFailed):
             failed_settings.append(failure)
             continue
+        if failure.stops_arm:
+            stopped_arms.add(arm.name)
         outcome = "ran out of memory" if failure.status == "oom" else "failed"
         trials.append(Trial({}, failure.status))
         for index in remaining[:1] if loaded else list(remaining):
@@ -85,6 +90,8 @@ def _run_arm(spec: Spec, arm: Arm, workers: Workers, log_heading: str) -> Iterat
             else:
                 note = f"{describe({'arm': arm.name})} {outcome} while loading."
             yield index, *_mark_failed_settings(arm, failed_settings, trials, [*notes, f"{note} {failure.cause}"])
+    for index in remaining:
+        yield index, [Trial({}, "failed")], [f"{arm.name} was stopped, so its remaining trials are marked as failed."]
 
 
 def _mark_failed_settings(

@@ -20,6 +20,7 @@ from ...schemas.specs.base import Spec
 from ...schemas.specs.parser import parse
 from .. import experiments
 from ..engines import failures
+from ..engines.openai.errors import ServerHungError
 from ..engines.transformers import remote_code
 from . import forking
 from .messages import (
@@ -48,7 +49,9 @@ def run_task(spec: Spec, task: Task) -> Iterator[Reply]:
             yield from _run_arm(experiment, spec, task)
     except Exception as error:  # the runner records it as a failed trial
         yield Failed(
-            status="oom" if failures.is_out_of_memory(error) else "failed", cause=failures.log_and_summarize(error)
+            status="oom" if failures.is_out_of_memory(error) else "failed",
+            cause=failures.log_and_summarize(error),
+            stops_arm=isinstance(error, ServerHungError),
         )
 
 

@@ -22,6 +22,7 @@ class LocalExecutor:
         self.spec = job.spec()
         self._workers = Workers(job, trust_remote_code=trust_remote_code, fork=self.spec.needs_torch)
         self._arm_conditions: dict[str, Conditions] = {}
+        self._stopped_arms: set[str] = set()
 
     def connect(self) -> None:
         if self.spec.needs_torch and not has_live_extra():
@@ -36,7 +37,7 @@ class LocalExecutor:
                 yield RoundRefused(round=round_.number, cause=str(error))
                 continue
             yield RoundStarted(round=round_.number, host=host, conditions=self._arm_conditions)
-            yield from run_round(self.spec, round_.number, self._workers)
+            yield from run_round(self.spec, round_.number, self._workers, self._stopped_arms)
             yield RoundFinished(round=round_.number)
 
     def close(self) -> None:
