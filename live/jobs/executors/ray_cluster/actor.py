@@ -4,6 +4,7 @@ It is an actor, which the driver polls, since a task's stream of results does no
 """
 
 import os
+import sys
 from queue import SimpleQueue
 
 import psutil
@@ -13,7 +14,7 @@ from ...round_messages import PackedJob, Round, RoundLost, RoundRefused
 from ..remote_job import RemoteJob, code_fingerprint
 from .resources import Resources
 
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "LLAMA_ARG_THREADS")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class RoundActor:
@@ -64,5 +65,5 @@ class RoundActor:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
             return RemoteJob(packed)
         # `auto` would fall back to the CPUs, which other rounds share, if torch could not use the GPU.
-        spec = parse(packed.spec, overrides={"device": "cuda"})
+        spec = parse(packed.spec, overrides={"device": "mps" if sys.platform == "darwin" else "cuda"})
         return RemoteJob(packed.model_copy(update={"spec": spec.toml()}))

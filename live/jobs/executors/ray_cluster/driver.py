@@ -41,7 +41,7 @@ class Driver:
         try:
             self._serve()
         except SpecError as error:
-            self._send(Connected(refusal=str(error)))
+            self._send(Connected(devices=[], refusal=str(error)))
         except BaseException:  # Ray turns SIGTERM into SystemExit
             traceback.print_exc()
         self._exit()
@@ -90,7 +90,7 @@ class Driver:
     def _limit_connection_time(self) -> None:
         if not self._connected.wait(CONNECT_TIMEOUT_S):
             problem = f"{self._request.machine.name} did not answer as a Ray cluster within {CONNECT_TIMEOUT_S} s."
-            self._send(Connected(refusal=f"{problem} The job's log may say why."))
+            self._send(Connected(devices=[], refusal=f"{problem} The job's log may say why."))
             self._exit()
 
     def _exit(self) -> NoReturn:

@@ -11,5 +11,5 @@ class Connect(Message):
 
 
 class Connected(Message):
-    devices: list[str] = []
+    devices: list[str]
     refusal: str | None = None

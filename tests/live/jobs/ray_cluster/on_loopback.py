@@ -59,6 +59,7 @@ def environment(tmp_path_factory):
         changes.chdir(tmp_path_factory.mktemp("cwd"))
         changes.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
         changes.setenv("RAY_TMPDIR", temporary)
+        changes.setenv("TMPDIR", temporary)  # a killed node leaves its job's folder
         changes.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         changes.delenv("RAY_ADDRESS", raising=False)
         yield Path(temporary)
@@ -183,7 +184,7 @@ def test_rounds_run_at_once_each_on_a_gpu_and_a_killed_node_loses_only_its_unfin
     outcomes = Counter((trial.conditions["device"], trial.status) for trial in trials(job))
     assert outcomes == {("cuda of a", "ok"): 6, ("cuda of b", "ok"): 1, ("cuda of b", "failed"): 1}
     assert len({(trial.conditions["round"], trial.conditions["prompt_len"]) for trial in trials(job)}) == 8
-    assert inferdeck.query("SELECT count(DISTINCT trial) FROM results WHERE study = 's'").item() == 7
+    assert inferdeck.query("SELECT count(DISTINCT trial) FROM results WHERE study = 's'").item() == 8
 
 
 def test_a_round_waits_visibly_when_its_only_node_is_killed_and_runs_on_the_next(nodes, spec, gate, start, monkeypatch):
