@@ -17,12 +17,21 @@ LIST_TIMEOUT_S = 90  # importing torch from a network disk is slow
 
 def start(spec: Spec, machine: Machine) -> folder.Job:
     """Start `inferdeck run` in a new session, so that the job outlives the browser tab and the server."""
+    if names := shell_only_settings(spec):
+        raise SpecError(f"A page cannot set {', '.join(names)}. Run the spec from a shell, with `inferdeck run`.")
     job = folder.create_job(spec, machine)
     with job.log_file.open("a", encoding="utf-8") as log:
         command = [*RUN_COMMAND, "--job", str(job.spec_file)]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
     threading.Thread(target=process.wait, daemon=True).start()  # reaps the process when it exits
     return job
+
+
+def shell_only_settings(spec: Spec) -> list[str]:
+    """Name the settings of a spec's arms that the form does not offer, such as a server's arguments."""
+    fields = type(spec.arms[0]).model_json_schema()["properties"]
+    stated = {name for arm in spec.arms for name in arm.model_dump(exclude_defaults=True)}
+    return sorted(name for name in stated if not fields[name].get("form", True))
 
 
 def list_devices(machine: Machine) -> DeviceList:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from ....live import presets
+from ....live.jobs import dashboard_launch
 from ....schemas.specs.base import Settings, Spec
 from ....schemas.specs.parser import row_class
 
@@ -43,8 +44,7 @@ def values_of(spec: Spec) -> Values:
 
 def hidden_settings(spec: Spec) -> list[str]:
     """Name the settings of a spec's arms that the form does not offer, and so would drop."""
-    stated = {name for arm in spec.arms for name in arm.model_dump(exclude_defaults=True)}
-    return sorted(stated - columns(type(spec), "arms").keys())
+    return dashboard_launch.shell_only_settings(spec)
 
 
 def encode(preset: Spec, values: Values) -> str | None:
