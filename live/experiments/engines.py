@@ -9,7 +9,8 @@ from ...schemas.specs.base import SpecError
 from ...schemas.specs.engines import Arm, Spec, Workload
 from ..engines import failures
 from ..engines.openai import load_test
-from ..engines.openai.client import Client, ServerHungError
+from ..engines.openai.client import Client
+from ..engines.openai.errors import ServerHungError
 from ..engines.servers import Capacity, Engine, import_engine, programs
 from ..engines.servers.process import Server
 from ..meters import host_memory, nvml

@@ -44,7 +44,9 @@ def run_round(spec: Spec, number: int, workers: Workers, stopped_arms: set[str])
             yield WorkloadResult(round=number, arm=arm.name, workload=index, trials=trials, notes=notes)
 
 
-def _run_arm(spec: Spec, arm: Arm, workers: Workers, log_heading: str, stopped_arms: set[str]) -> Iterator[tuple[int, list[Trial], list[str]]]:
+def _run_arm(
+    spec: Spec, arm: Arm, workers: Workers, log_heading: str, stopped_arms: set[str]
+) -> Iterator[tuple[int, list[Trial], list[str]]]:
     """Yield each workload's index, trials and notes.
 
     A worker exits after a failure, since its state is then unknown. A new worker takes the remaining workloads, unless

@@ -15,7 +15,7 @@ from typing import Any
 
 import aiohttp
 
-from ....schemas.errors import InferdeckError
+from .errors import ClientLimitError, RequestError, RequestTimeoutError
 
 MAX_RESPONSE_BYTES = 2**26  # of one response
 _DONE = re.compile(rb"(^|\n)data: ?\[DONE\]")
@@ -27,26 +27,6 @@ _OWN_LIMITS = {  # by errno: what this machine ran out of, and the remedy
 }
 
 Arrival = tuple[float, bytes]  # ms since the request's clock started, and the bytes received
-
-
-class RequestError(Exception):
-    """A request failed. The experiment records it in the error rate."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status  # the HTTP status, if the server refused the request
-
-
-class RequestTimeoutError(RequestError):
-    """A request took longer than the client's `timeout`."""
-
-
-class ServerHungError(InferdeckError):
-    """The server has stopped completing requests, so its arm should not go on."""
-
-
-class ClientLimitError(InferdeckError):
-    """This machine could not carry the load, so nothing can be said about the server."""
 
 
 @dataclass

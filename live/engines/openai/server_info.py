@@ -8,7 +8,8 @@ from typing import Any
 from prometheus_client.parser import text_string_to_metric_families
 
 from ....schemas.conditions import format_value
-from .client import Client, RequestError
+from .client import Client
+from .errors import RequestError
 
 MAX_SECONDS = 5.0  # for each question, so that a hung server is reported by its arm's first request
 OWNERS = {"llamacpp": "llama.cpp", "vllm": "vllm", "sglang": "sglang"}  # `owned_by` in /v1/models, to the engine

@@ -9,7 +9,8 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from ...prompts.chat_scripts import strip_reasoning
-from .client import Arrival, Client, Exchange, RequestError, error_message
+from .client import Arrival, Client, Exchange, error_message
+from .errors import RequestError
 
 FULL_LENGTH = 0.9  # the share of its limit that makes a reply whole, since servers count a few tokens differently
 
@@ -19,9 +20,7 @@ class Reply:
     error: str | None = None
     start: float = 0.0  # in seconds of `perf_counter`, as is `end`
     end: float = 0.0
-    chunks: list[tuple[float, str]] = field(
-        default_factory=list
-    )  # (ms, content), for content, reasoning or a tool call
+    chunks: list[tuple[float, str]] = field(default_factory=list)  # (ms, content), also of reasoning and tool calls
     characters: int = 0  # in the chunks, whichever of the three they hold
     tool_call_at: float | None = None  # ms until the first chunk of a tool call
     finished_at: float | None = None  # ms until the finish reason arrived

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 import aiohttp
 
-from .client import Client, ClientLimitError, Exchange, RequestTimeoutError, ServerHungError
+from .client import Client, Exchange
+from .errors import ClientLimitError, RequestTimeoutError, ServerHungError
 
 HEARTBEAT_SECONDS = 0.02
 LAG_SHARE = 0.01  # a lag counts once lags of its size fill this share of the run, since it could then move a p99

@@ -10,7 +10,8 @@ from ....schemas.records import Trial
 from ....schemas.specs.base import SpecError
 from ....schemas.specs.endpoint import AUTO_MODEL, Arm, Spec, Workload
 from ...engines.openai import load_test, server_info
-from ...engines.openai.client import Client, RequestError
+from ...engines.openai.client import Client
+from ...engines.openai.errors import RequestError
 from ...engines.openai.load_test import Server
 from ...prompts import chat_scripts, texts
 
