@@ -43,11 +43,16 @@ class Checkpoint:
         configuration = (self.folder / "config.json").read_bytes()
         return hub.local_revision(sorted(self.folder.glob("*.safetensors")), configuration)
 
-    def require_context(self, tokens: int, purpose: str) -> None:
-        """Raise a SpecError, which starts with `purpose`, if the model's context is shorter than `tokens`."""
+    @property
+    def context(self) -> int | None:
+        """The most tokens that the model takes, if its configuration states a limit."""
         config = self.config.get_text_config()
         limit = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
-        if limit and 0 < limit < tokens:
+        return limit if limit and limit > 0 else None
+
+    def require_context(self, tokens: int, purpose: str) -> None:
+        """Raise a SpecError, which starts with `purpose`, if the model's context is shorter than `tokens`."""
+        if (limit := self.context) and limit < tokens:
             raise SpecError(f"{purpose} needs a context of {tokens:,} tokens, and {self.name} has {limit:,}.")
 
     def require_request(self, prompt_len: int, output_len: int) -> None:

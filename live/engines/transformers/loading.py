@@ -62,8 +62,11 @@ class LoadedModel:
 
 def build_skeleton(spec: Spec, settings: ModelSettings) -> Any:
     """Build the model without weights, which shows whether it can load before anything large is downloaded."""
-    checkpoint = checkpoints.find(settings.model)
-    device = devices.choose(spec.device)
+    return build_on_meta(checkpoints.find(settings.model), settings, devices.choose(spec.device))
+
+
+def build_on_meta(checkpoint: Checkpoint, settings: ModelSettings, device: Device) -> Any:
+    """Build the model as it would be loaded for `device`, with tensors that have shapes but no data."""
     config = checkpoint.config
     auto_class = multimodal.text_auto_class(settings.auto_class, config)
     if type(config) not in auto_class._model_mapping and auto_class.__name__ not in getattr(config, "auto_map", {}):
