@@ -7,11 +7,11 @@ from ....schemas.records import TrialCaveat
 from ....schemas.specs.endpoint import Workload
 from .streams import FULL_LENGTH, Reply
 from .traffic import Strain
+from .trials import has_settled
 
 MIN_LAG_MS = 5.0  # timers are not much finer than this
 MAX_LAG_SHARE = 0.1  # of the time that a metric measures
 MAX_CPU_SHARE = 0.9
-SETTLING_LATENCIES = 3  # arrivals must last this many times a request's latency for the load to settle
 
 
 def of_trial(workload: Workload, replies: Sequence[Reply], strain: Strain) -> list[TrialCaveat]:
@@ -58,10 +58,10 @@ def _short_replies(workload: Workload, replies: Sequence[Reply]) -> TrialCaveat 
 
 
 def _unsettled(replies: Sequence[Reply], succeeded: Sequence[Reply]) -> TrialCaveat | None:
+    if has_settled(replies):
+        return None
     arriving = replies[-1].start - replies[0].start
     latency = median(reply.end - reply.start for reply in succeeded)
-    if arriving >= SETTLING_LATENCIES * latency:
-        return None
     return TrialCaveat(
         "unsettled load",
         f"Requests arrived for {arriving:.3g} s and the median one took {latency:.3g} s, so the load never settled.",
@@ -93,6 +93,8 @@ def notes(arm_name: str, workload: Workload, replies: Sequence[Reply]) -> Iterat
         yield f"{arm_name} does not always report cached tokens. Where it does not, reuse is unknown."
     if any(reply.hides_reasoning for reply in replies if not reply.error):
         yield f"{arm_name} does not stream all of its reasoning, so its TPOT covers only the answer."
+    if any(reply.hides_tokens for reply in replies if not reply.error):
+        yield f"{arm_name} counted tokens that it did not stream one by one, so some replies have no TPOT."
     target = workload.prompt_len
     if not target:
         return

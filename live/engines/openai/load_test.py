@@ -20,6 +20,8 @@ from .streams import Reply
 CHAT_PATH = "chat/completions"
 CHARACTERS_PER_TOKEN = 4.0  # assumed for a server that reports no token counts
 CAN_IGNORE_EOS = ("llama.cpp", "vllm", "sglang")  # OpenAI rejects a field that it does not know
+# A reply in a fixed format is malformed if it runs on.
+NEEDS_EOS = {"tools", "response_format", "json_schema", "grammar", "structured_outputs"}
 REASONING_PROBE_TOKENS = 16  # a reasoning model may refuse a limit of 1
 
 
@@ -35,8 +37,8 @@ class Server:
 
     def body(self, prompt: Prompt, max_tokens: int) -> bytes:
         body = {"model": self.model, "messages" if prompt and isinstance(prompt[0], dict) else "prompt": prompt}
-        fields = {self.limit_field: max_tokens, "temperature": 0, "stream": True}
-        fields |= {"stream_options": {"include_usage": True}} | self.extra_body
+        streaming = {"stream": True, "stream_options": {"include_usage": True}}
+        fields = {self.limit_field: max_tokens, "temperature": 0, **streaming, **self.extra_body}
         return json.dumps(body | {key: value for key, value in fields.items() if value is not None}).encode()
 
     def read(self, exchange: Exchange, max_tokens: int) -> Reply:
@@ -76,10 +78,8 @@ def measure(
         characters = _prompt_characters(server, content, workload.prompt_len)
         prompts = [load_prompts.from_text(content, index * characters, characters) for index in range(count)]
     conditions = {"dataset": tokens.name if tokens else texts.dataset_name(text)}
-    # A tool call or a JSON reply is malformed if it runs on.
-    if server.engine in CAN_IGNORE_EOS and not server.extra_body.keys() & {"ignore_eos", "tools", "response_format"}:
+    if server.engine in CAN_IGNORE_EOS and server.extra_body.keys().isdisjoint(NEEDS_EOS | {"ignore_eos"}):
         server = replace(server, extra_body=server.extra_body | {"ignore_eos": True})
-    if server.extra_body.get("ignore_eos") is True:
         conditions["ignore_eos"] = "true"
     bodies = [server.body(prompt, workload.output_len) for prompt in prompts]
     path = "completions" if tokens else CHAT_PATH

@@ -43,6 +43,14 @@ class Reply:
         visible_at = self._first_visible or math.inf
         return bool(self.reasoning_tokens) and self.reasoning_tokens > 2 * sum(ms < visible_at for ms, _ in self.chunks)
 
+    @property
+    def hides_tokens(self) -> bool:
+        """Whether an unknown number of tokens came before the first chunk, so that no TPOT can be known."""
+        tokens = (self.generated_tokens or 0) - (self.reasoning_tokens if self.hides_reasoning else 0)
+        if self.tool_call_at == self.chunks[0][0]:  # a server holds a call back until it has parsed the tool's name
+            return tokens > len(self.chunks) / FULL_LENGTH + 1
+        return tokens > self.characters + 2 * len(self.chunks)  # too many for the text
+
     def metrics(self) -> dict[str, float | None]:
         """Return the request's metrics. Token counts are never guessed from chunks, which may hold several tokens."""
         if self.error:
@@ -65,9 +73,9 @@ class Reply:
         tokens = self.generated_tokens or 0
         if self.hides_reasoning:
             first, tokens = self._first_visible, tokens - self.reasoning_tokens
-        if tokens > self.characters + 2 * len(self.chunks):  # too many for the text, so some were hidden
+        if self.hides_tokens or first is None or first == self.chunks[-1][0] or tokens < 2:
             return None
-        return (end - first) / (tokens - 1) if first is not None and first < self.chunks[-1][0] and tokens > 1 else None
+        return (end - first) / (tokens - 1)
 
     @cached_property
     def _first_visible(self) -> float | None:
@@ -112,8 +120,8 @@ def parse(arrivals: list[Arrival]) -> Reply:
 
 def _shortfall(reply: Reply, max_tokens: int) -> str | None:
     """Say how the reply is empty or cut off, if it is. Only the model may end a reply before its limit."""
-    if not reply.chunks and reply.reasoning_tokens:
-        return "the reply was empty, since hidden reasoning used up its tokens. Raise output_len"
+    if not reply.chunks and reply.generated_tokens and reply.finish_reason == "length":
+        return "the reply was empty, since hidden tokens, such as reasoning, used up output_len. Raise it"
     if not reply.chunks:
         return "the reply was empty"
     tokens = reply.generated_tokens or len(reply.chunks)

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import aiohttp
 
+from ....schemas.errors import InferdeckError
 from .client import Client, Exchange
 from .errors import ClientLimitError, RequestTimeoutError, ServerHungError
 
@@ -42,23 +43,35 @@ class Sender:
         self._beat(self._started)
 
     async def send(self, body: bytes, due: float | None = None) -> Exchange:
-        """Send one request. A time-out is only that request's failure if the server completed another meanwhile."""
+        """Send one request. Raise an error if it timed out, and waiting for the other requests would be pointless."""
         completed, total_lag = self._completed, self._total_lag
         exchange = await self._client.send(self._session, self._path, body, due)
         if not exchange.error:
             self._completed += 1
         elif isinstance(exchange.error, RequestTimeoutError):
-            if (stalled := self._total_lag - total_lag) > self._client.timeout / 2:
-                raise ClientLimitError(
-                    f"A request timed out while the load client was stalled for {stalled:.3g} s, which is no fault "
-                    "of the server. Give the client a free core, or lower the load."
-                )
-            if self._completed == completed:
-                raise ServerHungError(
-                    f"A request took longer than {self._client.timeout:g} s, and the server completed no other in that "
-                    "time, so the arm was stopped. If the server is only slow, raise `timeout`."
-                )
+            self._check_timeout(exchange, self._completed - completed, self._total_lag - total_lag)
         return exchange
+
+    def _check_timeout(self, exchange: Exchange, completed_meanwhile: int, stalled_seconds: float) -> None:
+        timeout = self._client.timeout
+        if stalled_seconds > timeout / 2:
+            raise ClientLimitError(
+                f"A request timed out while the load client was stalled for {stalled_seconds:.3g} s, which is no fault "
+                "of the server. Give the client a free core, or lower the load."
+            )
+        if completed_meanwhile:
+            return
+        recent_ms = (exchange.end - exchange.start - timeout / 2) * 1000
+        if not any(time_ms > recent_ms and b"data:" in data for time_ms, data in exchange.arrivals):
+            raise ServerHungError(
+                f"The server seems to hang: a request took longer than {timeout:g} s, and no other was completed in "
+                "that time. The arm was stopped. If the server is only slow, raise `timeout`."
+            )
+        if not self._completed:
+            raise InferdeckError(
+                f"A request took longer than {timeout:g} s and was still streaming, before any was completed. "
+                "Raise `timeout`, or lower the load or output_len."
+            )
 
     def strain(self) -> Strain:
         elapsed = time.perf_counter() - self._started

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 
 from ....schemas.metrics import metric
 from ....schemas.records import Series, Trial
@@ -11,6 +12,7 @@ from ...prompts.revisits import PASSES
 from .streams import Reply
 
 HIT_THRESHOLD = 0.5  # the cached share of a prompt; above 0, since every prompt reuses the chat template's start
+SETTLING_LATENCIES = 3  # arrivals must last this many times a request's latency for the load to settle
 
 Row = dict[str, float | None]
 
@@ -38,10 +40,19 @@ def steady_duration(replies: Sequence[Reply], sent: Sequence[Reply]) -> float:
     return latency * (end - start) / busy if busy and latency else whole_duration(replies)
 
 
+def has_settled(replies: Sequence[Reply]) -> bool:
+    """Whether requests kept arriving for long enough to build up their load. At least one must have succeeded."""
+    latency = median(reply.end - reply.start for reply in replies if not reply.error)
+    return replies[-1].start - replies[0].start >= SETTLING_LATENCIES * latency
+
+
 def open_duration(replies: Sequence[Reply]) -> float:
-    """Return the seconds over which the requests arrived or, if the server fell behind, over which they ended."""
+    """Return the seconds over which the requests arrived or, if the server fell behind, over which they ended.
+
+    A short burst can arrive and end within moments, however long it takes, so it is timed as a whole.
+    """
     ends = [reply.end for reply in replies if not reply.error]
-    if len(ends) < 2:
+    if len(ends) < 2 or not has_settled(replies):
         return whole_duration(replies)
     spans = ([reply.start for reply in replies], ends)
     return max((max(times) - min(times)) * len(times) / (len(times) - 1) for times in spans)  # n times have n - 1 gaps
