@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeVar
@@ -15,6 +16,7 @@ from .client import Client, Exchange
 from .errors import ClientLimitError, RequestTimeoutError, ServerHungError
 
 HEARTBEAT_SECONDS = 0.02
+STAGGER_SECONDS = 0.002  # several times what the client spends on opening and closing a request
 LAG_SHARE = 0.01  # a lag counts once lags of its size fill this share of the run, since it could then move a p99
 
 Task = TypeVar("Task")
@@ -120,16 +122,25 @@ async def closed_loop(
 
 
 async def steady_loop(sender: Sender, bodies: Sequence[bytes], concurrency: int) -> list[Exchange]:
-    """Run a closed loop whose first `concurrency` requests are its warm-up."""
+    """Run a closed loop whose first `concurrency` requests are its warm-up.
+
+    They start a moment apart, until one has ended. Streams that start together also end together, and each then waits
+    while the client reconnects all the others.
+    """
     warm_ups = [asyncio.Event() for _ in range(concurrency)]
+    any_ended = asyncio.Event()
 
     async def send(index: int) -> Exchange:
+        if index >= concurrency:
+            return await sender.send(bodies[index])
+        with suppress(TimeoutError):
+            await asyncio.wait_for(any_ended.wait(), index * STAGGER_SECONDS)
         exchange = await sender.send(bodies[index])
-        if index < concurrency:
-            warm_ups[index].set()
-            if exchange.error:  # or a full server would reject every prompt while it serves only the warm-up
-                for warm_up in warm_ups:
-                    await warm_up.wait()
+        any_ended.set()
+        warm_ups[index].set()
+        if exchange.error:  # or a full server would reject every prompt while it serves only the warm-up
+            for warm_up in warm_ups:
+                await warm_up.wait()
         return exchange
 
     return await closed_loop(send, range(len(bodies)), concurrency)
