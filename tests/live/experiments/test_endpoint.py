@@ -8,81 +8,23 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import tomllib
 
 import pytest
+from scripted_server import DONE, Scripted, delta, event, serve, usage
 
-from inferdeck.live.engines.openai.streams import parse
+from inferdeck.ingest.detection import read
+from inferdeck.schemas.result_file import as_document
 from inferdeck.schemas.specs.base import SpecError
 from inferdeck.schemas.specs.parser import validate
 
 KEY = 'sk-made"up-0123456789'
 
 
-def event(payload):
-    return f"data: {json.dumps(payload)}\n\n".encode()
-
-
-def delta(reason=None, **fields):
-    return event({"choices": [{"delta": fields, "finish_reason": reason}]})
-
-
-class Scripted(BaseHTTPRequestHandler):
-    """Counts a token for every five characters, and remembers prompts. `server.handler` can answer in its place."""
-
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-    def log_message(self, *_):
-        pass
-
-    def do_GET(self):
-        self.respond(200, json.dumps({"data": [{"id": name} for name in self.server.models]}))
-
-    def do_POST(self):
-        self.start = time.perf_counter()
-        self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(self)
-        with suppress(OSError):
-            self.server.handler(self)
-        self.close_connection = True
-
-    def respond(self, status, text, **headers):
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(text.encode())}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def stream(self, *parts, end=True):
-        """Each part is bytes to send, or seconds to wait."""
-        self.send_response(200)
-        self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
-        self.sent = []
-        for part in [*parts, *([b""] if end else [])]:
-            if isinstance(part, bytes):
-                self.sent.append((time.perf_counter() - self.start) * 1000)
-                self.wfile.write(b"%x\r\n%s\r\n" % (len(part), part))
-            else:
-                time.sleep(part)
-
-    def answer(self, text="Marta", wait=0.0):
-        prompt = "".join(message["content"] for message in self.body["messages"])
-        tokens, seen = len(prompt) // 5, sum(request.body == self.body for request in self.server.requests) > 1
-        usage = {"prompt_tokens": tokens, "completion_tokens": self.body["max_tokens"]}
-        usage["prompt_tokens_details"] = {"cached_tokens": tokens - 1 if seen else 3}
-        self.stream(wait, delta(content=text), delta("length"), event({"choices": [], "usage": usage}))
-
-
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as http_server:
-        http_server.handler, http_server.requests, http_server.models = Scripted.answer, [], ["scripted"]
-        http_server.url = f"http://127.0.0.1:{http_server.server_port}/v1"
-        threading.Thread(target=http_server.serve_forever, args=(0.01,), daemon=True).start()
-        yield http_server
-        http_server.shutdown()
+    with serve() as scripted:
+        yield scripted
 
 
 @pytest.fixture
@@ -98,9 +40,9 @@ def drive(run, server):
 def test_known_delays_are_measured_to_within_5_ms(drive, server, values_of):
     server.handler = lambda request: request.stream(
         *(delta(role="assistant", content=""), 0.03, delta(reasoning_content="hm"), 0.02, delta(content="A"), 0.04),
-        *(delta("length", content="B C"), 0.02, event({"choices": [], "usage": {"completion_tokens": 4}})),
+        *(delta("length", content="B C"), 0.02, usage(4)),
     )
-    [trial] = drive({"prompt_len": 9, "prompts": 6}).trials
+    [trial] = drive({"prompt_len": 9, "output_len": 4, "prompts": 6}).trials
     values, sent = values_of(trial), [request.sent for request in server.requests[-6:]]
     truth = {
         "ttft": [times_sent[1] for times_sent in sent],
@@ -117,7 +59,7 @@ def test_concurrency_is_exact_and_prompts_are_new_and_of_the_right_length(drive,
     together, waiting, most = threading.Barrier(3), [], []
 
     def handler(request):
-        if request.body["max_tokens"] > 1:
+        if not request.is_probe:
             waiting.append(request)
             together.wait(20)
             most.append(len(waiting))
@@ -131,6 +73,7 @@ def test_concurrency_is_exact_and_prompts_are_new_and_of_the_right_length(drive,
     values = values_of(trials[0])
     assert max(most) == 3
     assert values["input_tokens"] == [pytest.approx(200, abs=2)] * 12
+    assert len(values["ttft"]) == 12
     assert values["output_throughput"] == pytest.approx(12 * 16 / values["duration"] * 1000)
     assert values_of(trials[1])["cached_tokens"] == [3] * 12
     assert "tpot" not in values  # all came in one chunk
@@ -147,7 +90,7 @@ def test_revisits_are_hits_by_the_servers_count_or_unknown(drive, server, values
         ("revisit2", 1),
     ]
     assert trials[1].series[0].labels == {"reuse": ["hit", "hit"], "visit": ["revisit", "revisit"]}
-    server.handler = lambda request: request.stream(delta(content="A"), delta(content="B"), b"data: [DONE]\n\n")
+    server.handler = lambda request: request.stream(delta(content="A"), delta("stop", content="B"))
     reading = drive(workload)
     assert (
         values_of(reading.trials[1]).keys().isdisjoint({"cache_hit_rate", "tpot", "output_tokens", "output_throughput"})
@@ -185,6 +128,11 @@ def test_a_chat_is_graded_and_a_failed_turn_ends_it(drive, server):
         ),
         (lambda request: request.stream(delta(content="A"), delta("abort")), "the server stopped"),
         (lambda request: request.stream(b"data: {oops\n\n"), "other than a completion chunk: {oops"),
+        (lambda request: request.stream(DONE), "the reply was empty"),
+        (lambda request: request.stream(delta(role="assistant"), delta("stop"), usage(0), DONE), "the reply was empty"),
+        (lambda request: request.stream(delta("length"), usage(16), DONE), "such as reasoning, used up output_len"),
+        (lambda request: request.stream(delta(content="A"), DONE), "cut off, with no finish reason"),
+        (lambda request: request.stream(delta("length", content="A"), usage(1)), "cut off before output_len"),
         (lambda request: None, "the connection failed"),
     ],
 )
@@ -193,12 +141,78 @@ def test_a_fault_is_a_failed_request_with_no_times(drive, server, values_of, han
     reading = drive()
     [trial] = reading.trials
     assert (trial.status, values_of(trial)["error_rate"], list(trial.series[0].values)) == ("failed", 1, ["error_rate"])
+    assert "request_throughput" not in values_of(trial)
     assert cause in reading.notes[0]
 
 
-def test_a_stream_that_trickles_times_out(drive, server):
-    server.handler = lambda request: request.stream(*[0.02, b": ping\n\n"] * 100)
-    assert "took longer than 0.1 s" in drive(timeout=0.1).notes[0]
+@pytest.mark.parametrize(
+    "hang",
+    [
+        Scripted.hang,
+        lambda request: (request.stream(delta(content="A"), end=False), request.hang()),
+        lambda request: request.stream(*[0.02, b": ping\n\n"] * 500),
+    ],
+)
+def test_a_hung_server_is_reported_at_once_and_its_arm_sends_no_more(drive, server, capsys, hang):
+    server.handler = lambda request: hang(request) if request.body["model"] == "hung" else request.answer()
+    arms = [{"name": name, "model": name, "url": server.url} for name in ("hung", "sound")]
+    workloads = [{"prompt_len": 50, "prompts": 1}, {"prompt_len": 60, "prompts": 1}]
+    trials = drive(arms=arms, workloads=workloads, rounds=2, timeout=1).trials
+    outcomes = [(trial.conditions["arm"], trial.status) for trial in trials]
+    assert sorted(outcomes) == [("hung", "failed")] * 4 + [("sound", "ok")] * 4
+    assert sum(request.body["model"] == "hung" for request in server.requests) == 1
+    output = capsys.readouterr().out
+    assert output.index("The server seems to hang: a request took longer than 1 s") < output.index("[2/8]")
+
+
+def test_a_server_that_is_still_streaming_fails_only_that_workload(drive, server):
+    server.handler = lambda request: (
+        request.stream(*[0.02, delta(content="A")] * 500) if request.body["max_tokens"] == 500 else request.answer()
+    )
+    workloads = [{"prompt_len": 50, "output_len": 500}, {"prompt_len": 50, "prompts": 1}]
+    reading = drive(workloads=workloads, timeout=1)
+    assert [trial.status for trial in reading.trials] == ["failed", "ok"]
+    assert "was still streaming" in reading.notes[0]
+    assert sum(request.body["max_tokens"] == 500 for request in server.requests) == 1
+
+
+def test_a_lack_of_file_descriptors_is_not_the_servers_error(server, tmp_path):
+    server.handler = lambda request: request.answer(wait=0 if request.is_probe else 1)
+    arms, workloads = [{"name": "a", "url": server.url}], [{"prompt_len": 50, "concurrency": 100, "prompts": 100}]
+    spec = validate({"experiment": "endpoint", "rounds": 1, "arms": arms, "workloads": workloads})
+    (tmp_path / "spec.toml").write_text(spec.toml())
+
+    def run_with(limit):
+        command = [sys.executable, "-m", "inferdeck.live", "spec.toml", "-o", "out.json"]
+        subprocess.run(["sh", "-c", f'ulimit {limit} && exec "$@"', "sh", *command], cwd=tmp_path)
+        return read((tmp_path / "out.json").read_bytes())
+
+    reading = run_with("-n 48")
+    assert [(trial.status, trial.measurements) for trial in reading.trials] == [("failed", [])]
+    assert "ran out of file descriptors, which is no fault of the server" in reading.notes[0]
+    assert [trial.status for trial in run_with("-S -n 48").trials] == ["ok"]  # the client raises a soft limit
+
+
+def test_the_engine_is_a_condition_and_holds_replies_to_their_length(drive, server):
+    server.pages["/props"] = {"build_info": "b7", "total_slots": 4, "default_generation_settings": {"n_ctx": 512}}
+    [trial] = drive().trials
+    expected = {"engine": "llama.cpp", "engine_version": "b7", "slots": "4", "ignore_eos": "true"}
+    assert expected.items() <= trial.conditions.items()
+    assert server.requests[-1].body["ignore_eos"] is True
+
+
+def test_the_last_releases_spec_runs_and_its_results_compare_with_new_ones(run, server, fixtures, home, cli):
+    released = fixtures / "endpoint-released.json"
+    old_url = json.loads(released.read_text())["trials"][0]["conditions"]["endpoint"]
+    document = json.loads(released.read_text().replace(old_url, server.url))
+    server.pages["/props"] = {"build_info": "b7", "total_slots": 4, "default_generation_settings": {}}
+    reading = run(**tomllib.loads(document["spec"]))
+    for study, content in {"old": document, "new": as_document(reading)}.items():
+        (home / f"{study}.json").write_text(json.dumps(content))
+        assert cli("ingest", home / f"{study}.json", "--study", study)[0] == 0
+    sides = ["--baseline", "study=old", "--candidate", "study=new"]
+    answer = json.loads(cli("compare", *sides, "--metric", "request_throughput", "--json")[1])
+    print(json.dumps(answer)[:3000]); assert 0
 
 
 def test_a_server_that_is_down_fails_only_its_own_arm(drive, server):
@@ -256,16 +270,6 @@ def test_an_error_message_never_contains_the_key(drive, server, monkeypatch, arm
         drive(arm={key: value.replace("{here}", f"127.0.0.1:{server.server_port}") for key, value in arm.items()})
     assert "sk-pasted" not in str(refusal.value)
     assert not server.requests
-
-
-def test_events_may_be_split_anywhere_and_reasoning_may_be_inline():
-    pieces = ["<th", "ink>é", "</think>", "\n\n", "Yes"]
-    chunks = [delta(content=piece).replace(b"\\u00e9", "é".encode()).replace(b"\n\n", b"\r\n\r\n") for piece in pieces]
-    chunks += [delta("stop"), event({"usage": {"completion_tokens": 6}, "timings": {"prompt_ms": 8, "cache_n": 2}})]
-    reply = parse([(10.0 * index, bytes([byte])) for index, chunk in enumerate(chunks, 1) for byte in chunk])
-    assert (reply.answer, reply.chunks[1][1], reply.gaps) == ("Yes", "ink>é", [10] * 4)
-    expected = {"ttft": 10, "ttft_visible": 50, "e2e": 60, "tpot": 10, "prefill_time": 8, "cached_tokens": 2}
-    assert expected.items() <= reply.metrics().items()
 
 
 def test_a_whole_run_needs_no_torch(server, tmp_path):

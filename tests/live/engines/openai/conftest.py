@@ -1,0 +1,8 @@
+import pytest
+from scripted_server import serve
+
+
+@pytest.fixture
+def server():
+    with serve() as scripted:
+        yield scripted
