@@ -19,6 +19,7 @@ from ..prompts import chat_scripts, texts
 
 TEMPLATE_TOKENS = 64  # allowed for a chat template's own text, in each turn
 BYTES_PER_TOKEN = 2  # fewer than any usual tokenizer averages, so that a chat fits
+START_BASIS = "until the server was healthy"  # other experiments' load_time leaves out starting a program
 CRASH_WAIT_S = 2  # a server that aborts drops its connections before it exits
 
 
@@ -145,9 +146,8 @@ def _with_memory(results: list[Trial | str], server: Server, gpus: nvml.ServerWa
     """Add the server's peaks since it started, and what may have disturbed it."""
     pids = server.pids()
     observation = gpus.observe(pids) if server.command.uses_gpu else nvml.Observation()
-    measurements = measured(
-        load_time=server.start_time, ram_peak=host_memory.tree_peak(pids), vram_process=observation.process_bytes
-    )
+    measurements = measured(ram_peak=host_memory.tree_peak(pids), vram_process=observation.process_bytes)
+    measurements += measured(START_BASIS, load_time=server.start_time)
     caveats = [*server.command.caveats, *observation.caveats(TIMED_METRICS)]
     if observation.why_no_memory:
         yield f"vram_process is missing: {observation.why_no_memory}."

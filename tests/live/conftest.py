@@ -46,11 +46,25 @@ def llama_cpp():
 
 
 @pytest.fixture(scope="session")
-def tiny_gguf(llama_cpp, tiny, tmp_path_factory):
-    """The path of the `tiny` model as an F16 GGUF."""
+def tiny_ascii(tiny, tmp_path_factory):
+    """The folder of a `tiny` model that generates only ASCII, since llama-server fails a reply that is not UTF-8."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model = AutoModelForCausalLM.from_pretrained(tiny(), use_kernels=False)
+    tokenizer = AutoTokenizer.from_pretrained(tiny())
+    model.lm_head.weight.data[[not tokenizer.decode([token]).isascii() for token in range(len(tokenizer))]] = 0
+    folder = tmp_path_factory.mktemp("model") / "tiny-llama"
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_gguf(llama_cpp, tiny_ascii, tmp_path_factory):
+    """The path of the `tiny_ascii` model as an F16 GGUF."""
     import gguf_writer  # a GPU machine may not have the gguf package
 
-    return gguf_writer.write(tiny(), tmp_path_factory.mktemp("gguf") / "tiny-llama-F16.gguf", "gpt-2")
+    return gguf_writer.write(tiny_ascii, tmp_path_factory.mktemp("gguf") / "tiny-llama-F16.gguf", "gpt-2")
 
 
 @pytest.fixture

@@ -33,7 +33,8 @@ class Engine(Protocol):
     # start. Otherwise each gets a new server, sized for it alone.
     RESERVES_MEMORY: bool
 
-    def is_installed(self) -> bool: ...
+    def require_installed(self) -> None:
+        """Raise a SpecError that says how to install the engine, if it is missing. It starts nothing."""
 
     def check(self, spec: Spec, arm: Arm, capacity: Capacity) -> dict[str, str]:
         """Raise a SpecError if the arm cannot run, fetch or make its model, and return its conditions."""

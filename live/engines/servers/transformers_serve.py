@@ -46,13 +46,13 @@ class Scored(BaseModel):
 _scored: dict[str, Scored] = {}  # by arm
 
 
-def is_installed() -> bool:
-    return all(map(importlib.util.find_spec, PACKAGES))
+def require_installed() -> None:
+    if missing := [name for name in PACKAGES if not importlib.util.find_spec(name)]:
+        raise SpecError(f"`transformers serve` needs more packages: pip install {' '.join(missing)}.")
 
 
 def check(spec: Spec, arm: Arm, capacity: Capacity) -> dict[str, str]:
-    if missing := [name for name in PACKAGES if not importlib.util.find_spec(name)]:
-        raise SpecError(f"{arm.name}: `transformers serve` needs more packages: pip install {' '.join(missing)}.")
+    require_installed()
     from ..transformers import loading
 
     programs.refuse_flags(arm, SETTINGS_BY_FLAG)
@@ -154,10 +154,11 @@ def _model_settings(spec: Spec, arm: Arm) -> Any:
 
 
 def _environment(arm: Arm) -> dict[str, str | None]:
-    """Offline, it neither downloads while it is timed nor fetches kernels from the hub."""
+    """Offline, it downloads nothing while it is timed. As in `generation`, it swaps in no kernels from the hub."""
     threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(arm.threads)) if arm.threads else {}
     offline = {} if remote_code.allowed else {"HF_HUB_OFFLINE": "1"}
-    return {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1", **offline, **threads}
+    quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+    return {"USE_HUB_KERNELS": "NO", **quiet, **offline, **threads}
 
 
 def _score_in_this_process(spec: Spec, arm: Arm) -> Scored:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -24,16 +25,22 @@ LAYERS, KV_WIDTH = 2, 2 * 2 * 16  # of the tiny model: keys and values, of two h
 
 
 @pytest.fixture
-def settings(tiny, tiny_gguf):
+def settings(tiny_ascii, tiny_gguf):
     """settings(*arms, **spec) is a small spec, whose arms run the tiny GGUF unless they say otherwise."""
 
     def build(*arms, **spec):
         defaults = {"engine": "llama.cpp", "model": tiny_gguf, "threads": 1}
         arms = [{"name": f"arm {index}"} | defaults | arm for index, arm in enumerate(arms or [{}])]
-        small = {"experiment": "engines", "model": tiny(), "device": "cpu", "rounds": 1, "nll_context": 32}
+        small = {"experiment": "engines", "model": tiny_ascii, "device": "cpu", "rounds": 1, "nll_context": 32}
         return small | {"workloads": [WORKLOAD], "arms": arms} | spec
 
     return build
+
+
+@pytest.fixture
+def measure(measure, tiny_ascii):
+    """measure(**spec) runs `generation` on the model that the tiny GGUF was made from."""
+    return partial(measure, model=tiny_ascii)
 
 
 def nll_of(trial):
@@ -137,7 +144,7 @@ def test_a_server_that_dies_under_load_fails_only_that_workload(run, settings, m
         ({"arguments": ["-ctk", "q8_0"]}, {}, "use the setting `cache_type`"),
         ({"gpu_layers": 4}, {}, "needs a GPU"),
         ({}, {"device": "cuda:7"}, "finds no device CUDA7"),
-        ({}, {"nll_context": 4096}, "needs a context of 4,096 tokens, and tiny-llama-F16.gguf has 2,048"),
+        ({}, {"nll_context": 4096}, "needs a context of 4,097 tokens, and tiny-llama-F16.gguf has 2,048"),
     ],
 )
 def test_an_arm_that_cannot_run_is_refused_beforehand(run, settings, arm, spec, message):
@@ -147,7 +154,6 @@ def test_an_arm_that_cannot_run_is_refused_beforehand(run, settings, arm, spec, 
 
 def test_a_missing_program_is_refused_with_how_to_install_it(run, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    assert not llama_engine.is_installed()
     with pytest.raises(SpecError, match="llama-server is not on PATH. Install it with .* conda-forge llama.cpp"):
         run(experiment="engines", model="m.gguf", arms=[{"name": "a", "engine": "llama.cpp"}], workloads=[WORKLOAD])
 
@@ -209,8 +215,8 @@ def test_no_process_outlives_a_cancel_or_a_kill(settings, tmp_path, ending):
 
 
 @pytest.mark.slow
-def test_transformers_gets_the_same_lengths_and_the_nll_of_generation(run, measure, settings, tiny, values_of):
-    arm = {"engine": "transformers", "model": tiny()}
+def test_transformers_gets_the_same_lengths_and_the_nll_of_generation(run, measure, settings, values_of):
+    arm = {"engine": "transformers", "model": None}
     reading = run(**settings(arm, {}, workloads=[WORKLOAD | {"concurrency": 2, "output_len": 24}]))
     served, llama = reading.trials
     [reference] = measure(nll_context=32, workloads=[{"prompt_len": 40, "output_len": 24}]).trials

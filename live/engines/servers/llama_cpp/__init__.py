@@ -1,5 +1,6 @@
 """llama.cpp, through `llama-server`. Nothing here imports torch."""
 
+import importlib.util
 import json
 import math
 import re
@@ -24,26 +25,33 @@ CONTEXT_STEP = 256  # llama.cpp rounds each slot's context up to a multiple of t
 MAX_SLOTS = 256
 ARRIVAL_SLOTS = 32  # for a request rate with no limit on concurrency
 OUT_OF_MEMORY = r"failed to allocate|unable to allocate|insufficient memory|bad_alloc|OutOfDeviceMemory"
+CACHE_LINE = (
+    r"llama_(?P<kind>kv_cache|memory_recurrent): size = +(?P<size>[\d.]+) MiB "
+    r"\( *(?P<cells>\d+) cells, +\d+ layers, +(?P<slots>\d+)(?:/(?P<streams>\d+))? seqs"
+)
 SETTINGS_BY_FLAG = {
-    **dict.fromkeys(("ngl", "gpu-layers", "n-gpu-layers"), "gpu_layers"),
+    **dict.fromkeys(("ngl", "gpu-layers", "n-gpu-layers", "fit"), "gpu_layers"),
     **dict.fromkeys(("t", "threads"), "threads"),
     **dict.fromkeys(("fa", "flash-attn"), "flash_attention"),
     **dict.fromkeys(("ctk", "ctv", "cache-type-k", "cache-type-v"), "cache_type"),
 }
 
 
-def is_installed() -> bool:
-    return bool(programs.find("llama.cpp", build.SERVER))
+def require_installed() -> None:
+    build.server_program()
+    if not importlib.util.find_spec("gguf"):
+        raise SpecError("A llama.cpp arm needs the package that reads GGUF files: pip install gguf.")
 
 
 def check(spec: Spec, arm: Arm, capacity: Capacity) -> dict[str, str]:
+    require_installed()
     version = build.version()
     programs.refuse_flags(arm, SETTINGS_BY_FLAG)
     gpus = _gpus(spec, arm)
     if any((workload.concurrency or 1) > MAX_SLOTS for workload in spec.workloads):
         raise SpecError(f"{arm.name}: llama.cpp serves at most {MAX_SLOTS} requests at once. Lower the concurrency.")
     model = gguf_files.find(arm.model or spec.model, arm.quant, offline=False)
-    needed = max([spec.nll_context, *(w.prompt_len + w.output_len for w in spec.workloads if w.prompt_len)])
+    needed = max([spec.nll_context + 1, *(w.prompt_len + w.output_len for w in spec.workloads if w.prompt_len)])
     if (context := model.header.context) and needed > context:
         raise SpecError(f"{arm.name} needs a context of {needed:,} tokens, and {model.path.name} has {context:,}.")
     conditions = {
@@ -113,8 +121,23 @@ def measure(
         if isinstance(result, str):
             yield result
             continue
-        sizes = measured(model_bytes=model_bytes, kv_cache_bytes=_cache_bytes(log, tokens_held(result)))
+        needed = cache_bytes(log, workload.max_in_flight, tokens_held(result))
+        sizes = measured(model_bytes=model_bytes, kv_cache_bytes=needed)
         yield replace(result, measurements=result.measurements + sizes, caveats=result.caveats + caveats)
+
+
+def cache_bytes(log: str, sequences: int, tokens: int | None) -> int | None:
+    """Return the part of the logged caches that `sequences` of `tokens` fill. A sliding-window model has two caches."""
+    caches = list(re.finditer(CACHE_LINE, log))
+    if not (caches and tokens):
+        return None
+    total = 0.0
+    for cache in caches:
+        cells, streams = int(cache["cells"]), int(cache["streams"] or 1)  # the cells are those of one stream
+        cells_each = 1 if cache["kind"] == "memory_recurrent" else min(tokens, cells)
+        filled = min(sequences, int(cache["slots"])) * cells_each / (cells * streams)
+        total += float(cache["size"]) * 2**20 * min(1, filled)
+    return round(total)
 
 
 def _gpus(spec: Spec, arm: Arm) -> dict[str, str]:
@@ -153,14 +176,6 @@ def _model_name(spec: Spec, model: gguf_files.Gguf) -> str:
         if own_names & {letters(name), letters(name.rpartition("/")[2])}:
             return name
     return model.names[0]
-
-
-def _cache_bytes(log: str, tokens: int | None) -> float | None:
-    """Return the part of the logged caches that holds `tokens` in each slot. Sliding-window models have two caches."""
-    caches = re.findall(r"llama_(?:kv_cache|memory_recurrent): size = +([\d.]+) MiB \( *(\d+) cells", log)
-    if not (caches and tokens):
-        return None
-    return round(sum(float(size) * 2**20 * min(1, tokens / int(cells)) for size, cells in caches))
 
 
 def _slots_caveat(slots: int) -> TrialCaveat:

@@ -33,10 +33,8 @@ class Gguf:
 
     @cached_property
     def header(self) -> Header:
-        try:
-            import gguf
-        except ImportError:
-            raise SpecError("A llama.cpp arm needs the package that reads GGUF files: pip install gguf.") from None
+        import gguf  # late, so that `require_installed` can say that it is missing
+
         try:
             fields = gguf.GGUFReader(self.path).fields
         except (OSError, ValueError, IndexError, KeyError) as error:

@@ -5,6 +5,7 @@ could force a whole passage at once, but the server aborts at a token that ends 
 """
 
 import json
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -40,13 +41,18 @@ def measure_nll(spec: Spec, server: Server) -> Trial:
         for listing in listings:
             for entry in listing:
                 if entry["id"] == token:
-                    return -float(entry["logprob"])
+                    return _loss(entry["logprob"])
         raise RefusedError(f"llama-server gave no probability for token {token}.")
 
     def token_losses(passage: list[int]) -> list[float]:
         return [loss(passage[:index], passage[index]) for index in range(1, len(passage))]
 
     return likelihood.measure_tokens(text, spec.nll_context, spec.nll_chunk, spec.nll_passages, token_losses)
+
+
+def _loss(logprob: float | None) -> float:
+    """JSON has no infinity or NaN, so the server writes the lowest float or null."""
+    return math.inf if logprob is None or logprob < -1e30 else -logprob
 
 
 def _tokenize(spec: Spec, server: Server) -> tuple[texts.TokenizedText, set[int]]:
