@@ -2,10 +2,12 @@
 
 import streamlit as st
 
+from ....live.engines.servers import import_engine
 from ....live.jobs import dashboard_launch, machines
 from ....live.jobs.executors import local
 from ....live.jobs.machines import LOCAL, Machine
 from ....live.jobs.messages import DeviceList
+from ....schemas.specs import engines
 from ....schemas.specs.base import Spec, SpecError
 from .. import text, url_state
 
@@ -64,8 +66,27 @@ def describe_device(spec: Spec, machine: Machine, listed: DeviceList | SpecError
     """Say where the spec will run, or raise a SpecError if the machine cannot run it."""
     if isinstance(listed, SpecError) and machine != LOCAL:
         raise SpecError(f"{machine.name} is not ready.")
+    if isinstance(spec, engines.Spec):
+        return _describe_servers(spec, machine, listed)
     if not spec.needs_torch:
         return "Runs on your server" if machine == LOCAL else f"Runs from {machine.name}"
+    return _describe_torch_device(spec, machine, listed)
+
+
+def _describe_servers(spec: engines.Spec, machine: Machine, listed: DeviceList | SpecError) -> str:
+    """Name no device, since llama.cpp and vLLM may see other ones than torch does."""
+    names = list(dict.fromkeys(arm.engine for arm in spec.arms))
+    if "transformers" in names:
+        _describe_torch_device(spec, machine, listed)  # raises if torch or the device is missing
+    if machine.queue == LOCAL.queue:  # another machine's programs are checked there, when the job starts
+        for name in names:
+            import_engine(name).require_installed()
+    where = "this machine" if machine == LOCAL else machine.name
+    listed_names = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f"Starts {listed_names} on {where}" + (", as Ray finds room" if machine.queue is None else "")
+
+
+def _describe_torch_device(spec: Spec, machine: Machine, listed: DeviceList | SpecError) -> str:
     if isinstance(listed, SpecError):
         return "torch is installed, but fails to start. A job's log will say why."
     if machine.queue is None:
