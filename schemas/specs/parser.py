@@ -32,13 +32,17 @@ def parse(text: str, name: str = "run", overrides: Mapping[str, Any] | None = No
     return validate(settings | {key: value for key, value in (overrides or {}).items() if value is not None})
 
 
-def validate(settings: Mapping[str, Any]) -> Spec:
-    """Build the spec of the experiment that the settings name, or raise a SpecError that lists every problem."""
+def validate(settings: Mapping[str, Any], labels: Mapping[str, str] | None = None) -> Spec:
+    """Build the spec of the experiment that the settings name, or raise a SpecError that lists every problem.
+
+    A form gives its `labels`, by key, so that an error names a setting as the form does.
+    """
     spec_class = _spec_class(settings.get("experiment"))
     try:
         return spec_class.model_validate(settings)
     except ValidationError as error:
-        raise SpecError(" ".join(_describe_error(spec_class, details) for details in error.errors())) from None
+        problems = (_describe_error(spec_class, details, labels or {}) for details in error.errors())
+        raise SpecError(" ".join(problems)) from None
 
 
 def row_class(spec_class: type[Spec], key: str) -> type[Settings]:
@@ -54,7 +58,7 @@ def _spec_class(experiment: object) -> type[Spec]:
     raise SpecError(f"{problem}. Set `experiment` to one of: {', '.join(SPEC_CLASSES)}.")
 
 
-def _describe_error(spec_class: type[Spec], details: ErrorDetails) -> str:
+def _describe_error(spec_class: type[Spec], details: ErrorDetails, labels: Mapping[str, str]) -> str:
     """Describe a validation error without quoting the value, which may be an API key pasted in the wrong place."""
     location = list(details["loc"])
     fields = spec_class.model_fields
@@ -67,6 +71,7 @@ def _describe_error(spec_class: type[Spec], details: ErrorDetails) -> str:
     if details["type"] == "extra_forbidden":
         suggestion = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name, fields, 1))
         return f"{prefix}{name} is not a setting.{suggestion} The settings are {', '.join(fields)}."
+    name = labels.get(name, name)
     if details["type"] == "missing":
         return f"{prefix}{name} is missing."
     message = details["msg"].removeprefix("Value error, ")

@@ -6,7 +6,10 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
-NO_DEVICES = "from inferdeck.live.jobs import dashboard_launch; dashboard_launch.list_devices = lambda: {'cpu': 'A'}; "
+NO_DEVICES = (
+    "from inferdeck.live.jobs import dashboard_launch; "
+    "dashboard_launch.list_devices = lambda _: dashboard_launch.DeviceList(devices={'cpu': 'Some CPU'}); "
+)
 
 
 def test_an_arm_has_only_its_engines_settings(page, server):

@@ -7,7 +7,7 @@ something other than the form has changed it, such as a link or Back.
 import threading
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import streamlit as st
@@ -23,6 +23,7 @@ from . import edits, machine_choice
 from .edits import TABLES, Schema, Values
 
 _STATE_KEY = "live:draft"
+_COPY = " copy"
 _NUMBER_TYPES = {"integer": (int, "a whole number"), "number": (float, "a number")}
 _COLUMN_LABELS = {
     "url": "URL",
@@ -57,6 +58,10 @@ class Input:
             with suppress(ValueError):
                 return _NUMBER_TYPES[self.field["type"]][0](text)
         return text or None
+
+    def holding(self, value: Any) -> "Input":
+        """Return a new widget to take this one's place, since a widget keeps its value for as long as its key."""
+        return replace(self, key=f"live:{uuid.uuid4().hex}", initial=value)
 
     def problem(self) -> str | None:
         value = self.value()
@@ -107,18 +112,38 @@ class Draft:
         if problems:
             raise SpecError(" ".join(problems))
         stated = {name: value for name, value in self.values().items() if value is not None}
-        return validate({"experiment": self.preset.experiment} | stated)
+        rows = [self.settings, *(rows[0] for rows in self.tables.values())]
+        labels = {name: item.label for row in rows for name, item in row.items()}
+        return validate({"experiment": self.preset.experiment} | stated, labels)
 
     def on_edit(self) -> None:
         self.just_used = True
         self.launch_error = None
         self.url_edits = edits.encode(self.preset, self.values())
 
+    def on_engine_change(self, row: Row) -> None:
+        """Replace a model that the new engine cannot load, and a name that was given to another engine's arm."""
+        engine = row["engine"].value()
+        others = [_row_values(other) for other in self.tables["arms"] if other is not row]
+        model = row["model"].value()
+        if engine != "llama.cpp" and "gguf" in (model or "").lower():
+            row["model"] = row["model"].holding(None)
+        elif engine == "llama.cpp" and not model:
+            models = (other.get("model") for other in others if other["engine"] == engine)
+            row["model"] = row["model"].holding(next(models, None))
+        stock_names = {*(arm.name for arm in self.preset.arms), *row["engine"].field["enum"]}
+        if (row["name"].value() or "").replace(_COPY, "") in stock_names:  # one that the user chose stays
+            name = engine
+            while any(other.get("name") == name for other in others):
+                name += _COPY
+            row["name"] = row["name"].holding(name)
+        self.on_edit()
+
     def add_row(self, table: str) -> None:
         """Add a copy of the last row, since rows tend to differ in one setting."""
         values = _row_values(self.tables[table][-1])
         if "name" in values:
-            values["name"] += " copy"
+            values["name"] += _COPY
         self.tables[table].append(self._row(table, values))
         self.on_edit()
 

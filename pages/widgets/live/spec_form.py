@@ -4,6 +4,7 @@ Its tables are rows of ordinary widgets. `st.data_editor` reports an edit after 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -22,7 +23,7 @@ def main_settings(draft: Draft, columns: Sequence[DeltaGenerator]) -> None:
     settings = [draft.settings[name] for name in MAIN_SETTINGS if name in draft.settings]
     for setting, column in zip(settings, columns, strict=False):
         with column:
-            _widget(draft, setting, setting.label, help=_help(setting))
+            _widget(setting, setting.label, on_change=draft.on_edit, help=_help(setting))
 
 
 def tables(draft: Draft) -> None:
@@ -37,7 +38,7 @@ def more_settings(draft: Draft) -> None:
         for start in range(0, len(settings), 4):
             for setting, column in zip(settings[start : start + 4], st.columns(4), strict=False):
                 with column:
-                    _widget(draft, setting, setting.label, help=_help(setting))
+                    _widget(setting, setting.label, on_change=draft.on_edit, help=_help(setting))
         _problems([problem for setting in settings if (problem := setting.problem())])
 
 
@@ -57,9 +58,10 @@ def _table(draft: Draft, table: str, rows: list[Row]) -> None:
                 for cell, column in zip(cells.values(), heading_columns, strict=False):
                     column.caption(cell.label, help=_help(cell))
             *columns, last_column = st.columns(widths, gap="xxsmall", vertical_alignment="center")
-            for cell, column in zip(cells.values(), columns, strict=True):
+            for (setting, cell), column in zip(cells.items(), columns, strict=True):
+                on_change = partial(draft.on_engine_change, row) if setting == "engine" else draft.on_edit
                 with column:
-                    _widget(draft, cell, f"{name}: {cell.label}", label_visibility="collapsed")
+                    _widget(cell, f"{name}: {cell.label}", on_change=on_change, label_visibility="collapsed")
             last_column.button(
                 ":material/delete:",
                 f"{next(iter(row.values())).key}:remove",
@@ -80,8 +82,8 @@ def _table(draft: Draft, table: str, rows: list[Row]) -> None:
         )
 
 
-def _widget(draft: Draft, item: Input, label: str, **options: Any) -> None:
-    options |= {"key": item.key, "on_change": draft.on_edit}
+def _widget(item: Input, label: str, **options: Any) -> None:
+    options["key"] = item.key
     default = item.field.get("default")
     initial = default if item.initial is None else item.initial
     if item.is_text:
@@ -111,7 +113,7 @@ def _widths(cells: Row) -> list[float]:
 def _width(cell: Input) -> int:
     """Return a column's share of the table, in characters."""
     if choices := cell.field.get("enum"):
-        return min(max(map(len, choices)), 10) + 7
+        return max(min(max(map(len, choices)), 10) + 7, len(cell.label) + 3)
     return 16 if cell.field["type"] == "string" else max(8, len(cell.label) + 3)
 
 
