@@ -26,6 +26,8 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.history
 	$(BIN)/python -m benchmarks.decode
 	$(BIN)/python -m benchmarks.workers
+	$(BIN)/python -m benchmarks.load_client
+	$(BIN)/python -m benchmarks.ray_rounds
 
 install: .venv/.dev
 
