@@ -78,7 +78,9 @@ def main() -> None:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         multiprocessing.Process(target=serve, args=(listener,), daemon=True).start()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        print(f"Medians of {turns} turns\nStreams  CPU a chunk  Known tokens/s  Measured   Error  Turns with a lag caveat")
+        print(
+            f"Medians of {turns} turns\nStreams  CPU a chunk  Known tokens/s  Measured   Error  Turns with a lag caveat"
+        )
         for streams in STREAMS:
             costs, rates, lags = zip(*(measure(url, streams) for _ in range(turns)), strict=True)
             known, rate = streams / GAP_SECONDS, statistics.median(rates)

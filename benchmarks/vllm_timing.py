@@ -14,7 +14,8 @@ from inferdeck.live.engines.openai import streams
 from inferdeck.live.engines.servers.process import Command, Server, output_of
 from inferdeck.live.experiments import engines
 from inferdeck.schemas.records import Trial
-from inferdeck.schemas.specs.engines import Spec, Workload
+from inferdeck.schemas.specs.endpoint import Workload
+from inferdeck.schemas.specs.engines import Spec
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HISTOGRAMS = {
@@ -77,7 +78,7 @@ def compare(spec: Spec, loaded: engines.LoadedArm, server: Server, workload: Wor
 
 
 def main(model: str = MODEL) -> None:
-    lengths = {"prompt_len": 128, "output_len": 16}
+    lengths: dict[str, Any] = {"prompt_len": 128, "output_len": 16}
     workloads = [Workload(**lengths, concurrency=1, prompts=16), Workload(**lengths, concurrency=4, prompts=32)]
     never_sent = Workload(**lengths, prompts=1)  # a server is ended after its spec's last workload
     arms = [{"name": "vllm", "engine": "vllm", "eager": True}]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from ...schemas.records import Trial
 from ...schemas.specs.base import SpecError
-from ...schemas.specs.engines import Arm, Spec, Workload
+from ...schemas.specs.endpoint import Workload
+from ...schemas.specs.engines import Arm, Spec
 from ..engines import failures
 from ..engines.openai import load_test
 from ..engines.openai.client import Client

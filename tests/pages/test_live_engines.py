@@ -83,7 +83,9 @@ def test_a_new_engine_keeps_neither_the_old_ones_model_nor_its_name():
 def test_a_missing_program_is_refused_only_on_this_machine(monkeypatch):
     monkeypatch.setenv("PATH", "")
     config.path().write_text('machines.box.on = "ssh:gpu-1"')
-    here, there = (visit("live", preset="engines", edits=json.dumps({"arms": [VLLM]}), on=on) for on in ("local", "box"))
+    here, there = (
+        visit("live", preset="engines", edits=json.dumps({"arms": [VLLM]}), on=on) for on in ("local", "box")
+    )
     assert ("pip install vllm" in page_text(here), can_launch(here)) == (True, False)
     assert ("Starts vllm on box" in page_text(there), can_launch(there)) == (True, True)
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
 from ....schemas.records import Trial
-from ....schemas.specs.engines import Arm, EngineName, Spec, Workload
+from ....schemas.specs.endpoint import Workload
+from ....schemas.specs.engines import Arm, EngineName, Spec
 from ...prompts.texts import TokenizedText
 from .process import Command, Server
 

@@ -12,7 +12,8 @@ from pydantic import BaseModel
 
 from ....schemas.records import Trial, TrialCaveat
 from ....schemas.specs.base import SpecError
-from ....schemas.specs.engines import Arm, Spec, Workload
+from ....schemas.specs.endpoint import Workload
+from ....schemas.specs.engines import Arm, Spec
 from ...meters.records import TIMED_METRICS, measured
 from ...prompts import texts
 from .. import likelihood

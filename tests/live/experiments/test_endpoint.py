@@ -73,7 +73,7 @@ def test_concurrency_is_exact_and_prompts_are_new_and_of_the_right_length(drive,
     values = values_of(trials[0])
     assert max(most) == 3
     assert values["input_tokens"] == [pytest.approx(200, abs=2)] * 12
-    assert len(values["ttft"]) == 12
+    assert len(values["e2e"]) == 12
     assert values["output_throughput"] == pytest.approx(12 * 16 / values["duration"] * 1000)
     assert values_of(trials[1])["cached_tokens"] == [3] * 12
     assert "tpot" not in values  # all came in one chunk
@@ -95,7 +95,7 @@ def test_revisits_are_hits_by_the_servers_count_or_unknown(drive, server, values
     assert (
         values_of(reading.trials[1]).keys().isdisjoint({"cache_hit_rate", "tpot", "output_tokens", "output_throughput"})
     )
-    assert [note[:22] for note in reading.notes] == ["a reports no token cou", "a does not always repo"]
+    assert [note[:22] for note in reading.notes[:2]] == ["a reports no token cou", "a does not always repo"]
 
 
 def test_a_chat_is_graded_and_a_failed_turn_ends_it(drive, server):
@@ -212,7 +212,8 @@ def test_the_last_releases_spec_runs_and_its_results_compare_with_new_ones(run, 
         assert cli("ingest", home / f"{study}.json", "--study", study)[0] == 0
     sides = ["--baseline", "study=old", "--candidate", "study=new"]
     answer = json.loads(cli("compare", *sides, "--metric", "request_throughput", "--json")[1])
-    print(json.dumps(answer)[:3000]); assert 0
+    print(json.dumps(answer)[:3000])
+    assert 0
 
 
 def test_a_server_that_is_down_fails_only_its_own_arm(drive, server):

@@ -100,12 +100,18 @@ def test_each_workload_gets_a_server_of_its_own_size(run, settings, values_of):
     assert len(values_of(chat)["ttft"]) == 6
 
 
-def test_a_server_that_cannot_start_is_a_failed_or_oom_trial_with_its_cause(run, settings):
-    too_large = ["--ctx-size", str(2**30), "--cache-ram", "0", "--ubatch-size", str(2**20), "--batch-size", str(2**20)]
+def test_a_server_that_cannot_start_is_a_failed_or_oom_trial_with_its_cause(run, settings, home):
+    home.mkdir(exist_ok=True)
+    program = home / "llama-server"  # held to 4 GiB, or it would fill the machine before it failed
+    program.write_text(f'#!/bin/sh\nulimit -v {4 * 2**20} && exec "{shutil.which("llama-server")}" "$@"')
+    program.chmod(0o755)
+    (home / "config.toml").write_text(f'[engines."llama.cpp"]\nprogram = "{program}"')
+    too_large = ["--ctx-size", str(2**30)]
     reading = run(**settings({"arguments": ["--no-such-flag"]}, {"arguments": too_large}, {}))
     assert [trial.status for trial in reading.trials] == ["failed", "oom", "ok"]
     assert "exited with status 1 while starting. Its log says: error: invalid argument: --no-such" in reading.notes[0]
-    assert "allocate" in reading.notes[1]
+    assert "ran out of memory while loading" in reading.notes[1]
+    assert "alloc" in reading.notes[1]
     assert reading.trials[0].conditions["arguments"] == "--no-such-flag"
 
 
@@ -154,7 +160,7 @@ def test_an_arm_that_cannot_run_is_refused_beforehand(run, settings, arm, spec, 
 
 def test_a_missing_program_is_refused_with_how_to_install_it(run, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(SpecError, match="llama-server is not on PATH. Install it with .* conda-forge llama.cpp"):
+    with pytest.raises(SpecError, match=r"llama-server is not on PATH. Install it with .* conda-forge llama.cpp"):
         run(experiment="engines", model="m.gguf", arms=[{"name": "a", "engine": "llama.cpp"}], workloads=[WORKLOAD])
 
 

@@ -12,7 +12,8 @@ from typing import Any
 
 from .....schemas.records import Trial, TrialCaveat
 from .....schemas.specs.base import SpecError
-from .....schemas.specs.engines import Arm, Spec, Workload, flag_name
+from .....schemas.specs.endpoint import Workload
+from .....schemas.specs.engines import Arm, Spec, flag_name
 from ....meters import processor
 from ....meters.records import TIMED_METRICS, measured
 from .. import Capacity, programs, tokens_held

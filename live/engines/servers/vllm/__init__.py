@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .....schemas.records import Trial
-from .....schemas.specs.engines import Arm, Spec, Workload
+from .....schemas.specs.endpoint import Workload
+from .....schemas.specs.engines import Arm, Spec
 from ....prompts import texts
 from ... import likelihood
 from ..process import Server

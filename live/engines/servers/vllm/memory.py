@@ -9,7 +9,7 @@ from itertools import accumulate
 from prometheus_client.parser import text_string_to_metric_families
 
 from .....schemas.records import Trial, TrialCaveat
-from .....schemas.specs.engines import Workload
+from .....schemas.specs.endpoint import Workload
 from ....meters.records import TIMED_METRICS, measured
 from ...openai import traffic
 

@@ -48,7 +48,7 @@ class ModelFiles:
             from safetensors import safe_open
         except ImportError:  # it comes with the `live` extra
             return None
-        counts = {}
+        counts: dict[str, int] = {}
         for path in self.checkpoint.folder.glob("*.safetensors"):
             if not path.name.startswith("consolidated"):  # another runtime's copy
                 with safe_open(path, "numpy") as file:

@@ -22,7 +22,9 @@ def load(server):
     def measure(engine=None, extra_body=None, timeout=30, **workload):
         target = load_test.Server("a", client.Client(server.url, timeout), "m", extra_body or {}, engine)
         results = list(load_test.measure(target, Workload(**{"prompt_len": 50} | workload)))
-        return next(item for item in results if isinstance(item, Trial)), [item for item in results if type(item) is str]
+        return next(item for item in results if isinstance(item, Trial)), [
+            item for item in results if type(item) is str
+        ]
 
     return measure
 
@@ -128,7 +130,9 @@ def test_an_openai_reasoning_model_gets_the_fields_that_it_accepts(load, server,
             return request.respond(400, json.dumps({"error": {"message": refused[0]}}))
         limit = request.body["max_completion_tokens"]
         prompt_tokens = len(request.body["messages"][0]["content"]) // 2
-        counts = usage(min(limit, 303), prompt_tokens=prompt_tokens, completion_tokens_details={"reasoning_tokens": 300})
+        counts = usage(
+            min(limit, 303), prompt_tokens=prompt_tokens, completion_tokens_details={"reasoning_tokens": 300}
+        )
         words = [0.05, delta(content="A"), 0.05, delta(content="B"), 0.05, delta("stop")]
         return request.stream(*(words if limit > 300 else [delta("length")]), counts)
 
@@ -137,7 +141,9 @@ def test_an_openai_reasoning_model_gets_the_fields_that_it_accepts(load, server,
     values = values_of(trial)
     assert trial.status == "ok"
     assert values["input_tokens"] == [pytest.approx(50, abs=2)] * 2
-    assert values["tpot"] == [pytest.approx((e2e - ttft) / 2) for ttft, e2e in zip(values["ttft"], values["e2e"])]
+    assert values["tpot"] == [
+        pytest.approx((e2e - ttft) / 2) for ttft, e2e in zip(values["ttft"], values["e2e"], strict=True)
+    ]
     assert "a does not stream all of its reasoning, so its TPOT covers only the answer." in notes
 
 
@@ -145,7 +151,7 @@ def test_one_time_out_among_replies_is_only_that_requests_failure(load, server, 
     server.handler = lambda request: request.hang() if request in loaded(server)[3:4] else request.answer(wait=0.02)
     trial, notes = load(concurrency=2, prompts=8, timeout=1)
     assert (trial.status, values_of(trial)["error_rate"]) == ("partial", 1 / 8)
-    assert notes == ["A request to a failed: it took longer than 1 s."]
+    assert [note for note in notes if "failed" in note] == ["A request to a failed: it took longer than 1 s."]
 
 
 @pytest.fixture

@@ -54,4 +54,6 @@ def test_streamed_reasoning_counts_in_the_tpot():
 
 
 def test_a_chunk_may_hold_several_tokens():
-    assert metrics(*WORDS[:1], *[delta(content=" two words")] * 3, delta("length", content=" a b"), usage(9))["tpot"] == 10
+    assert (
+        metrics(*WORDS[:1], *[delta(content=" two words")] * 3, delta("length", content=" a b"), usage(9))["tpot"] == 10
+    )

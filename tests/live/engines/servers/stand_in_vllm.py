@@ -100,7 +100,7 @@ print(f"{CORE}{INFO}Initializing a V1 LLM engine (v0.32.0) with config: kv_cache
 if device == "cuda":
     print(f"{WORKER}{INFO}Model loading took 0.25 GiB memory and 1.570000 seconds")
     print(f"{WORKER}{INFO}Available KV cache memory: 70.31 GiB")
-    blocks = 12800
+    blocks = 51200  # in half precision, on two GPUs
 else:
     pool = b"\1" * options.kv_cache_memory_bytes
     blocks = len(pool) // (BLOCK_TOKENS * TOKEN_BYTES)

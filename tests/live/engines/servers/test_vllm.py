@@ -19,7 +19,7 @@ from inferdeck.live.meters.records import measured, sampled
 from inferdeck.live.prompts import texts
 from inferdeck.schemas.records import Trial
 from inferdeck.schemas.specs.base import SpecError
-from inferdeck.schemas.specs.engines import Workload
+from inferdeck.schemas.specs.endpoint import Workload
 from inferdeck.schemas.specs.parser import validate
 
 GIB, TOKEN_BYTES = 2**30, 46080
@@ -119,7 +119,7 @@ def test_on_two_gpus(serve, values_of, monkeypatch):
     assert trial.conditions.items() >= {"device": "New GPU", "gpus": "2", "tp": "2", "dtype": "bf16"}.items()
     values = values_of(trial)
     assert values["model_bytes"] == GIB / 2
-    assert values["kv_cache_bytes"] == 2 * 4 * BLOCK_BYTES
+    assert values["kv_cache_bytes"] == 4 * BLOCK_BYTES / 2
     assert values["vram_process"] == pytest.approx(2 * (73 - 70.31) * GIB + values["kv_cache_bytes"], abs=0.01 * GIB)
 
 
