@@ -212,8 +212,8 @@ def test_the_last_releases_spec_runs_and_its_results_compare_with_new_ones(run, 
         assert cli("ingest", home / f"{study}.json", "--study", study)[0] == 0
     sides = ["--baseline", "study=old", "--candidate", "study=new"]
     answer = json.loads(cli("compare", *sides, "--metric", "request_throughput", "--json")[1])
-    print(json.dumps(answer)[:3000])
-    assert 0
+    assert ([pair["conditions"]["concurrency"] for pair in answer["pairs"]], answer["unmatched"]) == (["1", "2"], [])
+    assert answer["pairs"][1]["differences"]["skip_opening_burst"] == [None, "true"]
 
 
 def test_a_server_that_is_down_fails_only_its_own_arm(drive, server):

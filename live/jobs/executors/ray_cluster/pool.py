@@ -46,9 +46,8 @@ class Pool:
         self._resources = resources
         self._arguments = (packed.encode(), resources, code_fingerprint())
         # Ray must repeat nothing, or a trial could arrive twice.
-        self._actor_class = ray.remote(RoundActor).options(
-            num_gpus=resources.gpus, num_cpus=resources.cpus, max_restarts=0, max_task_retries=0, max_concurrency=3
-        )
+        options: dict[str, Any] = {"max_restarts": 0, "max_task_retries": 0, "max_concurrency": 3}
+        self._actor_class: Any = ray.remote(num_gpus=resources.gpus, num_cpus=resources.cpus, **options)(RoundActor)
         self._actors: list[_Actor] = []
         self._checked_at = time.monotonic()
         self._notice: RoundWaiting | None = None
