@@ -5,6 +5,7 @@ TITLES = {  # by folder, in the order shown
     "qwen-quants": "Qwen2.5 3B in 16 quantizations",
     "h100": "Quantization on an H100",
     "quantization": "Quantization on a CPU",
+    "engines": "llama.cpp against transformers",
     "diffusion-bench": "Masked diffusion",
     "host-cache": "A prefix cache in host memory",
     "phone-chat": "Chat on an iPhone",

@@ -20,6 +20,10 @@ ADDRESS_HINT = (
     "On one of the cluster's nodes, use ray:auto, or ray:HOST:PORT with the head's port, usually 6379. "
     f"From elsewhere, use ray:ray://HOST:{CLIENT_PORT}."
 )
+CLIENT_CRASH = (
+    "The head could not start a Ray Client server, which a fault in Ray causes at random. Try again. "
+    "To prevent it, start the head with GRPC_ENABLE_FORK_SUPPORT=0."
+)
 INSTALL_HINT = (
     "In the clone that you installed from, run `git archive -o inferdeck.tar.gz HEAD`. Copy that file to each node, "
     'and in the environment that runs Ray there, run `pip install "./inferdeck.tar.gz[live,ray]"`.'
@@ -32,6 +36,8 @@ def connect(machine: Machine) -> None:
             _reach(machine.address)  # Ray itself would keep trying for minutes
         ray.init(machine.address, log_to_driver=False)
     except Exception as error:  # Ray raises many kinds, and its text names the versions if they differ
+        if "Starting Ray client server failed" in str(error):
+            raise SpecError(f"Cannot connect to {machine.name}. {CLIENT_CRASH}") from None
         hint = f" {ADDRESS_HINT}" if isinstance(error, OSError | ValueError) else ""
         raise SpecError(
             f"Cannot connect to {machine.name}: {' '.join(str(error).split()).rstrip('.')}.{hint}"

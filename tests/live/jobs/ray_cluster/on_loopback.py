@@ -69,7 +69,7 @@ def environment(tmp_path_factory):
 def nodes(environment):
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": "test"}
     settings |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
-    settings |= {"RAY_worker_niceness": "0", "RAY_health_check_period_ms": "1000"}
+    settings |= {"RAY_worker_niceness": "0", "RAY_health_check_period_ms": "1000", "GRPC_ENABLE_FORK_SUPPORT": "0"}
     with patch.dict(os.environ, settings):
         nodes = Nodes(str(environment / "ray"))
         nodes.add("a", gpus=2)
