@@ -17,6 +17,7 @@ PRESET_FOR_EXAMPLE = {
     "diffusion-bench": "diffusion",
     "atlas-steps": "expert-cache",
     "quantization": "quantization",
+    "engines": "engines",
 }
 
 
