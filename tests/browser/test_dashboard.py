@@ -101,5 +101,5 @@ def test_the_wheel_has_every_module_and_serves_the_examples(page, server, tmp_pa
     with server(before=check, PYTHONPATH=str(installed.parent)) as url:
         page.goto(f"{url}/memory?study=example-planner-cache")
         expect(page.get_by_text("takes 7.2 times as long")).to_be_visible()
-    assert inferdeck.query("SELECT count(DISTINCT trial) FROM results").item() == 220
+    assert inferdeck.query("SELECT count(DISTINCT trial) FROM results").item() == 232
     assert {"quick.toml", "opticks.txt", "report.html", "report.md"} <= {path.name for path in installed.rglob("*")}

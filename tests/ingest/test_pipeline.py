@@ -63,7 +63,7 @@ def test_examples_load_once_and_stay_away():
     Catalog().load_examples()
     studies = Catalog().studies()
     assert studies["example"].all()
-    assert studies["credits"].list.len().to_list() == [1, 1, 0, 1, 1, 1, 1]  # the third is our own
+    assert studies["credits"].list.len().to_list() == [1, 1, 0, 0, 1, 1, 1, 1]  # our own runs on a CPU need none
     Catalog().remove(Catalog().sources(studies["study"].to_list()))
     Catalog().load_examples()
     assert Catalog().studies().is_empty()

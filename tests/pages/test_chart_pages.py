@@ -104,7 +104,7 @@ def test_refill_is_paired_only_with_a_matching_run_and_generated_text_is_shown(s
 def test_an_empty_view_names_what_is_missing_and_links_to_studies_that_have_it(example):
     app = visit("quality", study="example-planner-cache")
     assert "did not measure quality" in page_text(app)
-    assert len(app.main.get("page_link")) == 4
+    assert len(app.main.get("page_link")) == 5
 
 
 def test_names_are_not_markdown(study):

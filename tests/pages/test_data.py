@@ -9,7 +9,7 @@ from inferdeck.schemas.records import Options
 
 def test_removal_waits_for_confirmation(example):
     app = press(visit("data"), "Remove all examples")
-    assert "10 files and 220 trials" in page_text(app)
+    assert "11 files and 232 trials" in page_text(app)
     assert Catalog().studies().height == 7
 
 
@@ -20,7 +20,7 @@ def add(study, *names):
 
 def test_an_example_that_a_users_file_has_joined_is_removed_with_the_others(example):
     add("example-host-cache", "own.csv")
-    assert "10 files and 220 trials" in page_text(press(visit("data"), "Remove all examples"))
+    assert "11 files and 232 trials" in page_text(press(visit("data"), "Remove all examples"))
     Catalog().remove(Catalog().example_sources())
     assert Catalog().studies().select("study", "sources").rows() == [("example-host-cache", 1)]
 

@@ -114,7 +114,7 @@ def _width(cell: Input) -> int:
     """Return a column's share of the table, in characters."""
     if choices := cell.field.get("enum"):
         return max(min(max(map(len, choices)), 10) + 7, len(cell.label) + 3)
-    return 16 if cell.field["type"] == "string" else max(8, len(cell.label) + 3)
+    return 16 if cell.field["type"] == "string" else max(10, len(cell.label) + 3)
 
 
 def _help(item: Input) -> str | None:

@@ -202,7 +202,7 @@ def test_the_engine_is_a_condition_and_holds_replies_to_their_length(drive, serv
 
 
 def test_the_last_releases_spec_runs_and_its_results_compare_with_new_ones(run, server, fixtures, home, cli):
-    released = fixtures / "endpoint-released.json"
+    released = fixtures.parent / "store" / "released" / "endpoint-3d585b9.json"
     old_url = json.loads(released.read_text())["trials"][0]["conditions"]["endpoint"]
     document = json.loads(released.read_text().replace(old_url, server.url))
     server.pages["/props"] = {"build_info": "b7", "total_slots": 4, "default_generation_settings": {}}
