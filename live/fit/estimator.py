@@ -1,5 +1,6 @@
 """Answers a request: estimates each case, and searches for the longest prompt and the largest batch."""
 
+import time
 import traceback
 from functools import cache
 from pathlib import Path
@@ -8,13 +9,13 @@ from ...schemas.specs.base import SpecError
 from ...schemas.specs.generation import Arm
 from ..engines import failures
 from . import overheads
-from .messages import Case, Estimate, Estimated, Refused, Reply, Request
+from .messages import Case, Estimated, Largest, Refused, Reply, Request
 from .model import WeightlessModel, find_config
 from .search import largest_within
-from .tracer import NeedsValuesError
+from .tracer import NeedsValuesError, OutOfTimeError
 
-MAX_PROMPT_LEN = 2**20  # for a model that states no limit
-MAX_BATCH_SIZE = 2**16
+MAX_SEARCHED = 2**20  # the batch size, and the prompt of a model that states no context
+TRACE_S, SEARCH_S = 90, 15  # only a model that loops over the prompt in Python comes near them
 
 
 def answer(request: Request) -> Reply:
@@ -28,7 +29,7 @@ def answer(request: Request) -> Reply:
             checkpoint.require_request(case.workload.prompt_len, case.workload.output_len)
             if (key := (reference, arm.dtype, arm.weights, arm.attention)) not in models:
                 models[key] = WeightlessModel(checkpoint, arm, request.device)
-            return _estimate(models[key], checkpoint.context, case, request.capacity)
+            return _estimate(models[key], case, request.capacity)
         except SpecError as error:
             return Refused(cause=str(error))
         except Exception as error:
@@ -37,29 +38,40 @@ def answer(request: Request) -> Reply:
     return Reply(results=[estimate_case(case) for case in request.cases])
 
 
-def _estimate(model: WeightlessModel, context: int | None, case: Case, capacity: float | None) -> Estimated:
-    prompt_len, batch_size = case.workload.prompt_len, case.workload.batch_size
+def _estimate(model: WeightlessModel, case: Case, capacity: float | None) -> Estimated:
+    config, context, workload = model.checkpoint.config, model.checkpoint.context, case.workload
+    estimate = overheads.estimate(model.trace(case.arm, workload, time.monotonic() + TRACE_S), model.target)
 
-    @cache
-    def estimate_at(prompt_len: int, batch_size: int) -> Estimate:
-        workload = case.workload.model_copy(update={"prompt_len": prompt_len, "batch_size": batch_size})
-        return overheads.estimate(model.trace(case.arm, workload), model.target)
+    def search(key: str, context_limit: int | None = None) -> Largest | None:
+        if capacity is None:
+            return None
+        start, deadline = getattr(workload, key), time.monotonic() + SEARCH_S
+        highs = {start: estimate.high}
 
-    estimate = estimate_at(prompt_len, batch_size)
-    longest = largest = None
-    if capacity:
-        limit = context - case.workload.output_len + 1 if context else max(MAX_PROMPT_LEN, prompt_len)
-        longest = largest_within(lambda size: estimate_at(size, batch_size).high, capacity, prompt_len, limit)
-        limit = max(MAX_BATCH_SIZE, batch_size)
-        largest = largest_within(lambda size: estimate_at(prompt_len, size).high, capacity, batch_size, limit)
+        def high_at(size: int) -> int:
+            if size not in highs:
+                traced = model.trace(case.arm, workload.model_copy(update={key: size}), deadline)
+                highs[size] = overheads.estimate(traced, model.target).high
+            return highs[size]
+
+        limit = context_limit or max(MAX_SEARCHED, start)
+        try:
+            size = largest_within(high_at, capacity, start, limit)
+        except (OutOfTimeError, NeedsValuesError):
+            fitting = (size for size, high in highs.items() if high <= capacity)
+            return Largest(size=max(fitting, default=None), bound="search")
+        return Largest(size=size, bound="memory" if size < limit else "context" if context_limit else "search")
+
     return Estimated(
         estimate=estimate,
-        model_type=model.module.config.model_type,
+        model_type=config.model_type,
         dtype=model.dtype,
         context=context,
         has_state_layers=model.has_state_layers,
-        max_prompt_len=longest,
-        max_batch_size=largest,
+        is_multimodal="text_config" in config.sub_configs,
+        unquantized_experts=0 if case.arm.weights == "stored" else sum(model.expert_sizes),
+        max_prompt_len=search("prompt_len", context and context - workload.output_len + 1),
+        max_batch_size=search("batch_size"),
     )
 
 
@@ -68,6 +80,8 @@ def _explain(error: Exception, arm: Arm) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own_code = [frame for frame in frames if Path(frame.filename).name.startswith("modeling_")]
     place = f" ({Path(own_code[-1].filename).name}, line {own_code[-1].lineno})" if own_code else ""
+    if isinstance(error, OutOfTimeError):
+        return f" within {TRACE_S} s: its code loops over the prompt{place}. Try a shorter one."
     if isinstance(error, NeedsValuesError):
         return f": what its code does next depends on values that only the real weights can give{place}."
     return f" with a {arm.kv_cache} cache{place}. {failures.log_and_summarize(error)}"

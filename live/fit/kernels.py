@@ -1,16 +1,21 @@
 """Allocates what the target device's kernels would. On the meta device, torch and transformers choose other ones."""
 
+import inspect
+import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 from transformers.integrations import moe
 
 from .messages import Target
+from .tracer import Tracer
 
 MAX_FLASH_HEAD_SIZE = 256
 MASK_ALIGNMENT = 8  # elements, in CUDA's memory-efficient attention
@@ -23,7 +28,20 @@ def imitating(target: Target) -> Iterator[None]:
     with (
         patch("torch.nn.functional.scaled_dot_product_attention", partial(_attention, target)),
         patch.dict(getattr(moe, "_DEVICE_STRATEGIES", {}), expert_strategies),  # transformers 5.17 has no such choice
+        patch.object(PreTrainedModel, "warn_if_padding_and_no_attention_mask", lambda *_: None),  # it reads the tokens
     ):
+        yield
+
+
+@contextmanager
+def replaying_scans(model: torch.nn.Module, tracer: Tracer) -> Iterator[None]:
+    """Trace a state-space scan in one layer only. Without its kernel, it is a Python loop over the prompt."""
+    with ExitStack() as patches:
+        for file in {sys.modules[type(module).__module__] for module in model.modules()}:
+            for name, function in inspect.getmembers(file, inspect.isfunction):
+                stands_in_for_kernel = hasattr(function, "__wrapped__") and function.__module__ == file.__name__
+                if stands_in_for_kernel and re.search("scan|chunk", name):
+                    patches.enter_context(patch.object(file, name, tracer.replaying(function)))
         yield
 
 

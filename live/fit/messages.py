@@ -38,14 +38,23 @@ class Estimate(Message):
         return "no" if self.low > capacity else "borderline"
 
 
+class Largest(Message):
+    """The largest prompt or batch whose whole range is within the capacity."""
+
+    size: int | None  # 0 if none is. None if the search stopped before it found one.
+    bound: Literal["memory", "context", "search"]  # what rules out a larger one
+
+
 class Estimated(Message):
     estimate: Estimate
     model_type: str
     dtype: str  # never `auto`
     context: int | None  # the model's limit, in tokens
     has_state_layers: bool  # state-space or linear attention
-    max_prompt_len: int | None = None
-    max_batch_size: int | None = None
+    is_multimodal: bool
+    unquantized_experts: int  # bytes that int8 or int4 leaves as they are
+    max_prompt_len: Largest | None = None
+    max_batch_size: Largest | None = None
 
 
 class Refused(Message):

@@ -20,31 +20,34 @@ class Traced:
     weights: int
     kv_cache: int
     increment: int
+    least_increment: int  # lower only for int8, whose buffers depend on the weights' values
     quantizing: int  # what loading holds beside the weights, to quantise a matrix
     merging: int  # likewise to join a layer's experts, if the checkpoint stores them apart
     is_int8: bool
 
 
 def estimate(traced: Traced, target: Target) -> Estimate:
-    allocated = traced.weights + traced.increment
+    resident = traced.weights + (WORKSPACE if target == "cuda" else 0)
+    increments = (traced.least_increment, traced.increment, traced.increment)
     if target == "cpu":
-        low, likely, high = (allocated * error for error in CPU_TRACE_ERROR)
+        low, likely, high = (
+            (resident + increment) * error for increment, error in zip(increments, CPU_TRACE_ERROR, strict=True)
+        )
     else:
-        allocated += WORKSPACE
         loading = (traced.quantizing, traced.quantizing, traced.quantizing + traced.merging)
         low, likely, high = (
-            max(allocated + cached * traced.increment, traced.weights + load) * error
+            max(resident + (1 + cached) * increment, traced.weights + load) * error
             + (int8_cached * traced.weights if traced.is_int8 else 0)
             + context
-            for error, context, cached, int8_cached, load in zip(
-                TRACE_ERROR, CONTEXT, CACHED_SHARE, INT8_CACHED_SHARE, loading, strict=True
+            for increment, error, context, cached, int8_cached, load in zip(
+                increments, TRACE_ERROR, CONTEXT, CACHED_SHARE, INT8_CACHED_SHARE, loading, strict=True
             )
         )
     return Estimate(
         model_bytes=traced.weights,
         kv_cache_bytes=traced.kv_cache,
         increment=traced.increment,
-        peak_allocated=allocated,
+        peak_allocated=resident + traced.increment,
         process=round(likely),
         low=round(low),
         high=round(high),

@@ -1,6 +1,8 @@
 """Layers that allocate what bitsandbytes' do on CUDA. Its own cannot run on the meta device."""
 
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +14,6 @@ from .tracer import META
 
 NF4_BLOCK = 64  # weights for each fp32 scale
 NF4_FUSED_ROWS = 4  # up to here a fused kernel always runs. Beyond, it depends on the card.
-OUTLIER_SHARE = 0.8  # of the input's columns. It depends on the weights; this is fitted to one measured model.
 
 
 class QuantizedLinear(nn.Module):
@@ -34,12 +35,14 @@ class Int4Linear(QuantizedLinear):
 
 
 class Int8Linear(QuantizedLinear):
+    outlier_share = 0.8  # of the input's columns. It depends on the weights: fitted to one model with random ones.
+
     def __init__(self, inputs: int, outputs: int, bias: Tensor | None) -> None:
         super().__init__(inputs, outputs, bias, inputs * outputs, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         """LLM.int8 multiplies most columns as integers, and dequantises the weights of those with outliers."""
-        shape, outliers = (*x.shape[:-1], self.out_features), int(self.in_features * OUTLIER_SHARE)
+        shape, outliers = (*x.shape[:-1], self.out_features), int(self.in_features * self.outlier_share)
         held = [torch.empty_like(x, dtype=torch.int8), x.new_empty(*x.shape[:-1], outliers)]
         columns = self.weight.new_empty(self.out_features, outliers)
         held.append((columns * self.scales[:, None] * 1.0).to(x.dtype))
@@ -58,6 +61,10 @@ def quantize(model: Any, weights: str) -> None:
             model.set_submodule(name, layer_class(module.in_features, module.out_features, module.bias))
         elif isinstance(module, Conv1D):
             model.set_submodule(name, layer_class(module.nx, module.nf, module.bias))
+
+
+def without_outliers() -> AbstractContextManager[object]:
+    return patch.object(Int8Linear, "outlier_share", 0)
 
 
 def largest_matrix(model: Any) -> int:

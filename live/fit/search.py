@@ -2,29 +2,24 @@
 
 from collections.abc import Callable
 
-PRECISION = 0.005  # of the size
 MAX_GROWTH = 16  # for each trace, until one exceeds the capacity
 
 
 def largest_within(memory: Callable[[int], int], capacity: float, start: int, limit: int) -> int:
-    """Return a size from 1 to `limit` that fits, at most `PRECISION` below the largest that does. 0 if none fits."""
-    if memory(start) <= capacity:
-        fitting, exceeding = start, limit + 1
-    elif memory(1) <= capacity:
-        fitting, exceeding = 1, start
-    else:
-        return 0
-    previous, latest = 1, start
-    while (gap := exceeding - fitting) > (step := max(1, int(fitting * PRECISION))) or fitting < limit < exceeding:
+    """Return the largest size up to `limit` that fits, or 0 if none does. `memory` should cache its results."""
+    fitting, exceeding = 0, limit + 1
+    previous = size = start
+    while True:
+        fitting, exceeding = (size, exceeding) if memory(size) <= capacity else (fitting, size)
+        if exceeding - fitting == 1:
+            return fitting
         # Memory is close to linear in the size, so follow the line through the last two traces.
-        slope = (memory(latest) - memory(previous)) / (latest - previous) if latest != previous else 0
-        guess = int(latest + (capacity - memory(latest)) / slope) if slope > 0 else exceeding
-        if exceeding > limit:
-            guess = min(max(guess, fitting + step), fitting * MAX_GROWTH, limit)
-        elif fitting <= guess < exceeding:
-            guess = max(min(guess, exceeding - step), fitting + step)
-        else:
-            guess = fitting + gap // 2
-        previous, latest = latest, guess
-        fitting, exceeding = (guess, exceeding) if memory(guess) <= capacity else (fitting, guess)
-    return fitting
+        slope = (memory(size) - memory(previous)) / (size - previous) if size != previous else 0
+        guess = int(size + (capacity - memory(size)) / slope) if slope > 0 else None
+        if not fitting:
+            guess = 1
+        elif exceeding > limit:
+            guess = min(guess or limit, fitting * MAX_GROWTH)
+        elif guess is None or not fitting <= guess <= exceeding:
+            guess = (fitting + exceeding) // 2
+        previous, size = size, min(max(guess, fitting + 1), exceeding - 1)

@@ -1,5 +1,6 @@
 """Runs torch code on the meta device, where tensors have shapes but no data, and counts the bytes they would hold."""
 
+import time
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -13,11 +14,24 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 META = torch.device("meta")
 MAX_KNOWN_ELEMENTS = 2**23
 
-Layout = tuple[torch.Size, tuple[int, ...], torch.dtype]
-
 
 class NeedsValuesError(Exception):
     """The code read the values of a tensor that has none."""
+
+
+class OutOfTimeError(Exception):
+    """The trace passed its deadline."""
+
+
+class _Recipe:
+    """How to make another tensor like this one, with a storage as large."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.shape, self.stride, self.dtype = tensor.shape, tensor.stride(), tensor.dtype
+        self.elements = tensor.untyped_storage().nbytes() // tensor.itemsize
+
+    def allocate(self) -> Tensor:
+        return torch.empty(self.elements, dtype=self.dtype, device=META).as_strided(self.shape, self.stride)
 
 
 class Tracer(TorchDispatchMode):
@@ -27,12 +41,13 @@ class Tracer(TorchDispatchMode):
     computed for real, on the CPU.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, deadline: float) -> None:
         super().__init__()
+        self.deadline = deadline  # by `time.monotonic`
         self.allocated = self.peak = 0
         self._sizes: dict[int, tuple[int, object]] = {}  # by the storage's id: its bytes, and a weak reference
         self._values: dict[int, torch.UntypedStorage] = {}
-        self._layouts: dict[Hashable, Layout] = {}  # meta kernels are slow, and each layer repeats the same calls
+        self._recipes: dict[Hashable, _Recipe] = {}  # meta kernels are slow, and each layer repeats the same calls
 
     @contextmanager
     def unmeasured(self) -> Iterator[None]:
@@ -45,15 +60,37 @@ class Tracer(TorchDispatchMode):
         """Stop counting a tensor, as if it had moved to another device."""
         self._free(id(tensor.untyped_storage()))
 
+    def replaying(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a slow function of tensors, so that a call with shapes it has seen only repeats that call's memory."""
+        calls: dict[Hashable, tuple[int, Any]] = {}  # the peak above the start, and the result's recipe
+
+        def replay(*args: Any, **kwargs: Any) -> Any:
+            inputs: list[Tensor] = []
+            call = _describe((*args, *kwargs.items()), inputs)
+            if call in calls:
+                rise, recipe = calls[call]
+                self.peak = max(self.peak, self.allocated + rise)
+                return tree_map_only(_Recipe, _Recipe.allocate, recipe)
+            start, earlier_peak, self.peak = self.allocated, self.peak, self.allocated
+            result = function(*args, **kwargs)
+            if all(_is_new(leaf, inputs) for leaf in tree_leaves(result) if isinstance(leaf, Tensor)):
+                calls[call] = self.peak - start, tree_map_only(Tensor, _Recipe, result)
+            self.peak = max(self.peak, earlier_peak)
+            return result
+
+        return replay
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if time.monotonic() > self.deadline:
+            raise OutOfTimeError
         if func.is_view:
             return func(*args, **kwargs)
         inputs: list[Tensor] = []
-        call = (func, describe((*args, *kwargs.items()), inputs))
+        call = (func, _describe((*args, *kwargs.items()), inputs))
         is_known = all(not tensor.is_meta or id(tensor.untyped_storage()) in self._values for tensor in inputs)
-        if layout := self._layouts.get(call):
-            result = allocate(layout)
+        if recipe := self._recipes.get(call):
+            result = recipe.allocate()
         else:
             try:
                 result = _KERNELS.get(func, func)(*args, **kwargs)
@@ -64,7 +101,7 @@ class Tracer(TorchDispatchMode):
                     raise NeedsValuesError(func.__name__) from error
                 return self._run_for_values(func, args, kwargs)
             if _is_new(result, inputs):
-                self._layouts[call] = layout_of(result)
+                self._recipes[call] = _Recipe(result)
         outputs = [result] if isinstance(result, Tensor) else tree_leaves(result)
         outputs = [tensor for tensor in outputs if isinstance(tensor, Tensor) and tensor.is_meta]
         existing = {id(tensor.untyped_storage()) for tensor in inputs}
@@ -121,23 +158,15 @@ class Tracer(TorchDispatchMode):
         return result if "device" in kwargs else tree_map_only(Tensor, to_meta, result)
 
 
-def describe(argument: Any, tensors: list[Tensor]) -> Hashable:
+def _describe(argument: Any, tensors: list[Tensor]) -> Hashable:
     """Return all of an argument that a meta kernel can see, and append its tensors to `tensors`."""
     if isinstance(argument, Tensor):
         tensors.append(argument)
         return argument.shape, argument.stride(), argument.dtype, argument.is_meta
     if isinstance(argument, list | tuple):
-        return tuple([describe(item, tensors) for item in argument])
-    return type(argument), argument  # 1 == 1.0, but they promote differently
-
-
-def layout_of(tensor: Tensor) -> Layout:
-    return tensor.shape, tensor.stride(), tensor.dtype
-
-
-def allocate(layout: Layout) -> Tensor:
-    shape, stride, dtype = layout
-    return torch.empty_strided(shape, stride, dtype=dtype, device=META)
+        return tuple([_describe(item, tensors) for item in argument])
+    # The type too, because 1 == 1.0 but they promote differently.
+    return type(argument), argument if isinstance(argument, Hashable) else object()
 
 
 def _is_new(result: Any, inputs: list[Tensor]) -> bool:
