@@ -1,4 +1,4 @@
-"""Check `inferdeck fit` against GPU measurements that are not in this repository: python .ci/check_fit.py FOLDER
+"""Check memory estimates against GPU measurements that are not in this repository: python .ci/check_fit.py FOLDER
 
 FOLDER has memory.jsonl, with a model's config and its measured workloads on each line, and result files in results/.
 """
@@ -7,13 +7,20 @@ import json
 import sys
 import tempfile
 import tomllib
+from itertools import combinations
 from pathlib import Path
+from statistics import median
 
+from inferdeck import Store
+from inferdeck.analysis.explore.growth import extend
+from inferdeck.analysis.points.view import build_view
+from inferdeck.api.studies import Catalog
 from inferdeck.live.fit.client import estimate
 from inferdeck.live.fit.messages import Case, Estimated
 from inferdeck.schemas.specs.generation import Arm, Workload
 
 CONTEXT = 700 * 2**20  # the result files lack `vram_process`, which was this much above the reserved peak
+WORKER_PEAKS = {"bf16": 16_298, "int4": 7_352, "int8": 13_074}  # MiB, by the driver, over the whole of `weights`
 
 
 def measured_cases(folder: Path, configs: Path):
@@ -53,6 +60,9 @@ def check(case: Case, measured: dict, result: Estimated) -> bool:
         "process": (estimate.process / measured["vram_process"] - 1, 0.1 if case.arm.weights == "int8" else 0.06),
     }
     in_range = estimate.low <= measured["vram_process"] <= estimate.high
+    if workload.batch_size == 8 and (peak := WORKER_PEAKS.get(case.arm.name, 0) * 2**20):
+        in_range &= estimate.low <= peak <= estimate.high
+        errors["worker's highest"] = (estimate.process / peak - 1, 0.15 if case.arm.weights == "int8" else 0.06)
     passed = in_range and all(abs(error) <= limit for error, limit in errors.values())
     shown = "  ".join(f"{name} {error:+.1%}" for name, (error, _) in errors.items())
     print(
@@ -61,10 +71,33 @@ def check(case: Case, measured: dict, result: Estimated) -> bool:
     return passed
 
 
+def check_extensions(folder: Path, home: Path) -> list[bool]:
+    """Extend every choice of two or three prompt lengths at batch size 1 to each longer one that was measured."""
+    names, errors, passes = ("vram_increment", "vram_peak_allocated", "vram_process"), {2: [], 3: []}, []
+    for model in map(json.loads, (folder / "memory.jsonl").read_text().splitlines()):
+        rows = {row["prompt_len"]: row for row in model["rows"] if row["batch_size"] == 1}
+        for length, row in rows.items():
+            Store(home).log(model["name"], {name: row[name] for name in names}, {"prompt_len": length})
+        tables = Catalog.in_folder(home).load([model["name"]])
+        for *known, target in [*combinations(sorted(rows), 3), *combinations(sorted(rows), 4)]:
+            view = build_view(tables, names, {"prompt_len": list(map(str, known))})
+            for axis in view.axes:
+                for extension in extend(view.points, axis, "prompt_len", target).extensions:
+                    (low, value, high), measured = extension.at(target), rows[target][axis.metric.name]
+                    errors[len(known)].append(abs(value / measured - 1))
+                    passes.append(low <= measured <= high)
+                    if not passes[-1]:
+                        print(f"{model['name']} {axis.key}, from {known} to {target}: MISSED")
+    for count, sizes in errors.items():
+        print(f"{len(sizes)} extensions of {count} lengths: median error {median(sizes):.1%}, worst {max(sizes):.1%}")
+    return passes
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as configs:
-        cases, measurements = zip(*measured_cases(Path(sys.argv[1]), Path(configs)), strict=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        passes = check_extensions(Path(sys.argv[1]), Path(scratch, "home"))
+        cases, measurements = zip(*measured_cases(Path(sys.argv[1]), Path(scratch)), strict=True)
         results = estimate("each arm names its own", cases)
     assert all(isinstance(result, Estimated) for result in results), results
-    passes = list(map(check, cases, measurements, results))
+    passes += list(map(check, cases, measurements, results))
     sys.exit(0 if all(passes) else f"{passes.count(False)} of {len(passes)} estimates missed.")

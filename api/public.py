@@ -22,6 +22,7 @@ from .questions.table import TableAnswer, table
 from .studies import Catalog
 
 if TYPE_CHECKING:
+    from .questions.fit import FitAnswer
     from .questions.history import HistoryAnswer
 
 
@@ -222,6 +223,24 @@ class Store:
             facet=arguments.split_keys(facet),
             kind=None if kind is None else arguments.text(kind, "kind"),
         )
+
+    def fit(
+        self,
+        model: AnyPath,
+        *,
+        prompt_len: int,
+        output_len: int = 16,
+        batch_size: int = 1,
+        dtype: str = "auto",
+        weights: str = "stored",
+        kv_cache: str = "retained",
+        capacity: str | float | None = None,
+    ) -> "FitAnswer":
+        """Estimate the GPU memory that a model needs in the transformers engine. The store is not touched."""
+        from .questions.fit import fit  # it needs Pydantic, which is slow to import
+
+        name = str(model) if isinstance(model, Path) else arguments.text(model, "model")
+        return fit(name, prompt_len, output_len, batch_size, dtype, weights, kv_cache, capacity)
 
     def query(self, sql: str) -> pl.DataFrame:
         """Run read-only SQL on the views `results` and `samples`."""

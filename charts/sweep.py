@@ -1,10 +1,12 @@
 """A metric against a numeric condition, a line for each series, with failed trials marked."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
 import polars as pl
 
+from ..analysis.explore.growth import Extension
 from ..analysis.points.aggregation import Axis
 from ..analysis.points.names import in_words
 from ..analysis.points.point_frame import Points, join_names
@@ -14,6 +16,7 @@ from ..schemas.errors import ViewError
 from . import label_placement, thinning
 from .capacity import capacity_layers
 from .chart import Chart, make_chart, provenance
+from .estimates import growth
 from .tables import point_table, value_columns
 from .theme import ALARM, GREY, NARROW, Row, Span, axis_title, marks, span, style, tooltips
 
@@ -24,7 +27,14 @@ _FAILURE_COLOURS = {"out of memory": ALARM, "failed": "#cc3355"}
 _CROSS_Y = 12  # pixels from the top
 
 
-def sweep_chart(view: View, points: Points, axis: Axis, key: str, capacity: float | None = None) -> Chart:
+def sweep_chart(
+    view: View,
+    points: Points,
+    axis: Axis,
+    key: str,
+    capacity: float | None = None,
+    extensions: Sequence[Extension] = (),
+) -> Chart:
     measured = points.having(axis)
     placed = measured.where(measured.shared(key).cast(pl.Float64, strict=False).is_finite())
     if not placed:
@@ -47,15 +57,19 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str, capacity: floa
         for failure in view.failures(thinning.MAX_MARKS)
         if (x_value := as_number(failure.all_conditions.get(key, ""))) is not None
     ]
-    ticks, x_title = sorted({row["x"] for row in rows + failed}), condition(key).label
+    ticks = sorted({row["x"] for row in rows + failed} | {extension.target for extension in extensions})
+    x_title, estimated = condition(key).label, growth.extension_rows(extensions, axis, series_style, span(ticks))
     x = alt.X("x:Q", **span(ticks).encoding(x_title, ticks if len(ticks) <= 12 else None))
-    heights = [row[end] for row in rows for end in ("low", "y", "high")] + ([axis.scaled(capacity)] if capacity else [])
+    heights = [row[end] for row in rows + estimated for end in ("low", "y", "high")]
+    heights += [axis.scaled(capacity)] if capacity else []
     y_span = span(heights, zero=True, pad=0.16 if failed else 0.06)
     y = alt.Y("y:Q", **y_span.encoding(axis_title(axis)))
 
     # A line through thinned points would pass where the series does not.
     line: Channels | None = {} if len(drawn) == len(placed) else None
     layers = line_layers(rows, x, y, axis, series_style.colour(), series_style.shape(), line)
+    if estimated:
+        layers = growth.extension_layers(estimated, x, y, axis, series_style) + layers
     if capacity:
         layers += capacity_layers(axis, capacity, y)
     if failed:
@@ -63,6 +77,9 @@ def sweep_chart(view: View, points: Points, axis: Axis, key: str, capacity: floa
     if unplaced := measured.where(~placed.mask):
         notes.append(f"Not drawn, because they have no number for {key}: {unplaced.join_names()}.")
     table = point_table(placed, value_columns(placed, [axis]), [] if key in placed.keys else [key])
+    if extensions:
+        table = growth.with_estimates(table, extensions, axis)
+        notes.append("A dashed line and its band are estimates, extended from the largest sizes measured.")
     sources = provenance(view, placed, [axis])
     return make_chart(f"{axis.label} against {x_title}", layers, 320, table, sources, notes)
 

@@ -34,6 +34,7 @@ class Condition:
     label: str
     role: Role = "setting"
     is_load: bool = False  # a load sweep raises it step by step
+    counts_sequences: bool = False  # memory grows at most in proportion to it
     describes_traffic: bool = False  # a setting of the load generator, so compared sides should agree on it
     is_outcome: bool = False  # it is measured, in place of a setting that the file omits, so it varies between repeats
     is_hardware: bool = False  # it says which or how many devices ran, and so what an hour costs
@@ -56,8 +57,8 @@ _REGISTRY = (
     Condition("cohort", "Cohort", "workload"),
     Condition("prompt_len", "Prompt length", "workload"),
     Condition("output_len", "Output length", "workload"),
-    Condition("batch_size", "Batch size", "workload"),
-    Condition("concurrency", "Concurrency", "workload", is_load=True),
+    Condition("batch_size", "Batch size", "workload", counts_sequences=True),
+    Condition("concurrency", "Concurrency", "workload", is_load=True, counts_sequences=True),
     Condition("request_rate", "Request rate", "workload", is_load=True),
     Condition("depth", "Context depth", "workload"),
     Condition("prompts", "Distinct prompts", "workload"),

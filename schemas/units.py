@@ -94,6 +94,11 @@ def format_number(value: float) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+def format_estimate(value: float) -> str:
+    """Three significant digits, since more would claim a precision that an estimate lacks."""
+    return format_number(float(f"{value:.3g}"))
+
+
 def format_cell(value: object) -> str:
     """A table's cell, for reading."""
     if isinstance(value, bool):

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 from ...analysis.explain import caveats, summaries
 from ...analysis.explain.caveats import Caveat
+from ...analysis.explore.growth import MAX_POINTS, Growth, extend
 from ...analysis.points import breakdown
 from ...analysis.points.breakdown import Breakdown
 from ...analysis.points.capacity import decides_fit, within_capacity
 from ...analysis.points.point_frame import Points
 from ...analysis.points.selection import Where
 from ...analysis.points.view import View, build_view, check_filters
-from ...schemas.conditions import REPLICATE
+from ...schemas.conditions import REPLICATE, condition
 from ...schemas.metrics import METRICS
 from ...schemas.tables import Tables
 from .. import defaults
@@ -25,9 +26,18 @@ if TYPE_CHECKING:
 
 
 def memory(
-    tables: Tables, metric: str, against: str | None, time: str | None, where: Where, capacity: float | None = None
+    tables: Tables,
+    metric: str,
+    against: str | None,
+    time: str | None,
+    where: Where,
+    capacity: float | None = None,
+    extend_to: float | None = None,
 ) -> MemoryAnswer:
-    """A memory metric, optionally `against` a numeric condition, with a `time` metric, or within `capacity` bytes."""
+    """A memory metric, optionally `against` a numeric condition, with a `time` metric, or within `capacity` bytes.
+
+    `extend_to` is a value of that condition, up to which the measured growth is extended as an estimate.
+    """
     check_filters(tables, where)
     if capacity and "max" in defaults.stats(tables, metric):  # of polled values, it is the highest that must fit
         metric += ":max"
@@ -36,7 +46,15 @@ def memory(
     view.require(view.axes[0])
     # Only the charts are split by a replicate, or the summary would rank one repetition above another.
     charted = build_view(tables, metrics, where, also_by=[against]) if against and against in REPLICATE else view
-    return MemoryAnswer(view, charted, against, capacity)
+    growth = None
+    if against and extend_to and can_extend(against):
+        growth = extend(view.having(view.axes[0]), view.axes[0], against, extend_to)
+    return MemoryAnswer(view, charted, against, capacity, growth)
+
+
+def can_extend(key: str) -> bool:
+    """Whether a numeric condition can be a size, unlike a seed or a build's number."""
+    return key not in REPLICATE and not condition(key).order
 
 
 def default_memory(tables: Tables, where: Where) -> MemoryAnswer:
@@ -51,9 +69,14 @@ class MemoryAnswer(Answer):
     _charted: View
     _against: str | None
     _capacity: float | None
+    _growth: Growth | None
 
     @property
     def summary(self) -> str:
+        return f"{self._measured_summary} {self._growth.summary(self._capacity) if self._growth else ''}".strip()
+
+    @property
+    def _measured_summary(self) -> str:
         view = self._view
         if self._capacity:
             points, against = view.having(view.axes[0]), None if self._against in REPLICATE else self._against
@@ -65,6 +88,8 @@ class MemoryAnswer(Answer):
     def caveats(self) -> list[Caveat]:
         axis = self._view.axes[0]
         of_values = caveats.of_view(self._view, points=self._view.having(axis))
+        if self._growth:
+            of_values = [*self._growth.caveats(self._view.failures(MAX_POINTS)), *of_values]
         if not self._capacity or decides_fit(axis):
             return of_values
         finding = f"{axis.label} is not the most that a process holds, so what is within the capacity may not fit."
@@ -90,7 +115,11 @@ class MemoryAnswer(Answer):
         view, points = self._charted, self.points
         axes = list(zip(filter(points.having, view.axes), (self._capacity, None), strict=False))
         if self._against:
-            return [sweep_chart(view, points, axis, self._against, capacity) for axis, capacity in axes]
+            extensions = {self._growth.axis: self._growth.extensions} if self._growth else {}
+            return [
+                sweep_chart(view, points, axis, self._against, capacity, extensions.get(axis, ()))
+                for axis, capacity in axes
+            ]
         return [trials_chart(view, points, axis, capacity) for axis, capacity in axes]
 
     @cached_property

@@ -42,7 +42,7 @@ class Tracer(TorchDispatchMode):
     """
 
     def __init__(self, deadline: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.deadline = deadline  # by `time.monotonic`
         self.allocated = self.peak = 0
         self._sizes: dict[int, tuple[int, object]] = {}  # by the storage's id: its bytes, and a weak reference
@@ -165,8 +165,7 @@ def _describe(argument: Any, tensors: list[Tensor]) -> Hashable:
         return argument.shape, argument.stride(), argument.dtype, argument.is_meta
     if isinstance(argument, list | tuple):
         return tuple([_describe(item, tensors) for item in argument])
-    # The type too, because 1 == 1.0 but they promote differently.
-    return type(argument), argument if isinstance(argument, Hashable) else object()
+    return repr(argument)  # 1 == 1.0, but they promote differently
 
 
 def _is_new(result: Any, inputs: list[Tensor]) -> bool:

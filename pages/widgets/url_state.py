@@ -6,7 +6,7 @@ stable name, and warn when a link asks for something that is not there.
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from urllib.parse import quote
 
 import streamlit as st
@@ -63,13 +63,45 @@ def select(
 
 
 def optional(
-    label: str, parameter: str, options: Sequence[str], default: str | None, label_of: Callable[[str], str]
+    label: str,
+    parameter: str,
+    options: Sequence[str],
+    default: str | None,
+    label_of: Callable[[str], str],
+    *,
+    resets: Collection[str] = (),
 ) -> str | None:
     """One of the options, or None."""
     value = select(
-        label, parameter, [NONE, *options], default or NONE, lambda key: "None" if key == NONE else label_of(key)
+        label,
+        parameter,
+        [NONE, *options],
+        default or NONE,
+        lambda key: "None" if key == NONE else label_of(key),
+        resets=resets.__contains__,
     )
     return None if value == NONE else value
+
+
+def switch(label: str, parameter: str, options: Mapping[str, str]) -> str:
+    """One of a few views, as a row of buttons. `options` gives each one's label, and the first is the default."""
+    default, linked = next(iter(options)), st.query_params.get(parameter, "")
+    value = st.session_state[_key(parameter)] = linked if linked in options else default
+
+    def on_change() -> None:
+        if (chosen := widget_value(parameter)) != value:  # as in `select`
+            write(parameter, "" if chosen == default else chosen)
+
+    st.segmented_control(
+        label,
+        list(options),
+        format_func=options.__getitem__,
+        required=True,
+        key=_key(parameter),
+        on_change=on_change,
+        label_visibility="collapsed",
+    )
+    return value
 
 
 def select_metric(
