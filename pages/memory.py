@@ -3,6 +3,7 @@
 from streamlit.delta_generator import DeltaGenerator
 
 from ..api import defaults
+from ..api.questions.fit import MAX_SIZE
 from ..api.questions.memory import can_extend, default_memory, memory
 from .widgets import answers, charts, fit_form, sidebar, text, url_state
 
@@ -32,7 +33,8 @@ def _measured(header: DeltaGenerator) -> None:
         capacity_gib = url_state.number("Capacity (GiB)", "capacity", "To see what fits")
         extend_to = None
         if against and can_extend(against):
-            extend_to = url_state.number("Extend to", "extend", f"{text.condition_label(against)} to estimate")
+            placeholder = f"{text.condition_label(against)} to estimate"
+            extend_to = url_state.number("Extend to", "extend", placeholder, highest=MAX_SIZE)
     where = sidebar.choose_filters(tables, [name], [time] if time else [])
 
     answer = memory(tables, name, against, time, where, capacity_gib and capacity_gib * 2**30, extend_to)

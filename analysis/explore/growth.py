@@ -16,6 +16,7 @@ MAX_POINTS = 2000
 MAX_REACH = 64  # times the largest size measured
 MIN_GROWTH = 0.005  # of the memory. With less, the engine has probably reserved its memory in advance.
 CURVED = 2 / 3  # if the size's square explains this much of the last slope, the estimate follows the curve
+NOISE = 0.02  # of the memory. Less growth than this is no evidence of a curve, since allocators grow in steps.
 LOW_MARGIN, HIGH_MARGIN = 0.7, 1.5  # on the growth. docs/fit.md has the data behind them.
 
 
@@ -23,6 +24,7 @@ LOW_MARGIN, HIGH_MARGIN = 0.7, 1.5  # on the growth. docs/fit.md has the data be
 class Extension:
     """One series, from its largest measured size to the target."""
 
+    series: str  # its name, which is empty if there is no other
     last: Point
     key: str
     start: float
@@ -68,14 +70,17 @@ class Growth:
     def summary(self, capacity: float | None) -> str:
         def describe(extension: Extension) -> str:
             low, _, high = extension.at(extension.target)
-            text = f"{extension.describe(self.axis)} for {extension.name}"
+            text = f"{extension.series} {extension.describe(self.axis)}".strip()
             if not capacity:
                 return text
             verdict = "within" if high <= capacity else "over" if low > capacity else "borderline for"
             return f"{text}, {verdict} the capacity"
 
-        estimates = [f"Estimated, not measured: {join_names(map(describe, self.extensions), 3)}."]
-        return " ".join((estimates if self.extensions else []) + self.refusals)
+        if not self.extensions:
+            return " ".join(self.refusals)
+        size = f"{label_in_sentence(self.extensions[0].key)} {format_number(self.extensions[0].target)}"
+        estimates = join_names(map(describe, self.extensions))
+        return " ".join([f"Estimated at {size}, and not measured: {estimates}.", *self.refusals])
 
     def caveats(self, failures: Sequence[Failure]) -> list[Caveat]:
         if not self.extensions:
@@ -101,7 +106,7 @@ def extend(points: Points, axis: Axis, key: str, target: float) -> Growth:
             series[in_words({other: value for other, value in point.conditions.items() if other != key})][size] = point
     extensions, refused = [], defaultdict(list)
     for name, by_size in series.items():
-        outcome = _extend_series(by_size, axis, key, target)
+        outcome = _extend_series(name, by_size, axis, key, target)
         if isinstance(outcome, Extension):
             extensions.append(outcome)
         else:
@@ -113,7 +118,7 @@ def extend(points: Points, axis: Axis, key: str, target: float) -> Growth:
     return Growth(axis, extensions, refusals)
 
 
-def _extend_series(by_size: dict[float, Point], axis: Axis, key: str, target: float) -> Extension | str:
+def _extend_series(name: str, by_size: dict[float, Point], axis: Axis, key: str, target: float) -> Extension | str:
     """Return the extension, or the reason that there is none."""
     label, sizes = label_in_sentence(key), _spread_sizes(sorted(by_size))
     start, last = sizes[0], by_size[sizes[0]].aggregates[axis]
@@ -129,11 +134,14 @@ def _extend_series(by_size: dict[float, Point], axis: Axis, key: str, target: fl
     slope = (last.value - before.value) / (start - previous)
     # Attention can grow with the square of a length, but not of a batch. At most, all of the slope is due to that.
     steepest = 0 if condition(key).counts_sequences else slope / (start + previous)
-    earlier_slope, bend = slope, steepest
+    earlier_slope, bend, is_curved = slope, steepest, False
     if len(sizes) == 3:
-        earlier_slope = (before.value - by_size[sizes[2]][axis]) / (previous - sizes[2])
+        earlier_growth = before.value - by_size[sizes[2]][axis]
+        earlier_slope = earlier_growth / (previous - sizes[2])
         bend = min(max(slope - earlier_slope, 0) / (start - sizes[2]), steepest)
+        is_curved = bend > CURVED * steepest and earlier_growth > NOISE * abs(before.value)
     return Extension(
+        series=name,
         last=by_size[start],
         key=key,
         start=start,
@@ -142,7 +150,7 @@ def _extend_series(by_size: dict[float, Point], axis: Axis, key: str, target: fl
         slope=slope,
         previous=previous,
         bend=bend,
-        is_curved=len(sizes) == 3 and earlier_slope > 0 and bend > CURVED * steepest,
+        is_curved=is_curved,
         slowing=slope / max(slope, earlier_slope),
         has_two_sizes=len(sizes) == 2,
     )

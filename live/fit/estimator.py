@@ -31,6 +31,8 @@ def answer(request: Request) -> Reply:
                 models[key] = WeightlessModel(checkpoint, arm, request.device)
             return _estimate(models[key], case, request.capacity)
         except SpecError as error:
+            if "trust_remote_code" in str(error.__cause__):
+                return Refused(cause=f"{reference} needs to run its own code, which an estimate never does.")
             return Refused(cause=str(error))
         except Exception as error:
             return Refused(cause=f"{reference} cannot be traced{_explain(error, arm)}")

@@ -36,12 +36,7 @@ def find_config(reference: str) -> Checkpoint:
     if not file.is_file() or file.suffix != ".json":
         raise SpecError(f"{reference} has no config.json, so it is not a transformers model.")
     checkpoint = Checkpoint(reference, reference, path, on_hub)
-    try:
-        config = checkpoint.config
-    except SpecError as error:
-        if "trust_remote_code" not in str(error.__cause__):
-            raise
-        raise SpecError(f"{reference} needs to run its own code, which an estimate never does.") from error
+    config = checkpoint.config
     if config.is_encoder_decoder:
         raise SpecError(f"{reference} is an encoder-decoder model ({config.model_type}). Only causal ones are traced.")
     if method := quantization.stored_method(checkpoint):

@@ -46,7 +46,7 @@ def show() -> None:
         answers.summary(outcome)
         charts.show(outcome.charts[0], "fit", with_table=False)
         with st.container(width=420):
-            text.table(outcome.display_table)
+            text.wrapped_table(outcome.display_table)
         text.notes(outcome.notes)
 
 

@@ -153,15 +153,17 @@ def multiselect(
     return values
 
 
-def number(label: str, parameter: str, placeholder: str, *, allow_zero: bool = False) -> float | None:
+def number(
+    label: str, parameter: str, placeholder: str, *, allow_zero: bool = False, highest: int = MAX_NUMBER
+) -> float | None:
     """A number above zero, or None. It counts as it is typed, without Enter."""
     typed = text_input(label, parameter, placeholder, "")
     value = as_number(typed)
-    if value is not None and (value > 0 or (allow_zero and value == 0)) and value <= MAX_NUMBER:
+    if value is not None and (value > 0 or (allow_zero and value == 0)) and value <= highest:
         return value
     if typed:
         lowest = "from 0" if allow_zero else "above 0"
-        message = f"{label} takes a number {lowest}, up to {MAX_NUMBER:,}, so {typed} is not used."
+        message = f"{label} takes a number {lowest}, up to {highest:,}, so {typed} is not used."
         st.warning(literal(message))
     return None
 
