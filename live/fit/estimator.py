@@ -52,7 +52,8 @@ def _estimate(model: WeightlessModel, case: Case, capacity: float | None) -> Est
 
         def high_at(size: int) -> int:
             if size not in highs:
-                traced = model.trace(case.arm, workload.model_copy(update={key: size}), deadline)
+                resized = workload.model_copy(update={key: size})
+                traced = model.trace(case.arm, resized, deadline, pads_every_mask=key == "prompt_len")
                 highs[size] = overheads.estimate(traced, model.target).high
             return highs[size]
 

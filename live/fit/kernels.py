@@ -23,10 +23,11 @@ H100 = (3.35e12, True)  # its bandwidth in bytes/s, and that it has a grouped ma
 
 
 @contextmanager
-def imitating(target: Target) -> Iterator[None]:
+def imitating(target: Target, *, pads_every_mask: bool) -> Iterator[None]:
+    """CUDA copies a mask whose length is not aligned. With `pads_every_mask`, no length needs less than a shorter."""
     expert_strategies = {"meta": lambda _: H100} if target == "cuda" else {}
     with (
-        patch("torch.nn.functional.scaled_dot_product_attention", partial(_attention, target)),
+        patch("torch.nn.functional.scaled_dot_product_attention", partial(_attention, target, pads_every_mask)),
         patch.dict(getattr(moe, "_DEVICE_STRATEGIES", {}), expert_strategies),  # transformers 5.17 has no such choice
         patch.object(PreTrainedModel, "warn_if_padding_and_no_attention_mask", lambda *_: None),  # it reads the tokens
     ):
@@ -47,6 +48,7 @@ def replaying_scans(model: torch.nn.Module, tracer: Tracer) -> Iterator[None]:
 
 def _attention(
     target: Target,
+    pads_every_mask: bool,
     query: Tensor,  # [batch, heads, tokens, size], as are the key and the value
     key: Tensor,
     value: Tensor,
@@ -61,8 +63,8 @@ def _attention(
         math = torch.ops.aten._scaled_dot_product_attention_math
         output: Tensor = math(query, key, value, attn_mask, dropout_p, is_causal, **options)[0]
         return output
-    if target == "cuda" and attn_mask is not None and (padding := -attn_mask.shape[-1] % MASK_ALIGNMENT):
-        attn_mask = torch.nn.functional.pad(attn_mask, (0, padding))
+    if target == "cuda" and attn_mask is not None and (pads_every_mask or attn_mask.shape[-1] % MASK_ALIGNMENT):
+        attn_mask = torch.nn.functional.pad(attn_mask, (0, -attn_mask.shape[-1] % MASK_ALIGNMENT))
     batch, heads, tokens, _ = query.shape
     return query.new_empty(batch, tokens, heads, value.shape[-1]).transpose(1, 2)
 

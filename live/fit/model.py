@@ -79,12 +79,13 @@ class WeightlessModel:
     def has_state_layers(self) -> bool:
         return any(isinstance(module, torch.nn.Conv1d) for module in self.module.get_decoder().modules())
 
-    def trace(self, arm: Arm, workload: Workload, deadline: float) -> Traced:
-        kv_cache, increment = self._trace_request(arm, workload, Tracer(deadline))
-        least = increment
-        if arm.weights == "int8":
-            with quantized.without_outliers():
-                _, least = self._trace_request(arm, workload, Tracer(deadline))
+    def trace(self, arm: Arm, workload: Workload, deadline: float, *, pads_every_mask: bool = False) -> Traced:
+        with kernels.imitating(self.target, pads_every_mask=pads_every_mask):
+            kv_cache, increment = self._trace_request(arm, workload, Tracer(deadline))
+            least = increment
+            if arm.weights == "int8":
+                with quantized.without_outliers():
+                    _, least = self._trace_request(arm, workload, Tracer(deadline))
         return replace(self._loaded, kv_cache=kv_cache, increment=increment, least_increment=least)
 
     def _trace_request(self, arm: Arm, workload: Workload, tracer: Tracer) -> tuple[int, int]:
@@ -108,7 +109,7 @@ class WeightlessModel:
                 _offload(decoder.cache, tracer)
             feed(count)
 
-        with torch.no_grad(), kernels.imitating(self.target), kernels.replaying_scans(self.module, tracer), tracer:
+        with torch.no_grad(), kernels.replaying_scans(self.module, tracer), tracer:
             prefill(workload.prompt_len)
             if workload.output_len > 1:
                 feed(1)

@@ -36,7 +36,8 @@ class ModelSettings:
         """Resolve `auto` to the checkpoint's dtype on a GPU, and to fp32 on a CPU, where half precision is slow."""
         if self.dtype != "auto":
             return self.dtype
-        stored = None if device.kind == "cpu" else checkpoint.config.dtype
+        config = checkpoint.config
+        stored = None if device.kind == "cpu" else config.dtype or config.get_text_config().dtype
         return next((name for name, dtype in DTYPES.items() if dtype == stored), "fp32")
 
     def from_pretrained_options(self, checkpoint: Checkpoint, device: Device) -> dict[str, Any]:

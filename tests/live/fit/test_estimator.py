@@ -93,6 +93,14 @@ def test_the_longest_prompt_and_the_largest_batch_fit_and_one_more_does_not(conf
         assert largest.bound == "memory"
 
 
+def test_prompts_just_below_the_longest_fit_too_though_their_masks_are_padded(tiny):
+    model, capacity = tiny("Mistral", sliding_window=32, max_position_embeddings=2**17), 4 * GIB
+    longest = estimate(model, capacity=capacity).max_prompt_len.size
+    assert longest < 2**16
+    for size in range(longest - 8, longest):
+        assert estimate(model, workload=WORKLOAD | {"prompt_len": size}).estimate.fits(capacity) == "yes"
+
+
 def test_the_longest_prompt_leaves_room_in_the_context_for_the_output(tiny):
     largest = estimate(tiny(), capacity=8 * GIB).max_prompt_len
     assert (largest.size, largest.bound) == (2048 - 5, "context")
@@ -115,6 +123,11 @@ def test_a_multimodal_model_is_as_large_as_its_text_model(tiny, tmp_path):
     result = estimate(tmp_path)
     assert result.is_multimodal
     assert result.estimate == estimate(tiny("Mistral")).estimate
+
+
+def test_a_precision_that_only_the_text_config_states_is_used(config_file):
+    text = QWEN_7B | {"num_hidden_layers": 1}
+    assert estimate(config_file({"model_type": "llava", "text_config": text})).dtype == "bf16"
 
 
 @pytest.mark.parametrize(
