@@ -6,7 +6,7 @@ stable name, and warn when a link asks for something that is not there.
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from urllib.parse import quote
 
 import streamlit as st
@@ -63,13 +63,45 @@ def select(
 
 
 def optional(
-    label: str, parameter: str, options: Sequence[str], default: str | None, label_of: Callable[[str], str]
+    label: str,
+    parameter: str,
+    options: Sequence[str],
+    default: str | None,
+    label_of: Callable[[str], str],
+    *,
+    resets: Collection[str] = (),
 ) -> str | None:
     """One of the options, or None."""
     value = select(
-        label, parameter, [NONE, *options], default or NONE, lambda key: "None" if key == NONE else label_of(key)
+        label,
+        parameter,
+        [NONE, *options],
+        default or NONE,
+        lambda key: "None" if key == NONE else label_of(key),
+        resets=resets.__contains__,
     )
     return None if value == NONE else value
+
+
+def switch(label: str, parameter: str, options: Mapping[str, str]) -> str:
+    """One of a few views, as a row of buttons. `options` gives each one's label, and the first is the default."""
+    default, linked = next(iter(options)), st.query_params.get(parameter, "")
+    value = st.session_state[_key(parameter)] = linked if linked in options else default
+
+    def on_change() -> None:
+        if (chosen := widget_value(parameter)) != value:  # as in `select`
+            write(parameter, "" if chosen == default else chosen)
+
+    st.segmented_control(
+        label,
+        list(options),
+        format_func=options.__getitem__,
+        required=True,
+        key=_key(parameter),
+        on_change=on_change,
+        label_visibility="collapsed",
+    )
+    return value
 
 
 def select_metric(
@@ -121,15 +153,17 @@ def multiselect(
     return values
 
 
-def number(label: str, parameter: str, placeholder: str, *, allow_zero: bool = False) -> float | None:
+def number(
+    label: str, parameter: str, placeholder: str, *, allow_zero: bool = False, highest: int = MAX_NUMBER
+) -> float | None:
     """A number above zero, or None. It counts as it is typed, without Enter."""
     typed = text_input(label, parameter, placeholder, "")
     value = as_number(typed)
-    if value is not None and (value > 0 or (allow_zero and value == 0)) and value <= MAX_NUMBER:
+    if value is not None and (value > 0 or (allow_zero and value == 0)) and value <= highest:
         return value
     if typed:
         lowest = "from 0" if allow_zero else "above 0"
-        message = f"{label} takes a number {lowest}, up to {MAX_NUMBER:,}, so {typed} is not used."
+        message = f"{label} takes a number {lowest}, up to {highest:,}, so {typed} is not used."
         st.warning(literal(message))
     return None
 
