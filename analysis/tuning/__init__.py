@@ -1,0 +1,1 @@
+"""The search behind `inferdeck tune`. It measures nothing: given the results so far, it says what to measure next."""
