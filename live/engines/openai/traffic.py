@@ -4,16 +4,19 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeVar
 
 import aiohttp
 
+from ....schemas.errors import InferdeckError
 from .client import Client, Exchange
 from .errors import ClientLimitError, RequestTimeoutError, ServerHungError
 
 HEARTBEAT_SECONDS = 0.02
+STAGGER_SECONDS = 0.002  # several times what the client spends on opening and closing a request
 LAG_SHARE = 0.01  # a lag counts once lags of its size fill this share of the run, since it could then move a p99
 
 Task = TypeVar("Task")
@@ -42,23 +45,35 @@ class Sender:
         self._beat(self._started)
 
     async def send(self, body: bytes, due: float | None = None) -> Exchange:
-        """Send one request. A time-out is only that request's failure if the server completed another meanwhile."""
+        """Send one request. Raise an error if it timed out, and waiting for the other requests would be pointless."""
         completed, total_lag = self._completed, self._total_lag
         exchange = await self._client.send(self._session, self._path, body, due)
         if not exchange.error:
             self._completed += 1
         elif isinstance(exchange.error, RequestTimeoutError):
-            if (stalled := self._total_lag - total_lag) > self._client.timeout / 2:
-                raise ClientLimitError(
-                    f"A request timed out while the load client was stalled for {stalled:.3g} s, which is no fault "
-                    "of the server. Give the client a free core, or lower the load."
-                )
-            if self._completed == completed:
-                raise ServerHungError(
-                    f"A request took longer than {self._client.timeout:g} s, and the server completed no other in that "
-                    "time, so the arm was stopped. If the server is only slow, raise `timeout`."
-                )
+            self._check_timeout(exchange, self._completed - completed, self._total_lag - total_lag)
         return exchange
+
+    def _check_timeout(self, exchange: Exchange, completed_meanwhile: int, stalled_seconds: float) -> None:
+        timeout = self._client.timeout
+        if stalled_seconds > timeout / 2:
+            raise ClientLimitError(
+                f"A request timed out while the load client was stalled for {stalled_seconds:.3g} s, which is no fault "
+                "of the server. Give the client a free core, or lower the load."
+            )
+        if completed_meanwhile:
+            return
+        recent_ms = (exchange.end - exchange.start - timeout / 2) * 1000
+        if not any(time_ms > recent_ms and b"data:" in data for time_ms, data in exchange.arrivals):
+            raise ServerHungError(
+                f"The server seems to hang: a request took longer than {timeout:g} s, and no other was completed in "
+                "that time. The arm was stopped. If the server is only slow, raise `timeout`."
+            )
+        if not self._completed:
+            raise InferdeckError(
+                f"A request took longer than {timeout:g} s and was still streaming, before any was completed. "
+                "Raise `timeout`, or lower the load or output_len."
+            )
 
     def strain(self) -> Strain:
         elapsed = time.perf_counter() - self._started
@@ -107,16 +122,25 @@ async def closed_loop(
 
 
 async def steady_loop(sender: Sender, bodies: Sequence[bytes], concurrency: int) -> list[Exchange]:
-    """Run a closed loop whose first `concurrency` requests are its warm-up."""
+    """Run a closed loop whose first `concurrency` requests are its warm-up.
+
+    They start a moment apart, until one has ended. Streams that start together also end together, and each then waits
+    while the client reconnects all the others.
+    """
     warm_ups = [asyncio.Event() for _ in range(concurrency)]
+    any_ended = asyncio.Event()
 
     async def send(index: int) -> Exchange:
+        if index >= concurrency:
+            return await sender.send(bodies[index])
+        with suppress(TimeoutError):
+            await asyncio.wait_for(any_ended.wait(), index * STAGGER_SECONDS)
         exchange = await sender.send(bodies[index])
-        if index < concurrency:
-            warm_ups[index].set()
-            if exchange.error:  # or a full server would reject every prompt while it serves only the warm-up
-                for warm_up in warm_ups:
-                    await warm_up.wait()
+        any_ended.set()
+        warm_ups[index].set()
+        if exchange.error:  # or a full server would reject every prompt while it serves only the warm-up
+            for warm_up in warm_ups:
+                await warm_up.wait()
         return exchange
 
     return await closed_loop(send, range(len(bodies)), concurrency)
