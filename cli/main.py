@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..schemas.errors import InferdeckError, UsageError
-from . import explore, files, history, questions, run, serve
+from . import explore, files, history, questions, run, serve, tune
 from .terminal import echo
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (serve, files, explore, questions, history, run):
+for group in (serve, files, explore, questions, history, run, tune):
     app.add_typer(group.app)
 
 

@@ -24,6 +24,7 @@ _TEXT_COLUMNS = ("basis", "pointer", "raw", WORKING, "quantized")
 _WEIGHT_KEYS = ("quant", "quantization", "dtype")
 _CACHE_KEYS = ("kv_cache", "kv_cache_dtype", "type_k", "type_v")
 _UNQUANTIZED = ("none", "auto", "false", "off", "no", "unquantized", "original", "baseline", "half")
+_LOSSY_CACHES = ("quantized", "window")  # of live runs. Their names give no bits.
 _BITS = re.compile(r"(?:^|[^a-z])(?:[it]?q|(?:nv|mx)?fp|b?float|[bn]?f|u?int|w)(\d{1,2})(?!\d)|(\d{1,2})[-_ ]?bits?")
 
 
@@ -34,6 +35,7 @@ class _Score:
     perplexity: float
     pointer: str
     conditions: Mapping[str, str]
+    is_of_arm: bool  # a live arm scored a given text, apart from any workload, so its basis says all that was asked
 
     @property
     def precision_name(self) -> str:
@@ -43,13 +45,13 @@ class _Score:
 _Reference = Sequence[_Score] | str  # the reference's repeats, or why there is none
 
 
-def derivations(tables: Tables) -> Iterator[Derivation]:
-    """Offer it where the trials with a perplexity differ in precision."""
+def derivations(tables: Tables, *, always: bool = False) -> Iterator[Derivation]:
+    """Offer it where the trials with a perplexity differ in precision, or `always` where there is a perplexity."""
     if not any(name in tables.metrics for name in INPUTS):
         return
     trials = tables.trials.filter(tables.has_metric(*INPUTS), ~pl.col("status").is_in(FAILURES))
     columns = [CONDITION + key for key in (*_WEIGHT_KEYS, *_CACHE_KEYS) if CONDITION + key in trials]
-    if not any(trials[column].n_unique() > 1 for column in columns):
+    if not (always or any(trials[column].n_unique() > 1 for column in columns)):
         return
     wanted = trials.select(pl.col("trial").filter(~tables.has_metric(NAME))).to_series()
 
@@ -87,28 +89,39 @@ def _scores(tables: Tables, trials: pl.DataFrame) -> Iterator[_Score]:
     rows = pl.concat(frames, how="diagonal").unique(["trial", "basis"], keep="first", maintain_order=True)
     columns = [CONDITION + key for key in (*configuration_keys(trials), "study", "source")]
     rows = rows.select("trial", "basis", "metric", "value", "pointer")
+    in_chunks: set[int] = set()
+    if CONDITION + "arm" in trials and "nll" in tables.sampled:
+        in_chunks = set(tables.samples("nll").filter(pl.col("kind").cast(pl.String) == "chunk")["trial"].unique())
     for row in rows.join(trials.select("trial", *columns), on="trial", maintain_order="left").iter_rows(named=True):
         value, pointer = row["value"], row["pointer"]
         if row["metric"] == "nll":
             value, pointer = math.exp(min(value, 700)), f"exp({pointer})"
         if value > 0:
-            yield _Score(row["trial"], row["basis"], value, pointer, conditions_of(row))
+            conditions = conditions_of(row)
+            is_of_arm = bool(row["basis"]) and row["trial"] in in_chunks and "arm" in conditions
+            yield _Score(row["trial"], row["basis"], value, pointer, conditions, is_of_arm)
 
 
 def _comparable(score: _Score) -> object:
     """What a score and its reference must share. Without a model, only the variant can tell two models apart."""
     keys = ("model" if "model" in score.conditions else VARIANT, "tokenizer")
-    return score.basis, *((key, value) for key, value in score.conditions.items() if key in keys or is_workload(key))
+    workload = () if score.is_of_arm else filter(is_workload, score.conditions)
+    return score.basis, *((key, score.conditions[key]) for key in (*keys, *workload) if key in score.conditions)
 
 
 def _find_references(group: Sequence[_Score]) -> Iterator[tuple[_Score, _Reference]]:
-    precisions = [_precision(score.conditions) for score in group]
+    precisions = [precision(score.conditions) for score in group]
     highest = max(precisions)
-    best = [score for score, precision in zip(group, precisions, strict=True) if precision == highest]
-    others = [score for score, precision in zip(group, precisions, strict=True) if precision != highest]
+    best = [score for score, own in zip(group, precisions, strict=True) if own == highest]
+    others = [score for score, own in zip(group, precisions, strict=True) if own != highest]
     if highest[0] < FULL_BITS and (not others or min(precisions)[0] == 0):
         reason = "its model has no configuration on this basis that is known to be more precise"
         yield from ((score, reason) for score in group)
+        return
+    if all(score.is_of_arm for score in group):
+        lowest = min(score.perplexity for score in best)
+        reference = [score for score in best if score.perplexity <= lowest * (1 + MAX_SPREAD)]
+        yield from ((score, reference) for score in group)
         return
     # A setting that other precisions share with the best, such as a context length, was varied on its own.
     stated = [{item for score in scores for item in _settings(score).items()} for scores in (best, others)]
@@ -139,10 +152,11 @@ def _single(scores: Sequence[_Score]) -> _Reference:
     return f"several configurations of its model are the most precise (they differ in {', '.join(differing)})"
 
 
-def _precision(conditions: Mapping[str, str]) -> tuple[int, ...]:
+def precision(conditions: Mapping[str, str]) -> tuple[int, ...]:
     """The bits of the weights, then of the KV cache. Zero is a quantization whose name does not give them."""
     weights = [bits for key in _WEIGHT_KEYS if (bits := _bits(conditions.get(key, "none"))) is not None]
     cache_bits = [bits for key in _CACHE_KEYS if (bits := _bits(conditions.get(key, "none")))]
+    cache_bits += [FULL_BITS // 2] if conditions.get("kv_cache") in _LOSSY_CACHES else []
     # A trial that states no precision at all may be anything.
     is_stated = any(key in conditions for key in (*_WEIGHT_KEYS, *_CACHE_KEYS))
     weight_bits = min(weights, default=FULL_BITS) if is_stated else 0
@@ -166,7 +180,7 @@ def _change(score: _Score, reference: Sequence[_Score]) -> tuple[int, float, *tu
     own, against = f"{score.perplexity:.10g}", f"{base:.10g} ({first.precision_name})"
     value = score.perplexity / base - 1
     formula = f"{score.pointer} / ({origin}) − 1"
-    quantized = first.precision_name if _precision(first.conditions)[0] < FULL_BITS else None
+    quantized = first.precision_name if precision(first.conditions)[0] < FULL_BITS else None
     return score.trial, value, score.basis, formula, f"{own}, {against}", f"{own} / {base:.10g} − 1", quantized
 
 

@@ -69,7 +69,7 @@ class Ranking:
                 doubts[name] = is_within * is_better
                 if best:
                     doubts[best] += is_within * is_better * (1 - is_better)
-        names = [name for name, doubt in doubts.items() if doubt > NEGLIGIBLE_DOUBT and not self._is_exact]
+        names = [name for name, doubt in doubts.items() if doubt > NEGLIGIBLE_DOUBT and not self.is_exact]
         return sorted(names, key=lambda name: -doubts[name] / len(self._results[name][self._question.goal].runs))
 
     def _cost(self, name: str) -> float:
@@ -101,7 +101,8 @@ class Ranking:
         return self._noise[key] * abs(value.pooled) / math.sqrt(count) * (1.25 if count > 2 else 1)
 
     @property
-    def _is_exact(self) -> bool:
+    def is_exact(self) -> bool:
+        """Whether another run would give the same values."""
         return not any(self._noise.values())
 
     @cached_property

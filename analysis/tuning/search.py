@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ...schemas.metrics import metric
+from ...schemas.metrics import TIME_FAMILIES, metric
 from ..optimize.constraints import Limit
 from .ranking import Question, Ranking, Results
 
@@ -17,13 +17,14 @@ MIN_CONFIRMATION_ROUNDS = 2  # fewer cannot be tested
 CONFIRMATION_SHARE = 1 / 3  # the most of the budget that is kept for it
 FIRST_RUN_SHARE = 1 / 4  # the most of the budget that one slow candidate may take while others wait
 TIME_MARGIN = 1.15  # a run may take this much longer than that candidate's earlier ones
+FAR_BEYOND = 0.5  # a time that is this much over its limit is no accident, and a heavier load cannot mend it
 MIN_REPEATS = 24  # allowed after the first pass, confirmation included. A larger space gets two for every three.
 
 
 @dataclass(frozen=True)
 class Candidate:
     name: str
-    arm: str
+    series: str  # shared by the candidates that differ only in their load
     load: float  # its batch size, concurrency or request rate
     settings: Mapping[str, object]  # the arm's
 
@@ -43,7 +44,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Inference:
-    """Why a candidate need not be measured: its arm, at this other load, broke this limit or else ran out of memory."""
+    """Why a candidate need not be measured: at another load, it broke this limit or else ran out of memory."""
 
     measured: str
     limit: Limit | None
@@ -66,6 +67,10 @@ class Search:
     def measurements(self) -> int:
         return sum(map(len, self._statuses.values()))
 
+    def drop(self, name: str) -> None:
+        """Forget a candidate that cannot run. It costs no measurement."""
+        del self.candidates[name]
+
     def record(self, name: str, status: Status, seconds: float) -> None:
         if self._statuses.get(name) == ["out of time"]:
             self._seconds[name].clear()
@@ -80,16 +85,27 @@ class Search:
                 return step
         return self._confirmation_round(ranking, seconds_left)
 
+    def waiting(self, results: Results) -> list[Candidate]:
+        """Those that are neither measured nor ruled out."""
+        excluded = self._statuses.keys() | self.ruled_out(results).keys()
+        return [candidate for name, candidate in self.candidates.items() if name not in excluded]
+
+    def measurements_left(self, results: Results, seconds_left: float) -> int:
+        """A rough count, for a progress bar."""
+        planned = len(self.waiting(results)) + 2 * (CONFIRMATION_ROUNDS - self._confirmation_rounds)
+        typical = statistics.median(map(self._duration, self._seconds)) if self._seconds else 0
+        return max(1, min(planned, int(seconds_left / typical)) if typical else planned)
+
     def ruled_out(self, results: Results) -> dict[str, Inference]:
-        """The unmeasured candidates that must fail, given how the same arm did at another load."""
-        by_arm: dict[str, list[Candidate]] = {}
+        """The unmeasured candidates that must fail, given how their series did at another load."""
+        by_series: dict[str, list[Candidate]] = {}
         for name in self._statuses.keys() & self.candidates.keys():
-            by_arm.setdefault(self.candidates[name].arm, []).append(self.candidates[name])
+            by_series.setdefault(self.candidates[name].series, []).append(self.candidates[name])
         return {
             name: inference
             for name, candidate in self.candidates.items()
             if name not in self._statuses
-            for other in sorted(by_arm.get(candidate.arm, ()), key=lambda other: -other.load)
+            for other in sorted(by_series.get(candidate.series, ()), key=lambda other: -other.load)
             for inference in self._inferences(candidate, other, results)
         }
 
@@ -99,18 +115,21 @@ class Search:
             yield Inference(other.name, None)
         for limit in self.question.limits:
             entry, value = metric(limit.name), results.get(other.name, {}).get(limit.metric)
-            if value and entry.exact == "always" and not limit.allows(value.pooled):
-                is_same = entry.is_likelihood or not entry.depends_on_workload
-                if is_same or (is_heavier and entry.family == "memory" and limit.is_ceiling):
-                    yield Inference(other.name, limit)
+            if not value or limit.allows(value.pooled):
+                continue
+            is_exact = entry.exact == "always"
+            is_same = is_exact and (entry.is_likelihood or not entry.depends_on_workload)
+            is_far_too_slow = entry.family in TIME_FAMILIES and limit.relative_headroom(value.pooled) < -FAR_BEYOND
+            only_grows = limit.is_ceiling and (is_far_too_slow or (is_exact and entry.family == "memory"))
+            if is_same or (is_heavier and only_grows):
+                yield Inference(other.name, limit)
 
     def _first_run(self, results: Results, ranking: Ranking, spare: float) -> Step | None:
         """Try each value of each setting before any combination, always staying as near to the leader as possible.
 
         Candidates with a value that has never finished go last, so that one bad value cannot use up the budget.
         """
-        excluded = self._statuses.keys() | self.ruled_out(results).keys()
-        waiting = [candidate for name, candidate in self.candidates.items() if name not in excluded]
+        waiting = self.waiting(results)
         durations = [self._duration(name) for name in self._statuses if "finished" in self._statuses[name]]
         if not waiting or spare <= min(durations, default=0):
             return None
@@ -141,7 +160,8 @@ class Search:
         """If both finalists fall behind a third, it is confirmed in its turn."""
         is_new = bool(ranking.passing) and ranking.passing[0] not in self.finalists
         finalists = ranking.passing[:2] if is_new else self.finalists
-        if not ranking.passing or (not is_new and self._confirmation_rounds == CONFIRMATION_ROUNDS):
+        wanted = MIN_CONFIRMATION_ROUNDS if ranking.is_exact else CONFIRMATION_ROUNDS
+        if not ranking.passing or (not is_new and self._confirmation_rounds >= wanted):
             return None
         rounds = MIN_CONFIRMATION_ROUNDS if is_new else 1
         has_time = rounds * sum(map(self._duration, finalists)) <= seconds_left

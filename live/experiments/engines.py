@@ -1,6 +1,7 @@
 """Starts each arm's server, scores a text through it, and measures its speed and memory under load."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -108,6 +109,17 @@ def measure(spec: Spec, arm: Arm, loaded: LoadedArm, workload: Workload) -> Iter
     finally:
         if not keeps_server:
             loaded.stop()
+
+
+def command_line(spec: Spec, arm: Arm, workload: Workload) -> str:
+    """Return the command that serves this workload, without its address and without secrets."""
+    engine, added = import_engine(arm.engine), programs.conditions(arm)
+    command = engine.command(
+        spec, arm, largest_capacity(spec) if engine.RESERVES_MEMORY else capacity_for(spec, workload)
+    )
+    own = shlex.join(command.arguments[: len(command.arguments) - len(programs.extra_arguments(arm))])
+    environment = f"env {added['environment']}" if "environment" in added else None
+    return " ".join(filter(None, [environment, own, added.get("arguments")]))
 
 
 def capacity_for(spec: Spec, workload: Workload) -> Capacity:

@@ -6,22 +6,23 @@ import threading
 from contextlib import suppress
 
 from ...schemas.specs.base import Spec, SpecError
+from ...schemas.tuning import Tune
 from . import folder
 from .executors import ssh
 from .machines import Machine
 from .messages import DeviceList
 
-RUN_COMMAND = [sys.executable, "-c", "from inferdeck.cli.main import main; main()", "run"]
+RUN_COMMAND = [sys.executable, "-c", "from inferdeck.cli.main import main; main()"]
 LIST_TIMEOUT_S = 90  # importing torch from a network disk is slow
 
 
-def start(spec: Spec, machine: Machine) -> folder.Job:
-    """Start `inferdeck run` in a new session, so that the job outlives the browser tab and the server."""
+def start(spec: Spec, machine: Machine, tune: Tune | None = None) -> folder.Job:
+    """Start `inferdeck run` or `tune` in a new session, so that the job outlives the browser tab and the server."""
     if names := shell_only_settings(spec):
         raise SpecError(f"A page cannot set {', '.join(names)}. Run the spec from a shell, with `inferdeck run`.")
-    job = folder.create_job(spec, machine)
+    job = folder.create_job(spec, machine, tune)
     with job.log_file.open("a", encoding="utf-8") as log:
-        command = [*RUN_COMMAND, "--job", str(job.spec_file)]
+        command = [*RUN_COMMAND, "tune" if tune else "run", "--job", str(job.spec_file)]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
     threading.Thread(target=process.wait, daemon=True).start()  # reaps the process when it exits
     return job

@@ -44,7 +44,8 @@ def run_rounds(
                         report(f"Round {message.round} is waiting. {message.cause}")
                     case RoundStarted():
                         state.started = message
-                        report(f"Round {message.round} is running on {message.host}.")
+                        if not state.round.cells:  # whoever chose them says what is running
+                            report(f"Round {message.round} is running on {message.host}.")
                     case WorkloadResult():
                         yield _record(spec, state, message)
                     case LogText():
@@ -78,8 +79,9 @@ def _record(spec: Spec, state: _RoundState, result: WorkloadResult) -> WorkloadR
 
 def _fail_remaining(spec: Spec, state: _RoundState, lost: RoundLost) -> Iterator[WorkloadResult]:
     note = f"Round {lost.round} was lost, so its remaining trials are marked as failed. {lost.cause}"
-    for arm, workload in product(spec.arms, range(len(spec.workloads))):
-        if (arm.name, workload) not in state.finished:
+    chosen = [(cell.arm, cell.workload) for cell in state.round.cells or ()]
+    for arm, workload in chosen or product((arm.name for arm in spec.arms), range(len(spec.workloads))):
+        if (arm, workload) not in state.finished:
             trials = [Trial({}, "failed")]
-            result = WorkloadResult(round=lost.round, arm=arm.name, workload=workload, trials=trials, notes=[note])
+            result = WorkloadResult(round=lost.round, arm=arm, workload=workload, trials=trials, notes=[note])
             yield _record(spec, state, result)

@@ -11,10 +11,12 @@ from typing import Literal
 
 import filelock
 
+from ...schemas import atomic_files
 from ...schemas.data_folder import home
 from ...schemas.errors import InferdeckError
 from ...schemas.specs.base import Spec
 from ...schemas.specs.parser import parse
+from ...schemas.tuning import Tune
 from .machines import LOCAL, Machine
 
 State = Literal["waiting", "running", "done", "cancelled", "refused", "interrupted"]
@@ -75,6 +77,14 @@ class Job:
     def machine(self) -> Machine:
         path = self.folder / "machine.json"
         return Machine.decode(path.read_bytes()) if path.exists() else LOCAL
+
+    def tune(self) -> Tune | None:
+        """What the job searches for and how far it has come, if it is a tune."""
+        path = self.folder / "tune.json"
+        return Tune.model_validate(json.loads(path.read_bytes())) if path.exists() else None
+
+    def save_tune(self, tune: Tune) -> None:
+        atomic_files.write_bytes(self.folder / "tune.json", json.dumps(tune.model_dump()).encode())
 
     def lock(self) -> filelock.BaseFileLock:
         """Return the lock that the running process holds. The system releases it when that process exits or dies."""
@@ -138,7 +148,7 @@ def jobs_folder() -> Path:
     return home() / "jobs"
 
 
-def create_job(spec: Spec, machine: Machine = LOCAL) -> Job:
+def create_job(spec: Spec, machine: Machine = LOCAL, tune: Tune | None = None) -> Job:
     """Create a job folder, named after the spec and the current time, and write the spec into it."""
     stem = f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', spec.name).strip('.-')[:60] or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
     try:
@@ -151,6 +161,8 @@ def create_job(spec: Spec, machine: Machine = LOCAL) -> Job:
             except FileExistsError:
                 continue
         (job.folder / "machine.json").write_text(machine.encode(), encoding="utf-8")
+        if tune:
+            job.save_tune(tune)
         job.spec_file.write_text(spec.toml(), encoding="utf-8")
     except OSError as error:
         raise InferdeckError(f"Cannot make a job folder in {jobs_folder()}: {error.strerror}.") from error

@@ -13,6 +13,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, TypeAdapter
 
 from ...schemas.records import Measurement, Series, Trial, TrialCaveat
+from ...schemas.specs.engines import EngineName
+
+OUT_OF_TIME = 124  # a worker's exit status, as that of `timeout`
 
 
 class Message(BaseModel):
@@ -28,9 +31,10 @@ class Message(BaseModel):
 
 
 class CheckSpec(Message):
-    """Check that every arm can run, and download what it needs."""
+    """Check that these arms, or all of them, can run, and download what they need."""
 
     kind: Literal["check_spec"] = "check_spec"
+    arms: list[str] | None = None
 
 
 class RunArm(Message):
@@ -40,6 +44,8 @@ class RunArm(Message):
     arm: str
     workloads: list[int]  # indexes into the spec's workloads
     settings_off: list[str] = []  # boolean settings of the arm to turn off
+    is_cell: bool = False  # run as if the spec had no other workload, and report the server's command
+    seconds: float | None = None  # after which the worker exits with `OUT_OF_TIME`
 
 
 Task = Annotated[CheckSpec | RunArm, Field(discriminator="kind")]
@@ -87,6 +93,7 @@ class Note(Message):
 class WorkloadFinished(Message):
     kind: Literal["workload_finished"] = "workload_finished"
     workload: int
+    command: str | None = None
 
 
 class Failed(Message):
@@ -126,6 +133,8 @@ class DeviceList(Message):
 
     devices: dict[str, str]  # torch's name, such as cuda:0, to the product's name. Empty without torch.
     nodes: list[str] = []  # of a Ray cluster, each with what it has
+    memory: dict[str, int] = {}  # bytes, by torch's name
+    engines: list[EngineName] = []  # those that are installed as servers
 
 
 def decode_reply(line: str | bytes) -> Reply:

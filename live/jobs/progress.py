@@ -73,7 +73,8 @@ class Progress:
         self.job.record(self.last)
         self.echo(text)
 
-    def add(self, result: WorkloadResult) -> None:
+    def keep(self, result: WorkloadResult) -> list[str]:
+        """Save the result and count it, without an event. Return those of its notes that are new."""
         self.trials += [replace(trial, conditions=trial.conditions | self._of_job) for trial in result.trials]
         new_notes = [note for note in result.notes if note not in self.notes]
         self.notes |= dict.fromkeys(new_notes)
@@ -84,6 +85,10 @@ class Progress:
             failures=sum(trial.status in FAILURES for trial in self.trials),
             partial=sum(trial.status == "partial" for trial in self.trials),
         )
+        return new_notes
+
+    def add(self, result: WorkloadResult) -> None:
+        new_notes = self.keep(result)
         self._estimate.add(result.arm, result.workload, time.monotonic() - self._updated_at)
         statuses = ", ".join(dict.fromkeys(trial.status for trial in result.trials))
         cell = {"round": str(result.round), "arm": result.arm} | self.spec.workloads[result.workload].conditions()

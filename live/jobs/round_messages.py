@@ -23,8 +23,15 @@ class PackedJob(Message):
     trust_remote_code: bool
 
 
+class Cell(Message):
+    arm: str
+    workload: int  # its index in the spec
+
+
 class Round(Message):
     number: int
+    cells: list[Cell] | None = None  # only these, each in a process of its own. Default: every arm on every workload.
+    seconds: float | None = None  # for the `cells`. One that is stopped has a result with no trials.
 
 
 class RoundWaiting(Message):
@@ -49,6 +56,8 @@ class WorkloadResult(Message):
     workload: int  # its index in the spec
     trials: list[EncodedTrial]
     notes: list[str]
+    seconds: float = 0  # that it took, loading included
+    command: str | None = None  # that started its server, if it was one of a round's `cells`
 
 
 class LogText(Message):

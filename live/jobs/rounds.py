@@ -1,5 +1,6 @@
 """Runs one round: every arm on every workload, each arm in a fresh process. Rounds do not depend on each other."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ from ...schemas.conditions import describe, format_value
 from ...schemas.records import Trial, TrialCaveat
 from ...schemas.specs.base import Arm, Spec, SpecError
 from .messages import (
+    OUT_OF_TIME,
     ArmLoaded,
     CheckSpec,
     Exited,
@@ -18,13 +20,13 @@ from .messages import (
     TrialMeasured,
     WorkloadFinished,
 )
-from .round_messages import Conditions, WorkloadResult
+from .round_messages import Conditions, Round, WorkloadResult
 from .worker_processes import Workers
 
 
-def check_spec(workers: Workers) -> dict[str, Conditions]:
+def check_spec(workers: Workers, arms: list[str] | None = None) -> dict[str, Conditions]:
     """Have a worker check the spec and download its models. Return each arm's conditions, by arm name."""
-    match list(workers.run(CheckSpec(), "Checking")):
+    match list(workers.run(CheckSpec(arms=arms), "Checking")):
         case [SpecChecked(conditions=conditions), *_]:
             return conditions
         case [Failed(cause=cause), *_]:
@@ -34,34 +36,48 @@ def check_spec(workers: Workers) -> dict[str, Conditions]:
     raise AssertionError("A worker's last reply is always Exited.")
 
 
-def run_round(spec: Spec, number: int, workers: Workers, stopped_arms: set[str]) -> Iterator[WorkloadResult]:
-    """Run round `number`. Even rounds reverse the arms, so that a drift in the machine's speed favours none.
+def run_round(spec: Spec, round_: Round, workers: Workers, stopped_arms: set[str]) -> Iterator[WorkloadResult]:
+    """Run a round. Even rounds reverse the arms, so that a drift in the machine's speed favours none.
 
     An arm in `stopped_arms` fails without running. An arm whose server hangs is added to them.
     """
-    for arm in spec.arms if number % 2 else reversed(spec.arms):
-        for index, trials, notes in _run_arm(spec, arm, workers, f"Round {number}, {arm.name}", stopped_arms):
-            yield WorkloadResult(round=number, arm=arm.name, workload=index, trials=trials, notes=notes)
+    if round_.cells is None:
+        tasks = [RunArm(arm=arm.name, workloads=list(range(len(spec.workloads)))) for arm in spec.arms]
+    else:
+        tasks = [RunArm(arm=cell.arm, workloads=[cell.workload], is_cell=True) for cell in round_.cells]
+    deadline = None if round_.seconds is None else time.monotonic() + round_.seconds
+    for task in tasks if round_.number % 2 else reversed(tasks):
+        start = time.monotonic()
+        for result in _run_arm(spec, round_.number, task, deadline, workers, stopped_arms):
+            yield result.model_copy(update={"seconds": time.monotonic() - start})
+            start = time.monotonic()
 
 
 def _run_arm(
-    spec: Spec, arm: Arm, workers: Workers, log_heading: str, stopped_arms: set[str]
-) -> Iterator[tuple[int, list[Trial], list[str]]]:
-    """Yield each workload's index, trials and notes.
+    spec: Spec, number: int, task: RunArm, deadline: float | None, workers: Workers, stopped_arms: set[str]
+) -> Iterator[WorkloadResult]:
+    """Yield a result for each of the task's workloads.
 
     A worker exits after a failure, since its state is then unknown. A new worker takes the remaining workloads, unless
     the failure happened while loading, which fails them all. If only a setting failed, the new worker turns it off and
     starts with the same workload.
     """
-    remaining = list(range(len(spec.workloads)))
+    arm = next(arm for arm in spec.arms if arm.name == task.arm)
+    remaining = list(task.workloads)
     failed_settings: list[SettingFailed] = []
+
+    def result(index: int, trials: list[Trial], notes: list[str], command: str | None = None) -> WorkloadResult:
+        trials, notes = _mark_failed_settings(arm, failed_settings, trials, notes)
+        return WorkloadResult(round=number, arm=arm.name, workload=index, trials=trials, notes=notes, command=command)
+
     while remaining and arm.name not in stopped_arms:
         loaded = False
         failure: Failed | SettingFailed | None = None
         trials: list[Trial] = []
         notes: list[str] = []
-        task = RunArm(arm=arm.name, workloads=remaining, settings_off=[failed.setting for failed in failed_settings])
-        for reply in workers.run(task, log_heading):
+        seconds = None if deadline is None else deadline - time.monotonic()
+        changes = {"workloads": list(remaining), "settings_off": [failed.setting for failed in failed_settings]}
+        for reply in workers.run(task.model_copy(update=changes | {"seconds": seconds}), f"Round {number}, {arm.name}"):
             match reply:
                 case ArmLoaded():
                     loaded = True
@@ -71,10 +87,13 @@ def _run_arm(
                     notes.append(reply.text)
                 case WorkloadFinished():
                     remaining.remove(reply.workload)
-                    yield reply.workload, *_mark_failed_settings(arm, failed_settings, trials, notes)
+                    yield result(reply.workload, trials, notes, reply.command)
                     trials, notes = [], []
                 case Failed() | SettingFailed():
                     failure = reply
+                case Exited() if failure is None and deadline and reply.returncode == OUT_OF_TIME:
+                    yield from (result(index, [], []) for index in remaining)
+                    return
                 case Exited() if failure is None:
                     failure = Failed(status="failed", cause=reply.describe())
         assert failure  # the last reply is always Exited
@@ -91,9 +110,10 @@ def _run_arm(
                 note = f"{describe({'arm': arm.name} | spec.workloads[index].conditions())} {outcome}."
             else:
                 note = f"{describe({'arm': arm.name})} {outcome} while loading."
-            yield index, *_mark_failed_settings(arm, failed_settings, trials, [*notes, f"{note} {failure.cause}"])
+            yield result(index, trials, [*notes, f"{note} {failure.cause}"])
     for index in remaining:
-        yield index, [Trial({}, "failed")], [f"{arm.name} was stopped, so its remaining trials are marked as failed."]
+        note = f"{arm.name} was stopped, so its remaining trials are marked as failed."
+        yield result(index, [Trial({}, "failed")], [note])
 
 
 def _mark_failed_settings(

@@ -14,14 +14,14 @@ import filelock
 from ...schemas import atomic_files
 from ...schemas.errors import InferdeckError
 from ...schemas.specs import endpoint
-from ...schemas.specs.base import Spec, SpecError
+from ...schemas.specs.base import SpecError
 from ...schemas.units import plural
 from . import dispatch, folder
 from .executors import Executor
 from .executors.local import LocalExecutor
 from .executors.ray_cluster import RayExecutor
 from .executors.ssh import SshExecutor
-from .folder import Job
+from .folder import Event, Job
 from .machines import LOCAL
 from .progress import Progress
 from .round_messages import Round
@@ -40,13 +40,32 @@ def run(
 
     `echo` is called with each progress message. `store` adds the result to a study and returns the study's name.
     """
-    spec = job.spec()
-    progress = Progress(job, spec, echo)
+    final = execute(job, echo, _run_rounds, output=output, store=store, trust_remote_code=trust_remote_code)
+    text = final.text + (f" Study: {final.study}" if final.study else "")
+    if final.state != "done" or final.failures:
+        raise InferdeckError(text + (f"\nThe log is {job.log_file}" if final.failures else ""))
+    echo(text)
+
+
+def execute(
+    job: Job,
+    echo: Callable[[str], None],
+    measure: Callable[[Executor, Progress], None],
+    *,
+    output: Path | None = None,
+    store: Callable[[], str] | None = None,
+    trust_remote_code: bool = False,
+) -> Event:
+    """Call `measure` when it is the job's turn and its machine is connected. Return the job's last event."""
+    progress = Progress(job, job.spec(), echo)
     with job.lock(), _cancel_on_signals(job):
         try:
             _check_output(output)
             with _wait_for_turn(job, progress), closing(_executor(job, trust_remote_code)) as executor:
-                _run_rounds(spec, executor, progress)
+                if (machine := job.machine()) != LOCAL:
+                    progress.update("running", f"Connecting to {machine.name}.")
+                executor.connect()
+                measure(executor, progress)
             final = replace(progress.last, state="done", text="Finished.")
         except CancelledError:
             final = replace(progress.last, state="cancelled", text="Cancelled.")
@@ -68,10 +87,7 @@ def run(
             raise InferdeckError(final.text) from error
         finally:
             job.record(final)
-    text = final.text + (f" Study: {final.study}" if final.study else "")
-    if final.state != "done" or final.failures:
-        raise InferdeckError(text + (f"\nThe log is {job.log_file}" if final.failures else ""))
-    echo(text)
+    return final
 
 
 def _check_output(output: Path | None) -> None:
@@ -89,11 +105,8 @@ def _executor(job: Job, trust_remote_code: bool) -> Executor:
             return RayExecutor(job, trust_remote_code=trust_remote_code)
 
 
-def _run_rounds(spec: Spec, executor: Executor, progress: Progress) -> None:
-    report = partial(progress.update, "running")
-    if (machine := progress.job.machine()) != LOCAL:
-        report(f"Connecting to {machine.name}.")
-    executor.connect()
+def _run_rounds(executor: Executor, progress: Progress) -> None:
+    spec, report = progress.spec, partial(progress.update, "running")
     size = f"{plural(spec.rounds, 'round')} of {plural(len(spec.arms), 'arm')}"
     report(f"Checking the spec and downloading what it needs, for {size}.")
     rounds = [Round(number=number) for number in range(1, spec.rounds + 1)]

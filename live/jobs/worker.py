@@ -24,6 +24,7 @@ from ..engines.openai.errors import ServerHungError
 from ..engines.transformers import remote_code
 from . import forking
 from .messages import (
+    OUT_OF_TIME,
     ArmLoaded,
     CheckSpec,
     Exited,
@@ -44,7 +45,8 @@ def run_task(spec: Spec, task: Task) -> Iterator[Reply]:
     try:
         experiment = experiments.import_experiment(spec.experiment)
         if isinstance(task, CheckSpec):
-            yield SpecChecked(conditions={arm.name: experiment.check(spec, arm) for arm in spec.arms})
+            arms = [arm for arm in spec.arms if task.arms is None or arm.name in task.arms]
+            yield SpecChecked(conditions={arm.name: experiment.check(spec, arm) for arm in arms})
         else:
             yield from _run_arm(experiment, spec, task)
     except Exception as error:  # the runner records it as a failed trial
@@ -58,13 +60,17 @@ def run_task(spec: Spec, task: Task) -> Iterator[Reply]:
 def _run_arm(experiment: experiments.Experiment, spec: Spec, task: RunArm) -> Iterator[Reply]:
     arm = next(arm for arm in spec.arms if arm.name == task.arm)
     arm = arm.model_copy(update=dict.fromkeys(task.settings_off, False))
+    workloads = {index: spec.workloads[index] for index in task.workloads}
+    if task.is_cell:
+        spec = spec.model_copy(update={"workloads": list(workloads.values())})
+    command_line = getattr(experiment, "command_line", None) if task.is_cell else None
     try:
         loaded = experiment.load(spec, arm)
         yield ArmLoaded()
-        for index in task.workloads:
-            for result in experiment.measure(spec, arm, loaded, spec.workloads[index]):
+        for index, workload in workloads.items():
+            for result in experiment.measure(spec, arm, loaded, workload):
                 yield Note(text=result) if isinstance(result, str) else TrialMeasured(trial=result)
-            yield WorkloadFinished(workload=index)
+            yield WorkloadFinished(workload=index, command=command_line and command_line(spec, arm, workload))
     except failures.SettingFailedError as error:
         if getattr(arm, error.setting, None) is not True:  # running it again would change nothing
             raise
@@ -108,6 +114,8 @@ def import_libraries(spec: Spec) -> None:
 
 
 def _reply_and_exit(spec: Spec, task: Task, channel: TextIO) -> NoReturn:
+    if isinstance(task, RunArm) and task.seconds is not None:
+        threading.Timer(task.seconds, os._exit, [OUT_OF_TIME]).start()
     for reply in run_task(spec, task):
         print(reply.encode(), file=channel, flush=True)
     sys.stdout.flush()

@@ -31,13 +31,15 @@ class LocalExecutor:
     def run(self, rounds: Sequence[Round]) -> Generator[RoundMessage]:
         host = socket.gethostname()
         for round_ in rounds:
+            arms = [cell.arm for cell in round_.cells] if round_.cells else [arm.name for arm in self.spec.arms]
             try:
-                self._arm_conditions = self._arm_conditions or check_spec(self._workers)
+                if unchecked := [name for name in arms if name not in self._arm_conditions]:
+                    self._arm_conditions |= check_spec(self._workers, unchecked)
             except SpecError as error:
                 yield RoundRefused(round=round_.number, cause=str(error))
                 continue
             yield RoundStarted(round=round_.number, host=host, conditions=self._arm_conditions)
-            yield from run_round(self.spec, round_.number, self._workers, self._stopped_arms)
+            yield from run_round(self.spec, round_, self._workers, self._stopped_arms)
             yield RoundFinished(round=round_.number)
 
     def close(self) -> None:
