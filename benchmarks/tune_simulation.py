@@ -19,6 +19,8 @@ GRID_ROUNDS = 5
 GOAL = "output_throughput"
 GRID = list(product(range(4), range(3), (1, 4, 16, 64)))  # weights, cache, batch size
 CANDIDATES = [Candidate(f"{w}-{c}-{load}", f"{w}-{c}", load, {"weights": w, "cache": c}) for w, c, load in GRID]
+UNRELATED = [Candidate(entry.name, entry.name, 1, {"name": entry.name}) for entry in CANDIDATES]
+SHORT_BUDGET = 24
 
 Runs = dict[str, list[dict[str, float]]]  # by candidate
 
@@ -27,9 +29,10 @@ Runs = dict[str, list[dict[str, float]]]  # by candidate
 class Space:
     truth: dict[str, dict[str, float]]  # by candidate and metric
     question: Question
+    candidates: list[Candidate]
 
     @classmethod
-    def of(cls, rows: list[dict[str, float]], **shares: float) -> "Space":
+    def of(cls, rows: list[dict[str, float]], candidates: list[Candidate], **shares: float) -> "Space":
         """Each limit lets this share of the candidates pass, and falls anywhere between two of them."""
         limits = []
         for name, share in shares.items():
@@ -37,7 +40,7 @@ class Space:
             index, part = divmod(share * (len(values) - 1), 1)
             limits += parse_limits(f"{name}<={values[int(index)] * (1 - part) + values[int(index) + 1] * part}")
         truth = {candidate.name: row for candidate, row in zip(CANDIDATES, rows, strict=True)}
-        return cls(truth, Question(GOAL, "maximize", limits))
+        return cls(truth, Question(GOAL, "maximize", limits), candidates)
 
     def passes(self, name: str) -> bool:
         return all(limit.allows(self.truth[name][limit.name]) for limit in self.question.limits)
@@ -68,26 +71,26 @@ def like_a_model(random: Random) -> Space:
                 "perplexity_change": losses[0][weights] + losses[1][cache],
             }
         )
-    return Space.of(rows, **{name: random.uniform(0.4, 0.9) for name in rows[0] if name != GOAL})
+    return Space.of(rows, CANDIDATES, **{name: random.uniform(0.4, 0.9) for name in rows[0] if name != GOAL})
 
 
 def scattered(random: Random) -> Space:
     """No structure: the goal and the limited metric are independent, and each varies by 30%."""
     rows = [{GOAL: random.lognormvariate(0, 0.3), "ttft": random.lognormvariate(0, 0.3)} for _ in GRID]
-    return Space.of(rows, ttft=random.uniform(0.2, 0.9))
+    return Space.of(rows, UNRELATED, ttft=random.uniform(0.2, 0.9))
 
 
 def crowded(random: Random) -> Space:
     """All are within 30% on the goal, so about five are within the noise of the best. The limit is on memory."""
     rows = [{GOAL: random.uniform(0.7, 1), "vram_process": load + random.random()} for *_, load in GRID]
-    return Space.of(rows, vram_process=random.uniform(0.5, 0.9))
+    return Space.of(rows, CANDIDATES, vram_process=random.uniform(0.5, 0.9))
 
 
 def trade_off(random: Random) -> Space:
     """Throughput costs TTFT, over a tenfold range, so the best is always one of those just inside a noisy limit."""
     latencies = [10 ** random.random() for _ in GRID]
     rows = [{GOAL: math.sqrt(ttft) * random.lognormvariate(0, 0.1), "ttft": ttft} for ttft in latencies]
-    return Space.of(rows, ttft=random.uniform(0.2, 0.9))
+    return Space.of(rows, UNRELATED, ttft=random.uniform(0.2, 0.9))
 
 
 SPACES: list[Callable[[Random], Space]] = [like_a_model, scattered, crowded, trade_off]
@@ -101,12 +104,12 @@ def results_of(runs: Runs) -> dict[str, dict[str, Value]]:
     }
 
 
-def tune(space: Space, random: Random) -> tuple[str | None, int]:
-    """Return the winner and the number of measurements. Each takes a second, and the budget is ample."""
-    search = Search(space.question, CANDIDATES, budget=1000)
+def tune(space: Space, random: Random, budget: float) -> tuple[str | None, int]:
+    """Return the winner and the number of measurements. Each takes a second of the budget."""
+    search = Search(space.question, space.candidates, budget)
     runs: Runs = {}
     results: dict[str, dict[str, Value]] = {}
-    while step := search.next_step(results, 1000 - search.measurements):
+    while step := search.next_step(results, budget - search.measurements):
         for name in step.candidates:
             runs.setdefault(name, []).append(space.measure(name, random))
             results |= results_of({name: runs[name]})
@@ -119,12 +122,12 @@ def full_grid(space: Space, random: Random) -> str | None:
     return next(iter(Ranking(space.question, results_of(runs)).passing), None)
 
 
-def simulate(make_space: Callable[[Random], Space], seeds: int) -> tuple[float, float, list[int]]:
+def simulate(make_space: Callable[[Random], Space], seeds: int, budget: float = 1000) -> tuple[float, float, list[int]]:
     """Return the share of the spaces in which tune was right, the same for the full grid, and tune's measurements."""
     tune_right, grid_right, counts = 0, 0, []
     for random in map(Random, range(seeds)):
         space = make_space(random)
-        winner, count = tune(space, random)
+        winner, count = tune(space, random, budget)
         tune_right += space.is_right(winner)
         grid_right += space.is_right(full_grid(space, random))
         counts.append(count)
@@ -142,6 +145,8 @@ def main() -> None:
             f"{make_space.__name__:13} tune {tune_right:.1%} in {statistics.fmean(counts):.0f} measurements "
             f"(at most {max(counts)}); the full grid {grid_right:.1%} in {GRID_ROUNDS * len(GRID)}"
         )
+    tune_right, _, _ = simulate(like_a_model, seeds, SHORT_BUDGET)
+    print(f"like_a_model  tune {tune_right:.1%} with the time for only {SHORT_BUDGET} measurements")
 
 
 if __name__ == "__main__":

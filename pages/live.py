@@ -14,13 +14,14 @@ from ..schemas.units import plural
 from .server import access
 from .widgets import text, url_state
 from .widgets.live import draft as drafts
-from .widgets.live import job_view, machine_choice, spec_form
+from .widgets.live import job_view, machine_choice, spec_form, tune_form
 
 MAX_JOBS = 20
 
 
 def show() -> None:
     drafts.open_launched_job()
+    tune_form.open_launched_job()
     header = text.title_row("Live")
     jobs = {job.name: job for job in folder.list_jobs()}
     selected = st.query_params.get("job")
@@ -34,7 +35,10 @@ def show() -> None:
     if access.read_only():
         st.info("This dashboard is read-only. Start it with `--allow-writes` to launch runs.")
         return
-    _new_run(header)
+    if tune_form.PARAMETER in st.query_params:
+        tune_form.show()
+    else:
+        _new_run(header)
 
 
 def _new_run(header: DeltaGenerator) -> None:
@@ -116,6 +120,13 @@ def _choose_preset(*, has_cuda: bool) -> str:
 
 def _job_list(jobs: list[folder.Job], selected: str | None) -> None:
     st.button("New run", icon=":material/add:", on_click=st.query_params.clear, width="stretch")
+    st.button(
+        "Find the best configuration",
+        icon=":material/search:",
+        on_click=st.query_params.from_dict,
+        args=({tune_form.PARAMETER: "1"},),
+        width="stretch",
+    )
     if jobs:
         st.subheader("Jobs")
     show_all = len(jobs) > MAX_JOBS and st.toggle(f"Show all {len(jobs):,}")

@@ -60,7 +60,7 @@ def tune(job: Job, study: str | None = None) -> TuneAnswer:
     status, state, spec = job.status(), job.tune(), job.spec()
     assert state
     entries, question = candidates.configurations(spec), question_of(state)
-    pick, notes = None, []
+    pick, notes = None, list[str]()
     if status.done:
         tables, notes = preview_job(job, study)
         try:
@@ -226,7 +226,7 @@ class TuneAnswer(Answer):
             yield Caveat("not reached", finding, more_time)
         if self._tune.refused:
             arms = join_names(self._entries[name].arm.name for name in self._tune.refused)
-            yield Caveat("cannot run", f"This machine could not run {arms}.", "The table gives the cause.")
+            yield Caveat("cannot run", f"The machine could not run {arms}.", "The table gives the cause.")
         if not self.winner:
             return
         is_alone = self._tune.finalists == [self.winner.name] and self._fresh_values(self.winner)

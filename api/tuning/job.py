@@ -7,7 +7,7 @@ from functools import partial
 from itertools import count
 
 from ...analysis.derived import perplexity
-from ...analysis.optimize.pick import Pick
+from ...analysis.optimize.pick import Outcome, Pick
 from ...analysis.tuning.ranking import Results
 from ...analysis.tuning.search import Inference, Search, Status, Step
 from ...live.fit.messages import Target
@@ -202,12 +202,10 @@ def _standing(pick: Pick, name: str) -> str:
     candidate = next((candidate for candidate in pick.candidates if candidate.name == name), None)
     if not candidate or (value := candidate.values.get(pick.goal.key)) is None:
         return f"{pick.goal.label} was not measured"
-    is_best = pick.winner and pick.winner.name == name
-    return (
-        f"{pick.goal.format(value)}, the best so far"
-        if is_best
-        else f"{pick.goal.format(value)}. {candidate.reasons[0]}"
-    )
+    if pick.winner and pick.winner.name == name:
+        return f"{pick.goal.format(value)}, the best so far"
+    reasons = [] if candidate.outcome == Outcome.PASSES else candidate.reasons[:1]
+    return ". ".join([pick.goal.format(value), *reasons])
 
 
 def _explain(inference: Inference) -> str:

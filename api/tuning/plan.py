@@ -62,6 +62,10 @@ def parse_budget(text: str) -> float:
     return float(match[1]) * SECONDS[match[2]]
 
 
+def format_budget(seconds: float) -> str:
+    return f"{seconds:g}s" if seconds % 60 else f"{seconds / 60:g}min"
+
+
 def is_spec(argument: str) -> bool:
     return argument.lower().endswith(".toml") or argument in presets.names()
 

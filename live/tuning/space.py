@@ -35,19 +35,23 @@ def resolve_device(name: str, machine: Machine, listed: DeviceList) -> str | Non
     return resolved
 
 
+def device_kind(space: Space, machine: Machine, listed: DeviceList) -> str:
+    kind = (resolve_device(space.device, machine, listed) or space.device).partition(":")[0]
+    return kind if kind in PRECISIONS else "cpu"
+
+
 def build(space: Space, machine: Machine, listed: DeviceList, *, varies_load: bool) -> tuple[Spec, list[str]]:
     """Return the spec, and notes on how its candidates are timed and what it leaves out.
 
     With transformers alone, they are timed in process. Otherwise every one is a server, so that all are timed alike.
     """
-    device = resolve_device(space.device, machine, listed) or space.device
-    kind = device.partition(":")[0] if device.startswith(("cuda", "mps")) else "cpu"
+    kind = device_kind(space, machine, listed)
     gguf = space.model if _is_gguf(space.model) else space.gguf
     engines = _engines(space, machine, listed, kind)
     loads = sorted(set(space.batch_sizes)) or (BATCH_SIZES[kind] if varies_load else (1,))
     lengths = {"prompt_len": space.prompt_len, "output_len": space.output_len}
     settings: Settings = {"name": f"tune-{PurePath(space.model).name}", "model": space.model}
-    settings["device"] = device if machine.queue is None else space.device
+    settings["device"] = resolve_device(space.device, machine, listed) if machine.queue is None else space.device
     settings |= {"nll_chunk": NLL_CHUNK, "nll_passages": NLL_PASSAGES[kind]}
     if engines == ["transformers"]:
         settings |= {"experiment": "generation", "iterations": ITERATIONS, "arms": list(_in_process_arms(kind))}

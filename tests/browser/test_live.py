@@ -150,3 +150,30 @@ def test_a_run_is_launched_on_a_named_machine(page, server, tiny, home, tmp_path
                 job.cancel()
         expect(page.get_by_role("heading", name="on big-box")).to_be_visible()
         assert host.logins() == 2  # for its devices, and for the job
+
+
+@pytest.mark.slow
+def test_a_models_name_leads_to_a_recommendation(page, server, tiny):
+    points = page.locator(".mark-symbol.role-mark path[aria-label*='Perplexity change']")
+    typed = {"Perplexity change at most (%)": "2", "Prompt length": "16", "Output length": "4", "Batch sizes": "1, 8"}
+    with server(before=NO_TORCH) as url:
+        page.goto(f"{url}/live")
+        expect(page.get_by_text("Runs on")).to_be_visible()
+        button(page, "Find the best configuration").click()
+        expect(button(page, "Start")).to_be_visible()
+        for label, value in (typed | {"Time budget": "30s", "Model": tiny()}).items():
+            page.idle()
+            field(page, label).fill(value)
+        button(page, "Start").dblclick()
+        try:
+            expect(page.get_by_text("Best so far:")).to_be_visible(timeout=300_000)
+            expect(points.first).to_be_visible()
+            expect(page.get_by_role("heading", name="Run it that way")).to_be_visible(timeout=300_000)
+        finally:
+            for job in folder.list_jobs():
+                job.cancel()
+        [job] = folder.list_jobs()
+        assert (job.tune().limits, job.tune().budget) == (["perplexity_change<=2%"], 30)
+        expect(page.get_by_text("batch size 8 has the highest Output throughput")).to_be_in_viewport()
+        expect(page.get_by_test_id("stCode").first).to_contain_text(tiny())
+        expect(page.get_by_role("link", name="Open in Trade-offs")).to_be_visible()

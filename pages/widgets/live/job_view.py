@@ -5,15 +5,16 @@ import tomllib
 
 import streamlit as st
 
+from ....api.questions.tune import tune
 from ....api.studies import Catalog, preview_job
 from ....charts.export import file_name
 from ....live.jobs.folder import Event, Job
 from ....live.jobs.machines import LOCAL, Machine
-from ....schemas.errors import RefusedError
+from ....schemas.errors import InferdeckError, RefusedError
 from ....schemas.specs.base import SpecError
 from ...server import access
-from .. import answers, links, text
-from . import edits, machine_choice
+from .. import answers, charts, links, text
+from . import edits, machine_choice, tune_form
 
 POLL_S = 1.5
 _BADGES = {
@@ -56,17 +57,20 @@ def show(job: Job) -> None:
 
     result, log, spec = st.tabs(["Result", "Log", "Spec"])
     with result:
-        _result(job, status, study)
+        if job.tune():
+            _recommendation(job, status, study)
+        else:
+            _result(job, status, study)
     with log:
         st.fragment(_log, run_every=2 * POLL_S if status.active else None)(job)
     with spec:
         spec_file(job.title, job.spec_file.read_text(encoding="utf-8"), job.machine())
 
 
-def spec_file(name: str, toml: str, machine: Machine) -> None:
+def spec_file(name: str, toml: str, machine: Machine, key: str | None = None) -> None:
     saved_as = file_name(name, "toml")
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.download_button("Download", toml, saved_as, icon=":material/download:", on_click="ignore")
+        st.download_button("Download", toml, saved_as, key=key, icon=":material/download:", on_click="ignore")
         on = "" if machine == LOCAL else f" --on {shlex.quote(machine.name)}"
         st.caption(f"To run it from a shell: `inferdeck run {saved_as}{on}`")
     st.code(toml, "toml", wrap_lines=True)
@@ -82,6 +86,12 @@ def _progress(job: Job, drawn: Event) -> None:
 
 
 def _edit_button(job: Job) -> None:
+    if state := job.tune():
+        if parameters := tune_form.url_parameters(state, job.machine()):
+            st.button(
+                "Edit and run again", icon=":material/edit:", on_click=st.query_params.from_dict, args=(parameters,)
+            )
+        return
     try:
         spec = job.spec()
     except SpecError as error:  # its file was changed by hand
@@ -119,6 +129,33 @@ def _result(job: Job, status: Event, study: str | None) -> None:
     if not answers.default_tradeoff(tables):
         st.info("No trial has given two metrics to chart.")
     text.notes(notes)
+
+
+def _recommendation(job: Job, status: Event, study: str | None) -> None:
+    """A tune's answer so far, and once it has ended, how to run its winner."""
+    try:
+        answer = tune(job, study)
+    except InferdeckError as error:
+        st.error(text.literal(f"The job's result cannot be read. {error}"))
+        return
+    if status.state == "refused" and not answer.pick:
+        return
+    answers.summary(answer)
+    if answer.charts:
+        charts.show(answer.charts[0], "tune", with_table=False)
+    if (recipe := answer.recipe) and not status.active:
+        st.subheader("Run it that way", anchor=False)
+        code, spec = st.tabs(["Code" if recipe.code else "Command", "The winner's spec"])
+        code.code(
+            recipe.code or recipe.command or "# It is your own server.",
+            "python" if recipe.code else "bash",
+            wrap_lines=True,
+        )
+        with spec:
+            spec_file(recipe.spec.name, recipe.spec.toml(), job.machine(), key="winner")
+    st.subheader("Candidates", anchor=False)
+    text.wrapped_table(answer.display_table)
+    text.notes(answer.footnotes)
 
 
 def _log(job: Job) -> None:

@@ -1,12 +1,16 @@
 """The reference of a change in perplexity, on synthetic trials."""
 
+import json
 import math
 
 import pytest
 
 from inferdeck import Store
 from inferdeck.analysis.points.view import build_view
+from inferdeck.api.studies import Catalog
+from inferdeck.ingest.files import InputFile
 from inferdeck.schemas.errors import ViewError
+from inferdeck.schemas.records import Options
 
 
 def changes(tables, **where):
@@ -80,3 +84,20 @@ def test_a_comparison_applies_its_tolerance_to_the_perplexity(study):
 
     assert judged("arm=a", "arm=b") == ("+2.0% in perplexity", "equivalent")
     assert judged("arm=b", "arm=c") == ("+10.0% in perplexity", "worse")
+
+
+def test_the_arms_of_a_live_run_share_one_reference_whatever_their_workload():
+    def trial(arm, batch_size, perplexity, **conditions):
+        series = {"kind": "chunk", "values": {"nll": [math.log(perplexity)]}, "basis": "text"}
+        conditions |= {"arm": arm, "model": "m", "batch_size": batch_size}
+        return {"conditions": conditions, "measurements": [], "series": [series]}
+
+    trials = [
+        trial("bf16", 1, 10, quant="bf16"),
+        trial("fp16", 4, 10.5, quant="fp16"),
+        trial("fp8 cache", 4, 9.9, quant="bf16", kv_cache="quantized"),
+        trial("int4", 16, 11, quant="int4"),
+    ]
+    content = json.dumps({"format": "inferdeck.result/1", "trials": trials}).encode()
+    list(Catalog().ingest([InputFile("s", "s.json", lambda: content)], Options()))
+    assert changes(Catalog().load(["s"])) == {"bf16": 0, "fp16": 0.05, "fp8 cache": -0.01, "int4": 0.1}

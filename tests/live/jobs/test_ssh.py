@@ -1,5 +1,6 @@
 """Jobs over SSH, against a real sshd. The host runs the stand-in worker."""
 
+import json
 import shlex
 import signal
 import socket
@@ -153,3 +154,14 @@ def test_a_wrong_config_file_names_its_fault(home, text, problem):
     (home / "config.toml").write_text(text)
     with pytest.raises(SpecError, match=problem):
         machines.choose("a")
+
+
+def test_a_tune_runs_on_a_host_and_stops_a_candidate_that_would_use_up_its_budget(cli, spec, host, home):
+    path = spec("a", "hangs", workloads=[{"prompt_len": 2}])
+    status, out, err = cli("tune", path, "--minimize", "ttft", "--budget", "4s", "--on", "ssh:box", "--json")
+    assert status == 0, err
+    answer = json.loads(out)
+    verdicts = {candidate["name"]: candidate["verdict"] for candidate in answer["candidates"]}
+    assert (verdicts["a"], verdicts["hangs"]) == ("passes", "not reached")
+    until(lambda: not any(map(alive, hanging_pids(home))))
+    assert "hangs" not in {trial.conditions["arm"] for trial in trials(folder.list_jobs()[0])}
