@@ -28,6 +28,8 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.workers
 	$(BIN)/python -m benchmarks.load_client
 	$(BIN)/python -m benchmarks.ray_rounds
+	$(BIN)/python -m benchmarks.tune_simulation
+	$(BIN)/python -m benchmarks.tune_grid
 
 install: .venv/.dev
 

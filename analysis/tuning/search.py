@@ -18,6 +18,7 @@ CONFIRMATION_ROUNDS = 4  # even, so that each finalist goes first equally often
 MIN_CONFIRMATION_ROUNDS = 2  # fewer cannot be tested
 CONFIRMATION_SHARE = 1 / 3  # the most of the budget that is kept for it, or half for the fewest rounds
 FIRST_RUN_SHARE = 1 / 4  # the most of the budget that one slow candidate may take while others wait
+NEW_ENGINE_SHARE = 1 / 2  # the same for an engine's first, since some take minutes to start
 TIME_MARGIN = 1.15  # a run may take this much longer than that candidate's earlier ones
 FAR_BEYOND = 0.5  # a heavier load cannot mend a time that is this much over its limit in every run
 MIN_REPEATS = 24  # allowed after the first pass, confirmation included. A larger space gets two for every three.
@@ -29,6 +30,7 @@ class Candidate:
     series: str  # shared by the candidates that differ only in their load
     load: float  # its batch size, concurrency or request rate
     settings: Mapping[str, object]  # the arm's
+    engine: str = ""
 
     @cached_property
     def choices(self) -> set[tuple[str, str]]:
@@ -127,7 +129,7 @@ class Search:
                 yield Inference(other.name, limit)
 
     def _first_run(self, results: Results, ranking: Ranking, spare: float) -> Step | None:
-        """Try each value of each setting, as near to the leader as possible, and then the most promising combinations.
+        """Try each engine; then each value of each setting, near the leader; then the most promising combinations.
 
         Candidates with a value that has never finished go last, so that one bad value cannot use up the budget.
         """
@@ -135,6 +137,9 @@ class Search:
         durations = [self._duration(name) for name in self._statuses if "finished" in self._statuses[name]]
         if not waiting or spare <= min(durations, default=0):
             return None
+        engines = {self.candidates[name].engine for name in self._statuses.keys() & self.candidates.keys()}
+        if first := next((candidate for candidate in waiting if candidate.engine not in engines), None):
+            return Step([first.name], min(spare, NEW_ENGINE_SHARE * self._budget) if engines else spare)
         tried, finished = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         for name in self._statuses.keys() & self.candidates.keys():
             tried.update(self.candidates[name].choices)

@@ -46,7 +46,8 @@ class Configuration:
         loads = {key: value for key in ("request_rate", "concurrency", "batch_size") if (value := self._load(key))}
         (axis, load), *others = loads.items()
         series = repr((self.arm.name, self.traffic, axis, others))
-        return Candidate(self.name, series, load, self.arm.model_dump(exclude={"name"}) | {"traffic": self.traffic})
+        settings = self.arm.model_dump(exclude={"name"}) | {"traffic": self.traffic}
+        return Candidate(self.name, series, load, settings, settings.get("engine", ""))
 
     def matches(self, conditions: dict[str, str]) -> bool:
         has_rate = "request_rate" in conditions

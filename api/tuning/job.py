@@ -128,7 +128,7 @@ class _Tuner:
                 raise
             return str(error)
         self._results = candidates.results(pick, self._question, self._entries)
-        return _standing(pick, name)
+        return _standing(pick, self._entries[name])
 
     def _save(self) -> None:
         inferred = self._search.ruled_out(self._results)
@@ -198,12 +198,13 @@ def _status(result: WorkloadResult) -> Status:
     return "oom" if "oom" in statuses else "failed" if statuses.intersection(FAILURES) else "finished"
 
 
-def _standing(pick: Pick, name: str) -> str:
-    candidate = next((candidate for candidate in pick.candidates if candidate.name == name), None)
-    if not candidate or (value := candidate.values.get(pick.goal.key)) is None:
+def _standing(pick: Pick, entry: candidates.Configuration) -> str:
+    point = next((point for point in pick.ranked if entry.matches(point.shared)), None)
+    if not point or (value := point.get(pick.goal)) is None:
         return f"{pick.goal.label} was not measured"
-    if pick.winner and pick.winner.name == name:
+    if pick.winner and pick.winner.index == point.index:
         return f"{pick.goal.format(value)}, the best so far"
+    candidate = pick.candidate(point)
     reasons = [] if candidate.outcome == Outcome.PASSES else candidate.reasons[:1]
     return ". ".join([pick.goal.format(value), *reasons])
 

@@ -24,9 +24,9 @@ def python_code(
     """Code that loads the model and generates as the arm did. It needs Inferdeck only for what transformers lacks."""
     name, _, revision = (arm.model or spec.model).partition("@")
     source = f"{name!r}, revision={revision!r}" if revision else repr(name)
-    dtype = TORCH_DTYPES[conditions["dtype"]]
+    dtype = TORCH_DTYPES.get(conditions.get("dtype", arm.dtype), "'auto'")
     found = "cuda" if "cuda_version" in conditions else "cpu" if "threads" in conditions else "mps"
-    options = [f"dtype={dtype}", f"device_map={found if spec.device == 'auto' else spec.device!r}"]
+    options = [f"dtype={dtype}", f"device_map={found if spec.device == 'auto' else spec.device!r}", "use_kernels=False"]
     options += [] if arm.attention == "auto" else [f"attn_implementation={arm.attention!r}"]
     options += ["trust_remote_code=True"] if "remote_code" in conditions else []
     imports = ["import torch", "from transformers import AutoModelForCausalLM, AutoTokenizer"]

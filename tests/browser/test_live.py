@@ -174,6 +174,7 @@ def test_a_models_name_leads_to_a_recommendation(page, server, tiny):
                 job.cancel()
         [job] = folder.list_jobs()
         assert (job.tune().limits, job.tune().budget) == (["perplexity_change<=2%"], 30)
-        expect(page.get_by_text("batch size 8 has the highest Output throughput")).to_be_in_viewport()
+        result = page.get_by_role("tabpanel", name="Result")
+        expect(result.get_by_text("batch size 8 has the highest Output throughput")).to_be_in_viewport()
         expect(page.get_by_test_id("stCode").first).to_contain_text(tiny())
         expect(page.get_by_role("link", name="Open in Trade-offs")).to_be_visible()

@@ -87,6 +87,13 @@ def test_a_short_budget_stops_a_slow_candidate_and_keeps_time_to_confirm():
     assert finalists(steps)[-1][0] == "h16"
 
 
+def test_every_engine_is_tried_before_any_engines_settings():
+    grid = [Candidate(name, name, 1, {"arm": name}, engine=name[0]) for name in ("a1", "a2", "b1", "b2")]
+    search = Search(Question("ttft", "minimize", []), grid, 100)
+    search.record("a1", "finished", 1)
+    assert search.next_step({}, 99).candidates == ["b1"]
+
+
 def test_finalists_are_told_apart_only_beyond_their_noise():
     clear = confirm([(110, 100), (112, 100), (108, 100), (110, 100)], "maximize")
     assert (clear.verdict, clear.difference) == ("better", 10)

@@ -158,7 +158,7 @@ def test_a_wrong_config_file_names_its_fault(home, text, problem):
 
 def test_a_tune_runs_on_a_host_and_stops_a_candidate_that_would_use_up_its_budget(cli, spec, host, home):
     path = spec("a", "hangs", workloads=[{"prompt_len": 2}])
-    status, out, err = cli("tune", path, "--minimize", "ttft", "--budget", "4s", "--on", "ssh:box", "--json")
+    status, out, err = cli("tune", path, "--minimize", "ttft", "--budget", "3s", "--on", "ssh:box", "--json")
     assert status == 0, err
     answer = json.loads(out)
     verdicts = {candidate["name"]: candidate["verdict"] for candidate in answer["candidates"]}
