@@ -20,6 +20,8 @@ PRECISIONS = {"cuda": ("fp32", "bf16", "fp16"), "mps": ("fp32", "bf16", "fp16"),
 GGUF_TYPES = ("Q8_0", "Q5_K_M", "Q4_K_M", "Q4_0")
 NLL_CHUNK = 64  # every measurement scores the text, so it takes few forward passes
 NLL_PASSAGES = {"cuda": 4, "mps": 1, "cpu": 1}
+NLL_CONTEXT = 512
+SERVER_NLL_CONTEXT = 256  # llama.cpp scores no faster than it decodes
 ITERATIONS = 2
 
 
@@ -52,16 +54,18 @@ def build(space: Space, machine: Machine, listed: DeviceList, *, varies_load: bo
     lengths = {"prompt_len": space.prompt_len, "output_len": space.output_len}
     settings: Settings = {"name": f"tune-{PurePath(space.model).name}", "model": space.model}
     settings["device"] = resolve_device(space.device, machine, listed) if machine.queue is None else space.device
-    settings |= {"nll_chunk": NLL_CHUNK, "nll_passages": NLL_PASSAGES[kind]}
+    settings |= {"nll_context": NLL_CONTEXT, "nll_chunk": NLL_CHUNK, "nll_passages": NLL_PASSAGES[kind]}
     if engines == ["transformers"]:
         settings |= {"experiment": "generation", "iterations": ITERATIONS, "arms": list(_in_process_arms(kind))}
         settings["workloads"] = [lengths | {"batch_size": load} for load in loads]
         notes = ["Candidates are timed in process, with transformers and no server."]
     else:
         arms = [arm for engine in engines for arm in _server_arms(engine, kind, gguf)]
-        settings |= {"experiment": "engines", "arms": arms}
+        settings |= {"experiment": "engines", "nll_context": SERVER_NLL_CONTEXT, "arms": arms}
         settings["workloads"] = [lengths | {"concurrency": load} for load in loads]
         notes = [f"Candidates are timed alike, as servers over HTTP: {', '.join(engines)}."]
+    scored = settings["nll_context"] * settings["nll_passages"]
+    notes.append(f"Quality is a brief check: the perplexity of {scored:,} tokens of English prose.")
     if "llama.cpp" in listed.engines and not (gguf or space.engines):
         notes.append("llama.cpp is installed, but is not tried, since no GGUF of the model was given (--gguf).")
     return validate(settings), notes

@@ -41,7 +41,7 @@ def test_with_a_second_engine_every_candidate_is_a_server(installed, settings, e
 def test_llama_cpp_without_a_gguf_is_left_out_and_a_note_says_so():
     spec, notes = build(CPU, ["llama.cpp"])
     assert spec.experiment == "generation"
-    assert "--gguf" in notes[1]
+    assert "--gguf" in notes[-1]
     with pytest.raises(SpecError, match="each needs the other"):
         build(CPU, ["llama.cpp"], engines=["llama.cpp"])
 
