@@ -125,7 +125,7 @@ class _Tuner:
             pick = candidates.pick(tables, self._question, self._entries)
         except ViewError as error:
             if all(trial.status == "ok" for trial in result.trials):  # so no other candidate will have the metric
-                raise
+                raise ViewError(" ".join([str(error), *result.notes])) from None
             return str(error)
         self._results = candidates.results(pick, self._question, self._entries)
         return _standing(pick, self._entries[name])

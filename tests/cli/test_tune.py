@@ -57,8 +57,7 @@ def machine(monkeypatch):
 
     def estimate(model, cases, target):
         sizes = (dict.fromkeys(Estimate.model_fields, memory(case.arm, case.workload)) for case in cases)
-        details = {"model_type": "m", "dtype": "fp32", "context": None, "has_state_layers": False}
-        return [Estimated(estimate=Estimate(**size), **details) for size in sizes]
+        return [Estimated.model_construct(estimate=Estimate(**size)) for size in sizes]
 
     def executor(job, _):
         return SimpleNamespace(connect=lambda: None, close=lambda: None, run=lambda rounds: run(job, rounds))
@@ -136,6 +135,11 @@ def test_the_reference_is_measured_even_if_it_breaks_a_limit(tune):
     verdicts = {name: row["verdict"] for name, row in answer["by name"].items()}
     assert verdicts == {"int4": "passes", "fp32": "fails", "bf16": "skipped"}
     assert answer["winner"]["values"]["perplexity_change"] == pytest.approx(0.1)
+
+
+def test_quantized_weights_alone_cannot_pass_a_limit_on_their_loss(tune):
+    status, answer, _ = tune(*FAST, "--require", "perplexity_change<=2%", arms=["int4"], batch_sizes=[1])
+    assert (status, answer["by name"]["int4"]["verdict"]) == (3, "not measured")
 
 
 def test_if_nothing_passes_the_nearest_miss_is_measured_and_the_status_is_3(tune, machine):
