@@ -11,7 +11,7 @@ from .split import SPLIT
 MAIN_KEYS = ("model", "quant", "arm")  # they say best what ran
 LONG_NAME = 60  # characters
 
-_MODEL, _QUANT, _ARM, _VARIANT = (SPLIT + key for key in (*MAIN_KEYS, VARIANT))
+_MODEL, _QUANT, _VARIANT = SPLIT + "model", SPLIT + "quant", SPLIT + VARIANT
 _OWNER = r"^.*/"  # of a model, or the folder of its file
 _TITLE_FOLDER = r"^[^/]{12,}/"  # a long outermost folder names an experiment, and not a system
 
@@ -47,9 +47,6 @@ def short_names(frame: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
     names = describe_rows(parts, keys, SPLIT)
     if "model" in keys:
         parts = _without_repeated_parts(parts)
-        names = _where_distinct(describe_rows(parts, keys, SPLIT), names)
-    if "quant" in keys and "arm" in keys:
-        parts = parts.with_columns(pl.when(~_has(_ARM, pl.col(_QUANT).cast(pl.String))).then(_QUANT))
         names = _where_distinct(describe_rows(parts, keys, SPLIT), names)
     is_long = names.str.len_chars() > LONG_NAME
     if VARIANT in keys and is_long.any():

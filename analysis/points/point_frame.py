@@ -174,17 +174,20 @@ def describe_rows(frame: pl.DataFrame, keys: Sequence[str], prefix: str) -> pl.S
         values = column.drop_nulls().unique().sort().cast(pl.String)
         stands_alone = ~(values.str.contains(f"^{NUMBER.pattern}$") | values.str.to_lowercase().is_in(SWITCH_VALUES))
         part = values.zip_with(stands_alone, f"{key}=" + values).gather(column.rank("dense") - 1)
-        for earlier in parts:  # an arm may be named after its quantization
-            if (same := part == earlier).any():
-                part = part.scatter(same.arg_true(), None)
         parts.append(part.alias(key))
     return join_parts(parts, frame.height)
 
 
 def join_parts(parts: Sequence[pl.Series], height: int) -> pl.Series:
-    """Each row's parts as one name, without the null ones."""
+    """Each row's parts as one name, without the null ones, or one that repeats another."""
+    distinct: list[pl.Series] = []
+    for part in parts:
+        for earlier in distinct:  # an arm may be named after its quantization
+            if (same := part == earlier).any():
+                part = part.clone().scatter(same.arg_true(), None)
+        distinct.append(part)
     nulls = pl.repeat(None, height, dtype=pl.String, eager=True)
-    return pl.select(pl.concat_str([nulls, *parts], separator=" · ", ignore_nulls=True)).to_series()
+    return pl.select(pl.concat_str([nulls, *distinct], separator=" · ", ignore_nulls=True)).to_series()
 
 
 def as_dicts(frame: pl.DataFrame, prefix: str, keys: Sequence[str] = ()) -> list[dict[str, str]]:

@@ -300,3 +300,10 @@ def test_a_crash_is_never_counted_with_a_configuration_that_it_contradicts(study
     )
     rows = Store().table("s").to_dict()["rows"]
     assert [row["conditions"] for row in rows if row["failures"]] == [{"model": "m", "layers": "99"}]
+
+
+def test_an_arm_that_is_named_after_its_quantization_is_named_once(tmp_path):
+    store = Store(tmp_path)
+    for quant, arm, ttft in [("Q4_0", "Q4_0", 10), ("fp32", "a", 20), ("fp32", "b", 30)]:
+        store.log("s", {"ttft": ttft}, conditions={"quant": quant, "arm": arm})
+    assert store.table("s").summary == "Q4_0 has the lowest TTFT of 3 (10 ms), then fp32 · a (20 ms)."
