@@ -1,6 +1,7 @@
 """Downloads a model's files from the Hugging Face hub, and gives local files a revision of their own."""
 
 import hashlib
+import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def download(
             f"{reference} is neither a folder nor a model you can access on the Hugging Face hub."
         ) from error
     except Exception as error:
-        reason = " ".join(str(error.__cause__ or error).split())[:200]
+        reason = textwrap.shorten(str(error.__cause__ or error), 300, placeholder=" …")
         raise SpecError(f"{reference} is not a folder, and could not be fetched from the hub: {reason}") from error
 
 

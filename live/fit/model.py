@@ -26,14 +26,14 @@ from .tracer import META, Tracer
 def find_config(reference: str) -> Checkpoint:
     """Find a config file, a folder, `id` or `id@revision`. From the hub, only the config is fetched."""
     path = Path(os.path.expanduser(reference))  # noqa: PTH111 (`Path` raises for an unknown user)
-    if path.suffix == ".gguf":
+    if path.suffix.lower() == ".gguf":
         raise SpecError(f"{reference} is for llama.cpp. Only the transformers engine's memory can be estimated.")
     if on_hub := not os.path.exists(path):  # noqa: PTH110 (`Path` raises for a name that is too long)
-        if path.suffix == ".json":
+        if path.suffix.lower() == ".json":
             raise SpecError(f"There is no file {reference}.")
         path = hub.download(reference, ["config.json"], offline=False)
     file = path / "config.json" if path.is_dir() else path
-    if not file.is_file() or file.suffix != ".json":
+    if not file.is_file() or file.suffix.lower() != ".json":
         raise SpecError(f"{reference} has no config.json, so it is not a transformers model.")
     checkpoint = Checkpoint(reference, reference, path, on_hub)
     config = checkpoint.config
