@@ -22,4 +22,5 @@ def test_a_model_is_estimated_from_the_form_and_back_returns_to_the_last_answer(
     expect(page.get_by_text("Name a model")).to_be_visible()
     page.go_back()
     expect(page.get_by_text("Yes, it should fit in 8 GiB")).to_be_visible()
+    expect(model).to_have_count(1)  # the old form stays until the page has been drawn
     expect(model).to_have_value(tiny())

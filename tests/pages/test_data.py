@@ -10,7 +10,7 @@ from inferdeck.schemas.records import Options
 def test_removal_waits_for_confirmation(example):
     app = press(visit("data"), "Remove all examples")
     assert "11 files and 232 trials" in page_text(app)
-    assert Catalog().studies().height == 7
+    assert Catalog().studies().height == 8
 
 
 def add(study, *names):

@@ -148,7 +148,7 @@ def test_only_a_writable_dashboard_launches_or_cancels(monkeypatch):
 def test_each_example_offers_the_preset_that_repeats_it(example):
     links = [link.proto for link in visit("overview").get("page_link") if link.proto.label == "Run this here"]
     offered = {link.query_string.removeprefix("preset=") for link in links}
-    assert offered == {"quantization", "diffusion", "prefix-cache", "chat", "planner-cache"}
+    assert offered == {"quantization", "diffusion", "prefix-cache", "chat", "planner-cache", "engines"}
     assert set(presets.PRESET_FOR_EXAMPLE.values()) <= set(presets.names())
 
 

@@ -162,6 +162,6 @@ def test_a_tune_runs_on_a_host_and_stops_a_candidate_that_would_use_up_its_budge
     assert status == 0, err
     answer = json.loads(out)
     verdicts = {candidate["name"]: candidate["verdict"] for candidate in answer["candidates"]}
-    assert (verdicts["a"], verdicts["hangs"]) == ("passes", "not reached")
+    assert (verdicts.pop("hangs"), set(verdicts.values())) == ("not reached", {"passes"})
     until(lambda: not any(map(alive, hanging_pids(home))))
-    assert "hangs" not in {trial.conditions["arm"] for trial in trials(folder.list_jobs()[0])}
+    assert {trial.conditions["arm"] for trial in trials(folder.list_jobs()[0])} == {"a"}
