@@ -53,6 +53,7 @@ class Command:
     model: str = "model"  # the name that requests must give
     cause: str = r"\b\w*(?:Error|Exception): .+"  # matches what its log says of a failure
     out_of_memory: str | None = None  # matches its own ways to say so, beyond the usual phrases
+    segfault_hint: str = ""  # a sentence that follows the report of a segmentation fault
     uses_gpu: bool = False
     caveats: Sequence[TrialCaveat] = ()  # on whatever is measured of a server that is set up like this
 
@@ -149,7 +150,8 @@ class Process:
         if code == -signal.SIGKILL:
             return self.error(f"{self.command.name} was killed {when}, perhaps because the system had too little RAM.")
         outcome = f"exited with status {code}" if code >= 0 else f"crashed ({signal.strsignal(-code)})"
-        return self.error(f"{self.command.name} {outcome} {when}.")
+        hint = self.command.segfault_hint if code == -signal.SIGSEGV else ""
+        return self.error(f"{self.command.name} {outcome} {when}. {hint}".strip())
 
 
 class Server(Process):

@@ -108,10 +108,11 @@ def test_a_server_that_cannot_start_is_a_failed_or_oom_trial_with_its_cause(run,
     (home / "config.toml").write_text(f'[engines."llama.cpp"]\nprogram = "{program}"')
     too_large = ["--ctx-size", str(2**30)]
     reading = run(**settings({"arguments": ["--no-such-flag"]}, {"arguments": too_large}, {}))
-    assert [trial.status for trial in reading.trials] == ["failed", "oom", "ok"]
+    # It crashes after the allocation fails, and its logging thread may not have printed the cause by then.
+    is_logged = "std::bad_alloc" in reading.notes[1] or "failed to allocate" in reading.notes[1]
+    assert [trial.status for trial in reading.trials] == ["failed", "oom" if is_logged else "failed", "ok"]
     assert "exited with status 1 while starting. Its log says: error: invalid argument: --no-such" in reading.notes[0]
-    assert "ran out of memory while loading" in reading.notes[1]
-    assert "alloc" in reading.notes[1]
+    assert ("ran out of memory while loading" if is_logged else "cannot allocate its context") in reading.notes[1]
     assert reading.trials[0].conditions["arguments"] == "--no-such-flag"
 
 
