@@ -179,7 +179,7 @@ def describe_rows(frame: pl.DataFrame, keys: Sequence[str], prefix: str) -> pl.S
 
 
 def join_parts(parts: Sequence[pl.Series], height: int) -> pl.Series:
-    """Each row's parts as one name, without the null ones, or one that repeats another."""
+    """Join each row's parts into one name, leaving out nulls and repeats."""
     distinct: list[pl.Series] = []
     for part in parts:
         for earlier in distinct:  # an arm may be named after its quantization

@@ -99,7 +99,7 @@ def command(spec: Spec, arm: Arm, capacity: Capacity) -> Command:
         build.environment(),
         cause=build.CAUSE,
         out_of_memory=OUT_OF_MEMORY,
-        segfault_hint="It does that when it cannot allocate its context, and may lose the end of its log.",
+        segfault_hint="At start-up, a likely cause is too little memory: it crashes if it cannot allocate its context.",
         uses_gpu=bool(gpus),
         caveats=[_slots_caveat(slots)] if capacity.is_unlimited else [],
     )
