@@ -22,8 +22,8 @@ from ...schemas.errors import ViewError
 from ...schemas.metrics import metric
 from ...schemas.specs import generation
 from ...schemas.specs.base import Spec
+from ...schemas.specs.tuning import Tune
 from ...schemas.tables import CONDITION
-from ...schemas.tuning import Tune
 from ...schemas.units import plural
 from ..answer import Answer
 from ..studies import preview_job

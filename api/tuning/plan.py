@@ -18,8 +18,8 @@ from ...schemas.errors import UsageError
 from ...schemas.metrics import METRICS, metric, named, similar_metrics
 from ...schemas.specs.base import Spec, SpecError
 from ...schemas.specs.parser import validate
+from ...schemas.specs.tuning import Space, Tune
 from ...schemas.stats import is_stat
-from ...schemas.tuning import Space, Tune
 
 EXPERIMENTS = ("generation", "engines", "endpoint")
 SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}

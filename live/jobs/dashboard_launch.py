@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 
 from ...schemas.specs.base import Spec, SpecError
-from ...schemas.tuning import Tune
+from ...schemas.specs.tuning import Tune
 from . import folder
 from .executors import ssh
 from .machines import Machine

@@ -16,7 +16,7 @@ from ...schemas.data_folder import home
 from ...schemas.errors import InferdeckError
 from ...schemas.specs.base import Spec
 from ...schemas.specs.parser import parse
-from ...schemas.tuning import Tune
+from ...schemas.specs.tuning import Tune
 from .machines import LOCAL, Machine
 
 State = Literal["waiting", "running", "done", "cancelled", "refused", "interrupted"]

@@ -8,7 +8,7 @@ from typing import Any
 from ...schemas.specs.base import Spec, SpecError
 from ...schemas.specs.engines import EngineName
 from ...schemas.specs.parser import validate
-from ...schemas.tuning import Space
+from ...schemas.specs.tuning import Space
 from ..jobs.executors.local import INSTALL_HINT
 from ..jobs.machines import LOCAL, Machine
 from ..jobs.messages import DeviceList

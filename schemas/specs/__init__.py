@@ -1,1 +1,1 @@
-"""Run specs: the settings that all experiments share, one module for each experiment's own, and the parser."""
+"""Run specs: the settings that all experiments share, those of each experiment and of a tune, and the parser."""

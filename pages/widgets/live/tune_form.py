@@ -17,7 +17,7 @@ from ....schemas.errors import InferdeckError, UsageError
 from ....schemas.metrics import metric
 from ....schemas.specs.base import Spec, SpecError
 from ....schemas.specs.engines import EngineName
-from ....schemas.tuning import DEFAULT_BUDGET, DEFAULT_OUTPUT_LEN, DEFAULT_PROMPT_LEN, Tune
+from ....schemas.specs.tuning import DEFAULT_BUDGET, DEFAULT_OUTPUT_LEN, DEFAULT_PROMPT_LEN, Tune
 from ....schemas.units import plural
 from .. import text, url_state
 from . import machine_choice

@@ -6,7 +6,7 @@ from inferdeck.live.jobs import machines
 from inferdeck.live.jobs.messages import DeviceList
 from inferdeck.live.tuning import space
 from inferdeck.schemas.specs.base import SpecError
-from inferdeck.schemas.tuning import Space
+from inferdeck.schemas.specs.tuning import Space
 
 CPU, GPU = {"cpu": "CPU"}, {"cuda:0": "GPU", "cpu": "CPU"}
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from .specs.base import Settings, Text
-from .specs.engines import EngineName
+from .base import Settings, Text
+from .engines import EngineName
 
 DEFAULT_BUDGET = "10min"
 DEFAULT_PROMPT_LEN = 256
